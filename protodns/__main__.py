@@ -1,0 +1,3 @@
+from protodns.cli.main import main
+
+main()

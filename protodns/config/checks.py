@@ -1,0 +1,144 @@
+"""The rules that span several settings."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from protodns.config.bootstrap import BootstrapSettings
+from protodns.config.providers import (
+    AnyProviderSettings,
+    CoreDnsSettings,
+    Rfc2136Settings,
+    ZoneFileSettings,
+)
+from protodns.config.registry import ExternalDnsSettings
+from protodns.config.settings import Settings
+from protodns.model.errors import InvalidInput
+from protodns.model.text import quoted
+from protodns.model.values import parse_ip
+from protodns.model.zonespec import parse_zone_spec
+
+MAX_OWNER_ID = 128
+# The roster, which lists them, must fit into one TXT value.
+MAX_MEMBERS = 15
+MAX_FIXED_RECORDS = 20
+
+
+def checked(settings: Settings) -> Settings:
+    """The settings with every provider named, if they agree with each other."""
+    check_owner_id(settings.owner_id, "ownerId")
+    _check_external_dns(settings.registry.external_dns, settings.owner)
+    for index, provider in enumerate(settings.providers):
+        _check_provider(provider, f"providers[{index}]")
+    if settings.bootstrap:
+        check_bootstrap(settings.bootstrap)
+    controller = settings.controller
+    if controller.interval < 1:
+        raise InvalidInput("controller.interval is under a second; raise it")
+    if not controller.internal_families:
+        raise InvalidInput("controller.internalFamilies is empty; list ipv4, ipv6 or both")
+    return replace(settings, providers=_named(settings.providers))
+
+
+def check_owner_id(owner: str, where: str) -> None:
+    if len(owner) > MAX_OWNER_ID or not owner.isprintable():
+        raise InvalidInput(f"{where}: use at most {MAX_OWNER_ID} printable characters")
+
+
+def check_bootstrap(bootstrap: BootstrapSettings) -> None:
+    clusters = bootstrap.etcd or ()
+    _refuse_repeats((cluster.name for cluster in clusters), "bootstrap.etcd")
+    for index, cluster in enumerate(clusters):
+        where = f"bootstrap.etcd[{index}]"
+        _refuse_repeats(cluster.members, f"{where}.members")
+        _check_pair(cluster.cert_file, cluster.key_file, where)
+        if not all(cluster.ports):
+            raise InvalidInput(
+                f"{where}: kops has no ports for '{cluster.name}'; set clientPort and peerPort"
+            )
+    _refuse_repeats((str(port) for c in clusters for port in c.ports), "bootstrap.etcd's ports")
+    if len({member for cluster in clusters for member in cluster.members}) > MAX_MEMBERS:
+        raise InvalidInput(f"bootstrap.etcd has over {MAX_MEMBERS} members; declare fewer")
+    if len(bootstrap.records) > MAX_FIXED_RECORDS:
+        raise InvalidInput(
+            f"bootstrap.records has over {MAX_FIXED_RECORDS} entries; use DNSEndpoints for the rest"
+        )
+    _refuse_repeats((f"{r.name} {r.view or ''}".strip() for r in bootstrap.records), "records")
+    for index, record in enumerate(bootstrap.records):
+        if not record.targets or (
+            len(record.targets) > 1 and not all(map(parse_ip, record.targets))
+        ):
+            raise InvalidInput(
+                f"bootstrap.records[{index}].targets: give addresses, or exactly one host name"
+            )
+    if not bootstrap.families:
+        raise InvalidInput("bootstrap.families is empty; list ipv4, ipv6 or both")
+    api = bootstrap.api
+    _check_pair(api.cert_file, api.key_file, "bootstrap.api")
+    if (api.cert_file or api.token_file) and not api.ca_file:
+        raise InvalidInput(
+            "bootstrap.api: credentials are sent only to a verified server; set caFile too"
+        )
+    if api.local_health_url and not re.match(r"https?://[^/]", api.local_health_url):
+        raise InvalidInput(
+            "bootstrap.api.localHealthUrl: write it like http://127.0.0.1:3990/readyz"
+        )
+    if api.takeback_after < 1:
+        raise InvalidInput("bootstrap.api.takebackAfter is under a second; raise it")
+
+
+def _check_external_dns(layout: ExternalDnsSettings, owner: str) -> None:
+    if layout.txt_prefix and layout.txt_suffix:
+        raise InvalidInput("registry.externalDns: txtPrefix excludes txtSuffix; keep one")
+    for affix in (layout.txt_prefix, layout.txt_suffix, layout.wildcard_replacement):
+        if not re.fullmatch(r"[A-Za-z0-9_.-]*", affix.replace("%{record_type}", "")):
+            raise InvalidInput(
+                f"registry.externalDns: {quoted(affix)} cannot be part of a DNS name; correct it"
+            )
+    if layout.write and not re.fullmatch(r'[^,="\\]+', owner):
+        raise InvalidInput(
+            "ownerId: external-dns's markers cannot hold a comma, quote, backslash or '='; "
+            "choose another id or switch registry.externalDns.write off"
+        )
+
+
+def _check_provider(provider: AnyProviderSettings, where: str) -> None:
+    if provider.timeout <= 0:
+        raise InvalidInput(f"{where}.timeout must be above zero; raise it")
+    if isinstance(provider, Rfc2136Settings | CoreDnsSettings | ZoneFileSettings):
+        specs = [parse_zone_spec(zone) for zone in provider.zones]
+        if not specs or any(spec.id or not spec.name for spec in specs):
+            raise InvalidInput(
+                f"{where}: {provider.type} cannot list its zones; name them, as in "
+                "'zones: [example.com]'"
+            )
+    if isinstance(provider, Rfc2136Settings) and not (provider.server or provider.servers):
+        raise InvalidInput(f"{where}: 'server' is missing; give the primary as HOST:PORT")
+    if isinstance(provider, CoreDnsSettings):
+        if not provider.endpoints:
+            raise InvalidInput(f"{where}: 'endpoints' is missing; list etcd's client URLs")
+        _check_pair(provider.cert_file, provider.key_file, where)
+
+
+def _check_pair(cert_file: str, key_file: str, where: str) -> None:
+    if bool(cert_file) != bool(key_file):
+        raise InvalidInput(f"{where}: certFile and keyFile go together; set both")
+
+
+def _refuse_repeats(items: Iterable[str], where: str) -> None:
+    for item, count in Counter(items).items():
+        if count > 1:
+            raise InvalidInput(f"{where}: {quoted(item)} is given twice; remove one")
+
+
+def _named(providers: tuple[AnyProviderSettings, ...]) -> tuple[AnyProviderSettings, ...]:
+    seen: Counter[str] = Counter()
+    named = []
+    for provider in providers:
+        seen[provider.type] += 1
+        number = f"-{seen[provider.type]}" if seen[provider.type] > 1 else ""
+        named.append(replace(provider, name=provider.name or provider.type + number))
+    _refuse_repeats((provider.name for provider in named), "the names of providers")
+    return tuple(named)

@@ -1,0 +1,62 @@
+"""The `controller` section."""
+
+from typing import Literal
+
+from msgspec import field
+
+from protodns.config.bootstrap import Family
+from protodns.config.scalars import Domain, Duration, Network
+from protodns.config.section import Section
+
+SourceName = Literal["pod", "service", "ingress", "node", "dnsendpoint", "gateway", "istio"]
+
+
+class ControllerSettings(Section, frozen=True, kw_only=True):
+    sources: tuple[SourceName, ...] = ("pod", "service")
+    """The kinds of object that may ask for names."""
+    annotations: tuple[Literal["kops", "external-dns"], ...] = ("kops",)
+    """The annotation dialects that are read."""
+    annotation_prefixes: tuple[str, ...] = ()
+    """Further prefixes for the external-dns annotations, such as `dns.example.io/`."""
+    endpoint_events: bool = True
+    """If false, endpoint changes wait for `interval`."""
+    min_event_sync_interval: Duration = 1.0
+    """The least time between two passes over a zone."""
+    interval: Duration = 600.0
+    """How often each zone is read again and its drift mended."""
+    leader_election: bool = True
+    """Write only while holding a Lease."""
+    lease_namespace: str = ""
+    """The Lease's namespace. Default: the pod's own, else `kube-system`."""
+    lease_name: str = ""
+    """The Lease's name. Default: derived from the owner id."""
+    events: bool = True
+    """Report each problem as a Kubernetes Event on its object."""
+    listen: str = ""
+    """`HOST:PORT` for `/healthz`, `/readyz` and `/metrics`. Default: none."""
+    policy: Literal["sync", "upsert-only", "create-only"] = "sync"
+    """`upsert-only` never deletes a name. `create-only` never changes one either."""
+    namespaces: tuple[str, ...] = ()
+    """Read only these namespaces. Default: all."""
+    label_filter: str = ""
+    """A label selector that an object must match to ask for names."""
+    annotation_filter: str = ""
+    """A selector, in label syntax, that an object's annotations must match."""
+    ingress_classes: tuple[str, ...] = ()
+    """Read only Ingresses of these classes. Default: all."""
+    target_networks: tuple[Network, ...] = ()
+    """Publish only addresses in these networks. Default: all."""
+    exclude_target_networks: tuple[Network, ...] = ()
+    """Never publish addresses in these networks."""
+    namespace_domains: dict[str, tuple[Domain, ...]] = field(default_factory=dict)
+    """Per namespace, the domains that it may claim. `*` stands for namespaces not listed."""
+    merge_namespaces: bool = False
+    """Merge objects of different namespaces that ask for one name, as dns-controller does."""
+    internal_families: tuple[Family, ...] = ("ipv4", "ipv6")
+    """The families of the internal addresses of nodes and host-network pods to publish."""
+    srv: bool = False
+    """Publish SRV records for every Service, as `protodns.io/srv` does for one."""
+    publish_internal_services: bool = False
+    """Let `hostname` on a ClusterIP Service publish its cluster IP."""
+    node_name_template: str = ""
+    """A name for every Node, such as `{name}.nodes.example.com`. Default: the Node's own name."""

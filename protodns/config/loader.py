@@ -1,0 +1,151 @@
+"""From a config file to `Settings`, or to one message that says what is wrong with it."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from msgspec import inspect
+
+from protodns.config.checks import checked
+from protodns.config.files import read_text
+from protodns.config.scalars import parse_scalar
+from protodns.config.settings import Settings
+from protodns.config.yamltext import load_documents
+from protodns.model.errors import InvalidInput
+from protodns.model.text import quoted
+
+MAX_CONFIG_BYTES = 1 << 20
+
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_TYPOGRAPHIC_QUOTES = re.compile("[\u2018\u2019\u201c\u201d\u201e]")
+
+
+def load_settings(path: Path) -> Settings:
+    documents = load_documents(read_text(path, MAX_CONFIG_BYTES), str(path))
+    first, *others = [document for document in documents if document is not None] or [{}]
+    try:
+        if others:
+            raise InvalidInput("it holds several YAML documents; keep one")
+        return parse_settings(first, path.absolute().parent)
+    except InvalidInput as error:
+        raise InvalidInput(f"{path}: {error}") from None
+
+
+def parse_settings(document: object, directory: Path) -> Settings:
+    """Settings from the file's structure. Relative paths start at `directory`."""
+    return checked(_Reader(directory).read(inspect.type_info(Settings), document, ""))
+
+
+class _Reader:
+    """Walks the document beside the schema, so that each error can say where it is."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+
+    def read(self, kind: inspect.Type, value: Any, where: str) -> Any:
+        if isinstance(kind, inspect.UnionType):
+            return self.read(self._choose(kind, value, where), value, where)
+        if isinstance(kind, inspect.StructType):
+            return self._section(kind, _mapping(value, where), where)
+        if isinstance(kind, inspect.VarTupleType):
+            items = value if isinstance(value, list | tuple) else [value]
+            return tuple(
+                self.read(kind.item_type, item, f"{where}[{index}]")
+                for index, item in enumerate(items)
+            )
+        if isinstance(kind, inspect.DictType):
+            return {
+                key: self.read(kind.value_type, [] if item is None else item, f"{where}.{key}")
+                for key, item in _mapping(value, where).items()
+            }
+        if value is None or isinstance(value, dict | list):
+            raise InvalidInput(f"{where}: give one value here")
+        try:
+            return self._scalar(kind, str(value))
+        except InvalidInput as error:
+            raise InvalidInput(f"{where}: {error}") from None
+
+    def _choose(self, union: inspect.UnionType, value: Any, where: str) -> inspect.Type:
+        tagged = {
+            str(kind.tag): kind
+            for kind in union.types
+            if isinstance(kind, inspect.StructType) and kind.tag
+        }
+        if not tagged:
+            return next(kind for kind in union.types if not isinstance(kind, inspect.NoneType))
+        tag = _mapping(value, where).get("type")
+        if not isinstance(tag, str):
+            raise InvalidInput(f"{where}: 'type' is missing; give one of {', '.join(tagged)}")
+        try:
+            return tagged[_choice(tag, list(tagged))]
+        except InvalidInput as error:
+            raise InvalidInput(f"{where}.type: {error}") from None
+
+    def _section(self, kind: inspect.StructType, mapping: dict[str, Any], where: str) -> Any:
+        fields = {field.encode_name: field for field in kind.fields}
+        prefix = f"{where}." if where else ""
+        given = {}
+        for key, value in mapping.items():
+            if key == kind.tag_field:
+                continue
+            if key not in fields:
+                raise InvalidInput(
+                    f"unknown key {quoted(prefix + key)}; "
+                    f"the nearest known one is '{prefix}{_nearest(key, fields)}'"
+                )
+            field = fields[key]
+            if value is None and key == "bootstrap":
+                value = {}  # Its mere presence switches the handoff on.
+            if value is not None and (value != "" or field.required):
+                given[field.name] = self.read(field.type, value, prefix + key)
+        for key, field in fields.items():
+            if field.required and field.name not in given:
+                raise InvalidInput(f"'{prefix}{key}' is missing; add it")
+            # A default path is relative to the file too.
+            if isinstance(field.default, str) and field.default and field.name not in given:
+                given[field.name] = self._scalar(field.type, field.default)
+        return kind.cls(**given)
+
+    def _scalar(self, kind: inspect.Type, text: str) -> Any:
+        if _TYPOGRAPHIC_QUOTES.search(text):
+            raise InvalidInput(f"{quoted(text)} holds a typographic quote; use plain quotes")
+        text = text.strip()
+        if isinstance(kind, inspect.Metadata):
+            return parse_scalar((kind.extra or {})["scalar"], text, self._directory)
+        if isinstance(kind, inspect.LiteralType):
+            return _choice(text, [str(value) for value in kind.values])
+        if isinstance(kind, inspect.BoolType):
+            if text.lower() not in _BOOLEANS:
+                raise InvalidInput(f"{quoted(text)} is neither true nor false; write one of them")
+            return _BOOLEANS[text.lower()]
+        if isinstance(kind, inspect.IntType):
+            least, most = kind.ge or 0, kind.le or 2**31
+            if not re.fullmatch("[0-9]{1,10}", text) or not least <= int(text) <= most:
+                raise InvalidInput(f"{quoted(text)}: give a whole number from {least} to {most}")
+            return int(text)
+        if not text.isprintable():
+            raise InvalidInput(f"{quoted(text)} holds a control character; remove it")
+        return text
+
+
+def _mapping(value: Any, where: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InvalidInput(f"{where or 'the top level'}: write 'key: value' pairs here")
+    return value
+
+
+def _choice(text: str, choices: list[str]) -> str:
+    if text.strip().lower() in choices:
+        return text.strip().lower()
+    raise InvalidInput(
+        f"{quoted(text)} is unknown; the nearest known value is '{_nearest(text, choices)}' "
+        f"(all: {', '.join(choices)})"
+    )
+
+
+def _nearest(word: str, known: Iterable[str]) -> str:
+    from difflib import SequenceMatcher
+
+    typed = word[:100].lower()
+    return max(known, key=lambda option: SequenceMatcher(None, typed, option.lower()).ratio())

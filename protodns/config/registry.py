@@ -1,0 +1,27 @@
+"""The `registry` section."""
+
+from typing import Literal
+
+from protodns.config.section import Section
+
+
+class ExternalDnsSettings(Section, frozen=True, kw_only=True):
+    write: bool = False
+    """Also write external-dns's markers, so that it can be started again."""
+    legacy: bool = False
+    """With `write`, also write the untyped markers that external-dns up to 0.17 needs."""
+    txt_prefix: str = ""
+    """external-dns's `--txt-prefix`."""
+    txt_suffix: str = ""
+    """external-dns's `--txt-suffix`."""
+    wildcard_replacement: str = ""
+    """external-dns's `--txt-wildcard-replacement`."""
+
+
+class RegistrySettings(Section, frozen=True, kw_only=True):
+    adopt: Literal["matching", "always"] = "matching"
+    """When a wanted name that has records but no marker is taken."""
+    take_over_from: tuple[str, ...] = ()
+    """Owner ids to take wanted names from. Their other names are left alone."""
+    external_dns: ExternalDnsSettings = ExternalDnsSettings()
+    """Where external-dns keeps its markers, and whether to write them too."""

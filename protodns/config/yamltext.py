@@ -1,0 +1,105 @@
+"""YAML in which every scalar is text, so that a member called `no` or `010` keeps its name."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from protodns.model.errors import InvalidInput
+from protodns.model.text import quoted
+
+MAX_DEPTH = 100
+MAX_ALIASED_NODES = 100_000  # in one document, counting what each alias expands to
+
+_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+
+
+def load_documents(text: str, label: str) -> Iterator[Any]:
+    """Each document as dicts, lists, strings and None."""
+    try:
+        events = yaml.parse(text, Loader=_Loader)
+        for event in events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                yield _Builder(events, label).build(next(events), 0)
+    except yaml.YAMLError as error:
+        raise InvalidInput(_explain(error, text, label)) from None
+
+
+class _Builder:
+    """Builds from events, because PyYAML's own composer has no limit on nesting or aliases."""
+
+    def __init__(self, events: Iterator[Any], label: str) -> None:
+        self._events = events
+        self._label = label
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._nodes = 0
+        self._aliased = 0
+
+    def build(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            return self._follow(event)
+        if depth > MAX_DEPTH:
+            raise self._error(event, f"it nests deeper than {MAX_DEPTH} levels; flatten it")
+        before = self._nodes
+        self._nodes += 1
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            value = None if event.implicit[0] and event.value in _NULLS else event.value
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = []
+            while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
+                value.append(self.build(item, depth + 1))
+        else:
+            value = self._mapping(depth)
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._nodes - before
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            key = self.build(event, depth + 1)
+            if not isinstance(key, str):
+                raise self._error(event, "a key must be plain text; put quotes around it")
+            if key in mapping:
+                raise self._error(event, f"the key {quoted(key)} is given twice; remove one")
+            mapping[key] = self.build(next(self._events), depth + 1)
+            if key == "<<":
+                merged = mapping[key] if isinstance(mapping[key], list) else [mapping[key]]
+                if not all(isinstance(other, dict) for other in merged):
+                    raise self._error(event, "'<<' merges only mappings; give it one")
+                mapping[key] = merged
+        for other in mapping.pop("<<", ()):
+            mapping = other | mapping
+        return mapping
+
+    def _follow(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            raise self._error(event, "a value that starts with * is an alias; put quotes around it")
+        value, size = self._anchors[event.anchor]
+        self._nodes += size
+        self._aliased += size
+        if self._aliased > MAX_ALIASED_NODES:
+            raise self._error(
+                event, f"its aliases expand to over {MAX_ALIASED_NODES:,} values; use fewer"
+            )
+        return value
+
+    def _error(self, event: Any, message: str) -> InvalidInput:
+        return InvalidInput(f"{self._label}, line {event.start_mark.line + 1}: {message}")
+
+
+def _explain(error: yaml.YAMLError, text: str, label: str) -> str:
+    mark = getattr(error, "problem_mark", None)
+    if mark is None:
+        return f"{label} is not YAML: it holds a control character; remove it"
+    lines = text.split("\n")
+    line = lines[min(mark.line, len(lines) - 1)]
+    cure = "check the indentation, brackets and quotes there"
+    if "\t" in line[: mark.column + 1]:
+        cure = "indent with spaces, not tabs"
+    elif "alias" in str(getattr(error, "context", "")):
+        cure = "put quotes around a value that starts with *"
+    # The line itself is not shown: it might hold a secret.
+    return f"{label}, line {mark.line + 1}: not YAML ({getattr(error, 'problem', '')}); {cure}"

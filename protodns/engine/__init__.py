@@ -1,0 +1,1 @@
+"""The one pipeline: zone routing, ownership registry, planner and reconciler."""

@@ -1,0 +1,1 @@
+"""The rules for control-plane names, which agents and the controller share."""

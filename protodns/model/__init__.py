@@ -1,0 +1,1 @@
+"""The record model: names, values, records, problems. Everything here is a frozen value."""

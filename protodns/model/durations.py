@@ -1,0 +1,28 @@
+"""Durations as people write them: `90s`, `1h30m`, `500ms`, or a bare number of seconds."""
+
+import re
+
+from protodns.model.errors import InvalidInput
+from protodns.model.text import quoted
+
+_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
+_NUMBER = r"[0-9]{1,12}(?:\.[0-9]{1,9})?"
+_PART = re.compile(rf"({_NUMBER}) ?(ns|us|ms|s|m|h|d)")
+_WHOLE = re.compile(rf"(?:{_PART.pattern} ?){{1,7}}")
+
+
+def parse_duration(text: str) -> float:
+    """The number of seconds that `text` stands for."""
+    spelled = text.strip().lower()
+    if re.fullmatch(_NUMBER, spelled):
+        return float(spelled)
+    if not _WHOLE.fullmatch(spelled):
+        raise InvalidInput(f"{quoted(text)} is not a duration; write it like 60s, 10m or 1h30m")
+    return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(spelled))
+
+
+def format_duration(seconds: float) -> str:
+    for unit in ("h", "m"):
+        if seconds > 60 and seconds % _UNITS[unit] == 0:
+            return f"{int(seconds // _UNITS[unit])}{unit}"
+    return f"{seconds:.3f}".rstrip("0").rstrip(".") + "s"

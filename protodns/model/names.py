@@ -1,0 +1,101 @@
+"""DNS names. Inside protodns a name is a lower-case ASCII string with its final dot."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from protodns.model.errors import InvalidInput
+from protodns.model.text import quoted
+
+MAX_NAME = 254  # characters, with the final dot
+MAX_LABEL = 63
+
+_LABEL = r"[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9_])?"
+_NAME = re.compile(rf"(?:\*\.)?(?:{_LABEL}\.)+")
+_DOTS = str.maketrans(dict.fromkeys("\u3002\uff0e\uff61", "."))
+
+
+def parse_name(text: str, *, wildcard: bool = True) -> str:
+    """The one spelling of a name that a user gave, in any letter case or script."""
+    name = text.strip()
+    if len(name) > 4 * MAX_NAME:
+        raise _invalid(text, f"it is longer than {MAX_NAME - 1} characters; shorten it")
+    name = name.lower() if name.isascii() else _to_ascii(name)
+    if name.startswith("\\052."):
+        name = "*" + name[4:]
+    if not name.endswith("."):
+        name += "."
+    if len(name) > MAX_NAME or not _NAME.fullmatch(name):
+        raise _invalid(text, _fault(name))
+    if not wildcard and name[0] == "*":
+        raise _invalid(text, "a wildcard cannot stand here; give a plain name")
+    return name
+
+
+def parse_label(text: str) -> str:
+    """One label of a host name, such as a member's name."""
+    label = text.strip().lower()
+    if not text.isascii() or "_" in label or not re.fullmatch(_LABEL, label):
+        raise InvalidInput(
+            f"{quoted(text)} cannot be part of a host name; use letters, digits and inner hyphens"
+        )
+    return label
+
+
+def is_within(name: str, domain: str) -> bool:
+    """Whether `name` is `domain` or lies below it."""
+    return name == domain or domain == "." or name.endswith("." + domain)
+
+
+def parent(name: str) -> str:
+    return name.partition(".")[2] or "."
+
+
+def lineage(name: str) -> Iterator[str]:
+    """The name, then each of its ancestors up to the root."""
+    while name != ".":
+        yield name
+        name = parent(name)
+    yield "."
+
+
+def _to_ascii(name: str) -> str:
+    import idna  # Its tables are large and most names are ASCII.
+
+    labels = []
+    for label in name.translate(_DOTS).split("."):
+        try:
+            labels.append(
+                label.lower() if label.isascii() else idna.encode(label, uts46=True).decode()
+            )
+        except (UnicodeError, ValueError):
+            odd = [c for c in label if not c.isascii() and not c.isalnum()]
+            cause = _bad_character(odd[0]) if odd else "it is not a valid international name"
+            raise _invalid(name, cause) from None
+    return ".".join(labels)
+
+
+def _fault(name: str) -> str:
+    if name == ".":
+        return "it is empty; give a name such as app.example.com"
+    if len(name) > MAX_NAME:
+        return f"it is longer than {MAX_NAME - 1} characters; shorten it"
+    if stray := re.search(r"[^a-z0-9_.*-]", name):
+        return _bad_character(stray.group())
+    labels = name[:-1].split(".")
+    if "" in labels:
+        return "it has an empty label; remove the extra dot"
+    if any(len(label) > MAX_LABEL for label in labels):
+        return f"a label is longer than {MAX_LABEL} characters; shorten it"
+    if "*" in name.removeprefix("*.") or name == "*.":
+        return "'*' can only be the whole first label, as in *.apps.example.com"
+    return "a label starts or ends with a hyphen; remove it"
+
+
+def _bad_character(char: str) -> str:
+    called = unicodedata.name(char, "a control character").lower()
+    return f"it holds {quoted(char)} ({called}); remove it"
+
+
+def _invalid(text: str, cause: str) -> InvalidInput:
+    return InvalidInput(f"{quoted(text)} is not a DNS name: {cause}")

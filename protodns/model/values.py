@@ -1,0 +1,110 @@
+"""Record values. Inside protodns each has one spelling, that of a zone file."""
+
+import re
+import socket
+
+from protodns.model.errors import InvalidInput
+from protodns.model.names import parse_name
+from protodns.model.text import quoted
+from protodns.model.txt import parse_txt, quote_string, txt_strings
+
+RECORD_TYPES = frozenset({"A", "AAAA", "CNAME", "SRV", "TXT", "MX", "NS", "PTR", "CAA"})
+IP_TYPES = frozenset({"A", "AAAA"})
+# The types that answer "where is this name?". One of them can replace another.
+ADDRESS_TYPES = IP_TYPES | {"CNAME"}
+MAX_VALUE = 4000  # characters; Route 53's limit, the lowest among the providers
+MAX_TTL = 2**31 - 1
+
+# What kops writes to a name before any host exists.
+PLACEHOLDER_V4 = "203.0.113.123"
+PLACEHOLDER_V6 = "fd00:dead:add::"
+PLACEHOLDERS = frozenset({PLACEHOLDER_V4, PLACEHOLDER_V6})
+
+_NUMBERED = {"MX": "10 mail.example.com", "SRV": "0 50 443 app.example.com"}
+_CAA = re.compile(r"([0-9]{1,3})\s+([A-Za-z0-9]{1,15})\s+(.*)", re.DOTALL)
+
+
+def parse_ip(text: str) -> str | None:
+    """The one spelling of an IPv4 or IPv6 address, or None if `text` is neither."""
+    address = text.strip()
+    family = socket.AF_INET
+    if ":" in address:
+        family = socket.AF_INET6
+        if address[0] == "[" and address[-1] == "]":
+            address = address[1:-1]
+    try:
+        return socket.inet_ntop(family, socket.inet_pton(family, address))
+    except (OSError, ValueError):
+        return None
+
+
+def ip_type(address: str) -> str:
+    return "AAAA" if ":" in address else "A"
+
+
+def parse_target(text: str) -> tuple[str, str]:
+    """The record type and value that point at an address or a host name."""
+    if address := parse_ip(text):
+        return ip_type(address), address
+    return "CNAME", _parse_host(text)
+
+
+def parse_value(record_type: str, text: str) -> str:
+    """The one spelling of a value that a user gave."""
+    if len(text) <= MAX_VALUE:
+        value = _parse_value(record_type, text)
+        if len(value) <= MAX_VALUE:
+            return value
+    raise InvalidInput(f"a {record_type} value is longer than {MAX_VALUE} characters; shorten it")
+
+
+def _parse_value(record_type: str, text: str) -> str:
+    if record_type in IP_TYPES:
+        address = parse_ip(text)
+        if address is None or ip_type(address) != record_type:
+            like = "IPv4 address; write it like 192.0.2.1"
+            if record_type == "AAAA":
+                like = "IPv6 address; write it like 2001:db8::1"
+            raise InvalidInput(f"{quoted(text)} is not an {like}")
+        return address
+    if record_type in ("CNAME", "NS", "PTR"):
+        return _parse_host(text)
+    if record_type in _NUMBERED:
+        return _parse_numbered(record_type, text)
+    if record_type == "TXT":
+        return parse_txt(text)
+    if record_type == "CAA":
+        return _parse_caa(text)
+    known = ", ".join(sorted(RECORD_TYPES))
+    raise InvalidInput(f"{quoted(record_type)} is not a record type of protodns; use {known}")
+
+
+def _parse_host(text: str) -> str:
+    host = parse_name(text, wildcard=False)
+    # No top-level domain is a number, so this is a mistyped or misplaced address.
+    if host[:-1].rpartition(".")[2].isdigit():
+        raise InvalidInput(
+            f"{quoted(text)} is not a host name, nor an address that can stand here; correct it"
+        )
+    return host
+
+
+def _parse_numbered(record_type: str, text: str) -> str:
+    example = _NUMBERED[record_type]
+    *numbers, host = text.split() or [""]
+    if len(numbers) != example.count(" ") or not all(
+        re.fullmatch("[0-9]{1,5}", number) and int(number) < 2**16 for number in numbers
+    ):
+        raise InvalidInput(f"{quoted(text)} is not an {record_type} value; write it like {example}")
+    target = "." if host == "." else _parse_host(host)  # "." says that there is no such service
+    return " ".join([*(str(int(number)) for number in numbers), target])
+
+
+def _parse_caa(text: str) -> str:
+    match = _CAA.fullmatch(text.strip())
+    if not match or int(match[1]) > 255:
+        raise InvalidInput(
+            f'{quoted(text)} is not a CAA value; write it like 0 issue "ca.example.net"'
+        )
+    body = b"".join(txt_strings(parse_txt(match[3])))
+    return f"{int(match[1])} {match[2].lower()} {quote_string(body)}"

@@ -1,0 +1,71 @@
+"""What the engine asks of a DNS back end."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Sequence
+
+from msgspec import Struct
+
+from protodns.model.records import Change, RecordSet, Zone
+from protodns.model.values import RECORD_TYPES
+
+
+class Capabilities(Struct, frozen=True, kw_only=True):
+    # A batch is applied whole, and only if the zone is as its changes expect.
+    compare_and_swap: bool = True
+    record_types: frozenset[str] = RECORD_TYPES
+    # The most values in one record set. A larger set is cut to a stable subset.
+    max_values: int = 100
+    # The limits of one batch, in the units and the order of `Provider.cost`.
+    batch_limits: tuple[int, ...] = (1000,)
+    # The default quota of record sets in a zone; 0 if there is none.
+    zone_quota: int = 0
+
+
+class Provider(ABC):
+    """One entry of `providers`.
+
+    Methods are called from several threads, make one attempt with a deadline on each request,
+    and fail only with the errors of `protodns.providers.errors`. Retries are the engine's, except
+    that a read of many pages retries a throttled page itself. Constructors do no network I/O.
+    """
+
+    name: str
+    capabilities: Capabilities
+
+    @abstractmethod
+    def zones(self) -> list[Zone]:
+        """Every zone on offer. The engine applies the `zones` patterns."""
+
+    @abstractmethod
+    def read_zone(self, zone: Zone) -> Iterable[RecordSet]:
+        """Every record set of any type. A listing that is cut short raises."""
+
+    @abstractmethod
+    def read_names(self, zone: Zone, names: Collection[str]) -> Iterable[RecordSet]:
+        """The record sets stored at exactly these names, at a cost that ignores the zone's size."""
+
+    @abstractmethod
+    def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
+        """Apply all of the changes or none, in one transaction."""
+
+    def cost(self, change: Change) -> tuple[int, ...]:
+        """What a change counts against each of `capabilities.batch_limits`."""
+        return (sum(len(record.values) for record in change.old + change.new),)
+
+    def wait_turn(self, changes: Sequence[Change], *, urgent: bool) -> None:  # noqa: B027
+        """Block until the account's quotas allow this batch. Urgent batches never queue."""
+
+    def shape(self, zone: Zone, record: RecordSet) -> RecordSet:
+        """A wanted set as it would be read back. Pure; raises `Unsupported`."""
+        return record
+
+    def alias_for(self, zone: Zone, cname: RecordSet, *, elb_only: bool) -> tuple[RecordSet, ...]:
+        """The alias sets that can stand in for a CNAME, if there are any. Pure."""
+        return ()
+
+    def nameservers(self, zone: Zone) -> list[tuple[str, int]]:
+        """Hosts and ports known to serve the zone. If empty, its NS records tell."""
+        return []
+
+    def close(self) -> None:  # noqa: B027
+        """Release connections."""

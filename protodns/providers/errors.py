@@ -1,0 +1,41 @@
+"""How a provider call can fail. The type tells the engine what to do next."""
+
+from collections.abc import Iterable
+
+from protodns.model.errors import ProtodnsError
+
+
+class ProviderError(ProtodnsError):
+    """The message names the cause and the cure, and holds no secret."""
+
+
+class Throttled(ProviderError):
+    """Nothing was done, and the same request may be sent again later."""
+
+
+class Unavailable(ProviderError):
+    """No usable answer came. A write may or may not have been applied."""
+
+
+class Denied(ProviderError):
+    """Nothing was done, and nothing will be until credentials, a file or the zone is mended."""
+
+
+class RefusedChange(ProviderError):
+    """Nothing of the batch was applied. `names` are the record names blamed, if any are known."""
+
+    def __init__(self, message: str, names: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.names = frozenset(names)
+
+
+class Conflict(RefusedChange):
+    """The zone is not as a change expected."""
+
+
+class Rejected(RefusedChange):
+    """The provider does not accept something in the batch."""
+
+
+class Unsupported(ProtodnsError):
+    """The provider cannot hold or serve a record, so it is never sent."""

@@ -1,0 +1,1 @@
+"""Pure functions from Kubernetes objects to wanted records, and the resolver that joins them."""
