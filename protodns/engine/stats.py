@@ -1,0 +1,34 @@
+"""Counts of what the engine does. `/metrics` shows them, each with the prefix `protodns_`."""
+
+import threading
+from collections import defaultdict
+
+# Name: label names, and help. A name that ends in `_total` is a counter, any other a gauge.
+METRICS: dict[str, tuple[tuple[str, ...], str]] = {
+    "provider_calls_total": (("provider", "call", "result"), "Calls to a provider."),
+    "plans_total": (("provider", "zone"), "Passes of the planner over a zone's changed names."),
+    "changes_total": (("provider", "zone"), "Names written."),
+    "owned_names": (("provider", "zone"), "Names that carry this owner's marker."),
+    "pending_names": (("provider", "zone"), "Names with a change that is not written yet."),
+    "held_names": (("provider", "zone"), "Names whose change is held."),
+    "api_addresses": (("provider", "zone", "name"), "Addresses in an API name."),
+}
+
+
+class Stats:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._values: dict[str, dict[tuple[str, ...], float]] = defaultdict(dict)
+
+    def count(self, name: str, *labels: str, by: int = 1) -> None:
+        with self._lock:
+            series = self._values[name]
+            series[labels] = series.get(labels, 0) + by
+
+    def set(self, name: str, *labels: str, to: float) -> None:
+        with self._lock:
+            self._values[name][labels] = to
+
+    def read(self, name: str) -> dict[tuple[str, ...], float]:
+        with self._lock:
+            return dict(self._values[name])
