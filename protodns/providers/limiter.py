@@ -1,0 +1,177 @@
+"""Pacing for a cloud account: its quota of requests and, where it has one, of changes."""
+
+import threading
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from weakref import WeakValueDictionary
+
+from msgspec import Struct
+
+from protodns.model.clock import Clock
+from protodns.providers.errors import Denied, RefusedChange, Throttled
+
+# A read of this many names at most is the control plane's, or is cheap enough to pass as such.
+URGENT_NAMES = 64
+
+_SLOWDOWN = 0.7
+_SLOWEST = 0.1  # of the quota's rate
+_RECOVERY = 0.1  # of the quota's rate, each second
+_LONGEST_NAP = 0.5  # a waiter looks again this often, as tokens may be given back
+
+
+class Quota(Struct, frozen=True):
+    rate: float  # tokens a second
+    burst: float
+    # What bulk work leaves in the bucket, for urgent work here and on other hosts.
+    reserve: float
+
+
+class _Bucket:
+    def __init__(self, quota: Quota, clock: Clock) -> None:
+        self.quota = quota
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._level = quota.burst
+        self._pace = 1.0
+        self._filled_at = clock.now()
+
+    def take(self, tokens: int, *, urgent: bool) -> None:
+        if urgent:
+            # Taken on credit, so that bulk work cannot get in between.
+            with self._lock:
+                rate = self._fill()
+                self._level -= tokens
+                debt = -self._level
+            if debt > 0:
+                self._clock.sleep(debt / rate)
+            return
+        while True:
+            with self._lock:
+                rate = self._fill()
+                missing = min(tokens + self.quota.reserve, self.quota.burst) - self._level
+                if missing < 1e-6:
+                    self._level -= tokens
+                    return
+            self._clock.sleep(min(missing / rate, _LONGEST_NAP))
+
+    def give_back(self, tokens: int) -> None:
+        with self._lock:
+            self._level = min(self._level + tokens, self.quota.burst)
+
+    def run_dry(self, *, slow_down: bool) -> None:
+        """The service says that its bucket is emptier than ours: someone else draws on it too."""
+        with self._lock:
+            self._fill()
+            self._level = min(self._level, 0.0)
+            if slow_down:
+                self._pace = max(self._pace * _SLOWDOWN, _SLOWEST)
+
+    def _fill(self) -> float:
+        now = self._clock.now()
+        elapsed, self._filled_at = now - self._filled_at, now
+        rate = self.quota.rate * self._pace
+        self._level = min(self._level + elapsed * rate, self.quota.burst)
+        self._pace = min(self._pace + elapsed * _RECOVERY, 1.0)
+        return rate
+
+
+class _Turn(threading.local):
+    """What this thread has paid for its next write."""
+
+    changes: int | None = None
+    urgent = False
+
+
+class Limiter:
+    """Every request is made inside `reading` or `writing`, which learn from how it ends.
+
+    A `rate` of 0 switches all pacing off.
+    """
+
+    def __init__(self, rate: float, change_quota: Quota | None, clock: Clock) -> None:
+        self._requests = _Bucket(_request_quota(rate), clock) if rate else None
+        self._changes = _Bucket(change_quota, clock) if rate and change_quota else None
+        self._turn = _Turn()
+        self._last_write_throttled = False
+
+    def lower_rate(self, rate: float) -> None:
+        if self._requests and rate < self._requests.quota.rate:
+            self._requests.quota = _request_quota(rate)
+
+    def wait_turn(self, changes: int, *, urgent: bool) -> None:
+        """Block for the tokens of this thread's next `writing`."""
+        self._give_back(self._turn.changes or 0)  # an earlier turn that was never used
+        self._turn.changes = None
+        if self._changes:
+            self._changes.take(changes, urgent=urgent)
+        if self._requests:
+            self._requests.take(1, urgent=urgent)
+        self._turn.changes, self._turn.urgent = changes, urgent
+
+    @contextmanager
+    def reading(self, *, urgent: bool = False) -> Iterator[None]:
+        if self._requests:
+            self._requests.take(1, urgent=urgent)
+        try:
+            yield
+        except Throttled:
+            self._slow_requests()
+            raise
+
+    @contextmanager
+    def writing(self, changes: int) -> Iterator[None]:
+        self._settle_turn(changes)
+        try:
+            yield
+        except Throttled:
+            self._slow_requests()
+            self._give_back(changes)
+            # The answer does not say which quota ran out. If slower requests did not help, it
+            # was that of changes.
+            if self._changes and self._last_write_throttled:
+                self._changes.run_dry(slow_down=False)
+            self._last_write_throttled = True
+            raise
+        except (RefusedChange, Denied):
+            self._give_back(changes)
+            self._last_write_throttled = False
+            raise
+        self._last_write_throttled = False
+
+    def _settle_turn(self, changes: int) -> None:
+        """The batch may have grown or shrunk while it waited, or not have waited at all."""
+        paid = self._turn.changes
+        if paid is None:
+            self.wait_turn(changes, urgent=False)
+        elif changes <= paid:
+            self._give_back(paid - changes)
+        elif self._changes:
+            self._changes.take(changes - paid, urgent=self._turn.urgent)
+        self._turn.changes = None
+
+    def _give_back(self, changes: int) -> None:
+        if self._changes:
+            self._changes.give_back(changes)
+
+    def _slow_requests(self) -> None:
+        if self._requests:
+            self._requests.run_dry(slow_down=True)
+
+
+def _request_quota(rate: float) -> Quota:
+    burst = max(rate, 2.0)
+    return Quota(rate, burst, reserve=min(2.0, burst / 2))
+
+
+_shared: WeakValueDictionary[Hashable, Limiter] = WeakValueDictionary()
+_shared_lock = threading.Lock()
+
+
+def shared_limiter(account: Hashable, rate: float, change_quota: Quota | None = None) -> Limiter:
+    """The one limiter of an account. If its providers give several rates, the lowest holds."""
+    if not rate:
+        return Limiter(0, None, Clock())
+    with _shared_lock:
+        limiter = _shared.setdefault(account, Limiter(rate, change_quota, Clock()))
+        limiter.lower_rate(rate)
+        return limiter
