@@ -1,0 +1,176 @@
+"""This host's addresses, as the kernel knows them. No packet is sent."""
+
+import errno
+import ipaddress
+import os
+import socket
+import struct
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from protodns.config.bootstrap import Family
+from protodns.model.errors import ProtodnsError
+from protodns.model.text import quoted
+from protodns.model.values import PLACEHOLDERS
+
+# Documentation addresses, which only a default route covers.
+_ELSEWHERE = {
+    "ipv4": (socket.AF_INET, "198.51.100.1"),
+    "ipv6": (socket.AF_INET6, "2001:db8:ffff::1"),
+}
+_NO_ROUTE = frozenset(
+    {errno.ENETUNREACH, errno.EHOSTUNREACH, errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT}
+    | {errno.EACCES, errno.EINVAL}  # A `prohibit` and a `blackhole` route.
+)
+
+# From linux/netlink.h and linux/if_addr.h.
+_HEADER = struct.Struct("=IHHII")
+_ADDRESS = struct.Struct("=BBBBI")
+_ATTRIBUTE = struct.Struct("=HH")
+_ERROR, _DONE, _GET_ADDRESSES = 2, 3, 22
+_DUMP, _INTERRUPTED = 0x301, 0x10
+_IFA_ADDRESS, _IFA_LOCAL = 1, 2
+_TEMPORARY, _DUPLICATE, _DEPRECATED, _TENTATIVE = 0x01, 0x08, 0x20, 0x40
+
+
+class Assigned(Struct, frozen=True):
+    address: str
+    interface: int
+    prefix: int
+    flags: int
+
+
+def family_of(address: str) -> Family:
+    return "ipv6" if ":" in address else "ipv4"
+
+
+def is_publishable(address: str) -> bool:
+    """Whether the address can lead a client to one host."""
+    ip = ipaddress.ip_address(address)
+    unfit = ip.is_link_local or ip.is_multicast or ip.is_unspecified
+    return not (unfit or address in PLACEHOLDERS or address == "255.255.255.255")
+
+
+def is_loopback(address: str) -> bool:
+    return ipaddress.ip_address(address).is_loopback
+
+
+def local_addresses(interface: str, families: Iterable[Family]) -> tuple[str, ...]:
+    """At most one address of each family: the named interface's, else the default route's."""
+    try:
+        assigned = assigned_addresses()
+        named = _index_of(interface) if interface else 0
+        found = [_choose(assigned, family, named) for family in sorted(set(families))]
+    except OSError as error:
+        raise ProtodnsError(
+            f"cannot read this host's addresses: {error.strerror or error}; "
+            "give the address with --internal-ip"
+        ) from None
+    return tuple(filter(None, found))
+
+
+def assigned_addresses() -> list[Assigned]:
+    """Every address of every interface, in the kernel's order."""
+    if not hasattr(socket, "AF_NETLINK"):
+        raise OSError("only Linux lists them")
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
+        kernel.settimeout(2)
+        size = _HEADER.size + _ADDRESS.size
+        kernel.send(_HEADER.pack(size, _GET_ADDRESSES, _DUMP, 1, 0) + bytes(_ADDRESS.size))
+        return [entry for body in _messages(kernel) if (entry := _decode(body))]
+
+
+def _choose(assigned: list[Assigned], family: Family, interface: int) -> str:
+    source = ""
+    if not interface:
+        source = _route_source(family)
+        interface = next((entry.interface for entry in assigned if entry.address == source), 0)
+    fit = [
+        entry
+        for entry in assigned
+        if entry.interface == interface and family_of(entry.address) == family and _is_fit(entry)
+    ]
+    if not fit:
+        return ""
+    if family == "ipv6":
+        fit.reverse()  # The kernel lists the newest first, and the oldest is the stable one.
+    # A floating address is usually the newest and alone in its prefix, and must not win.
+    best = min(
+        fit,
+        key=lambda entry: (
+            entry.flags & (_TENTATIVE | _DEPRECATED),
+            family == "ipv4" and entry.address != source,
+            entry.prefix == (32 if family == "ipv4" else 128),
+        ),
+    )
+    if best.flags & _TENTATIVE:
+        raise ProtodnsError(
+            f"{best.address} is not usable until duplicate address detection ends; "
+            "wait a moment, and check that the link is up"
+        )
+    return best.address
+
+
+def _is_fit(entry: Assigned) -> bool:
+    # For IPv4 the first flag means "secondary", and such an address is listed after its primary.
+    passing = family_of(entry.address) == "ipv6" and entry.flags & (_TEMPORARY | _DUPLICATE)
+    return not passing and is_publishable(entry.address) and not is_loopback(entry.address)
+
+
+def _route_source(family: Family) -> str:
+    kind, elsewhere = _ELSEWHERE[family]
+    try:
+        with socket.socket(kind, socket.SOCK_DGRAM) as unsent:
+            unsent.connect((elsewhere, 9))
+            return str(unsent.getsockname()[0]).partition("%")[0]
+    except OSError as error:
+        if error.errno in _NO_ROUTE:
+            return ""
+        raise
+
+
+def _index_of(interface: str) -> int:
+    indexes = {name: index for index, name in socket.if_nameindex()}
+    if interface not in indexes:
+        raise ProtodnsError(
+            f"this host has no interface {quoted(interface)}; "
+            f"give one of {', '.join(list(indexes)[:10])}"
+        )
+    return indexes[interface]
+
+
+def _messages(kernel: socket.socket) -> Iterator[bytes]:
+    while True:
+        data = kernel.recv(1 << 16)
+        start = 0
+        while start < len(data):
+            size, kind, flags, _, _ = _HEADER.unpack_from(data, start)
+            body = data[start + _HEADER.size : start + size]
+            if flags & _INTERRUPTED:
+                raise OSError("they changed while they were read")
+            if kind in (_ERROR, _DONE):
+                if code := -struct.unpack_from("=i", body)[0]:
+                    raise OSError(code, os.strerror(code))
+                return
+            yield body
+            start += _aligned(size)
+
+
+def _decode(body: bytes) -> Assigned | None:
+    family, prefix, flags, _, interface = _ADDRESS.unpack_from(body)
+    attributes = {}
+    start = _ADDRESS.size
+    while start < len(body):
+        size, kind = _ATTRIBUTE.unpack_from(body, start)
+        attributes[kind] = body[start + _ATTRIBUTE.size : start + size]
+        start += _aligned(size)
+    # On a point-to-point link IFA_ADDRESS is the peer's.
+    packed = attributes.get(_IFA_LOCAL) or attributes.get(_IFA_ADDRESS)
+    if not packed or family not in (socket.AF_INET, socket.AF_INET6):
+        return None
+    return Assigned(socket.inet_ntop(family, packed), interface, prefix, flags)
+
+
+def _aligned(size: int) -> int:
+    return (size + 3) & ~3

@@ -1,0 +1,137 @@
+"""Which member this host is, and at which addresses."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from protodns.agent.addresses import family_of, is_publishable, local_addresses
+from protodns.config.bootstrap import AgentSettings, BootstrapSettings, EtcdCluster, Family
+from protodns.config.checks import check_bootstrap
+from protodns.config.files import read_text
+from protodns.config.settings import Settings
+from protodns.engine.bootstrap.names import ControlPlaneNames
+from protodns.model.errors import InvalidInput, ProtodnsError
+from protodns.model.names import parse_label
+from protodns.model.text import quoted
+
+MAX_MEMBER_FILE_BYTES = 4096
+
+
+class Host(Struct, frozen=True):
+    """Both lists of addresses are sorted, and `internal` is never empty."""
+
+    member: str
+    internal: tuple[str, ...]
+    external: tuple[str, ...] = ()
+
+
+def with_member(settings: Settings) -> Settings:
+    """The settings with a bare member, a `bootstrap` section and every etcd cluster's members."""
+    bootstrap = settings.bootstrap or BootstrapSettings()
+    clusters = (EtcdCluster(),) if bootstrap.etcd is None else bootstrap.etcd
+    declared = sorted({member for etcd in clusters for member in etcd.members})
+    member, listed = _configured_member(settings.agent, declared)
+    if not listed and len(declared) > 1 and not all(etcd.members for etcd in clusters):
+        # To take this member alone would let each host found a cluster of its own.
+        raise InvalidInput("bootstrap.etcd: only some clusters have members; list them for each")
+    clusters = tuple(replace(e, members=e.members or listed or (member,)) for e in clusters)
+    if clusters and not any(member in etcd.members for etcd in clusters):
+        raise InvalidInput(
+            f"member {quoted(member)} is in no cluster of bootstrap.etcd; give one of "
+            f"{', '.join(declared)}, or add it there and raise bootstrap.generation"
+        )
+    bootstrap = replace(bootstrap, etcd=clusters)
+    check_bootstrap(bootstrap)
+    for name, count in Counter(ControlPlaneNames(settings.cluster).etcd_names(clusters)).items():
+        if count > 1:
+            raise InvalidInput(f"bootstrap.etcd: two members would be {name}; rename one")
+    return replace(settings, bootstrap=bootstrap, agent=replace(settings.agent, member=member))
+
+
+def parse_member(text: str) -> tuple[str, tuple[str, ...]]:
+    """The member, and all members if they are listed as in kops' volume tag: `a/a,b,c`."""
+    head, slash, tail = text.partition("/")
+    member = parse_label(head)
+    listed = tuple(parse_label(other) for other in tail.split(",") if other.strip())
+    if slash and member not in listed:
+        raise InvalidInput(f"{quoted(text)} does not list its own member; write it like a/a,b,c")
+    return member, listed
+
+
+def find_host(settings: Settings) -> Host:
+    """This host as it is now. A look-up that fails raises, and never gives fewer addresses."""
+    agent = settings.agent
+    families = (settings.bootstrap or BootstrapSettings()).families
+    internal, external = agent.internal_ips, agent.external_ips
+    check_given_addresses(settings)
+    if not internal and (agent.interface or agent.metadata == "none"):
+        internal = local_addresses(agent.interface, families)
+        if not internal:
+            where = "a default route"
+            if agent.interface:
+                where = f"interface {quoted(agent.interface)}"
+            raise ProtodnsError(
+                f"this host has no {' or '.join(families)} address to publish on {where}; "
+                "bring the network up, or give --internal-ip or another --interface"
+            )
+    if agent.metadata != "none" and not (internal and external):
+        from protodns.agent.metadata import cloud_addresses
+
+        private, public = cloud_addresses(agent.metadata, agent.metadata_url)
+        internal, external = internal or private, external or public
+        if not _of_families(internal, families):
+            raise ProtodnsError(
+                f"the {agent.metadata} metadata has no {' or '.join(families)} address for this "
+                "host; check --metadata and bootstrap.families, or give --internal-ip"
+            )
+    return Host(agent.member, _of_families(internal, families), _of_families(external, families))
+
+
+def check_given_addresses(settings: Settings) -> None:
+    """Refuse addresses of flags and config that no waiting can make usable."""
+    agent = settings.agent
+    families = (settings.bootstrap or BootstrapSettings()).families
+    for address in agent.internal_ips + agent.external_ips:
+        if not is_publishable(address):
+            raise InvalidInput(
+                f"{address} is a placeholder, link-local, multicast or wildcard address; "
+                "give one at which others reach this host"
+            )
+    if agent.internal_ips and not _of_families(agent.internal_ips, families):
+        raise InvalidInput(
+            f"bootstrap.families is {', '.join(families)}, which leaves out "
+            f"{', '.join(agent.internal_ips)}; give an internal address of that family"
+        )
+
+
+def _configured_member(agent: AgentSettings, declared: list[str]) -> tuple[str, tuple[str, ...]]:
+    if agent.member:
+        where, text = "member", agent.member
+    elif agent.member_file:
+        where, text = agent.member_file, _read_member_file(agent.member_file)
+    elif len(declared) == 1:
+        return declared[0], ()
+    else:
+        choices = f" (one of {', '.join(declared)})" if declared else ""
+        raise InvalidInput(
+            f"this host's member is unknown; give it{choices} with --member, PROTODNS_MEMBER, "
+            "agent.member or agent.memberFile"
+        )
+    try:
+        return parse_member(text)
+    except InvalidInput as error:
+        raise InvalidInput(f"{where}: {error}") from None
+
+
+def _read_member_file(path: str) -> str:
+    content = read_text(path, MAX_MEMBER_FILE_BYTES)
+    lines = [text for line in content.split("\n") if (text := line.partition("#")[0].strip())]
+    if len(lines) != 1:
+        raise InvalidInput(f"{path} must hold one line with the member; write a or a/a,b,c")
+    return lines[0]
+
+
+def _of_families(addresses: Iterable[str], families: tuple[Family, ...]) -> tuple[str, ...]:
+    return tuple(sorted({address for address in addresses if family_of(address) in families}))

@@ -1,0 +1,116 @@
+"""The options of the commands that run on a control-plane host."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from protodns.agent.identity import check_given_addresses, with_member
+from protodns.cli.common import F, config_option, find_config, read_settings
+from protodns.config.loader import parse_settings
+from protodns.config.scalars import parse_address
+from protodns.config.settings import Settings
+from protodns.model.errors import InvalidInput
+from protodns.model.names import parse_name
+
+_OPTIONS = (
+    config_option,
+    click.option(
+        "--cluster",
+        metavar="NAME",
+        help="The cluster's DNS name. With no config file: one member, on zone files in ./zones.",
+    ),
+    click.option(
+        "--member",
+        metavar="M",
+        envvar="PROTODNS_MEMBER",
+        help="This host's member, as a or a/a,b,c. Default: $PROTODNS_MEMBER, else the config's.",
+    ),
+    click.option(
+        "--internal-ip",
+        "internal_ips",
+        metavar="IP",
+        multiple=True,
+        help="An internal address of this host; repeatable. Default: the default route's.",
+    ),
+    click.option(
+        "--external-ip",
+        "external_ips",
+        metavar="IP",
+        multiple=True,
+        help="An external address of this host; repeatable.",
+    ),
+    click.option("--interface", metavar="NAME", help="The interface with the internal addresses."),
+    click.option(
+        "--metadata",
+        type=click.Choice(["none", "ec2", "gce"]),
+        help="The metadata service to ask for addresses that are not given. Default: none.",
+    ),
+)
+
+
+def host_options(command: F) -> F:
+    """Adds the options whose values go, by keyword, to `read_host_settings`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def read_host_settings(
+    config: Path | None = None,
+    cluster: str | None = None,
+    member: str | None = None,
+    internal_ips: Iterable[str] = (),
+    external_ips: Iterable[str] = (),
+    interface: str | None = None,
+    metadata: str | None = None,
+) -> Settings:
+    """The config with the options folded in, as `with_member` completes it."""
+    settings = _base_settings(config, cluster)
+    agent = settings.agent
+    internal = _addresses(internal_ips, "--internal-ip")
+    if internal and interface:
+        raise InvalidInput("--internal-ip excludes --interface; give one of them")
+    agent = replace(
+        agent,
+        member=member or agent.member,
+        internal_ips=internal or (() if interface else agent.internal_ips),
+        external_ips=_addresses(external_ips, "--external-ip") or agent.external_ips,
+        interface=interface or agent.interface,
+        metadata=metadata or agent.metadata,
+    )
+    settings = with_member(replace(settings, agent=agent))
+    check_given_addresses(settings)
+    return settings
+
+
+def _base_settings(config: Path | None, cluster: str | None) -> Settings:
+    if cluster is None:
+        if find_config(config) is None:
+            raise InvalidInput(
+                "there is no config; name a file with --config, or give --cluster NAME "
+                "for one member on zone files"
+            )
+        return read_settings(config)
+    name = parse_name(cluster, wildcard=False)
+    path = find_config(config)
+    if path is None:
+        provider = {"type": "zonefile", "directory": "zones", "zones": [name]}
+        document = {"cluster": name, "providers": [provider], "agent": {"member": "a"}}
+        return parse_settings(document, Path.cwd())
+    settings = read_settings(path)
+    if settings.cluster != name:
+        raise InvalidInput(
+            f"--cluster is {name}, but {path} is for {settings.cluster}; drop one of them"
+        )
+    return settings
+
+
+def _addresses(texts: Iterable[str], flag: str) -> tuple[str, ...]:
+    # An empty value is what an unset variable in a unit file gives.
+    parts = [part for text in texts for part in text.replace(",", " ").split()]
+    try:
+        return tuple(map(parse_address, parts))
+    except InvalidInput as error:
+        raise InvalidInput(f"{flag}: {error}") from None
