@@ -1,0 +1,187 @@
+#!/bin/sh
+# Installs protodns from the bundle that holds this file, with no network and no pip.
+set -eu
+umask 022
+
+usage() {
+    cat <<'END'
+Usage: install.sh [--gate] [--no-start] [--python FILE] [--root DIR]
+       install.sh --uninstall [--root DIR]
+
+  --gate         Also enable protodns-wait.service, which holds etcd back until DNS names it.
+  --no-start     Neither start nor restart the agent.
+  --python FILE  The interpreter. Default: the first on PATH that fits the bundle.
+  --root DIR     Install into the system image at DIR, and start nothing.
+  --uninstall    Remove the program and its units. The config, state and DNS records stay.
+END
+}
+
+fail() {
+    printf 'error: %s\n' "$*" >&2
+    exit 1
+}
+
+# Everything that the checksums list is there and unchanged.
+intact() {
+    (cd "$1" && sha256sum --check --quiet --strict SHA256SUMS) >/dev/null 2>&1
+}
+
+# Points the link $2 at $1 in one step.
+switch_link() {
+    ln -sfn "$1" "$2.new"
+    mv -fT "$2.new" "$2"
+}
+
+systemd_runs() {
+    [ -z "$root" ] && [ -d /run/systemd/system ]
+}
+
+# One installer at a time.
+lock() {
+    mkdir -p "$home" "$unit_dir" "$bin_dir" 2>/dev/null || true
+    for directory in "$home" "$unit_dir" "$bin_dir"; do
+        [ -w "$directory" ] || fail "cannot write $directory; run this as root"
+    done
+    exec 9<"$home"
+    flock 9
+}
+
+# The compiled libraries in the bundle fit one kind of interpreter.
+find_python() {
+    read -r version machine <"$bundle/PLATFORM"
+    for candidate in ${python:+"$python"} "python$version" python3; do
+        found=$("$candidate" -I -c 'import platform, sys
+print("%d.%d" % sys.version_info[:2], platform.machine(), sys.executable)' 2>/dev/null) || found=
+        case $found in "$version $machine /"*)
+            python=${found#"$version $machine "}
+            return
+            ;;
+        esac
+        [ -z "$python" ] || break
+    done
+    fail "this bundle needs Python $version on $machine, which ${python:-PATH} does not give;" \
+        "name one with --python, or build a bundle with this host's --python-version and --arch"
+}
+
+# Builds the release beside the one in use, which nothing touches until the new one has run.
+stage_release() {
+    stage=$home/releases/.new
+    rm -rf "$stage"
+    mkdir -p "$stage"
+    trap 'rm -rf "$stage"' EXIT
+    cp -R "$bundle/." "$stage"
+    chmod -R u+rwX,go=rX "$stage"
+    {
+        printf '#!%s -IS\n' "$python"
+        cat "$bundle/launcher.py"
+    } >"$stage/protodns"
+    chmod 755 "$stage/protodns" "$stage/install.sh"
+    # The units see the release read-only. The agent has no use for the bulky Kubernetes client.
+    "$python" -I -m compileall -qq -x '/lib/(kubernetes|aiohttp|pydantic|pygments)/' "$stage/lib" ||
+        true
+    "$stage/protodns" --version >/dev/null ||
+        fail "the bundle does not run on this host, so nothing was changed; see the message above"
+    sync -f "$stage"
+    rm -rf "$home/releases/${release:?}"
+    mv -T "$stage" "$home/releases/$release"
+    changed=yes
+}
+
+install_units() {
+    for unit in $units; do
+        cmp -s "$bundle/$unit" "$unit_dir/$unit" && continue
+        install -m 644 "$bundle/$unit" "$unit_dir/$unit.new"
+        mv -fT "$unit_dir/$unit.new" "$unit_dir/$unit"
+        changed=yes
+    done
+    systemctl --quiet --root "${root:-/}" enable protodns-agent.service ${gate:+protodns-wait.service}
+}
+
+start_agent() {
+    if systemd_runs; then systemctl daemon-reload; fi
+    if [ ! -e "$root/etc/protodns/config.yaml" ]; then
+        echo "Next, write /etc/protodns/config.yaml and run: systemctl start protodns-agent"
+    elif ! systemd_runs || [ -z "$start" ]; then
+        echo "The agent was not started. To do so, run: systemctl restart protodns-agent"
+    else
+        if [ -n "$changed" ]; then verb=restart; else verb=start; fi
+        systemctl "$verb" protodns-agent.service ||
+            fail "the agent did not start; see why with: journalctl -u protodns-agent"
+    fi
+}
+
+install_bundle() {
+    [ -f "$bundle/SHA256SUMS" ] ||
+        fail "$bundle is not a bundle; build one with 'make bundle' and run the install.sh in it"
+    intact "$bundle" ||
+        fail "the bundle's files do not match its SHA256SUMS; copy and unpack it again"
+    find_python
+    lock
+    digest=$({ cat "$bundle/SHA256SUMS" && echo "$python"; } | sha256sum | cut -c 1-12)
+    release=$(cat "$bundle/VERSION")-$digest
+    intact "$home/releases/$release" || stage_release
+    before=$(readlink "$home/current") || before=
+    if [ "$before" != "releases/$release" ]; then
+        [ -z "$before" ] || switch_link "$before" "$home/previous"
+        switch_link "releases/$release" "$home/current"
+        changed=yes
+        for old in "$home"/releases/*; do
+            case $old in "$home/releases/$release" | "$home/$before") ;; *) rm -rf "$old" ;; esac
+        done
+    fi
+    switch_link "$(realpath --relative-to "$bin_dir" "$home")/current/protodns" "$bin_dir/protodns"
+    mkdir -p "$root/etc/protodns"
+    install_units
+    if [ -n "$changed" ]; then echo "Installed protodns $release."; else
+        echo "protodns $release is already installed."
+    fi
+    start_agent
+}
+
+uninstall() {
+    lock
+    for unit in $units; do
+        [ -e "$unit_dir/$unit" ] || continue
+        if systemd_runs; then systemctl stop "$unit"; fi
+        systemctl --quiet --root "${root:-/}" disable "$unit"
+        rm "$unit_dir/$unit"
+    done
+    if systemd_runs; then systemctl daemon-reload; fi
+    case $(readlink "$bin_dir/protodns") in */current/protodns) rm "$bin_dir/protodns" ;; esac
+    rm -rf "$home/releases" "$home/current" "$home/previous"
+    rmdir --ignore-fail-on-non-empty "$home"
+    echo "Removed protodns. /etc/protodns, /var/lib/protodns and all DNS records stay."
+}
+
+action=install_bundle root='' python='' gate='' start=yes changed=''
+while [ $# -gt 0 ]; do
+    case $1 in
+    --root=* | --python=*)
+        option=$1
+        shift
+        set -- "${option%%=*}" "${option#*=}" "$@"
+        continue
+        ;;
+    --root | --python)
+        [ -n "${2:-}" ] || fail "$1 needs a value; see --help"
+        if [ "$1" = --root ]; then root=$(realpath -m -- "$2"); else python=$2; fi
+        shift
+        ;;
+    --gate) gate=yes ;;
+    --no-start) start= ;;
+    --uninstall) action=uninstall ;;
+    -h | --help) action=usage ;;
+    *) fail "unknown option $1; see --help" ;;
+    esac
+    shift
+done
+
+root=${root%/}
+bundle=$(dirname "$(realpath -- "$0")")
+home=$root/opt/protodns
+bin_dir=$root/usr/local/bin
+unit_dir=$root/etc/systemd/system
+units="protodns-wait.service protodns-agent.service"
+[ "$action" = usage ] || command -v systemctl >/dev/null ||
+    fail "there is no systemctl; on a host without systemd, install protodns with pip"
+"$action"
