@@ -1,0 +1,145 @@
+"""What DNS answers: a zone's authoritative servers, and the system's resolver.
+
+Importing this module loads dnspython, so commands that must start fast import it late.
+"""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import dns.exception
+import dns.flags
+import dns.message
+import dns.name
+import dns.query
+import dns.rcode
+import dns.rdatatype
+import dns.resolver
+from msgspec import Struct
+
+from protodns.model.errors import InvalidInput, ProtodnsError
+from protodns.model.records import Zone
+from protodns.model.values import parse_ip, parse_value
+from protodns.providers.base import Provider
+
+TIMEOUT = 2.0  # for one question to one server
+RESOLVER_TIMEOUT = 5.0
+MAX_SERVERS = 8
+
+
+class NoAnswer(ProtodnsError):
+    """A server did not say whether the records exist."""
+
+
+class Server(Struct, frozen=True):
+    address: str
+    port: int = 53
+
+    def __str__(self) -> str:
+        host = f"[{self.address}]" if ":" in self.address else self.address
+        return self.address if self.port == 53 else f"{host}:{self.port}"
+
+
+class Answer(Struct, frozen=True):
+    # Sorted, in zone-file spelling, at the end of any CNAME chain. Empty if there are none.
+    values: tuple[str, ...] = ()
+    ttl: int = 0
+    # The name's own CNAME target, if it has one and another type was asked for.
+    cname: str = ""
+
+
+def authoritative_servers(provider: Provider, zone: Zone) -> list[Server]:
+    """The servers that the provider names, else those of the zone's NS records.
+
+    Those that do not resolve are left out. Raises `ProviderError` if the zone cannot be read.
+    """
+    hosts = provider.nameservers(zone) or [
+        (host, 53)
+        for record in provider.read_names(zone, [zone.name])
+        if record.type == "NS"
+        for host in record.values
+    ]
+    with ThreadPoolExecutor(MAX_SERVERS) as pool:
+        found = pool.map(lambda entry: _locate(*entry), hosts[:MAX_SERVERS])
+        return list(dict.fromkeys(server for server in found if server))
+
+
+def ask_server(server: Server, name: str, record_type: str) -> Answer:
+    """What an authoritative server holds. No cache sees the question."""
+    query = dns.message.make_query(name, record_type, use_edns=0, payload=1232, flags=0)
+    try:
+        response, _ = dns.query.udp_with_fallback(
+            query, server.address, TIMEOUT, server.port, ignore_errors=True
+        )
+    except dns.exception.Timeout:
+        raise NoAnswer(f"{server} did not answer in time") from None
+    except (OSError, EOFError, dns.exception.DNSException) as error:
+        raise NoAnswer(f"cannot ask {server}: {_cause(error)}") from None
+    if response.rcode() not in (dns.rcode.NOERROR, dns.rcode.NXDOMAIN):
+        raise NoAnswer(f"{server} answered {dns.rcode.to_text(response.rcode())} for {name}")
+    if not response.flags & dns.flags.AA:
+        raise NoAnswer(f"{server} is not authoritative for {name}")
+    return _answer(response, name, record_type)
+
+
+def ask_resolver(name: str, record_type: str) -> Answer:
+    """What the resolvers in /etc/resolv.conf answer. They may cache that a name is missing."""
+    try:
+        resolver = dns.resolver.Resolver()
+        resolver.timeout = TIMEOUT
+        reply = resolver.resolve(
+            name, record_type, raise_on_no_answer=False, lifetime=RESOLVER_TIMEOUT, search=False
+        )
+    except dns.resolver.NXDOMAIN as error:
+        responses = list(error.kwargs["responses"].values())
+        return _answer(responses[0], name, record_type) if responses else Answer()
+    except (dns.resolver.NoResolverConfiguration, ValueError):
+        raise NoAnswer("/etc/resolv.conf names no usable resolver; add one") from None
+    except (OSError, dns.exception.DNSException) as error:
+        raise NoAnswer(
+            f"the system's resolver gave no answer for {name} ({_cause(error)}); "
+            "check /etc/resolv.conf"
+        ) from None
+    return _answer(reply.response, name, record_type)
+
+
+def _locate(host: str, port: int) -> Server | None:
+    if address := parse_ip(host):
+        return Server(address, port)
+    if host.removesuffix(".") == "localhost":
+        return Server("127.0.0.1", port)
+    with suppress(NoAnswer):
+        for record_type in ("A", "AAAA"):
+            if addresses := ask_resolver(host, record_type).values:
+                return Server(addresses[0], port)
+    return None
+
+
+def _answer(response: dns.message.Message, name: str, record_type: str) -> Answer:
+    asked = dns.name.from_text(name)
+    values: list[str] = []
+    ttl, cname = 0, ""
+    for rrset in response.answer:
+        kind = dns.rdatatype.to_text(rrset.rdtype)
+        if kind == record_type:
+            values += _spelled(kind, (rdata.to_text() for rdata in rrset))
+            ttl = rrset.ttl
+        elif kind == "CNAME" and rrset.name == asked:
+            cname = rrset[0].to_text().lower()
+    return Answer(tuple(sorted(set(values))), ttl, cname)
+
+
+def _spelled(record_type: str, texts: Iterable[str]) -> Iterable[str]:
+    for text in texts:
+        try:
+            yield parse_value(record_type, text)
+        except InvalidInput:
+            yield text  # Someone else's record, which is shown as it is.
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, dns.exception.Timeout):
+        return "timed out"
+    if isinstance(error, dns.resolver.NoNameservers) and error.kwargs["errors"]:
+        return str(error.kwargs["errors"][-1][3])
+    return getattr(error, "strerror", None) or str(error) or "the connection was closed"
