@@ -1,0 +1,169 @@
+"""The kinds of object that are read: where the API serves each, and which a config needs."""
+
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from protodns.config.settings import Settings
+from protodns.model.wants import SOURCE_OF_KIND
+from protodns.sources import custom, objects
+from protodns.sources.objects import KubeObject, Metadata, Undecodable
+
+SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+
+
+class Kind(Struct, frozen=True):
+    # Our name for it: a key of `KINDS`, and the first part of a source.
+    key: str
+    # The API's name for it.
+    kind: str
+    group: str
+    # In order of preference.
+    versions: tuple[str, ...]
+    plural: str
+    struct: type[KubeObject]
+    namespaced: bool = True
+    # Set where only one well-known object is read.
+    namespace: str = ""
+    label_selector: str = ""
+    field_selector: str = ""
+
+    def decode(self, body: bytes | msgspec.Raw) -> KubeObject:
+        """One object from well-formed JSON. One of the wrong shape gives an `Undecodable`."""
+        try:
+            return _decoder(self.struct).decode(body)
+        except msgspec.ValidationError:
+            return self.convert(msgspec.json.decode(body))
+
+    def convert(self, document: Any) -> KubeObject:
+        """As `decode`, from dicts and lists. Any scalar may be text, and null means absent."""
+        try:
+            return msgspec.convert(document, self.struct, strict=False)
+        except msgspec.ValidationError:
+            document = _as_text(document)
+        try:
+            return msgspec.convert(document, self.struct, strict=False)
+        except msgspec.ValidationError as error:
+            return Undecodable(_salvage(document), str(error))
+
+
+def _kind(
+    key: str, group: str, versions: str, plural: str, struct: type[KubeObject], **more: Any
+) -> tuple[str, Kind]:
+    kind = more.pop("kind", key)
+    return key, Kind(key, kind, group, tuple(versions.split()), plural, struct, **more)
+
+
+_GATEWAY = custom.GATEWAY_GROUP
+_ISTIO = ("networking.istio.io", "v1 v1beta1 v1alpha3")
+_SLICES = ("discovery.k8s.io", "v1", "endpointslices", objects.EndpointSlice)
+
+KINDS = dict(
+    [
+        _kind("Pod", "", "v1", "pods", objects.Pod),
+        _kind("Service", "", "v1", "services", objects.Service),
+        _kind("Node", "", "v1", "nodes", objects.Node, namespaced=False),
+        _kind("Namespace", "", "v1", "namespaces", objects.Namespace, namespaced=False),
+        _kind("EndpointSlice", *_SLICES),
+        _kind("Ingress", "networking.k8s.io", "v1", "ingresses", objects.Ingress),
+        _kind("DNSEndpoint", "externaldns.k8s.io", "v1alpha1", "dnsendpoints", custom.DnsEndpoint),
+        _kind("Gateway", _GATEWAY, "v1 v1beta1", "gateways", custom.Gateway),
+        _kind("ListenerSet", _GATEWAY, "v1", "listenersets", custom.ListenerSet),
+        _kind("HTTPRoute", _GATEWAY, "v1 v1beta1", "httproutes", custom.Route),
+        _kind("GRPCRoute", _GATEWAY, "v1 v1alpha2", "grpcroutes", custom.Route),
+        _kind("TLSRoute", _GATEWAY, "v1 v1alpha3 v1alpha2", "tlsroutes", custom.Route),
+        _kind("TCPRoute", _GATEWAY, "v1 v1alpha2", "tcproutes", custom.Route),
+        _kind("UDPRoute", _GATEWAY, "v1 v1alpha2", "udproutes", custom.Route),
+        _kind("IstioGateway", *_ISTIO, "gateways", custom.IstioGateway, kind="Gateway"),
+        _kind("VirtualService", *_ISTIO, "virtualservices", custom.VirtualService),
+        # The API servers' own addresses, for the handoff. Either kind will do.
+        _kind(
+            "ApiEndpointSlice",
+            *_SLICES,
+            kind="EndpointSlice",
+            namespace="default",
+            label_selector=f"{SERVICE_NAME_LABEL}=kubernetes",
+        ),
+        _kind(
+            "ApiEndpoints",
+            *("", "v1", "endpoints", objects.Endpoints),
+            kind="Endpoints",
+            namespace="default",
+            field_selector="metadata.name=kubernetes",
+        ),
+    ]
+)
+
+
+def reads_external_dns(settings: Settings) -> bool:
+    controller = settings.controller
+    return "external-dns" in controller.annotations or bool(controller.annotation_prefixes)
+
+
+def starting_kinds(settings: Settings) -> set[str]:
+    """The kinds to watch from the start.
+
+    Where EndpointSlices may not be read, `ApiEndpoints` can replace `ApiEndpointSlice`.
+    """
+    sources = settings.controller.sources
+    kinds = {kind for kind, source in SOURCE_OF_KIND.items() if source in sources}
+    if "pod" in sources or "service" in sources:
+        kinds.add("Node")
+    if "service" in sources and reads_external_dns(settings):
+        kinds.add("EndpointSlice")
+    if "gateway" in sources:
+        kinds.add("Gateway")
+    if "istio" in sources:
+        kinds.add("Service")
+    if settings.bootstrap:
+        kinds |= {"Pod", "Node", "ApiEndpointSlice"}
+    return kinds
+
+
+def on_demand_kinds(settings: Settings) -> set[str]:
+    """The further kinds that are watched once an object refers to one."""
+    kinds = {"Service", "Ingress", "Gateway", "Node", "EndpointSlice"}
+    if reads_external_dns(settings):
+        kinds.add("Pod")
+    if "gateway" in settings.controller.sources:
+        kinds |= {"Namespace", "ListenerSet"}
+    return kinds - starting_kinds(settings)
+
+
+def namespaces_of(kind: str, settings: Settings) -> tuple[str, ...]:
+    """The namespaces in which to list a kind. The empty one stands for the whole cluster."""
+    chosen = settings.controller.namespaces
+    if KINDS[kind].namespace or not KINDS[kind].namespaced or not chosen:
+        return (KINDS[kind].namespace,)
+    if kind == "Pod" and settings.bootstrap:
+        chosen = (*chosen, "kube-system")
+    return tuple(dict.fromkeys(chosen))
+
+
+@cache
+def _decoder(struct: type[KubeObject]) -> msgspec.json.Decoder[KubeObject]:
+    return msgspec.json.Decoder(struct)
+
+
+def _as_text(value: Any, depth: int = 12) -> Any:
+    """Without nulls, and with every scalar as text. No field that is read lies below `depth`."""
+    if isinstance(value, dict) and depth:
+        return {key: _as_text(item, depth - 1) for key, item in value.items() if item is not None}
+    if isinstance(value, list) and depth:
+        return [_as_text(item, depth - 1) for item in value if item is not None]
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+def _salvage(document: Any) -> Metadata:
+    """The fields of the metadata that can be read."""
+    metadata = document.get("metadata") if isinstance(document, dict) else None
+    good = {}
+    for key, value in metadata.items() if isinstance(metadata, dict) else ():
+        try:
+            msgspec.convert({key: value}, Metadata, strict=False)
+        except msgspec.ValidationError:
+            continue
+        good[key] = value
+    return msgspec.convert(good, Metadata, strict=False)
