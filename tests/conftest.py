@@ -1,0 +1,52 @@
+"""Puts every test process into the lab's network, and provides the lab's fixtures."""
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.lab import Lab, LabError, environment, namespace
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=60,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    try:
+        if config.getoption("numprocesses", None) and not hasattr(config, "workerinput"):
+            # Workers start with threads, too late for a user namespace, so they inherit this one.
+            namespace.gain_privileges()
+        else:
+            namespace.enter()
+            environment.scrub()
+    except LabError as error:
+        raise pytest.UsageError(str(error)) from error
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed:
+        for value in getattr(item, "funcargs", {}).values():
+            if isinstance(value, Lab):
+                report.sections.extend(value.logs().items())
+    return report
+
+
+@pytest.fixture
+def lab(tmp_path):
+    with Lab(tmp_path / "lab") as lab:
+        yield lab
+
+
+@pytest.fixture(scope="module")
+def module_lab(tmp_path_factory):
+    """For servers that the tests of one file share."""
+    with Lab(tmp_path_factory.mktemp("lab")) as lab:
+        yield lab

@@ -1,0 +1,164 @@
+"""Install the lab's servers into .lab/, without root: python -m tests.lab.install [PROGRAM...]"""
+
+import argparse
+import asyncio
+import fcntl
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+
+from tests.lab.programs import BIN, HOME, LabError
+
+CONDA_PACKAGES = {
+    "coredns": "coredns",
+    "etcd": "etcd",
+    "etcdctl": "etcd",
+    "helm": "kubernetes-helm",
+    "kube-apiserver": "kubernetes-server 1.34.*",
+    "kube-controller-manager": "kubernetes-server 1.34.*",
+}
+DEBIAN_PACKAGES = {"named": "bind9", "systemd-analyze": "systemd"}
+PROGRAMS = [*CONDA_PACKAGES, *DEBIAN_PACKAGES]
+
+
+def install(programs=PROGRAMS):
+    """Provide those of `programs` that are missing. Raises LabError."""
+    if sys.platform != "linux":
+        raise LabError("the lab's servers need Linux")
+    BIN.mkdir(parents=True, exist_ok=True)
+    with open(HOME / "lock", "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            _say("waiting for another installation to finish")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        for name in programs:
+            if (BIN / name).exists():
+                continue
+            if name in CONDA_PACKAGES:
+                _link(name, _from_conda(name))
+            else:
+                _from_system(name)
+
+
+def _say(text):
+    print(f"lab: {text}", file=sys.stderr, flush=True)
+
+
+def _link(name, target):
+    (BIN / name).unlink(missing_ok=True)
+    (BIN / name).symlink_to(os.path.relpath(target, BIN))
+
+
+def _from_conda(name):
+    import rattler
+
+    spec = CONDA_PACKAGES[name]
+    prefix = HOME / "conda" / spec.split()[0]
+    finished = prefix / ".finished"
+    cache = HOME / "cache"
+
+    async def fetch():
+        records = await rattler.solve(
+            ["conda-forge"],
+            [spec],
+            gateway=rattler.Gateway(cache_dir=cache / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(
+            records, prefix, cache_dir=cache / "packages", show_progress=sys.stderr.isatty()
+        )
+
+    if not finished.exists():
+        _say(f"installing {spec} from conda-forge")
+        try:
+            asyncio.run(fetch())
+        except Exception as error:  # rattler's errors share no base class
+            raise LabError(f"could not install {spec} from conda-forge: {error}") from error
+        finished.touch()
+    return prefix / "bin" / name
+
+
+def _from_system(name):
+    search_path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
+    draft = BIN / f".{name}"
+    if found := shutil.which(name, path=search_path):
+        # A copy, since distributions confine /usr/sbin/named to /etc/bind by its path.
+        shutil.copy(found, draft)
+    else:
+        draft.write_text(_launcher(name, _unpack_debian(DEBIAN_PACKAGES[name])))
+        draft.chmod(0o755)
+    check = subprocess.run(
+        [draft, "-v" if name == "named" else "--version"], capture_output=True, text=True
+    )
+    if check.returncode:
+        raise LabError(f"{name} does not run: {check.stderr.strip()}")
+    draft.rename(BIN / name)
+
+
+def _launcher(name, root):
+    binary = next(path for path in root.glob(f"**/*bin/{name}") if path.is_file())
+    libraries = sorted({str(path.parent) for path in root.rglob("lib*.so*")})
+    return (
+        "#!/bin/sh\n"
+        f"export LD_LIBRARY_PATH={shlex.quote(':'.join(libraries))}\n"
+        f'exec {shlex.quote(str(binary))} "$@"\n'
+    )
+
+
+def _unpack_debian(package):
+    """Unpack a package, and the dependencies that this system lacks, outside the system."""
+    if not (shutil.which("apt-get") and shutil.which("dpkg")):
+        raise LabError(
+            f"the tests need {package}, and there is no apt-get to fetch it with; "
+            "install it with your package manager (BIND's package is often called `bind`)"
+        )
+    _say(f"unpacking {package} from this system's apt sources")
+    state, root = HOME / "cache" / "apt", HOME / "debian" / package
+    archives = state / package
+    shutil.rmtree(archives, ignore_errors=True)
+    for directory in (state / "lists" / "partial", archives / "partial", root):
+        directory.mkdir(parents=True, exist_ok=True)
+    # Read last, this drops the system's hooks, which would clean the system's own cache.
+    (state / "apt.conf").write_text(
+        f'Dir::State::Lists "{state / "lists"}";\n'
+        f'Dir::Cache "{state}";\n'
+        f'Dir::Cache::Archives "{archives}";\n'
+        'Debug::NoLocking "true";\n'
+        'APT::Sandbox::User "root";\n'
+        "#clear APT::Update;\n"
+    )
+    apt = ["apt-get", "-c", state / "apt.conf", "-qq", "-y", "-o", "Acquire::Retries=3"]
+    # One broken third-party source fails the update, yet the package may still be there.
+    update = subprocess.run([*apt, "update"], capture_output=True, text=True)
+    download = subprocess.run(
+        [*apt, "install", "--download-only", "--reinstall", "--no-install-recommends", package],
+        capture_output=True,
+        text=True,
+    )
+    if download.returncode:
+        raise LabError(
+            f"apt-get could not download {package}; install it yourself and run this again\n"
+            f"{update.stderr}{download.stderr}"
+        )
+    for archive in archives.glob("*.deb"):
+        subprocess.run(["dpkg", "-x", archive, root], check=True)
+    return root
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.lab.install")
+    parser.add_argument("programs", nargs="*", help=f"default: {' '.join(PROGRAMS)}")
+    programs = parser.parse_args().programs or PROGRAMS
+    if unknown := sorted(set(programs) - set(PROGRAMS)):
+        parser.error(f"unknown program {unknown[0]}; choose from {', '.join(PROGRAMS)}")
+    try:
+        install(programs)
+    except LabError as error:
+        sys.exit(f"lab: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,177 @@
+"""A private network for this process and all that it starts. Nothing in it can reach outside."""
+
+import ctypes
+import errno
+import functools
+import os
+import socket
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from tests.lab.programs import LabError
+
+_CLONE_NEWNS, _CLONE_NEWUSER, _CLONE_NEWNET = 0x00020000, 0x10000000, 0x40000000
+_MS_BIND, _MS_REC, _MS_PRIVATE = 0x1000, 0x4000, 0x40000
+_CAP_NET_ADMIN, _CAP_SYS_ADMIN = 12, 21
+_VOID_TABLE = 99
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_original_environment = dict(os.environ)
+# Network and mount namespaces belong to threads, so this one can stay behind.
+_outside = ThreadPoolExecutor(1, thread_name_prefix="lab-outside")
+_entered = False
+
+
+class NamespacesRefused(LabError):
+    def __init__(self, cause):
+        super().__init__(
+            f"the lab needs Linux namespaces, which this system refuses ({cause}). On Ubuntu, run "
+            "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`; "
+            "in a container, start it with --privileged"
+        )
+
+
+def entered():
+    return _entered
+
+
+def gain_privileges():
+    """Become root of a user namespace, unless privileged already. Call before any thread starts."""
+    try:
+        status = Path("/proc/self/status").read_text()
+        capabilities = int(status.split("CapEff:")[1].split()[0], 16)
+        if all(capabilities >> bit & 1 for bit in (_CAP_NET_ADMIN, _CAP_SYS_ADMIN)):
+            return
+        uid, gid = os.geteuid(), os.getegid()
+        _check(_libc.unshare(_CLONE_NEWUSER))
+        Path("/proc/self/setgroups").write_text("deny")
+        Path("/proc/self/uid_map").write_text(f"0 {uid} 1")
+        Path("/proc/self/gid_map").write_text(f"0 {gid} 1")
+    except OSError as error:
+        raise NamespacesRefused(error) from error
+
+
+def enter():
+    """Move the calling thread, and the threads and processes that it starts, into the lab."""
+    global _entered
+    if _entered:
+        return
+    gain_privileges()
+    _outside.submit(os.getpid).result()
+    try:
+        _check(_libc.unshare(_CLONE_NEWNET | _CLONE_NEWNS))
+        _check(_libc.mount(None, b"/", None, ctypes.c_ulong(_MS_REC | _MS_PRIVATE), None))
+        _overlay("/etc/resolv.conf", "nameserver 127.0.0.1\noptions timeout:1 attempts:1\n")
+        # Without this, systemd-resolved would answer from outside through its socket.
+        _overlay("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")
+    except OSError as error:
+        raise NamespacesRefused(error) from error
+    _entered = True
+    with _netlink() as netlink:
+        netlink.link("set", index=1, state="up")
+        # On the loopback device, every address of an IPv4 prefix is local.
+        netlink.addr("add", index=1, address="10.99.0.1", prefixlen=16)
+        netlink.addr("add", index=1, address="198.51.100.1", prefixlen=24)
+        if Path("/proc/net/if_inet6").exists():
+            for host in range(1, 40):
+                netlink.addr("add", index=1, address=f"fd00:99::{host}", prefixlen=128)
+
+
+def add_address(address):
+    """Put any address on the loopback device, where programs that scan interfaces see it."""
+    from pyroute2 import NetlinkError
+
+    with _netlink() as netlink:
+        try:
+            netlink.addr("add", index=1, address=address, prefixlen=_host_prefix(address))
+        except NetlinkError as error:
+            if error.code != errno.EEXIST:
+                raise
+
+
+@contextmanager
+def black_hole(*addresses):
+    """Drop every packet to these addresses, so that connections time out, open ones too."""
+    _prepare_void()
+    rules = [
+        {
+            "family": _family(address),
+            "dst": address,
+            "dst_len": _host_prefix(address),
+            "table": _VOID_TABLE,
+            "priority": 10,
+        }
+        for address in addresses
+    ]
+    with _netlink() as netlink:
+        for rule in rules:
+            netlink.rule("add", **rule)
+    try:
+        yield
+    finally:
+        with _netlink() as netlink:
+            for rule in rules:
+                netlink.rule("del", **rule)
+
+
+def run_outside(command, **options):
+    """`subprocess.run` with the machine's network and environment, to reach the package index."""
+    options = {"env": _original_environment, "capture_output": True, "text": True, **options}
+    return _outside.submit(subprocess.run, command, **options).result()
+
+
+@functools.cache
+def _prepare_void():
+    """A routing table that leads to a wire where nobody listens, consulted before `local`."""
+    from pyroute2 import NetlinkError
+
+    with _netlink() as netlink:
+        netlink.link("add", ifname="void0", kind="veth", peer="void1")
+        (near,), (far,) = netlink.link_lookup(ifname="void0"), netlink.link_lookup(ifname="void1")
+        netlink.link("set", index=far, state="up")
+        netlink.link("set", index=near, arp=False)
+        netlink.link("set", index=near, state="up")
+
+        def divert(family, everything):
+            netlink.route("add", family=family, dst=everything, oif=near, table=_VOID_TABLE)
+            netlink.rule("add", family=family, table=255, priority=100)
+            netlink.rule("del", family=family, table=255, priority=0)
+
+        divert(socket.AF_INET, "0.0.0.0/0")
+        with suppress(NetlinkError):  # a kernel without IPv6
+            divert(socket.AF_INET6, "::/0")
+
+
+def _netlink():
+    if not _entered:
+        raise LabError("call namespace.enter() first: the lab never changes the machine's network")
+    from pyroute2 import IPRoute
+
+    return IPRoute()
+
+
+def _family(address):
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
+def _host_prefix(address):
+    return 128 if ":" in address else 32
+
+
+def _overlay(path, text):
+    if not os.path.exists(path):
+        return
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.write(text)
+        file.flush()
+        os.chmod(file.name, 0o644)
+        _check(_libc.mount(file.name.encode(), path.encode(), None, ctypes.c_ulong(_MS_BIND), None))
+
+
+def _check(result):
+    if result:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number))
