@@ -82,6 +82,8 @@ class CoreDnsSettings(ProviderSettings, frozen=True, kw_only=True, tag="coredns"
 class ZoneFileSettings(ProviderSettings, frozen=True, kw_only=True, tag="zonefile"):
     directory: FilePath = "zones"
     """Where `<zone>.zone` files are kept. A missing file is created."""
+    check_names: bool = True
+    """Refuse an underscore in a host name, for which BIND would not load the zone."""
 
 
 class WebhookSettings(ProviderSettings, frozen=True, kw_only=True, tag="webhook"):

@@ -2,11 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.values import RECORD_TYPES
+
+if TYPE_CHECKING:
+    import dns.tsig
 
 
 class Capabilities(Struct, frozen=True, kw_only=True):
@@ -66,6 +70,10 @@ class Provider(ABC):
     def nameservers(self, zone: Zone) -> list[tuple[str, int]]:
         """Hosts and ports known to serve the zone. If empty, its NS records tell."""
         return []
+
+    def query_key(self) -> "dns.tsig.Key | None":
+        """The key that signs queries to `nameservers`, which may choose the view by it."""
+        return None
 
     def close(self) -> None:  # noqa: B027
         """Release connections."""
