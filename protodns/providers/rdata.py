@@ -1,0 +1,47 @@
+"""Between dnspython's objects and the one spelling. Importing this module imports dnspython."""
+
+from typing import Any
+
+import dns.name
+import dns.rdata
+import dns.rdataclass
+import dns.rdatatype
+
+from protodns.model.txt import quote_string, txt_from_strings, txt_strings
+from protodns.model.values import parse_ip
+
+_ENDS_IN_NAME = frozenset({"CNAME", "NS", "PTR", "MX", "SRV"})
+
+
+def spell_name(name: dns.name.Name) -> str:
+    return name.to_text().lower()
+
+
+def spell_rdata(rdata: Any) -> tuple[str, str]:
+    """The type and the value."""
+    record_type = dns.rdatatype.to_text(rdata.rdtype)
+    if record_type == "TXT":
+        return record_type, txt_from_strings(rdata.strings)
+    if record_type == "CAA":
+        return record_type, f"{rdata.flags} {rdata.tag.decode()} {quote_string(rdata.value)}"
+    text: str = rdata.to_text()
+    if record_type == "AAAA":
+        return record_type, parse_ip(text) or text
+    return record_type, text.lower() if record_type in _ENDS_IN_NAME else text
+
+
+def to_name(text: str, origin: str = ".") -> dns.name.Name:
+    # As bytes, since a server takes other scripts byte by byte and not as international names.
+    return dns.name.from_text(text.encode(), dns.name.from_text(origin))
+
+
+def to_rdata(record_type: str, text: str, origin: str = ".") -> dns.rdata.Rdata:
+    if record_type == "CAA" and not text.startswith("\\#"):
+        # dnspython would read an escape above \127 as a character and encode it again.
+        flags, tag, value = text.split(None, 2)
+        body = b"".join(txt_strings(value)) if value.startswith('"') else value.encode()
+        wire = bytes([int(flags), len(tag)]) + tag.encode() + body
+        return dns.rdata.from_wire(dns.rdataclass.IN, dns.rdatatype.CAA, wire, 0, len(wire))
+    return dns.rdata.from_text(
+        dns.rdataclass.IN, record_type, text, dns.name.from_text(origin), relativize=False
+    )

@@ -1,0 +1,120 @@
+"""A zone file that can be edited set by set, leaving every other line as it was."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from protodns.model.errors import InvalidInput
+from protodns.model.names import is_within
+from protodns.model.records import RecordSet
+from protodns.providers.zonefile.parser import Entry, Parser, with_serial
+
+_SERIALS = 2**32
+# A name server inside the zone would need an address, or BIND would not load the file.
+_HEADER = """\
+; protodns edits this file. It keeps the records and comments that others add.
+$ORIGIN {zone}
+{zone}\t60\tIN\tSOA\tlocalhost. hostmaster.localhost. 0 3600 600 1209600 10
+{zone}\t60\tIN\tNS\tlocalhost.
+"""
+
+
+class Document:
+    def __init__(self, zone: str, text: str) -> None:
+        """Raises `InvalidInput` unless the text is this zone, or holds no record at all."""
+        self._zone = zone
+        self._entries: list[Entry] = []
+        self._names: dict[str, list[Entry]] = {}
+        self._extend(text)
+        soas = sum(entry.type == "SOA" for entry in self._names.get(zone, ()))
+        if soas != 1 and any(entry.name for entry in self._entries):
+            raise InvalidInput(f"it has {soas or 'no'} SOA records for {zone} and needs one")
+
+    def all_sets(self) -> Iterator[RecordSet]:
+        for name in self._names:
+            yield from self.sets_at(name).values()
+
+    def sets_at(self, name: str) -> dict[str, RecordSet]:
+        """By type. Where the lines of a set differ in TTL, the first counts, as in BIND."""
+        sets: dict[str, RecordSet] = {}
+        for entry in self._names.get(name, ()):
+            ttl, values = entry.ttl, entry.values
+            if earlier := sets.get(entry.type):
+                ttl, values = earlier.ttl, tuple(sorted({*earlier.values, *values}))
+            sets[entry.type] = RecordSet(name, entry.type, ttl, values)
+        return sets
+
+    def ensure_header(self) -> None:
+        if not self._names:
+            self._extend(_HEADER.format(zone=self._zone))
+
+    def delete(self, name: str, record_type: str) -> Entry | None:
+        """Take a set out, but for its comments. Gives the entry at which it began."""
+        at_name = self._names.get(name, [])
+        gone = [entry for entry in at_name if entry.type == record_type]
+        for entry in gone:
+            if heir := entry.heir:
+                at = heir.inherited_at
+                heir.text = heir.text[:at] + heir.inherited + heir.text[at:]
+            entry.text = "".join(f"{comment}\n" for comment in entry.comments)
+            entry.heir, entry.inherited, entry.comments = None, "", ()
+        at_name[:] = [entry for entry in at_name if entry.type != record_type]
+        if not at_name:
+            self._names.pop(name, None)
+        return gone[0] if gone else None
+
+    def put(self, record: RecordSet) -> None:
+        """Write a set in the place of the one that it replaces, or else at the end."""
+        entry = self.delete(record.name, record.type)
+        if entry is None:
+            entry = Entry("", record.name, record.type)
+            self._entries.append(entry)
+        entry.comments = tuple(entry.text.split("\n")[:-1])
+        entry.text += _lines(record)
+        entry.ttl, entry.values = record.ttl, record.values
+        self._names.setdefault(record.name, []).append(entry)
+
+    def raise_serial(self) -> None:
+        soa = next(entry for entry in self._names[self._zone] if entry.type == "SOA")
+        fields = soa.values[0].split(" ")
+        serial = next_serial(int(fields[-5]), time.strftime("%Y%m%d", time.gmtime()))
+        fields[-5] = str(serial)
+        soa.text, soa.values = with_serial(soa.text, serial), (" ".join(fields),)
+
+    def render(self) -> str:
+        self._entries = [entry for entry in self._entries if entry.text]
+        return "".join([entry.text for entry in self._entries])
+
+    def _extend(self, text: str) -> None:
+        for entry in Parser(self._zone).entries(text):
+            self._entries.append(entry)
+            if entry.name and is_within(entry.name, self._zone):
+                self._names.setdefault(entry.name, []).append(entry)
+
+
+def next_serial(serial: int, today: str) -> int:
+    """One more, in serial arithmetic. A serial like YYYYMMDDnn moves up to today (YYYYMMDD)."""
+    digits = str(serial)
+    is_dated = (
+        len(digits) == 10
+        and digits[:4] >= "1990"
+        and "01" <= digits[4:6] <= "12"
+        and "01" <= digits[6:8] <= "31"
+    )
+    if is_dated and digits[:8] < today:
+        return int(today) * 100
+    return (serial + 1) % _SERIALS or 1  # Some servers take 0 for "no serial".
+
+
+def reads_back(record: RecordSet) -> bool:
+    """Whether the set's lines would mean this very set and nothing more."""
+    with suppress(InvalidInput):
+        entries = Parser(".").entries(_lines(record))
+        read = [(entry.name, entry.type, entry.ttl, *entry.values) for entry in entries]
+        return read == [(record.name, record.type, record.ttl, value) for value in record.values]
+    return False
+
+
+def _lines(record: RecordSet) -> str:
+    head = f"{record.name}\t{record.ttl}\tIN\t{record.type}\t"
+    return "".join([f"{head}{value}\n" for value in record.values])

@@ -1,0 +1,153 @@
+"""The provider: a compare-and-swap under a file lock."""
+
+import io
+import threading
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from protodns.config.files import read_stream
+from protodns.config.providers import ZoneFileSettings
+from protodns.model.errors import InvalidInput
+from protodns.model.records import Change, RecordSet, Zone
+from protodns.providers.base import Capabilities, Provider
+from protodns.providers.errors import Conflict, Denied, Rejected, Unsupported
+from protodns.providers.zonefile import storage
+from protodns.providers.zonefile.document import Document, reads_back
+from protodns.providers.zonerules import (
+    Swap,
+    breaks_host_rules,
+    check_servable,
+    checked_swaps,
+    configured_zones,
+    refusal,
+)
+
+
+class ZoneFileProvider(Provider):
+    # Each batch rewrites the file, so the fewer the better.
+    capabilities = Capabilities(batch_limits=(100_000,))
+
+    def __init__(self, settings: ZoneFileSettings) -> None:
+        self.name = settings.name or settings.type
+        self._settings = settings
+        self._zones = configured_zones(self.name, settings)
+        self._files = {
+            zone.name: _ZoneFile(Path(settings.directory, f"{zone.name}zone"), zone.name)
+            for zone in self._zones
+        }
+
+    def zones(self) -> list[Zone]:
+        return list(self._zones)
+
+    def read_zone(self, zone: Zone) -> list[RecordSet]:
+        file = self._files[zone.name]
+        with file.guard:
+            return list(file.load().all_sets())
+
+    def read_names(self, zone: Zone, names: Collection[str]) -> list[RecordSet]:
+        file = self._files[zone.name]
+        with file.guard:
+            document = file.load()
+            return [record for name in set(names) for record in document.sets_at(name).values()]
+
+    def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
+        swaps = checked_swaps(zone, changes)
+        for swap in swaps:
+            for record in swap.written:
+                if not reads_back(record):
+                    fault = "a zone file cannot hold its name or value; correct it"
+                    raise Rejected(refusal(record, fault), [swap.name])
+        file = self._files[zone.name]
+        if not any(swap.written or swap.deleted for swap in swaps):
+            with file.guard:
+                file.check(swaps)
+            return
+        with storage.locked(file.path, self._settings.timeout) as target, file.guard:
+            file.write(target, swaps)
+
+    def shape(self, zone: Zone, record: RecordSet) -> RecordSet:
+        check_servable(zone, record)
+        if self._settings.check_names and breaks_host_rules(record):
+            fault = (
+                "BIND loads no zone that has an underscore in a host name; rename it, or set "
+                "'checkNames: false' if the server allows it"
+            )
+            raise Unsupported(refusal(record, fault))
+        return record
+
+
+class _ZoneFile:
+    """One file and its parse, which is kept while the bytes stay the same. Hold `guard` to use it.
+
+    Bytes are compared because a file's time, size and inode can all repeat between quick writes.
+    """
+
+    def __init__(self, path: Path, zone: str) -> None:
+        self.path = path
+        self.guard = threading.Lock()
+        self._zone = zone
+        self._content = b""
+        self._document: Document | None = None
+
+    def load(self) -> Document:
+        content = storage.read(self.path)
+        if self._document is None or content != self._content:
+            self._document = None
+            self._document, self._content = self._parse(content), content
+        return self._document
+
+    def check(self, swaps: Sequence[Swap]) -> Document:
+        document = self.load()
+        if stale := [swap.name for swap in swaps if not _holds(document, swap)]:
+            raise Conflict(
+                f"{stale[0]} in {self.path} is not as it was read, or clashes with a CNAME; "
+                "it will be read again",
+                stale,
+            )
+        return document
+
+    def write(self, target: Path, swaps: Sequence[Swap]) -> None:
+        document = self.check(swaps)
+        if "RRSIG" in document.sets_at(self._zone):
+            raise Denied(
+                f"{self.path} is signed, and an edit would break its signatures; "
+                "give protodns the unsigned file and let the server sign it"
+            )
+        self._document = None  # It is ahead of the file until the write has succeeded.
+        document.ensure_header()
+        for swap in swaps:
+            for record in swap.deleted:
+                document.delete(record.name, record.type)
+            for record in swap.written:
+                document.put(record)
+        document.raise_serial()
+        content = document.render().encode()
+        if self._content.partition(b"\n")[0].endswith(b"\r"):
+            content = content.replace(b"\n", b"\r\n")
+        storage.replace(target, self._content, content)
+        self._document, self._content = document, content
+
+    def _parse(self, content: bytes) -> Document:
+        try:
+            text = read_stream(io.BytesIO(content), str(self.path), storage.MAX_BYTES)
+        except InvalidInput as error:
+            raise Denied(f"{error}, or restore it from a backup") from None
+        try:
+            return Document(self._zone, text)
+        except InvalidInput as error:
+            raise Denied(
+                f"{self.path}: {error}. The file is left as it is; correct it or restore it"
+            ) from None
+
+
+def _holds(document: Document, swap: Swap) -> bool:
+    for record in swap.expected:
+        found = document.sets_at(record.name).get(record.type)
+        if found is None or not found.same_as(record):
+            return False
+    for record in swap.created:
+        leaving = {gone.type for gone in swap.deleted if gone.name == record.name}
+        staying = document.sets_at(record.name).keys() - leaving
+        if record.type in staying or "CNAME" in staying or (staying and record.type == "CNAME"):
+            return False
+    return True

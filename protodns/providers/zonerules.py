@@ -1,0 +1,122 @@
+"""What an ordinary authoritative server can hold, whether it is fed by a file or by updates."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from protodns.config.providers import ProviderSettings
+from protodns.model.names import is_within
+from protodns.model.records import Change, RecordSet, Zone
+from protodns.model.values import RECORD_TYPES
+from protodns.model.zonespec import parse_zone_spec
+from protodns.providers.errors import Rejected, Unsupported
+
+# The old and the new values of a set must fit into one DNS message, beside its marker.
+MAX_SET_BYTES = 28_000
+# A signer makes these from the other records, and they may stand beside a CNAME.
+SIGNER_TYPES = frozenset({"RRSIG", "NSEC", "NSEC3"})
+
+_RECORD_OVERHEAD = 16  # a compressed owner, type, class, TTL and lengths
+_HOST_OWNERS = frozenset({"A", "AAAA", "MX"})
+_HOST_TARGETS = frozenset({"NS", "MX", "SRV"})
+
+
+class Swap(Struct, frozen=True):
+    """A change, split into what it expects and what it does."""
+
+    name: str
+    expected: tuple[RecordSet, ...]
+    created: tuple[RecordSet, ...]
+    replaced: tuple[RecordSet, ...]
+    deleted: tuple[RecordSet, ...]
+
+    @property
+    def written(self) -> tuple[RecordSet, ...]:
+        return self.created + self.replaced
+
+
+def configured_zones(provider: str, settings: ProviderSettings) -> list[Zone]:
+    """The zones of a provider that cannot list its own."""
+    names = dict.fromkeys(parse_zone_spec(zone).name for zone in settings.zones)
+    return [Zone(provider, name, name, settings.view) for name in names]
+
+
+def split_change(change: Change) -> Swap:
+    old = {(record.name, record.type): record for record in change.old}
+    created, replaced = [], []
+    for record in change.new:
+        before = old.pop((record.name, record.type), None)
+        if before is None:
+            created.append(record)
+        elif not before.same_as(record):
+            replaced.append(record)
+    return Swap(change.name, change.old, tuple(created), tuple(replaced), tuple(old.values()))
+
+
+def checked_swaps(zone: Zone, changes: Sequence[Change]) -> list[Swap]:
+    """The swaps of a batch. Raises `Rejected` for one that no state of the zone would allow."""
+    swaps = [split_change(change) for change in changes]
+    edited: set[tuple[str, str]] = set()
+    for swap in swaps:
+        for record in swap.written + swap.deleted:
+            fault = _place_fault(zone, record)
+            if (record.name, record.type) in edited:
+                fault = "one batch changes it twice; ask for it once"
+            if fault:
+                raise Rejected(refusal(record, fault), [swap.name])
+            edited.add((record.name, record.type))
+    types: dict[str, set[str]] = {}
+    for change in changes:
+        for record in change.new:
+            at_name = types.setdefault(record.name, set())
+            at_name.add(record.type)
+            if "CNAME" in at_name and len(at_name) > 1:
+                fault = "a CNAME cannot stand beside other records; ask for one or the other"
+                raise Rejected(refusal(record, fault), [change.name])
+    return swaps
+
+
+def check_servable(zone: Zone, record: RecordSet) -> None:
+    """Raises `Unsupported` for a set that every such server would refuse or drop."""
+    fault = _place_fault(zone, record)
+    if not fault and wire_size(record) > MAX_SET_BYTES:
+        fault = f"its values are over {MAX_SET_BYTES:,} bytes together; use fewer or shorter ones"
+    if fault:
+        raise Unsupported(refusal(record, fault))
+
+
+def breaks_host_rules(record: RecordSet) -> bool:
+    """Whether BIND's `check-names` finds an underscore where it wants a host name."""
+    if record.type in _HOST_OWNERS and "_" in record.name:
+        return True
+    names_hosts = record.type in _HOST_TARGETS or (
+        record.type == "PTR" and record.name.endswith((".in-addr.arpa.", ".ip6.arpa."))
+    )
+    return names_hosts and any("_" in value for value in record.values)
+
+
+def wire_size(record: RecordSet) -> int:
+    """No fewer bytes than the set takes in a message, after the first mention of its name."""
+    if record.type == "AAAA":  # the one type whose text can be much shorter than its data
+        return (_RECORD_OVERHEAD + 16) * len(record.values)
+    return sum(_RECORD_OVERHEAD + len(value) for value in record.values)
+
+
+def refusal(record: RecordSet, fault: str) -> str:
+    return f"{record.name} {record.type} cannot be written: {fault}"
+
+
+def _place_fault(zone: Zone, record: RecordSet) -> str:
+    if not is_within(record.name, zone.name):
+        return f"it is outside the zone {zone.name}; add its zone to the provider"
+    if record.alias or record.type not in RECORD_TYPES or not record.values:
+        return "this provider has no such kind of record; use addresses or a CNAME"
+    if record.type == "CNAME" and record.name == zone.name:
+        return "a zone's apex cannot be a CNAME; give it addresses, or use a name below it"
+    if record.type == "CNAME" and len(record.values) > 1:
+        return "a CNAME has exactly one target; keep one"
+    if record.type == "NS" and record.name == zone.name:
+        return "the zone's own NS records are its operator's; change them on the server"
+    if record.type == "NS" and record.name.startswith("*."):
+        return "a wildcard cannot be delegated; name the child zone"
+    return ""
