@@ -1,0 +1,112 @@
+"""Which zones a record goes to. Pure."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from protodns.config.providers import ProviderSettings
+from protodns.config.settings import Settings
+from protodns.model.names import is_within, lineage
+from protodns.model.problems import Problem
+from protodns.model.records import View, Zone
+from protodns.model.zonespec import within_any
+
+
+class Listing(Struct, frozen=True):
+    """The zones that one provider offers, after its patterns and pins."""
+
+    zones: tuple[Zone, ...] = ()
+    # Zones that cannot be written, being ambiguous or gone, but that still cover their names.
+    unusable: tuple[Zone, ...] = ()
+    # False while a zone that might be internal is unknown: before a listing, or a pin is missing.
+    complete: bool = False
+    problems: tuple[Problem, ...] = ()
+
+
+class Route(Struct, frozen=True):
+    zones: tuple[Zone, ...]
+    # Zones that the record may yet turn out to belong in. What they hold stays as it is.
+    undecided: tuple[Zone, ...] = ()
+    # Whether an unknown or unusable zone may be the right one.
+    in_doubt: bool = False
+
+
+class Router:
+    def __init__(self, settings: Settings, listings: Sequence[Listing]) -> None:
+        self._settings = settings
+        self._offers = list(zip(settings.providers, listings, strict=True))
+        self.complete = all(listing.complete for listing in listings)
+        self.zones = tuple(zone for listing in listings for zone in listing.zones)
+        # All names below the same one of these domains are routed alike.
+        self._borders = {".", *settings.include_domains, *settings.exclude_domains}
+        for provider, listing in self._offers:
+            self._borders.update(provider.include_domains, provider.exclude_domains)
+            self._borders.update(zone.name for zone in listing.zones + listing.unusable)
+        self._routes: dict[tuple[str, View], Route] = {}
+
+    def route(self, name: str, view: View) -> Route:
+        """The zones for a record. In a zone that gets both views of a name, the zone's own wins."""
+        border = name
+        while border not in self._borders:
+            border = border[border.find(".") + 1 :] or "."
+        route = self._routes.get((border, view))
+        if route is None:
+            route = self._routes[border, view] = self._find_route(border, view)
+        return route
+
+    def may_touch(self, zone: Zone, name: str) -> bool:
+        """Whether the domain filters let us write this name in this zone."""
+        return any(
+            provider.name == zone.provider and self._allows(provider, name)
+            for provider, _ in self._offers
+        )
+
+    def is_filtered_out(self, name: str) -> bool:
+        return not any(self._allows(provider, name) for provider, _ in self._offers)
+
+    def first_zone(self, name: str) -> Zone | None:
+        """The first zone of an internal name, once no earlier provider can come up with one."""
+        zones = self.route(name, "internal").zones
+        for provider, listing in self._offers:
+            for zone in zones:
+                if zone.provider == provider.name:
+                    return zone
+            if self._allows(provider, name) and (
+                not listing.complete or any(is_within(name, z.name) for z in listing.unusable)
+            ):
+                break
+        return None
+
+    def _find_route(self, name: str, view: View) -> Route:
+        internal, internal_broken = self._covering(name, "internal")
+        external, external_broken = self._covering(name, "external")
+        unknown = not self.complete
+        if view == "external":
+            return Route(external + internal, (), unknown or internal_broken or external_broken)
+        if internal or internal_broken or self._settings.strict_views:
+            return Route(internal, (), unknown or internal_broken)
+        if unknown:
+            return Route((), external, True)
+        return Route(external, (), external_broken)
+
+    def _covering(self, name: str, view: View) -> tuple[tuple[Zone, ...], bool]:
+        """Each provider's most specific zone of a view, and whether one of them is unusable."""
+        found, broken = [], False
+        for provider, listing in self._offers:
+            if not self._allows(provider, name):
+                continue
+            by_name = {z.name: z for z in listing.zones + listing.unusable if z.view == view}
+            zone = next((by_name[domain] for domain in lineage(name) if domain in by_name), None)
+            if zone in listing.unusable:
+                broken = True
+            elif zone:
+                found.append(zone)
+        return tuple(found), broken
+
+    def _allows(self, provider: ProviderSettings, name: str) -> bool:
+        scopes: tuple[Settings | ProviderSettings, ...] = (self._settings, provider)
+        return all(
+            (not scope.include_domains or within_any(name, scope.include_domains))
+            and not within_any(name, scope.exclude_domains)
+            for scope in scopes
+        )
