@@ -1,0 +1,56 @@
+{{- define "protodns.name" -}}
+{{- ternary .Release.Name (printf "%s-protodns" .Release.Name) (contains "protodns" .Release.Name) -}}
+{{- end -}}
+
+{{- define "protodns.selector" -}}
+app.kubernetes.io/name: protodns
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "protodns.labels" -}}
+{{ include "protodns.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end -}}
+
+{{- define "protodns.serviceAccount" -}}
+{{- .Values.serviceAccount.name | default (include "protodns.name" .) -}}
+{{- end -}}
+
+{{/* The config file's text. */}}
+{{- define "protodns.configText" -}}
+{{- if kindIs "string" .Values.config -}}
+{{- .Values.config -}}
+{{- else -}}
+{{- printf "%s\n" (toYaml (.Values.config | default dict)) -}}
+{{- end -}}
+{{- end -}}
+
+{{/* What the templates need to know of the config, with the loader's defaults, as JSON. */}}
+{{- define "protodns.settings" -}}
+{{- $config := include "protodns.configText" . | fromYaml -}}
+{{- if $config.Error -}}
+{{- fail (printf "config is not a YAML mapping (%s); give the file's text with --set-file config=config.yaml" $config.Error) -}}
+{{- end -}}
+{{- if not $config.cluster -}}
+{{- fail "config.cluster is missing; give the config file with --set-file config=config.yaml" -}}
+{{- end -}}
+{{- $controller := $config.controller | default dict -}}
+{{- $settings := dict "bootstrap" (hasKey $config "bootstrap") "leaseNamespace" ($controller.leaseNamespace | default .Release.Namespace) -}}
+{{- $_ := set $settings "apiPort" ((($config.bootstrap | default dict).api | default dict).port | default 443) -}}
+{{- $_ = set $settings "agentListen" (($config.agent | default dict).listen | default "") -}}
+{{- range $key := list "leaderElection" "events" -}}
+{{- $_ = set $settings $key (not (has (get $controller $key | toString | lower) (list "false" "no" "off"))) -}}
+{{- end -}}
+{{- range $key, $default := dict "sources" (list "pod" "service") "annotations" (list "kops") "annotationPrefixes" list "namespaces" list -}}
+{{- $given := get $controller $key -}}
+{{- if not (kindIs "slice" $given) -}}
+{{- $given = ternary $default (list $given) (empty $given) -}}
+{{- end -}}
+{{- $words := list -}}
+{{- range $given -}}
+{{- $words = append $words (toString . | trim | lower) -}}
+{{- end -}}
+{{- $_ = set $settings $key $words -}}
+{{- end -}}
+{{- toJson $settings -}}
+{{- end -}}
