@@ -1,0 +1,154 @@
+"""Our copy of the cluster: the feeds of all needed kinds, and the resolver that they fill."""
+
+import logging
+import threading
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from protodns.config.settings import Settings
+from protodns.controller.client import Client, Resource
+from protodns.controller.errors import ClusterError
+from protodns.controller.feed import Feed, Update
+from protodns.model.wants import Nominee, Outcome, Source
+from protodns.sources.kinds import KINDS, namespaces_of
+from protodns.sources.objects import KubeObject
+from protodns.sources.resolver import Resolver
+
+log = logging.getLogger(__name__)
+
+# Called with a kind's key, an object and whether it is gone. Calls never overlap.
+Observer = Callable[[str, KubeObject, bool], None]
+
+
+class News(Struct, frozen=True):
+    # Only those that changed.
+    outcomes: list[Outcome]
+    nominees: list[Nominee]
+    # The kinds that cannot be read, and why.
+    unavailable: dict[str, str]
+
+
+class Cluster:
+    """Feeds write from their threads and set `changed`. One reader clears it and calls `news`."""
+
+    def __init__(
+        self,
+        client: Client,
+        settings: Settings,
+        run: Callable[[Feed], None],
+        *,
+        endpoint_slices: bool = True,
+        observer: Observer | None = None,
+    ) -> None:
+        """`run` is each feed's thread. Without `endpoint_slices` Endpoints name the API servers."""
+        self.resolver = Resolver(settings)
+        self.changed = threading.Event()
+        self._client = client
+        self._settings = settings
+        self._run = run
+        self._substitutes = {} if endpoint_slices else {"ApiEndpointSlice": "ApiEndpoints"}
+        self._observer = observer
+        self._lock = threading.Lock()
+        self._kinds: set[str] = set()
+        self._pending: set[Feed] = set()
+        self._errors: dict[Feed, ClusterError] = {}
+        self._resources: dict[str, Resource] = {}
+        self._any_listed = False
+        # Every kind needed at the start was listed, or has failed while another was listed.
+        self.settled = False
+
+    def start(self) -> None:
+        with self._lock:
+            self._start_needed_feeds()
+        self.changed.set()
+
+    def news(self) -> News | None:
+        """What changed since the last call, or nothing before the cluster has settled."""
+        with self._lock:
+            if not self.settled and (self._pending or (self._errors and not self._any_listed)):
+                return None
+            outcomes = self.resolver.flush()
+            self._start_needed_feeds()
+            if not self.settled:
+                if self._pending:
+                    return None
+                self.settled = True
+                outcomes = self.resolver.outcomes()
+            return News(outcomes, self.resolver.nominees(), self._unavailable())
+
+    def total_failure(self) -> ClusterError | None:
+        """Why nothing at all could be listed, once every feed has tried."""
+        with self._lock:
+            if self._pending or self._any_listed or not self._errors:
+                return None
+            reasons = sorted({str(error) for error in self._errors.values()})
+            return ClusterError("; ".join(reasons), next(iter(self._errors.values())).status)
+
+    def unavailable(self) -> dict[str, str]:
+        with self._lock:
+            return self._unavailable()
+
+    def outcomes(self) -> list[Outcome]:
+        with self._lock:
+            return self.resolver.outcomes()
+
+    def uid(self, source: Source) -> str:
+        with self._lock:
+            return self.resolver.uid(source)
+
+    def resource(self, source: Source) -> Resource:
+        """The collection that holds a known object."""
+        return replace(self._resources[source.kind], namespace=source.namespace)
+
+    def release_endpoints(self) -> None:
+        with self._lock:
+            self.resolver.release_endpoints()
+
+    def begin_listing(self, feed: Feed) -> None:
+        with self._lock:
+            self._resources[feed.kind.key] = feed.resource
+            self.resolver.begin_listing(feed.kind.key, feed.namespace)
+
+    def apply(self, feed: Feed, updates: Sequence[Update]) -> None:
+        key = feed.kind.key
+        with self._lock:
+            for found, gone in updates:
+                if gone:
+                    self.resolver.remove(key, found.metadata.namespace, found.metadata.name)
+                else:
+                    self.resolver.put(key, found)
+                if self._observer:
+                    self._observer(key, found, gone)
+        if self.settled:
+            self.changed.set()
+
+    def finish_listing(self, feed: Feed) -> None:
+        with self._lock:
+            self.resolver.finish_listing(feed.kind.key, feed.namespace)
+            self._pending.discard(feed)
+            self._any_listed = True
+            if self._errors.pop(feed, None):
+                log.info("%s can be read again", feed.resource)
+        self.changed.set()
+
+    def fail(self, feed: Feed, error: ClusterError) -> None:
+        with self._lock:
+            self.resolver.fail(feed.kind.key, str(error), feed.namespace)
+            self._pending.discard(feed)
+            self._errors[feed] = error
+        self.changed.set()
+
+    def _unavailable(self) -> dict[str, str]:
+        ordered = sorted(self._errors, key=lambda feed: feed.namespace, reverse=True)
+        return {feed.kind.key: str(self._errors[feed]) for feed in ordered}
+
+    def _start_needed_feeds(self) -> None:
+        for needed in self.resolver.needed_kinds() - self._kinds:
+            self._kinds.add(needed)
+            key = self._substitutes.get(needed, needed)
+            for namespace in namespaces_of(key, self._settings):
+                feed = Feed(self._client, KINDS[key], namespace, self)
+                self._pending.add(feed)
+                threading.Thread(target=self._run, args=(feed,), name=key, daemon=True).start()

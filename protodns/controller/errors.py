@@ -1,0 +1,15 @@
+"""How a call to Kubernetes fails."""
+
+from protodns.model.errors import ProtodnsError
+
+
+class ClusterError(ProtodnsError):
+    """`status` is the HTTP status, or 0 if there was no answer."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def concerns_every_call(self) -> bool:
+        return self.status in (0, 401)

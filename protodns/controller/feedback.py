@@ -1,0 +1,162 @@
+"""What is written back to Kubernetes: an Event for each problem, and DNSEndpoints' status."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from hashlib import sha256
+
+from msgspec import Raw
+
+from protodns.controller.client import Client, Resource
+from protodns.controller.cluster import Cluster
+from protodns.controller.errors import ClusterError
+from protodns.model.clock import Clock
+from protodns.model.problems import Problem
+from protodns.model.text import printable
+from protodns.model.wants import Source
+from protodns.sources.custom import DnsEndpoint
+from protodns.sources.kinds import KINDS
+from protodns.sources.objects import KubeObject
+
+log = logging.getLogger(__name__)
+
+_EVENT_BURST = 50
+_EVENTS_PER_SECOND = 2.0
+_MAX_MESSAGE = 1000
+_PAUSE_AFTER_FAILURE = 10.0
+
+
+class _Complaints:
+    """Logs each failure once, and remembers for a while where it happened."""
+
+    def __init__(self, what: str, clock: Clock) -> None:
+        self._what = what
+        self._clock = clock
+        self._failures: dict[str, tuple[int, float]] = {}
+
+    def recent(self, namespace: str) -> bool:
+        failure = self._failures.get(namespace)
+        return failure is not None and self._clock.now() - failure[1] < _PAUSE_AFTER_FAILURE
+
+    def note(self, namespace: str, error: ClusterError) -> None:
+        if all(status != error.status for status, _ in self._failures.values()):
+            log.warning("%s: %s", self._what, error)
+        self._failures[namespace] = (error.status, self._clock.now())
+
+
+class Events:
+    def __init__(self, client: Client, cluster: Cluster, clock: Clock) -> None:
+        self._client = client
+        self._cluster = cluster
+        self._clock = clock
+        self._complaints = _Complaints("no Event was recorded", clock)
+        self._reported: set[tuple[Problem, str]] = set()
+        self._allowance = float(_EVENT_BURST)
+        self._allowance_at = clock.now()
+
+    def report(self, problems: Iterable[Problem], may_write: Callable[[], bool]) -> None:
+        """Record the new ones among the current problems, as far as the rate allows."""
+        now = self._clock.now()
+        earned = (now - self._allowance_at) * _EVENTS_PER_SECOND
+        self._allowance, self._allowance_at = min(_EVENT_BURST, self._allowance + earned), now
+        reported = set()
+        for problem in problems:
+            source = _object_of(problem)
+            uid = source and self._cluster.uid(source)
+            if not (source and uid):
+                continue
+            if (problem, uid) in self._reported or (
+                may_write() and self._record(problem, source, uid)
+            ):
+                reported.add((problem, uid))
+        self._reported = reported
+
+    def _record(self, problem: Problem, source: Source, uid: str) -> bool:
+        namespace = source.namespace or "default"
+        if self._allowance < 1 or self._complaints.recent(namespace):
+            return False
+        self._allowance -= 1
+        event = _event(problem, source, uid, self._cluster.resource(source).api_version)
+        try:
+            self._client.call(
+                "create", Resource("", "v1", "events", namespace), into=Raw, body=event
+            )
+        except ClusterError as error:
+            if error.status != 409:
+                self._complaints.note(namespace, error)
+                return False
+        return True
+
+
+def _object_of(problem: Problem) -> Source | None:
+    kind, _, rest = problem.source.partition("/")
+    namespace, _, name = rest.rpartition("/")
+    return Source(kind, namespace, name) if kind in KINDS else None
+
+
+def _event(problem: Problem, source: Source, uid: str, api_version: str) -> dict[str, object]:
+    # The same problem always gets the same name, so the server refuses a repeat after a restart.
+    identity = "\n".join((uid, problem.reason, problem.name, problem.message))
+    digest = sha256(identity.encode(errors="replace")).hexdigest()[:16]
+    stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return {
+        "metadata": {"name": f"{source.name[:200].rstrip('.-')}.{digest}"},
+        "involvedObject": {
+            "apiVersion": api_version,
+            "kind": KINDS[source.kind].kind,
+            "namespace": source.namespace,
+            "name": source.name,
+            "uid": uid,
+        },
+        "type": "Warning",
+        "reason": problem.reason.value,
+        "message": printable(problem.message)[:_MAX_MESSAGE],
+        "source": {"component": "protodns"},
+        "firstTimestamp": stamp,
+        "lastTimestamp": stamp,
+        "count": 1,
+    }
+
+
+class Generations:
+    """Keeps `status.observedGeneration` of DNSEndpoints."""
+
+    def __init__(self, client: Client, clock: Clock) -> None:
+        self._client = client
+        self._complaints = _Complaints("observedGeneration was not set", clock)
+        self._lock = threading.Lock()
+        self._behind: dict[Source, DnsEndpoint] = {}
+
+    def observe(self, key: str, found: KubeObject, gone: bool) -> None:
+        if isinstance(found, DnsEndpoint):
+            source = Source(key, found.metadata.namespace, found.metadata.name)
+            with self._lock:
+                if gone or found.status.observed_generation == found.metadata.generation:
+                    self._behind.pop(source, None)
+                else:
+                    self._behind[source] = found
+
+    def report(self, cluster: Cluster, may_write: Callable[[], bool]) -> None:
+        for source, found in self._behind.copy().items():
+            # An object that the filters shut out is some other controller's.
+            if not cluster.uid(source) or self._complaints.recent(source.namespace):
+                continue
+            if not may_write():
+                return
+            patch = {
+                "metadata": {"resourceVersion": found.metadata.resource_version},
+                "status": {"observedGeneration": found.metadata.generation},
+            }
+            try:
+                self._client.call(
+                    "patch", cluster.resource(source), f"{source.name}/status", into=Raw, body=patch
+                )
+            except ClusterError as error:
+                # It has changed or gone since, or its CRD has no status.
+                if error.status not in (404, 409):
+                    self._complaints.note(source.namespace, error)
+                    continue
+            with self._lock:
+                if self._behind.get(source) is found:
+                    del self._behind[source]

@@ -1,0 +1,107 @@
+"""One look at the cluster and one pass over the zones, for the commands that then exit."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from protodns.config.settings import Settings
+from protodns.controller.client import Client
+from protodns.controller.cluster import Cluster, Observer
+from protodns.controller.election import Election
+from protodns.controller.feed import Feed
+from protodns.controller.feedback import Events, Generations
+from protodns.controller.tuning import tune_interpreter
+from protodns.engine.pipeline import Options, Pipeline
+from protodns.engine.report import Report
+from protodns.model.clock import Clock
+from protodns.model.errors import ProtodnsError
+from protodns.sources.resolver import Resolver
+
+log = logging.getLogger(__name__)
+
+
+class Snapshot(Struct, frozen=True):
+    # Filled and flushed.
+    resolver: Resolver
+    # The kinds that could not be listed, and why.
+    unavailable: dict[str, str]
+
+
+def read_cluster(client: Client, settings: Settings, observer: Observer | None = None) -> Snapshot:
+    """List every needed kind once. Raises `ClusterError` if none can be listed."""
+    cluster = _listed(client, settings, observer)
+    return Snapshot(cluster.resolver, cluster.unavailable())
+
+
+def run_pass(snapshot: Snapshot, pipeline: Pipeline) -> Report:
+    """Settle the zones for a snapshot. It takes no Lease and writes nothing to the cluster."""
+    pipeline.update(snapshot.resolver.outcomes())
+    pipeline.set_nominees(snapshot.resolver.nominees())
+    pipeline.set_sources(unavailable=snapshot.unavailable)
+    return pipeline.run_once()
+
+
+def run_once(client: Client, settings: Settings, *, dry_run: bool, release_held: bool) -> Report:
+    """All that the controller does, a single time."""
+    clock = Clock()
+    elect = settings.controller.leader_election and not dry_run
+    with _leadership(Election(client, settings, clock) if elect else None, clock) as leads:
+        options = Options(dry_run=dry_run, release_held=release_held, may_write=leads)
+        pipeline = Pipeline(settings, options)
+        generations = Generations(client, clock)
+        cluster = _listed(client, settings, generations.observe)
+        report = run_pass(Snapshot(cluster.resolver, cluster.unavailable()), pipeline)
+        if not leads():
+            raise ProtodnsError("the Lease was lost, so the pass may be unfinished; run it again")
+        if not dry_run:
+            generations.report(cluster, leads)
+            if settings.controller.events:
+                Events(client, cluster, clock).report(report.problems, leads)
+        return report
+
+
+def _listed(client: Client, settings: Settings, observer: Observer | None) -> Cluster:
+    tune_interpreter()
+    cluster = Cluster(client, settings, Feed.list_once, observer=observer)
+    cluster.start()
+    while cluster.news() is None:
+        if failure := cluster.total_failure():
+            raise failure
+        cluster.changed.wait()
+        cluster.changed.clear()
+    return cluster
+
+
+@contextmanager
+def _leadership(election: Election | None, clock: Clock) -> Iterator[Callable[[], bool]]:
+    """Hold the Lease, and give the test of whether it is still held."""
+    if election is None:
+        yield lambda: True
+        return
+    done = threading.Event()
+    try:
+        _take_unless_renewed(election, clock)
+        threading.Thread(target=election.campaign, args=(done, lambda: None), daemon=True).start()
+        term = election.term
+        yield lambda: election.leads() and election.term == term
+    finally:
+        done.set()
+        election.release()
+
+
+def _take_unless_renewed(election: Election, clock: Clock) -> None:
+    """A renewal shows that the holder lives. A dead holder's Lease is waited out."""
+    first_seen = None
+    while not election.attempt():
+        if first_seen is None:
+            first_seen = election.renewed_at
+            log.info("waiting to see whether %s still renews the %s", election.holder, election)
+        elif election.renewed_at != first_seen:
+            raise ProtodnsError(
+                f"{election.holder} holds the {election}, so nothing was written; "
+                "stop that controller first, or look with --dry-run"
+            )
+        clock.sleep(election.pause())

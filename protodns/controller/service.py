@@ -1,0 +1,223 @@
+"""The controller as a daemon: it always watches the cluster, and writes while it leads."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from protodns.config.settings import Settings
+from protodns.controller.client import Client
+from protodns.controller.cluster import Cluster, News
+from protodns.controller.election import Election
+from protodns.controller.feedback import Events, Generations
+from protodns.controller.tuning import tune_interpreter
+from protodns.daemon import monitor
+from protodns.model.clock import Clock
+from protodns.model.problems import Problem
+
+if TYPE_CHECKING:
+    from protodns.engine.pipeline import Pipeline
+
+log = logging.getLogger(__name__)
+
+_TICK = 1.0
+# Longer than any step takes while its calls keep their deadlines.
+_STALLED_AFTER = 300.0
+# A write that outlasts this is still a compare-and-swap, and the fence stops the next one.
+_STOP_DEADLINE = 2.0
+
+
+class Mode(Struct, frozen=True):
+    dry_run: bool = False
+    # Applies to the first term only.
+    release_held: bool = False
+    derived_owner: bool = False
+    # False under kops' role, which allows Endpoints only.
+    endpoint_slices: bool = True
+
+
+class _Term:
+    """One span of leadership, with its own pipeline."""
+
+    def __init__(self, pipeline: "Pipeline", may_write: Callable[[], bool]) -> None:
+        self.pipeline = pipeline
+        self.may_write = may_write
+        self.told: News | None = None
+
+    def tell(self, news: News, cluster: Cluster) -> None:
+        told = self.told
+        outcomes = news.outcomes if told else cluster.outcomes()
+        if told and news.unavailable.keys() - told.unavailable.keys():
+            # A kind is held before any outcome that follows from its failure.
+            self.pipeline.set_sources(unavailable=told.unavailable | news.unavailable)
+        if outcomes:
+            self.pipeline.update(outcomes)
+        if not told or news.nominees != told.nominees:
+            self.pipeline.set_nominees(news.nominees)
+        if not told or news.unavailable != told.unavailable:
+            self.pipeline.set_sources(unavailable=news.unavailable)
+        self.told = News([], news.nominees, news.unavailable)
+
+    def end(self) -> None:
+        stopping = threading.Thread(target=self.pipeline.stop, daemon=True)
+        stopping.start()
+        stopping.join(_STOP_DEADLINE)
+
+
+class Controller:
+    def __init__(
+        self, client: Client, settings: Settings, mode: Mode, stop: threading.Event
+    ) -> None:
+        self._settings = settings
+        self._mode = mode
+        self._stop = stop
+        self._clock = clock = Clock()
+        self._generations = Generations(client, clock)
+        self._cluster = Cluster(
+            client,
+            settings,
+            lambda feed: feed.follow(stop),
+            endpoint_slices=mode.endpoint_slices,
+            observer=self._generations.observe,
+        )
+        self._events = Events(client, self._cluster, clock)
+        elect = settings.controller.leader_election and not mode.dry_run
+        self._election = Election(client, settings, clock) if elect else None
+        self._term: _Term | None = None
+        self._terms = 0
+        self._logged: set[str] = set()
+        self._looped_at = self._endpoints_released_at = clock.now()
+
+    def run(self) -> None:
+        """Returns once `stop` is set."""
+        tune_interpreter()
+        with ExitStack() as stack:
+            if self._settings.controller.listen:
+                stack.callback(self._serve())
+            stack.callback(self._resign)
+            self._cluster.start()
+            if self._election:
+                _spawn(self._election.campaign, self._stop, self._cluster.changed.set)
+            _spawn(self._wake_at_stop)
+            if not self._mode.dry_run:
+                _spawn(self._give_feedback)
+            if self._election:
+                # Even a standby builds one, so that a config that cannot work fails now.
+                self._build_pipeline(lambda: False)
+            while not self._stop.is_set():
+                self._step()
+                if not self._stop.is_set():
+                    self._cluster.changed.wait(_TICK)
+
+    def _step(self) -> None:
+        self._looped_at = now = self._clock.now()
+        if now - self._endpoints_released_at >= self._settings.controller.interval:
+            self._endpoints_released_at = now
+            self._cluster.release_endpoints()
+        self._cluster.changed.clear()
+        self._follow_leadership()
+        news = self._cluster.news()
+        if news and self._term:
+            self._term.tell(news, self._cluster)
+        else:
+            # Otherwise the pipeline reports them.
+            reasons = set(self._cluster.unavailable().values())
+            for reason in sorted(reasons - self._logged):
+                log.warning("%s", reason)
+            self._logged = reasons
+
+    def _follow_leadership(self) -> None:
+        election = self._election
+        if self._term and not self._term.may_write() and not self._stop.is_set():
+            log.warning("lost the %s; writing has stopped", election)
+            term, self._term = self._term, None
+            term.end()
+        if self._term or (election and not election.leads()):
+            return
+        number = election.term if election else 0
+
+        def may_write() -> bool:
+            leads = election is None or (election.leads() and election.term == number)
+            return leads and not self._stop.is_set()
+
+        if election:
+            log.info("leading as owner %s: took the %s", self._settings.owner, election)
+        self._term = _Term(self._build_pipeline(may_write), may_write)
+        self._terms += 1
+        self._term.pipeline.start()
+
+    def _build_pipeline(self, may_write: Callable[[], bool]) -> "Pipeline":
+        # Imported here so that the API server works on our lists meanwhile.
+        from protodns.engine.pipeline import Options, Pipeline
+
+        options = Options(
+            dry_run=self._mode.dry_run,
+            release_held=self._mode.release_held and not self._terms,
+            derived_owner=self._mode.derived_owner,
+            may_write=may_write,
+        )
+        return Pipeline(self._settings, options)
+
+    def _resign(self) -> None:
+        self._stop.set()
+        if self._term:
+            self._term.end()
+        if self._election:
+            self._election.release()
+
+    def _wake_at_stop(self) -> None:
+        self._stop.wait()
+        self._cluster.changed.set()
+
+    def _give_feedback(self) -> None:
+        earlier: set[Problem] = set()
+        while not self._stop.wait(_TICK):
+            term = self._term
+            if not (term and term.told):
+                continue
+            self._generations.report(self._cluster, term.may_write)
+            if self._settings.controller.events:
+                # A problem that is gone a moment later is not worth an Event.
+                problems = term.pipeline.problems()
+                self._events.report((p for p in problems if p in earlier), term.may_write)
+                earlier = set(problems)
+
+    def _serve(self) -> Callable[[], None]:
+        cluster = self._cluster
+        return monitor.serve(
+            self._settings.controller.listen,
+            healthy=lambda: self._stalled_for() < _STALLED_AFTER,
+            ready=self._ready,
+            stats=lambda: term.pipeline.stats if (term := self._term) else None,
+            problems=lambda: term.pipeline.problems() if (term := self._term) else (),
+            stalled_for=self._stalled_for,
+            gauges={
+                "leader": ("1 while this process is the one that writes.", self._leading),
+                "unavailable_kinds": (
+                    "Kinds of object that cannot be read.",
+                    lambda: len(cluster.unavailable()),
+                ),
+            },
+        ).close
+
+    def _leading(self) -> bool:
+        term = self._term
+        return term is not None and term.may_write()
+
+    def _ready(self) -> bool:
+        term, election = self._term, self._election
+        if not self._cluster.settled or (election and election.trouble and not election.leads()):
+            return False
+        return term.pipeline.ready() if term else bool(election and election.holder)
+
+    def _stalled_for(self) -> float:
+        term = self._term
+        own = max(0.0, self._clock.now() - self._looped_at - _TICK)
+        return max(own, term.pipeline.stalled_for() if term else 0.0)
+
+
+def _spawn(target: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=target, args=arguments, daemon=True).start()
