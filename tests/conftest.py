@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.lab import Lab, LabError, environment, namespace
+from tests.lab import Lab, LabError, environment, eventually, namespace
 
 settings.register_profile(
     "seeded",
@@ -50,3 +50,26 @@ def module_lab(tmp_path_factory):
     """For servers that the tests of one file share."""
     with Lab(tmp_path_factory.mktemp("lab")) as lab:
         yield lab
+
+
+@pytest.fixture(scope="session")
+def _shared_api_server(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("cluster")) as lab:
+        server = lab.api_server("10.99.0.250", port=6443)
+        eventually(lambda: server.kube.get("EndpointSlice", "kubernetes"))
+        yield server
+
+
+@pytest.fixture
+def api_server(_shared_api_server, lab):
+    """A running API server that holds nothing of earlier tests."""
+    revision = _shared_api_server.revision()
+    yield _shared_api_server
+    lab.close()  # or a controller that still runs would leave objects behind
+    _shared_api_server.resume()
+    _shared_api_server.start().remove_objects_since(revision)
+
+
+@pytest.fixture
+def kube(api_server):
+    return api_server.kube

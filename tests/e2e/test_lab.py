@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import urllib3
 
 from tests.lab import (
     CLUSTER,
@@ -14,12 +15,15 @@ from tests.lab import (
     LabError,
     Process,
     black_hole,
+    dig,
     eventually,
     holds_for,
+    objects,
     program,
     run_outside,
 )
 from tests.lab.bind import zone_text
+from tests.lab.kube import ApiError
 from tests.lab.network import accepts
 
 
@@ -27,7 +31,7 @@ def test_tests_run_in_a_network_of_their_own():
     outside = run_outside(["readlink", "/proc/self/ns/net"]).stdout.strip()
     assert outside.startswith("net:")
     assert outside != os.readlink("/proc/thread-self/ns/net")
-    assert "	00000000	" not in default_routes()
+    assert "nameserver 127.0.0.1" in Path("/etc/resolv.conf").read_text()
 
 
 @pytest.mark.parametrize("address", ["10.99.0.11", "198.51.100.11", "fd00:99::11"])
@@ -109,3 +113,70 @@ def test_etcd_members_find_each_other_through_srv_records(lab):
     members = [lab.etcd_member(member, address) for member, address in hosts.items()]
     seen = [member.wait_ready(60).members() for member in members]
     assert seen == [(seen[0][0], [member.peer_url for member in members])] * 3
+
+
+def test_the_proxy_fails_in_each_way_and_recovers(lab):
+    bind = lab.bind({"example.com": "www A 10.0.0.1"})
+    proxy = lab.proxy(bind.address, bind.port)
+    failures = {"Refused": proxy.refuse, "Timeout": proxy.hang, "EOF": lambda: proxy.cut_after(9)}
+    for symptom, fail in failures.items():
+        fail()
+        with pytest.raises(AssertionError, match=symptom):
+            dig("www.example.com", port=proxy.port, timeout=0.5 if symptom == "Timeout" else 10)
+        proxy.forward()
+        assert dig("www.example.com", port=proxy.port) == ["10.0.0.1"]
+
+
+def test_the_fake_api_server_answers_as_it_is_told(lab):
+    server = lab.fake_api_server("10.99.0.11")
+    pool = urllib3.PoolManager(
+        ca_certs=str(server.ca_file), server_hostname=f"api.internal.{CLUSTER}", retries=False
+    )
+    for status in (200, 401, 500):
+        server.status = status
+        assert pool.request("GET", f"{server.url}/readyz").status == status
+    server.status = "hang"
+    with pytest.raises(urllib3.exceptions.ReadTimeoutError):
+        pool.request("GET", f"{server.url}/readyz", timeout=0.2)
+    server.kill()
+    assert not accepts("10.99.0.11", 443)
+
+
+def test_real_endpoint_slices_follow_the_status_of_pods(lab, api_server, kube):
+    lab.controller_manager(api_server)
+    web = {"app": "web"}
+    kube.apply(objects.node("n1", "10.99.0.21"), objects.service("web", selector=web))
+
+    def endpoints():
+        slices = kube.list("EndpointSlice", labelSelector="kubernetes.io/service-name=web")
+        found = [endpoint for item in slices for endpoint in item["endpoints"] or ()]
+        return [(endpoint["addresses"], endpoint["conditions"]["ready"]) for endpoint in found]
+
+    for ip, ready in (("100.96.0.5", True), ("100.96.0.6", False)):
+        kube.apply(objects.pod("web", ip, node="n1", labels=web, ready=ready))
+        eventually(endpoints, [([ip], ready)])
+
+
+def test_an_account_may_do_only_what_it_was_granted(kube):
+    rules = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]
+    account = kube.as_account("reader", "team", rules=rules)
+    eventually(lambda: account.list("Pod"), [])
+    with pytest.raises(ApiError, match="403"):
+        account.list("Service")
+
+
+def test_the_shared_cluster_is_emptied_for_the_next_test(api_server, kube):
+    widget = {"apiVersion": "lab.test/v1", "kind": "Widget", "metadata": {"name": "w"}}
+    for _ in range(2):
+        revision = api_server.revision()
+        kube.apply(
+            objects.custom_resource_definition("lab.test", "Widget", "widgets", "v1"),
+            widget | {"status": {"size": 1}},
+            objects.service("lb", "198.51.100.7", namespace="team", clusterIP="100.64.0.77"),
+            objects.service("np", type="NodePort", ports=[{"port": 80, "nodePort": 30080}]),
+        )
+        assert kube.get("lab.test/v1/Widget", "w")["status"] == {"size": 1}
+        api_server.remove_objects_since(revision)
+        assert [item["metadata"]["name"] for item in kube.list("Service")] == ["kubernetes"]
+        assert kube.get("Namespace", "team") is None
+        assert kube.list("CustomResourceDefinition") == []

@@ -45,6 +45,23 @@ etcd: url, etcdctl(*arguments), members(), ready(); under TLS, pki.ca_file, clie
     lab.etcd_member("a", "10.99.0.11")          --discovery-srv, so it needs DNS on port 53.
                                                 Start a quorum, then call wait_ready() on each
 
+Kubernetes
+    The fixtures `api_server` and `kube` share one server, at 10.99.0.250:6443, and remove all
+    that was created after each test. Leave its own objects as they are.
+    lab.api_server("10.99.0.11", port=443, anonymous=True, etcd=, flags=[])     several seconds
+    lab.api_servers("10.99.0.11", "10.99.0.12", ...)    one cluster, valid as api.internal.CLUSTER
+        url, ca_file, kube, kubeconfig(server=, namespace=), token (of a user with no rights)
+    lab.controller_manager(api_server)          makes EndpointSlices, for pods whose Node exists
+    kube.apply(dict or YAML, ...)               status included; creates missing namespaces
+    kube.get / delete("Pod", name, namespace);  list("Pod");  patch / patch_status(kind, name, {})
+        a custom kind is "group/version/Kind"
+    kube.as_account(name, namespace, rules=[...]) -> a Kube under RBAC;  kube.kubeconfig()
+    objects.py: node(), pod(), service(), custom_resource_definition()
+
+Failures on demand (fakes.py); both have start(), kill() and url
+    lab.fake_api_server("10.99.0.11", port=443)     set .status to 200, 401, 500 or "hang"
+    lab.proxy(address, port)        forward() refuse() hang() cut() cut_after(size); .server
+
 Certificates
     lab.pki.ca_file;  lab.pki.issue("name", "10.99.0.11", user=, group=) -> (cert, key)
 """

@@ -75,12 +75,21 @@ class Etcd(Process):
 
     def ready(self):
         """Whether this member is part of a quorum."""
-        tls = {"ssl_context": self.pki.client_context(self.client)} if self.pki else {}
         try:
-            with urllib3.PoolManager(retries=False, timeout=1, **tls) as pool:
-                return pool.request("GET", f"{self.url}/health").status == 200
+            return self._request("GET", "/health", timeout=1).status == 200
         except urllib3.exceptions.HTTPError:
             return False
+
+    def call(self, method, **fields):
+        """A call such as "kv/range" through etcd's JSON gateway, which is quicker than etcdctl."""
+        reply = self._request("POST", f"/v3/{method}", json=fields, timeout=30)
+        assert reply.status == 200, reply.data
+        return reply.json()
+
+    def _request(self, method, path, **options):
+        tls = {"ssl_context": self.pki.client_context(self.client)} if self.pki else {}
+        with urllib3.PoolManager(retries=False, **tls) as pool:
+            return pool.request(method, self.url + path, **options)
 
     def etcdctl(self, *arguments):
         """What etcdctl prints. Its failure is a failed assertion."""

@@ -8,9 +8,11 @@ from pathlib import Path
 import yaml
 
 from tests.lab import network
+from tests.lab.apiserver import ApiServer, ControllerManager, api_certificate
 from tests.lab.bind import Bind
 from tests.lab.coredns import CoreDns
 from tests.lab.etcd import Etcd
+from tests.lab.fakes import FakeApiServer, Proxy
 from tests.lab.pki import Pki
 from tests.lab.process import Process, run
 from tests.lab.programs import script
@@ -107,3 +109,42 @@ class Lab:
             **defaults | options,
         )
         return self.start(etcd, wait=False)
+
+    def api_server(self, address="10.99.0.11", *, etcd=None, cluster=CLUSTER, wait=True, **options):
+        """The API servers of one lab are one cluster, unless each is given an `etcd`."""
+        server = ApiServer(
+            self.path("apiserver"),
+            etcd=etcd or self._cluster_etcd,
+            pki=self.pki,
+            signing_key=self._signing_key,
+            cluster=cluster,
+            address=address,
+            **options,
+        )
+        return self.start(server, wait=wait)
+
+    def api_servers(self, *addresses, **options):
+        servers = [self.api_server(address, wait=False, **options) for address in addresses]
+        return [server.wait_ready() for server in servers]
+
+    @cached_property
+    def _cluster_etcd(self):
+        return self.etcd()
+
+    @cached_property
+    def _signing_key(self):
+        return self.pki.issue(user="service-accounts").key
+
+    def controller_manager(self, api_server, **options):
+        return self.start(ControllerManager(self.path("controllers"), api_server, **options))
+
+    def fake_api_server(self, address, *, port=443, status=200, cluster=CLUSTER, certificate=None):
+        certificate = certificate or api_certificate(self.pki, cluster, address)
+        return self._listen(FakeApiServer(address, port, certificate, self.pki.ca_file, status))
+
+    def proxy(self, target_address, target_port, **options):
+        return self._listen(Proxy(target_address, target_port, **options))
+
+    def _listen(self, listener):
+        self._exits.callback(listener.kill)
+        return listener.start()
