@@ -10,7 +10,8 @@
 
 The `lab` fixture is a `Lab`. It kills what it started, and a failed test shows the logs.
 Without pytest: `namespace.enter()` before any thread starts, `environment.scrub()`, and then
-`with Lab(directory) as lab`.
+`with Lab(directory) as lab`. Where `namespace.refusal()` gives a reason, do not enter: the servers
+still run, on 127/8 and free ports. `install.install(["etcd", ...])` provides the programs.
 
 Network (namespace.py)
     Each pytest process has its own, so any port is free, 53 and 443 included. The resolver is

@@ -6,12 +6,13 @@ import functools
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.lab.programs import LabError
+from tests.lab.programs import REPOSITORY, LabError
 
 _CLONE_NEWNS, _CLONE_NEWUSER, _CLONE_NEWNET = 0x00020000, 0x10000000, 0x40000000
 _MS_BIND, _MS_REC, _MS_PRIVATE = 0x1000, 0x4000, 0x40000
@@ -34,8 +35,13 @@ class NamespacesRefused(LabError):
         )
 
 
-def entered():
-    return _entered
+def refusal():
+    """Why `enter` would fail, or None. A child tries it, since a failure cannot be undone."""
+    code = "from tests.lab import namespace; namespace.enter()"
+    trial = subprocess.run(
+        [sys.executable, "-c", code], cwd=REPOSITORY, capture_output=True, text=True
+    )
+    return trial.stderr.strip().splitlines()[-1].partition(": ")[2] if trial.returncode else None
 
 
 def gain_privileges():

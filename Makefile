@@ -1,0 +1,78 @@
+PYTHON ?= python3
+WORKERS ?= 4
+
+BIN := .venv/bin
+VENV := .venv/.installed
+UV := $(or $(shell command -v uv),$(BIN)/uv)
+
+.PHONY: help test check lab demo bench soak bundle docs manifest lock clean
+
+help: ## List these commands
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10 | sed 's/^/make /'
+
+# Most of an end-to-end test is waiting, so more workers than cores pay off.
+test: check lab ## Run the checks and every test
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
+
+check: $(VENV) ## Check style, types and layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lab: $(VENV) ## Install the servers that the tests run, into .lab/
+	$(BIN)/python -m tests.lab.install
+
+demo: $(VENV) ## Boot a control plane on this machine and watch its DNS
+	@$(BIN)/python -m tests.lab.install coredns etcd etcdctl kube-apiserver \
+		|| echo "The demo goes on without the servers that could not be installed."
+	@$(BIN)/python -m tests.demo
+
+bench: lab ## Measure the controller; PEERS=... adds other programs
+	$(BIN)/python -m tests.bench $(PEERS)
+
+soak: $(VENV) ## Simulate 20,000 histories of failures
+	$(BIN)/python -m tests.simulation --seeds 20000
+
+bundle: $(VENV) ## Build the agent's bundle for control-plane nodes
+	$(BIN)/python nodeup/build_bundle.py
+
+docs: $(VENV) ## Regenerate the reference pages
+	$(BIN)/python -m tests.reference --write
+
+manifest: $(VENV) ## Render the plain manifest from the Helm chart
+	$(BIN)/python -m tests.lab.install helm
+	PATH="$(CURDIR)/.lab/bin:$$PATH" $(BIN)/python controller/render_manifest.py
+
+lock: | $(BIN)/uv ## Update requirements.lock from pyproject.toml
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
+		--all-extras --group dev --no-header --no-annotate pyproject.toml -o requirements.lock
+
+clean: ## Remove the environment, the lab and all caches
+	rm -rf .venv .lab dist .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	find . -name __pycache__ -type d -prune -exec rm -rf {} +
+
+$(VENV): requirements.lock pyproject.toml | $(BIN)/python $(UV)
+	$(UV) pip install --quiet --python $(BIN)/python --require-hashes -r requirements.lock
+	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
+	@touch $@
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "protodns needs Python 3.11 or newer, which '$(PYTHON)' is not." \
+			"Name another: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv --without-pip .venv
+
+# Debian and Ubuntu ship Python without ensurepip; a pip outside the environment serves as well.
+$(BIN)/uv: PINNED = $(shell grep -o '^uv==[^ ]*' requirements.lock)
+$(BIN)/uv: | $(BIN)/python
+	@echo "Installing $(PINNED)"
+	@if $(BIN)/python -m ensurepip >/dev/null 2>&1; then \
+		$(BIN)/python -m pip install --quiet --disable-pip-version-check $(PINNED); \
+	elif $(PYTHON) -m pip --version >/dev/null 2>&1; then \
+		$(PYTHON) -m pip install --quiet --target .venv/bootstrap $(PINNED) \
+			&& mv .venv/bootstrap/bin/uv $@ && rm -r .venv/bootstrap; \
+	else \
+		echo "'$(PYTHON)' has neither ensurepip nor pip. Install uv, or pip" \
+			"(on Debian and Ubuntu: apt-get install python3-venv)." >&2; exit 1; \
+	fi
