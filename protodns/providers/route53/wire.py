@@ -1,0 +1,202 @@
+"""Route 53's XML. botocore's generic serialiser and parser cost many times more per record."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from html import escape
+from xml.etree.ElementTree import Element, ParseError, fromstring
+
+from msgspec import Struct
+
+from protodns.model.records import Change, RecordSet, Zone
+from protodns.providers.errors import Rejected, Unavailable
+from protodns.providers.route53.aliases import AliasTarget, alias_target, plain_host
+from protodns.providers.route53.spelling import read_name, read_value, write_name, write_value
+
+_NAMESPACE = "https://route53.amazonaws.com/doc/2013-04-01/"
+_NS = f"{{{_NAMESPACE}}}"
+_NAME, _TYPE, _TTL = _NS + "Name", _NS + "Type", _NS + "TTL"
+_RECORDS, _VALUE, _ALIAS = _NS + "ResourceRecords", _NS + "Value", _NS + "AliasTarget"
+
+
+class Cursor(Struct, frozen=True):
+    """Where a listing starts. The name is in our spelling."""
+
+    name: str
+    type: str = ""
+    identifier: str = ""
+
+
+class ListedZone(Struct, frozen=True):
+    id: str
+    name: str
+    private: bool
+
+
+class Spelled(Struct, frozen=True, gc=False):
+    """The `native` of a set that Route 53 holds in other words than we would write.
+
+    `reads_as` guards against a copy of the set that was given other values.
+    """
+
+    reads_as: tuple[str, ...]
+    stored: tuple[str, ...] | AliasTarget
+
+
+def parse(body: bytes, operation: str) -> Element:
+    try:
+        root = fromstring(body)
+    except ParseError:
+        raise _malformed() from None
+    if root.tag != f"{_NS}{operation}Response":
+        raise _malformed()
+    return root
+
+
+def read_zones(root: Element) -> tuple[list[ListedZone], str]:
+    """A page of zones, and the marker of the next one if there is one."""
+    zones = [
+        ListedZone(
+            _text(element, "Id").rpartition("/")[2],
+            read_name(_text(element, "Name")),
+            private=element.findtext(f"{_NS}Config/{_NS}PrivateZone") == "true",
+        )
+        for element in root.iter(_NS + "HostedZone")
+    ]
+    return zones, _text(root, "NextMarker") if _is_truncated(root) else ""
+
+
+def read_page(root: Element, zone: Zone) -> tuple[list[RecordSet], Cursor | None]:
+    records = [_read_set(element, zone) for element in root.iter(_NS + "ResourceRecordSet")]
+    if not _is_truncated(root):
+        return records, None
+    return records, Cursor(
+        read_name(_text(root, "NextRecordName")),
+        _text(root, "NextRecordType"),
+        root.findtext(_NS + "NextRecordIdentifier", ""),
+    )
+
+
+def _read_set(element: Element, zone: Zone) -> RecordSet:
+    name, kind = element.findtext(_NAME), element.findtext(_TYPE)
+    if not name or not kind:
+        raise _malformed()
+    name, kind = read_name(name), sys.intern(kind)
+    # Any element beyond those of a plain set is a routing policy, a health check or the like.
+    if (alias := element.find(_ALIAS)) is not None:
+        target = AliasTarget(
+            read_name(_text(alias, "DNSName")),
+            _text(alias, "HostedZoneId"),
+            alias.findtext(_NS + "EvaluateTargetHealth") == "true",
+        )
+        routed = any(c.tag not in (_NAME, _TYPE, _TTL, _RECORDS, _ALIAS) for c in element)
+        return alias_set(zone, name, kind, target, routed=routed)
+    ttl = element.findtext(_TTL, "0")
+    if not ttl.isdecimal():
+        raise _malformed()
+    stored = [value.text or "" for value in element.iter(_VALUE)]
+    values = [read_value(kind, value) for value in stored]
+    ours = tuple(values if len(values) == 1 else sorted(set(values)))
+    usual = len(ours) == len(stored) and stored == [write_value(value) for value in values]
+    routed = len(element) != 4 or element.find(_RECORDS) is None
+    native = None if usual else Spelled(ours, tuple(stored))
+    return RecordSet(name, kind, int(ttl), ours, False, routed, native)
+
+
+def alias_set(
+    zone: Zone, name: str, kind: str, target: AliasTarget, *, routed: bool = False
+) -> RecordSet:
+    host = plain_host(target.host)
+    native = None if target == alias_target(zone, host) else Spelled((host,), target)
+    return RecordSet(name, kind, 0, (host,), alias=True, routed=routed, native=native)
+
+
+def stored_values(record: RecordSet) -> Sequence[str]:
+    """The values as they are sent. An alias has none."""
+    if record.alias:
+        return ()
+    stored = _as_stored(record)
+    return stored if isinstance(stored, tuple) else [write_value(v) for v in record.values]
+
+
+def write_batch(zone: Zone, changes: Sequence[Change]) -> bytes:
+    operations = "".join(
+        f"<Change><Action>{action}</Action><ResourceRecordSet>"
+        f"<Name>{write_name(record.name)}</Name><Type>{record.type}</Type>"
+        f"{_write_data(zone, record)}</ResourceRecordSet></Change>"
+        for action, record in _operations(changes)
+    )
+    return (
+        f'<ChangeResourceRecordSetsRequest xmlns="{_NAMESPACE}"><ChangeBatch>'
+        f"<Changes>{operations}</Changes></ChangeBatch></ChangeResourceRecordSetsRequest>"
+    ).encode()
+
+
+def _operations(changes: Sequence[Change]) -> Iterator[tuple[str, RecordSet]]:
+    """DELETE and CREATE, which are conditional; never UPSERT, which is not.
+
+    A set can be deleted only once in a batch, though several changes may have it as a condition.
+    """
+    deleted: dict[RecordSet, bool] = {}  # whether it is only a condition, and so comes back
+    created: list[RecordSet] = []
+    for change in changes:
+        for record in change.old:
+            deleted[record] = record in change.new and deleted.get(record, True)
+        created += (record for record in change.new if record not in change.old)
+    created += (record for record, comes_back in deleted.items() if comes_back)
+    for record in deleted:
+        yield "DELETE", record
+    # An alias within the zone needs its target to be there first.
+    for record in sorted(created, key=lambda record: record.alias):
+        yield "CREATE", record
+
+
+def _write_data(zone: Zone, record: RecordSet) -> str:
+    if record.routed:
+        raise Rejected(
+            f"{record.name} {record.type} has a routing policy or a health check, so protodns "
+            "does not change it; remove the set or use another name",
+            [record.name],
+        )
+    if not record.alias:
+        values = "".join(
+            f"<ResourceRecord><Value>{escape(value, quote=False)}</Value></ResourceRecord>"
+            for value in stored_values(record)
+        )
+        return f"<TTL>{record.ttl}</TTL><ResourceRecords>{values}</ResourceRecords>"
+    target = _as_stored(record) or alias_target(zone, record.values[0])
+    if not isinstance(target, AliasTarget):
+        raise Rejected(
+            f"{record.name} cannot be an alias of {record.values[0]}, which is neither in its "
+            "zone nor an AWS host name that protodns knows; use a CNAME",
+            [record.name],
+        )
+    return (
+        f"<AliasTarget><HostedZoneId>{escape(target.zone_id)}</HostedZoneId>"
+        f"<DNSName>{write_name(target.host)}</DNSName>"
+        f"<EvaluateTargetHealth>{str(target.evaluate_health).lower()}</EvaluateTargetHealth>"
+        "</AliasTarget>"
+    )
+
+
+def _as_stored(record: RecordSet) -> tuple[str, ...] | AliasTarget | None:
+    native = record.native
+    if isinstance(native, Spelled) and native.reads_as == record.values:
+        return native.stored
+    return None
+
+
+def _is_truncated(root: Element) -> bool:
+    return _text(root, "IsTruncated") != "false"
+
+
+def _text(element: Element, tag: str) -> str:
+    if text := element.findtext(_NS + tag):
+        return text
+    raise _malformed()
+
+
+def _malformed() -> Unavailable:
+    return Unavailable(
+        "the answer is cut short or is not Route 53's; "
+        "if this lasts, check endpointUrl, AWS_ENDPOINT_URL and any proxy"
+    )

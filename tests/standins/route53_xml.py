@@ -1,0 +1,115 @@
+"""The XML that the Route 53 stand-in reads and writes."""
+
+from xml.etree import ElementTree
+from xml.sax.saxutils import escape
+
+from tests.standins.route53_zone import POLICIES, TYPES, Alias, ApiError, RRSet, stored_name
+
+NAMESPACE = "https://route53.amazonaws.com/doc/2013-04-01/"
+_NS = f"{{{NAMESPACE}}}"
+_EXTRAS = POLICIES | {"HealthCheckId", "TrafficPolicyInstanceId"}
+
+
+def tags(**fields):
+    """Elements in the order given. Values are XML already; None leaves one out."""
+    return "".join(
+        f"<{tag}>{str(value).lower() if isinstance(value, bool) else value}</{tag}>"
+        for tag, value in fields.items()
+        if value is not None
+    )
+
+
+def document(root, inner, namespace=NAMESPACE):
+    return f'<?xml version="1.0"?>\n<{root} xmlns="{namespace}">{inner}</{root}>'.encode()
+
+
+def error_document(error):
+    fault = tags(Type="Sender", Code=error.code, Message=escape(error.message))
+    return document("ErrorResponse", tags(Error=fault, RequestId="stand-in"))
+
+
+def zone_xml(zone):
+    return tags(
+        HostedZone=tags(
+            Id=f"/hostedzone/{zone.id}",
+            Name=zone.name,
+            CallerReference=zone.id,
+            Config=tags(PrivateZone=zone.private),
+            ResourceRecordSetCount=len(zone),
+        )
+    )
+
+
+def rrset_xml(rrset):
+    xml = f"<ResourceRecordSet><Name>{rrset.name}</Name><Type>{rrset.type}</Type>"
+    if rrset.set_id or rrset.extras:
+        xml += tags(SetIdentifier=escape(rrset.set_id) or None, **dict(rrset.extras))
+    if rrset.alias:
+        name, zone_id, evaluate = rrset.alias
+        target = tags(HostedZoneId=zone_id, DNSName=name, EvaluateTargetHealth=evaluate)
+        return f"{xml}<AliasTarget>{target}</AliasTarget></ResourceRecordSet>"
+    values = "".join(
+        f"<ResourceRecord><Value>{escape(value)}</Value></ResourceRecord>" for value in rrset.values
+    )
+    return (
+        f"{xml}<TTL>{rrset.ttl}</TTL><ResourceRecords>{values}</ResourceRecords>"
+        "</ResourceRecordSet>"
+    )
+
+
+def parse_changes(body):
+    """The (action, RRSet) pairs of a ChangeResourceRecordSets request."""
+    try:
+        root = ElementTree.fromstring(body)
+    except ElementTree.ParseError as error:
+        raise _invalid(f"could not parse XML: {error}") from None
+    changes = root.find(f"{_NS}ChangeBatch/{_NS}Changes")
+    if root.tag != f"{_NS}ChangeResourceRecordSetsRequest" or changes is None or not len(changes):
+        raise _invalid("expected a ChangeBatch with at least one Change")
+    return [_parse_change(change) for change in changes]
+
+
+def _parse_change(change):
+    action, element = change.findtext(_NS + "Action"), change.find(_NS + "ResourceRecordSet")
+    if action not in ("CREATE", "DELETE", "UPSERT") or element is None:
+        raise _invalid("a Change needs an Action and a ResourceRecordSet")
+    fields = {child.tag.removeprefix(_NS): child for child in element}
+    name, kind, ttl, set_id = (
+        (fields.pop(tag).text or "") if tag in fields else None
+        for tag in ("Name", "Type", "TTL", "SetIdentifier")
+    )
+    values = tuple(r.findtext(_NS + "Value") or "" for r in fields.pop("ResourceRecords", ()))
+    alias = _parse_alias(fields.pop("AliasTarget")) if "AliasTarget" in fields else None
+    if not name or kind not in TYPES or not fields.keys() <= _EXTRAS:
+        raise _invalid(f"a missing name, an unknown type or an unknown element at {name}")
+    if (ttl is not None or values) if alias else (ttl is None or not values):
+        raise _invalid("expected exactly one of [AliasTarget, all of [TTL, ResourceRecords]]")
+    if ttl is not None and not (ttl.isdigit() and int(ttl) < 2**31):
+        raise _invalid(f"TTL {ttl} is out of range")
+    if any(len(value) > 4000 for value in values):
+        raise _invalid("a Value is longer than 4000 characters")
+    if len(fields.keys() & POLICIES) != (set_id is not None):
+        raise _invalid("a SetIdentifier and exactly one routing policy go together")
+    if set_id is not None and not 1 <= len(set_id) <= 128:
+        raise _invalid("a SetIdentifier has 1 to 128 characters")
+    extras = tuple(sorted((tag, _inner_xml(child)) for tag, child in fields.items()))
+    seconds = None if ttl is None else int(ttl)
+    return action, RRSet(stored_name(name), kind, seconds, values, alias, set_id or "", extras)
+
+
+def _parse_alias(element):
+    name, zone_id, evaluate = (
+        element.findtext(_NS + tag) for tag in ("DNSName", "HostedZoneId", "EvaluateTargetHealth")
+    )
+    if not name or not zone_id or evaluate not in ("true", "false"):
+        raise _invalid("an AliasTarget needs DNSName, HostedZoneId and EvaluateTargetHealth")
+    return Alias(stored_name(name), zone_id, evaluate == "true")
+
+
+def _inner_xml(element):
+    children = {child.tag.removeprefix(_NS): _inner_xml(child) for child in element}
+    return tags(**children) or escape(element.text or "")
+
+
+def _invalid(why):
+    return ApiError("InvalidInput", f"Invalid request: {why}")
