@@ -39,7 +39,7 @@ class Gate:
         self._settings = settings
         self._clock = clock
         self._zones = Zones(settings)
-        self._servers: dict[Zone, list[Server]] = {}
+        self._routed = False
         self._read_at = clock.now()
         names = ControlPlaneNames(settings.cluster)
         member = settings.agent.member
@@ -79,24 +79,23 @@ class Gate:
 
     def _route(self) -> tuple[tuple[Zone, ...], list[str]]:
         name = self.own_names[0]
-        if not self._servers or self._zones.problems():
+        if not self._routed or self._zones.problems():
             self._zones.refresh()
         if zones := self._zones.route(name, "internal"):
+            self._routed = True
             return zones, []
         failures = [str(problem) for problem in self._zones.problems()]
         return (), failures or [f"no zone covers {name}; add its zone to a provider's 'zones'"]
 
     def _in_zone(self, zone: Zone, host: Host) -> str:
         provider = self._zones.provider(zone)
-        if zone not in self._servers:
-            # The NS records of a private cloud zone name servers that do not serve it.
-            known = zone.view == "external" or provider.nameservers(zone)
-            self._servers[zone] = authoritative_servers(provider, zone) if known else []
+        # The NS records of a private cloud zone name servers that do not serve it.
+        known = zone.view == "external" or provider.nameservers(zone)
+        servers = authoritative_servers(provider, zone) if known else []
         with ThreadPoolExecutor(MAX_SERVERS) as pool:
-            verdicts = pool.map(partial(self._at_server, host), self._servers[zone])
+            verdicts = pool.map(partial(self._at_server, host), servers)
             faults = [fault for fault in verdicts if fault is not None]
-        # A server may show an internal view only to the provider's key.
-        if faults and (zone.view == "external" or not any(faults)):
+        if faults:
             return max(faults)
         fault = self._fault(_through(provider, zone, self._all_names), host)
         return fault and f"in zone {zone}, {fault}"
@@ -118,7 +117,7 @@ class Gate:
         )
 
     def _fault(self, ask: Ask, host: Host) -> str:
-        targets = set()
+        targets: set[str] = set()
         for name, declared in self._services.items():
             # By port and target, since CoreDNS answers with priorities and weights of its own.
             found = _endpoints(ask(name, "SRV"))

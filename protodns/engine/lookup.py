@@ -3,7 +3,6 @@
 Importing this module loads dnspython, so commands that must start fast import it late.
 """
 
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -15,12 +14,14 @@ import dns.query
 import dns.rcode
 import dns.rdatatype
 import dns.resolver
+import dns.tsig
 from msgspec import Struct
 
-from protodns.model.errors import InvalidInput, ProtodnsError
+from protodns.model.errors import ProtodnsError
 from protodns.model.records import Zone
-from protodns.model.values import parse_ip, parse_value
+from protodns.model.values import parse_ip
 from protodns.providers.base import Provider
+from protodns.providers.rdata import spell_rdata
 
 TIMEOUT = 2.0  # for one question to one server
 RESOLVER_TIMEOUT = 5.0
@@ -34,8 +35,11 @@ class NoAnswer(ProtodnsError):
 class Server(Struct, frozen=True):
     address: str
     port: int = 53
+    # Signs the questions, since a server may choose the view by it.
+    key: dns.tsig.Key | None = None
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
+        """Without the key."""
         host = f"[{self.address}]" if ":" in self.address else self.address
         return self.address if self.port == 53 else f"{host}:{self.port}"
 
@@ -53,7 +57,9 @@ def authoritative_servers(provider: Provider, zone: Zone) -> list[Server]:
 
     Those that do not resolve are left out. Raises `ProviderError` if the zone cannot be read.
     """
-    hosts = provider.nameservers(zone) or [
+    named = provider.nameservers(zone)
+    key = provider.query_key() if named else None
+    hosts = named or [
         (host, 53)
         for record in provider.read_names(zone, [zone.name])
         if record.type == "NS"
@@ -61,16 +67,16 @@ def authoritative_servers(provider: Provider, zone: Zone) -> list[Server]:
     ]
     with ThreadPoolExecutor(MAX_SERVERS) as pool:
         found = pool.map(lambda entry: _locate(*entry), hosts[:MAX_SERVERS])
-        return list(dict.fromkeys(server for server in found if server))
+        return [Server(*place, key) for place in dict.fromkeys(found) if place]
 
 
 def ask_server(server: Server, name: str, record_type: str) -> Answer:
     """What an authoritative server holds. No cache sees the question."""
     query = dns.message.make_query(name, record_type, use_edns=0, payload=1232, flags=0)
+    if server.key:
+        query.use_tsig(server.key)
     try:
-        response, _ = dns.query.udp_with_fallback(
-            query, server.address, TIMEOUT, server.port, ignore_errors=True
-        )
+        response, _ = dns.query.udp_with_fallback(query, server.address, TIMEOUT, server.port)
     except dns.exception.Timeout:
         raise NoAnswer(f"{server} did not answer in time") from None
     except (OSError, EOFError, dns.exception.DNSException) as error:
@@ -103,15 +109,15 @@ def ask_resolver(name: str, record_type: str) -> Answer:
     return _answer(reply.response, name, record_type)
 
 
-def _locate(host: str, port: int) -> Server | None:
+def _locate(host: str, port: int) -> tuple[str, int] | None:
     if address := parse_ip(host):
-        return Server(address, port)
+        return address, port
     if host.removesuffix(".") == "localhost":
-        return Server("127.0.0.1", port)
+        return "127.0.0.1", port
     with suppress(NoAnswer):
         for record_type in ("A", "AAAA"):
             if addresses := ask_resolver(host, record_type).values:
-                return Server(addresses[0], port)
+                return addresses[0], port
     return None
 
 
@@ -122,19 +128,11 @@ def _answer(response: dns.message.Message, name: str, record_type: str) -> Answe
     for rrset in response.answer:
         kind = dns.rdatatype.to_text(rrset.rdtype)
         if kind == record_type:
-            values += _spelled(kind, (rdata.to_text() for rdata in rrset))
+            values += (spell_rdata(rdata)[1] for rdata in rrset)
             ttl = rrset.ttl
         elif kind == "CNAME" and rrset.name == asked:
             cname = rrset[0].to_text().lower()
     return Answer(tuple(sorted(set(values))), ttl, cname)
-
-
-def _spelled(record_type: str, texts: Iterable[str]) -> Iterable[str]:
-    for text in texts:
-        try:
-            yield parse_value(record_type, text)
-        except InvalidInput:
-            yield text  # Someone else's record, which is shown as it is.
 
 
 def _cause(error: Exception) -> str:

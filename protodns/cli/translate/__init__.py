@@ -1,0 +1,1 @@
+"""From the flags of other DNS controllers to a config file."""

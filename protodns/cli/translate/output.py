@@ -1,0 +1,44 @@
+"""A translated config, and how it is written."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+from msgspec import Struct
+
+from protodns.config.loader import parse_settings
+from protodns.model.errors import InvalidInput
+from protodns.model.text import printable
+
+# For a cluster whose name is not known. No real name can be reserved by it.
+UNNAMED_CLUSTER = "cluster.invalid"
+
+
+class Translation(Struct, frozen=True):
+    document: dict[str, Any]
+    # What could not be carried over, or works otherwise here. None holds a secret.
+    notes: list[str]
+
+
+def config_text(translation: Translation, origin: str) -> str:
+    """The config as YAML that is known to load, with the notes as comments."""
+    document = _pruned(translation.document)
+    try:
+        parse_settings(document, Path())
+    except InvalidInput as error:
+        raise InvalidInput(f"these flags give a config that cannot be used: {error}") from None
+    comments = [f"Translated from {origin}. Review it with 'protodns plan' before you run it."]
+    if translation.notes:
+        comments += ["", *translation.notes]
+    header = "".join(f"# {printable(line)}".rstrip() + "\n" for line in comments)
+    return header + yaml.safe_dump(document, sort_keys=False, width=100)
+
+
+def _pruned(value: Any) -> Any:
+    """Without the keys that have no value, and with no object shared, which YAML would alias."""
+    if isinstance(value, dict):
+        kept = {key: _pruned(item) for key, item in value.items()}
+        return {key: item for key, item in kept.items() if item not in ("", None, [], {})}
+    if isinstance(value, list | tuple):
+        return [_pruned(item) for item in value]
+    return value
