@@ -1,0 +1,171 @@
+"""Signed DNS messages over one TCP connection, under one deadline."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import dns.exception
+import dns.flags
+import dns.message
+import dns.rcode
+import dns.tsig
+from dns.message import Message
+
+from protodns.providers.errors import Denied, Unavailable
+from protodns.providers.rfc2136.servers import Server, time_left
+
+MAX_MESSAGE = 65_535
+
+# Requests in flight. BIND reads no further on a connection once it holds 23.
+_WINDOW = 20
+_TSIG_FAULTS = {
+    dns.tsig.PeerBadKey: (
+        "does not know the key {key} (BADKEY); give it a key of that name and algorithm, "
+        "or correct tsigKeyFile"
+    ),
+    dns.tsig.PeerBadSignature: (
+        "has another secret for the key {key} (BADSIG); copy the server's key to tsigKeyFile"
+    ),
+    dns.tsig.PeerBadTime: (
+        "finds the time of our signature wrong (BADTIME); bring both clocks within 5 minutes"
+    ),
+}
+
+
+class Connection:
+    """Fails only with `Denied`, when nothing was done, or `Unavailable`."""
+
+    def __init__(self, server: Server, key: dns.tsig.Key | None, deadline: float) -> None:
+        self.server = server
+        self.key = key
+        self.deadline = deadline
+        try:
+            self._stream = server.connect(deadline)
+        except OSError as error:
+            raise Unavailable(
+                f"cannot connect to {server}: {error.strerror or 'timed out'}; check 'server', "
+                "and that it is running and reachable over TCP"
+            ) from None
+
+    @property
+    def signer(self) -> str:
+        """Who the server takes us for, as messages put it."""
+        return f"the key {self.key.name}" if self.key else "this host, which has no tsigKeyFile"
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def ask(self, request: Message) -> Message:
+        return self.ask_all([request])[0]
+
+    def ask_all(self, requests: Sequence[Message]) -> list[Message]:
+        """The replies, in the order of the requests. Several are in flight at a time."""
+        replies: list[Message] = []
+        for start in range(0, len(requests), _WINDOW):
+            window = requests[start : start + _WINDOW]
+            first_id = window[0].id
+            for offset, request in enumerate(window):
+                request.id = (first_id + offset) % 2**16
+            frames = b"".join(self._frame(request) for request in window)
+            waiting = {request.id: request for request in window}
+            received = {}
+            with self._failures():
+                self._send(frames)
+                while waiting:
+                    wire = self._receive()
+                    asked = waiting.pop(int.from_bytes(wire[:2]), None)
+                    if asked is None:
+                        raise dns.exception.FormError
+                    reply = dns.message.from_wire(wire, keyring=self.key, request_mac=asked.mac)
+                    received[asked.id] = self._checked(asked, reply)
+            replies += [received[request.id] for request in window]
+        return replies
+
+    def transfer(self, request: Message) -> Iterator[Message]:
+        """The messages of a zone transfer, until the caller has seen its end."""
+        frame = self._frame(request)
+        with self._failures():
+            self._send(frame)
+            reply = self._checked(request, self._transfer_message(request, None))
+            while True:
+                yield reply
+                reply = self._transfer_message(request, reply)
+
+    def require_signature(self, reply: Message) -> None:
+        if self.key and not reply.had_tsig:
+            raise Unavailable(
+                f"{self.server} answered {dns.rcode.to_text(reply.rcode())} with no signature; "
+                "check that it is the zone's primary and supports TSIG"
+            )
+
+    def _transfer_message(self, request: Message, previous: Message | None) -> Message:
+        return dns.message.from_wire(
+            self._receive(),
+            keyring=self.key,
+            request_mac=request.mac,
+            tsig_ctx=previous.tsig_ctx if previous else None,
+            xfr=True,
+            multi=True,
+            one_rr_per_rrset=True,
+        )
+
+    def _checked(self, request: Message, reply: Message) -> Message:
+        if not request.is_response(reply) or reply.flags & dns.flags.TC:
+            raise dns.exception.FormError
+        self.require_signature(reply)
+        return reply
+
+    def _frame(self, request: Message) -> bytes:
+        """Raises `dns.exception.TooBig`, before anything is sent."""
+        if self.key:
+            request.use_tsig(self.key)
+        return request.to_wire(max_size=MAX_MESSAGE, prepend_length=True)
+
+    def _send(self, frames: bytes) -> None:
+        self._stream.settimeout(time_left(self.deadline))
+        self._stream.sendall(frames)
+
+    def _receive(self) -> bytes:
+        return self._read(int.from_bytes(self._read(2)))
+
+    def _read(self, count: int) -> bytes:
+        data = b""
+        while len(data) < count:
+            self._stream.settimeout(time_left(self.deadline))
+            if hasattr(socket, "TCP_QUICKACK"):
+                # A server that holds small replies until the last is acknowledged would stall.
+                self._stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+            chunk = self._stream.recv(count - len(data))
+            if not chunk:
+                raise ConnectionError
+            data += chunk
+        return data
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError:
+            raise Unavailable(
+                f"{self.server} did not answer in time; check the server and the network, "
+                "or raise the provider's 'timeout'"
+            ) from None
+        except OSError:
+            raise Unavailable(
+                f"{self.server} closed the connection before its answer was complete; "
+                "check the server's log and the network"
+            ) from None
+        except dns.tsig.PeerError as error:
+            fault = _TSIG_FAULTS.get(type(error), "refuses the key {key}; check the server's log")
+            key_name = self.key.name if self.key else ""
+            raise Denied(f"{self.server} {fault.format(key=key_name)}") from None
+        except (dns.tsig.BadSignature, dns.tsig.BadTime, dns.tsig.BadKey, dns.tsig.BadAlgorithm):
+            raise Unavailable(
+                f"the signature of an answer from {self.server} is wrong; check both clocks, "
+                "and that nothing on the way rewrites DNS messages"
+            ) from None
+        except (dns.exception.DNSException, ValueError):
+            raise Unavailable(
+                f"{self.server} sent something that is not the answer to our request; "
+                "check that 'server' is a DNS server's address"
+            ) from None

@@ -1,0 +1,60 @@
+"""TSIG key files, as tsig-keygen writes them. No message quotes any part of one."""
+
+import base64
+import re
+
+import dns.exception
+import dns.tsig
+
+from protodns.config.files import read_text
+from protodns.model.errors import InvalidInput
+from protodns.providers.errors import Denied
+
+MAX_BYTES = 64 * 1024
+
+_ALGORITHMS = {
+    "md5": dns.tsig.HMAC_MD5,
+    "sha1": dns.tsig.HMAC_SHA1,
+    "sha224": dns.tsig.HMAC_SHA224,
+    "sha256": dns.tsig.HMAC_SHA256,
+    "sha384": dns.tsig.HMAC_SHA384,
+    "sha512": dns.tsig.HMAC_SHA512,
+}
+# A suffix such as -128 lets a signature be cut short. A whole one is always accepted.
+_ALGORITHM = re.compile(r"hmac-([a-z0-9]+)(?:-[0-9]+|\.sig-alg\.reg\.int\.?)?")
+_TOKEN = re.compile(r'(?:#|//)[^\n]*|/\*.*?(?:\*/|\Z)|("[^"]*"|[{};"]|[^\s{};"]+)', re.DOTALL)
+
+
+def read_key(path: str) -> dns.tsig.Key:
+    try:
+        return _parse(read_text(path, MAX_BYTES), path)
+    except InvalidInput as error:
+        raise Denied(f"tsigKeyFile: {error}") from None
+
+
+def _parse(text: str, path: str) -> dns.tsig.Key:
+    def fault(cause: str, cure: str = "make it with: tsig-keygen protodns") -> InvalidInput:
+        return InvalidInput(f"{path} {cause}; {cure}")
+
+    words = [token.strip('"') for token in _TOKEN.findall(text) if token and token != ";"]
+    if sum(word.lower() == "key" for word in words[::8]) > 1:
+        raise fault("holds several keys", "keep only the one for protodns")
+    if len(words) != 8 or (words[0].lower(), words[2], words[7]) != ("key", "{", "}"):
+        raise fault('is not of the form key "NAME" { algorithm ...; secret "..."; };')
+    fields = {words[3].lower(): words[4], words[5].lower(): words[6]}
+    if fields.keys() != {"algorithm", "secret"}:
+        raise fault("must give an algorithm and a secret")
+    algorithm = _ALGORITHM.fullmatch(fields["algorithm"].lower())
+    if not algorithm or algorithm[1] not in _ALGORITHMS:
+        known = ", ".join(f"hmac-{name}" for name in _ALGORITHMS)
+        raise fault("names an unknown algorithm", f"use one of {known}")
+    try:
+        secret = base64.b64decode("".join(fields["secret"].split()), validate=True)
+    except ValueError:
+        secret = b""
+    if not secret:
+        raise fault("has a secret that is empty or not base64", "copy the key again, whole")
+    try:
+        return dns.tsig.Key(words[1], secret, _ALGORITHMS[algorithm[1]])
+    except (dns.exception.DNSException, ValueError):
+        raise fault("has a key name that is not a DNS name") from None

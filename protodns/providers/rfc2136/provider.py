@@ -1,0 +1,121 @@
+"""The provider: each call finds a server that answers, within one deadline."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import closing
+from typing import TypeVar
+
+import dns.tsig
+
+from protodns.config.providers import Rfc2136Settings
+from protodns.model.names import is_within
+from protodns.model.records import Change, RecordSet, Zone
+from protodns.providers.base import Capabilities, Provider
+from protodns.providers.errors import Conflict, Denied, ProviderError, Unavailable
+from protodns.providers.rfc2136 import messages
+from protodns.providers.rfc2136.connection import Connection
+from protodns.providers.rfc2136.keyfile import read_key
+from protodns.providers.rfc2136.lookup import Lookup
+from protodns.providers.rfc2136.servers import ServerList
+from protodns.providers.rfc2136.transfer import Mirror, mirror_zone
+from protodns.providers.rfc2136.writing import write
+from protodns.providers.zonerules import (
+    check_servable,
+    checked_swaps,
+    configured_zones,
+    split_change,
+)
+
+T = TypeVar("T")
+
+# For more names than this, bringing a mirror up to date is cheaper than queries.
+_MANY_NAMES = 500
+
+
+class Rfc2136Provider(Provider):
+    # 100 is the default of BIND's max-records-per-type. A batch is measured in bytes.
+    capabilities = Capabilities(max_values=100, batch_limits=(messages.MAX_PAYLOAD,))
+
+    def __init__(self, settings: Rfc2136Settings) -> None:
+        self.name = settings.name or settings.type
+        self._settings = settings
+        self._servers = ServerList((settings.server, *settings.servers))
+        self._mirrors: dict[Zone, Mirror] = {}
+
+    def zones(self) -> list[Zone]:
+        return configured_zones(self.name, self._settings)
+
+    def read_zone(self, zone: Zone) -> list[RecordSet]:
+        return self._call(lambda connection: self._transfer(connection, zone), repeatable=True)
+
+    def read_names(self, zone: Zone, names: Collection[str]) -> list[RecordSet]:
+        inside = {name for name in names if is_within(name, zone.name)}
+
+        def read(connection: Connection) -> list[RecordSet]:
+            found: list[RecordSet] = []
+            hidden = inside
+            if len(inside) <= _MANY_NAMES or zone not in self._mirrors:
+                lookup = Lookup(connection, zone, inside)
+                found = [record for records in lookup.found.values() for record in records]
+                hidden = lookup.hidden
+            if hidden:
+                try:
+                    found += [r for r in self._transfer(connection, zone) if r.name in hidden]
+                except Denied as error:
+                    raise Denied(f"queries cannot show what {min(hidden)} holds: {error}") from None
+            return found
+
+        return self._call(read, repeatable=True)
+
+    def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
+        swaps = checked_swaps(zone, changes)
+        try:
+            self._call(lambda connection: write(connection, zone, swaps), repeatable=False)
+        except Conflict:
+            self._mirrors.pop(zone, None)  # It may be the mirror that is wrong.
+            raise
+
+    def cost(self, change: Change) -> tuple[int, ...]:
+        # Alone in a message its names compress, so it may well fit whatever the estimate says.
+        return (min(messages.size(split_change(change)), messages.MAX_PAYLOAD),)
+
+    def shape(self, zone: Zone, record: RecordSet) -> RecordSet:
+        check_servable(zone, record)
+        return record
+
+    def nameservers(self, zone: Zone) -> list[tuple[str, int]]:
+        return [(server.host, server.port) for server in self._servers.configured]
+
+    def query_key(self) -> dns.tsig.Key | None:
+        path = self._settings.tsig_key_file
+        return read_key(path) if path else None
+
+    def _transfer(self, connection: Connection, zone: Zone) -> list[RecordSet]:
+        mirror = self._mirrors[zone] = mirror_zone(connection, zone, self._mirrors.get(zone))
+        return list(mirror.sets.values())
+
+    def _call(self, work: Callable[[Connection], T], *, repeatable: bool) -> T:
+        """Try the servers in turn. A write whose outcome is unknown goes to no second one."""
+        key = self.query_key()
+        deadline = time.monotonic() + self._settings.timeout
+        servers = self._servers.in_order()
+        failures: list[ProviderError] = []
+        for index, server in enumerate(servers):
+            now = time.monotonic()
+            share = now + (deadline - now) / (len(servers) - index)
+            is_sent = False
+            try:
+                with closing(Connection(server, key, share)) as connection:
+                    is_sent = True
+                    if not repeatable:
+                        connection.deadline = deadline
+                    return work(connection)
+            except Denied as error:
+                failures.append(error)
+            except Unavailable as error:
+                self._servers.failed(server)
+                if is_sent and not repeatable:
+                    raise
+                failures.append(error)
+        kind = Denied if all(isinstance(error, Denied) for error in failures) else Unavailable
+        raise kind(". Also, ".join(map(str, failures)))

@@ -1,0 +1,98 @@
+"""The servers' addresses, and the order in which they are tried."""
+
+import re
+import socket
+import threading
+import time
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from protodns.model.errors import InvalidInput
+from protodns.model.names import parse_name
+from protodns.model.text import quoted
+from protodns.model.values import parse_ip
+
+_HOST_PORT = re.compile(r"(\[[^\]]+\]|[^:/\s]+)(?::([0-9]{1,5}))?")
+_SHUNNED_FOR = 30.0
+
+
+class Server(Struct, frozen=True):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def connect(self, deadline: float) -> socket.socket:
+        """Raises `OSError`."""
+        addresses = [self.host] if parse_ip(self.host) else self._resolve(deadline)
+        failure: OSError = TimeoutError()
+        for index, address in enumerate(addresses):
+            stream = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+            try:
+                stream.settimeout(time_left(deadline) / (len(addresses) - index))
+                stream.connect((address, self.port))
+                stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                return stream
+            except OSError as error:
+                stream.close()
+                failure = error
+        raise failure
+
+    def _resolve(self, deadline: float) -> list[str]:
+        """In a thread, because the system's resolver takes no deadline."""
+        outcome: list[list[str] | OSError] = []
+
+        def look_up() -> None:
+            try:
+                found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
+                outcome.append([str(entry[4][0]) for entry in found])
+            except OSError as error:
+                outcome.append(error)
+
+        thread = threading.Thread(target=look_up, name="rfc2136-resolve", daemon=True)
+        thread.start()
+        thread.join(time_left(deadline))
+        if not outcome:
+            raise TimeoutError(0, "its name did not resolve in time")
+        if isinstance(outcome[0], OSError):
+            raise outcome[0]
+        return outcome[0]
+
+
+class ServerList:
+    """In the configured order, but a server that has just failed goes last."""
+
+    def __init__(self, addresses: Iterable[str]) -> None:
+        self.configured = list(dict.fromkeys(parse_server(text) for text in addresses if text))
+        self._failed_at: dict[Server, float] = {}
+
+    def in_order(self) -> list[Server]:
+        forgiven = time.monotonic() - _SHUNNED_FOR
+        return sorted(
+            self.configured, key=lambda s: max(forgiven, self._failed_at.get(s, forgiven))
+        )
+
+    def failed(self, server: Server) -> None:
+        self._failed_at[server] = time.monotonic()
+
+
+def parse_server(text: str) -> Server:
+    if address := parse_ip(text):
+        return Server(address, 53)
+    match = _HOST_PORT.fullmatch(text.strip())
+    if not match or not 0 < int(match[2] or 53) < 2**16:
+        raise InvalidInput(
+            f"{quoted(text)} is not a server; write it like 192.0.2.1, ns1.example.com:5353 "
+            "or [2001:db8::1]:53"
+        )
+    host = parse_ip(match[1]) or parse_name(match[1], wildcard=False).removesuffix(".")
+    return Server(host, int(match[2] or 53))
+
+
+def time_left(deadline: float) -> float:
+    left = deadline - time.monotonic()
+    if left <= 0:
+        raise TimeoutError
+    return left

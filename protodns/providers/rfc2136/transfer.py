@@ -1,0 +1,180 @@
+"""Reading a whole zone: by AXFR at first, and then by IXFR."""
+
+import time
+from collections.abc import Iterator
+
+import dns.message
+import dns.rcode
+import dns.rrset
+from dns.rcode import Rcode
+from msgspec import Struct
+
+from protodns.model.records import RecordSet, Zone
+from protodns.providers.errors import Denied, Unavailable
+from protodns.providers.rdata import spell_name, spell_rdata, to_name, to_rdata
+from protodns.providers.rfc2136.connection import Connection
+from protodns.providers.zonerules import SIGNER_TYPES
+
+MAX_RECORDS = 2_000_000
+
+# A zone that was rebuilt can hold other records under the same serial.
+_TRUSTED_FOR = 3600.0
+# A transfer that is under way earns time, so that `timeout` need not grow with the zone.
+_SECONDS_PER_RECORD = 0.0002
+
+Sets = dict[tuple[str, str], RecordSet]
+
+
+class Mirror(Struct, frozen=True):
+    """A zone as one server showed it to one key."""
+
+    source: tuple[str, str]
+    copied_at: float
+    soa: str
+    sets: Sets
+
+
+class _Record(Struct, frozen=True, gc=False):
+    name: str
+    ttl: int
+    type: str
+    value: str
+
+
+class _Unusable(Exception):
+    """The server has no differences to give, or they do not fit the mirror."""
+
+
+def mirror_zone(connection: Connection, zone: Zone, known: Mirror | None) -> Mirror:
+    source = (str(connection.server), connection.signer)
+    if known and known.source == source and time.monotonic() - known.copied_at < _TRUSTED_FOR:
+        try:
+            return _Transfer(connection, zone, known).run(source)
+        except _Unusable:
+            pass
+    return _Transfer(connection, zone, None).run(source)
+
+
+class _Transfer:
+    def __init__(self, connection: Connection, zone: Zone, known: Mirror | None) -> None:
+        self._connection = connection
+        self._zone = zone
+        self._known = known
+        self._records = self._receive()
+        self._message = dns.message.Message()
+
+    def run(self, source: tuple[str, str]) -> Mirror:
+        soa = next(self._records)
+        if not self._is_soa(soa):
+            raise self._broken("does not begin with the zone's SOA")
+        known = self._known
+        if known and not 0 < (_serial(soa.value) - _serial(known.soa)) % 2**32 < 2**31:
+            if soa.value == known.soa and len(self._message.answer) == 1:
+                return known
+            if len(self._message.answer) == 1:  # The serial went back.
+                raise _Unusable
+        second = next(self._records)
+        if known and self._is_soa(second) and second.value != soa.value:
+            copied_at, sets = known.copied_at, self._patched(known, second, soa)
+        else:
+            copied_at, sets = time.monotonic(), self._copied(second, soa)
+        self._connection.require_signature(self._message)
+        sets[soa.name, "SOA"] = RecordSet(soa.name, "SOA", soa.ttl, (soa.value,))
+        return Mirror(source, copied_at, soa.value, sets)
+
+    def _copied(self, record: _Record, soa: _Record) -> Sets:
+        sets: Sets = {}
+        while not self._is_soa(record):
+            _add(sets, record)
+            record = next(self._records)
+        if record.value != soa.value:
+            raise self._broken("ends with another SOA than it began with")
+        return sets
+
+    def _patched(self, known: Mirror, start: _Record, soa: _Record) -> Sets:
+        """Each step is an SOA and the deletions, then an SOA and the additions."""
+        sets = dict(known.sets)
+        fits = start.value == known.soa
+        deleting = True
+        for record in self._records:
+            if self._is_soa(record):
+                if not deleting and record.value == soa.value:
+                    break
+                deleting = not deleting
+            elif deleting:
+                fits &= _remove(sets, record)
+            else:
+                _add(sets, record)
+        if not fits:  # Only now, so that the connection is free for the next request.
+            raise _Unusable
+        return sets
+
+    def _receive(self) -> Iterator[_Record]:
+        """Never ends by itself: a transfer that is cut short raises."""
+        apex = to_name(self._zone.name)
+        request = dns.message.make_query(apex, "IXFR" if self._known else "AXFR", flags=0)
+        if self._known:
+            request.authority.append(
+                dns.rrset.from_rdata(apex, 0, to_rdata("SOA", self._known.soa))
+            )
+        count = 0
+        for message in self._connection.transfer(request):
+            self._message = message
+            if message.rcode() != Rcode.NOERROR or not message.answer:
+                raise self._refusal(message.rcode(), begun=count > 0)
+            count += len(message.answer)
+            if count > MAX_RECORDS:
+                raise Denied(f"{self._zone.name} has over {MAX_RECORDS:,} records; split the zone")
+            self._connection.deadline += len(message.answer) * _SECONDS_PER_RECORD
+            for rrset in message.answer:
+                yield _Record(spell_name(rrset.name), rrset.ttl, *spell_rdata(rrset[0]))
+
+    def _is_soa(self, record: _Record) -> bool:
+        return record.type == "SOA" and record.name == self._zone.name
+
+    def _refusal(self, rcode: Rcode, *, begun: bool) -> Exception:
+        if self._known and not begun:
+            return _Unusable()
+        if begun or rcode in (Rcode.SERVFAIL, Rcode.NOERROR):
+            return self._broken(f"failed with {dns.rcode.to_text(rcode)}")
+        signer = self._connection.signer
+        cure = f"add {signer} to the zone's allow-transfer"
+        if rcode == Rcode.NOTAUTH:
+            cure = f"create the zone in the view for {signer}, or correct 'zones'"
+        return Denied(
+            f"{self._connection.server} answered {dns.rcode.to_text(rcode)} to a transfer of "
+            f"{self._zone.name}; {cure}"
+        )
+
+    def _broken(self, cause: str) -> Unavailable:
+        return Unavailable(
+            f"the transfer of {self._zone.name} from {self._connection.server} {cause}; "
+            "check in the server's log that the zone is loaded"
+        )
+
+
+def _add(sets: Sets, record: _Record) -> None:
+    if record.type in SIGNER_TYPES:
+        return
+    key = (record.name, record.type)
+    values: tuple[str, ...] = (record.value,)
+    if earlier := sets.get(key):
+        values = tuple(sorted({*earlier.values, record.value}))
+    sets[key] = RecordSet(record.name, record.type, record.ttl, values)
+
+
+def _remove(sets: Sets, record: _Record) -> bool:
+    """Whether the record was there."""
+    if record.type in SIGNER_TYPES:
+        return True
+    key = (record.name, record.type)
+    earlier = sets.pop(key, None)
+    if earlier is None:
+        return False
+    if values := tuple(value for value in earlier.values if value != record.value):
+        sets[key] = RecordSet(record.name, record.type, earlier.ttl, values)
+    return record.value in earlier.values
+
+
+def _serial(soa: str) -> int:
+    return int(soa.split(" ")[-5])

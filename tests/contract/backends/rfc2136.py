@@ -1,0 +1,39 @@
+"""A real BIND."""
+
+from protodns.providers.rdata import spell_name, spell_rdata
+from protodns.providers.rfc2136 import Rfc2136Provider
+from tests.contract.backends import ZONE, Backend
+from tests.lab import Lab
+
+
+def served_values(reply, name, record_type):
+    """The values of this very name and type in a DNS answer, or in a referral."""
+    section = reply.answer + (reply.authority if record_type == "NS" else [])
+    return sorted(
+        {
+            spell_rdata(rdata)[1]
+            for rrset in section
+            if spell_name(rrset.name) == name and rrset.rdtype.name == record_type
+            for rdata in rrset
+        }
+    )
+
+
+class BindBackend(Backend):
+    capabilities = Rfc2136Provider.capabilities
+    compares_ttl = False
+
+    def start(self):
+        self.bind = self.cleanup.enter_context(Lab(self.directory)).bind([ZONE])
+
+    def config(self):
+        return self.bind.provider()
+
+    def plant(self, record):
+        self.bind.set(record.name, record.type, *record.values, ttl=record.ttl)
+
+    def answer(self, name, record_type):
+        return served_values(self.bind.query(name, record_type), name, record_type)
+
+
+BACKEND = BindBackend

@@ -1,0 +1,59 @@
+"""Runs each case that takes `backend` on every back end that declares what the case needs."""
+
+import hashlib
+from contextlib import ExitStack
+from functools import cache
+
+import pytest
+
+from tests.contract import backends
+from tests.contract.client import Client
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "needs(test): only on back ends for which test(backend class) is true"
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "running" not in metafunc.fixturenames:
+        return
+    tests = [mark.kwargs["test"] for mark in metafunc.definition.iter_markers("needs")]
+    able = {name: backends.load(name) for name in backends.names()}
+    able = {name: backend for name, backend in able.items() if all(t(backend) for t in tests)}
+    if "record_type" in metafunc.fixturenames:
+        cases = [(n, kind) for n in able for kind in sorted(able[n].capabilities.record_types)]
+        metafunc.parametrize(("running", "record_type"), cases, indirect=["running"])
+    else:
+        metafunc.parametrize("running", able, indirect=True)
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory):
+    """Starts a back end when it is first asked for, and keeps it for the module."""
+    with ExitStack() as stack:
+
+        @cache
+        def start(name):
+            return stack.enter_context(backends.load(name)(tmp_path_factory.mktemp(name)))
+
+        yield start
+
+
+@pytest.fixture
+def running(request, started):
+    return started(request.param)
+
+
+@pytest.fixture
+def client(running):
+    client = Client(running)
+    yield client
+    client.provider.close()
+
+
+@pytest.fixture
+def domain(request):
+    """A domain in the zone that no other case uses."""
+    return f"t{hashlib.sha256(request.node.nodeid.encode()).hexdigest()[:8]}.{backends.ZONE}"
