@@ -148,7 +148,8 @@ def test_a_pod_uses_its_service_account_without_the_heavy_modules(api_server, tm
     code = (
         "import sys; from protodns.controller.client import Client, Resource;"
         "print(Client(None).call('list', Resource('', 'v1', 'nodes'), into=dict)['kind']);"
-        "print('pydantic' in sys.modules); import kubernetes; print(kubernetes.watch.Watch.__name__)"
+        "print('pydantic' in sys.modules);"
+        "import kubernetes; print(kubernetes.watch.Watch.__name__)"
     )
     in_pod = 'mount --bind "$1" /var/run && exec "$2" -c "$3"'
     result = run(
