@@ -38,7 +38,7 @@ class Gate:
     def __init__(self, settings: Settings, clock: Clock) -> None:
         self._settings = settings
         self._clock = clock
-        self._zones = Zones(settings)
+        self._zones = Zones(settings, clock=clock)
         self._routed = False
         self._read_at = clock.now()
         names = ControlPlaneNames(settings.cluster)

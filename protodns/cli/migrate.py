@@ -44,10 +44,24 @@ def external_dns(filename: str | None, cluster: str | None, words: tuple[str, ..
         installation = read_installation(text, "standard input")
     elif filename:
         installation = read_installation(read_text(filename, MAX_MANIFEST_BYTES), filename)
-    if words and words[0].rpartition("/")[2] == "external-dns":
-        words = words[1:]
-    installation = replace(installation, flags=installation.flags | parse_arguments(words))
+    flags = parse_arguments(_without_program(words, "external-dns"))
+    installation = replace(installation, flags=installation.flags | flags)
     _print(translate_external_dns(installation, cluster), "external-dns")
+
+
+@command.command("dns-controller")
+@_cluster_option
+@_flags_argument
+def dns_controller(cluster: str | None, words: tuple[str, ...]) -> None:
+    """Translate the flags of kops' dns-controller, for 'protodns controller'."""
+    from protodns.cli.translate.kops import translate_dns_controller
+
+    flags = _without_program(words, "dns-controller")
+    _print(translate_dns_controller(flags, cluster), "dns-controller")
+
+
+def _without_program(words: tuple[str, ...], program: str) -> tuple[str, ...]:
+    return words[1:] if words and words[0].rpartition("/")[2] == program else words
 
 
 def _print(translation: Translation, origin: str) -> None:

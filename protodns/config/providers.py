@@ -1,6 +1,8 @@
 """The entries of `providers`."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from protodns.config.scalars import Domain, Duration, FilePath, Rate, ZonePattern
 from protodns.config.section import Section
@@ -44,7 +46,7 @@ class Route53Settings(CloudSettings, frozen=True, kw_only=True, tag="route53"):
     """A region of the partition, for GovCloud and China. Default: boto3's own choice."""
     endpoint_url: str = ""
     """The API's address. Default: boto3's own choice, which honours `AWS_ENDPOINT_URL`."""
-    batch_size: int = 1000
+    batch_size: Annotated[int, Meta(ge=1)] = 1000
     """The most operations in one request."""
 
 

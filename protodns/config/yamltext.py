@@ -32,16 +32,17 @@ class _Builder:
     def __init__(self, events: Iterator[Any], label: str) -> None:
         self._events = events
         self._label = label
-        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # value, nodes, levels
+        self._deepest = 0
         self._nodes = 0
         self._aliased = 0
 
     def build(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
-            return self._follow(event)
-        if depth > MAX_DEPTH:
-            raise self._error(event, f"it nests deeper than {MAX_DEPTH} levels; flatten it")
-        before = self._nodes
+            return self._follow(event, depth)
+        before, deepest_before = self._nodes, self._deepest
+        self._deepest = 0
+        self._reach(event, depth)
         self._nodes += 1
         value: Any
         if isinstance(event, yaml.ScalarEvent):
@@ -53,7 +54,8 @@ class _Builder:
         else:
             value = self._mapping(depth)
         if event.anchor:
-            self._anchors[event.anchor] = value, self._nodes - before
+            self._anchors[event.anchor] = value, self._nodes - before, self._deepest - depth
+        self._deepest = max(self._deepest, deepest_before)
         return value
 
     def _mapping(self, depth: int) -> dict[str, Any]:
@@ -62,6 +64,8 @@ class _Builder:
             key = self.build(event, depth + 1)
             if not isinstance(key, str):
                 raise self._error(event, "a key must be plain text; put quotes around it")
+            if key.startswith("\N{NO-BREAK SPACE}"):
+                raise self._error(event, "it is indented with no-break spaces; use plain spaces")
             if key in mapping:
                 raise self._error(event, f"the key {quoted(key)} is given twice; remove one")
             mapping[key] = self.build(next(self._events), depth + 1)
@@ -74,10 +78,16 @@ class _Builder:
             mapping = other | mapping
         return mapping
 
-    def _follow(self, event: Any) -> Any:
+    def _reach(self, event: Any, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise self._error(event, f"it nests deeper than {MAX_DEPTH} levels; flatten it")
+        self._deepest = max(self._deepest, depth)
+
+    def _follow(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
             raise self._error(event, "a value that starts with * is an alias; put quotes around it")
-        value, size = self._anchors[event.anchor]
+        value, size, levels = self._anchors[event.anchor]
+        self._reach(event, depth + levels)
         self._nodes += size
         self._aliased += size
         if self._aliased > MAX_ALIASED_NODES:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from pyroute2 import IPRoute
 
+from protodns.agent.addresses import Assigned
 from protodns.agent.identity import Host, find_host, with_member
 from protodns.config.loader import parse_settings
 from protodns.model.errors import ProtodnsError
@@ -13,7 +14,7 @@ from tests.lab import free_port
 from tests.standins.pages import serving
 
 CLONE_NEWNET = 0x40000000
-NO_DAD = 0x02
+TEMPORARY, NO_DAD = 0x01, 0x02
 
 
 def host(families=("ipv4", "ipv6"), **agent):
@@ -65,6 +66,17 @@ def test_the_default_route_or_the_named_interface():
 def test_secondary_and_floating_addresses_lose():
     more = [("eth0", "10.1.0.57/24"), ("eth0", "10.1.0.9/32"), ("eth0", "fd00:1::9/128")]
     assert on_host(TWO_LINKS + more, "eth0") == ("10.1.0.11", "fd00:1::11")
+
+
+def test_a_temporary_address_is_passed_over(monkeypatch):
+    # Only the kernel makes one, and only with a sysctl that containers often cannot set.
+    loopback = socket.if_nametoindex("lo")
+    listed = [
+        Assigned("fd00:1::11", loopback, 64, 0),
+        Assigned("fd00:1::7", loopback, 64, TEMPORARY),
+    ]
+    monkeypatch.setattr("protodns.agent.addresses.assigned_addresses", lambda: listed)
+    assert host(interface="lo").internal == ("fd00:1::11",)
 
 
 def test_link_local_and_placeholder_addresses_are_passed_over():

@@ -7,7 +7,7 @@ from typing import Any
 from protodns.cli.translate.external_providers import ProviderTranslator
 from protodns.cli.translate.kingpin import Flags
 from protodns.cli.translate.manifest import Installation
-from protodns.cli.translate.output import UNNAMED_CLUSTER, Translation
+from protodns.cli.translate.output import UNNAMED_CLUSTER, UNNAMED_NOTE, Translation
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
 from protodns.model.text import quoted
@@ -79,7 +79,7 @@ def _cluster_of(owner: str, notes: list[str]) -> str:
     if owner.startswith("kops-") and "." in owner:
         with suppress(InvalidInput):
             return parse_name(owner.removeprefix("kops-"), wildcard=False).removesuffix(".")
-    notes.append("cluster: not known; give --cluster, or set it here before you run agents")
+    notes.append(UNNAMED_NOTE)
     return UNNAMED_CLUSTER
 
 

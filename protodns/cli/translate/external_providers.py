@@ -62,11 +62,6 @@ class ProviderTranslator:
 
     def _cloud_dns(self) -> list[Entry]:
         zones = self._flags.items("zone-id-filter")
-        if any(zone.isdigit() for zone in zones):
-            self._notes.append(
-                "--zone-id-filter: protodns knows a Cloud DNS zone by its name, not its number; "
-                "write it in 'zones' as */NAME"
-            )
         entry = {
             "type": "google-clouddns",
             "project": self._flags.text("google-project"),

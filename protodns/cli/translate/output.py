@@ -12,6 +12,7 @@ from protodns.model.text import printable
 
 # For a cluster whose name is not known. No real name can be reserved by it.
 UNNAMED_CLUSTER = "cluster.invalid"
+UNNAMED_NOTE = "cluster: not known; give --cluster, or set it here before you run agents"
 
 
 class Translation(Struct, frozen=True):
