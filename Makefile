@@ -42,7 +42,7 @@ docs: $(VENV) ## Regenerate the reference pages
 
 manifest: $(VENV) ## Render the plain manifest from the Helm chart
 	$(BIN)/python -m tests.lab.install helm
-	PATH="$(CURDIR)/.lab/bin:$$PATH" $(BIN)/python controller/render_manifest.py
+	$(BIN)/python controller/render_manifest.py
 
 lock: | $(BIN)/uv ## Update requirements.lock from pyproject.toml
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \

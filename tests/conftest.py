@@ -20,6 +20,8 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     try:
         if config.getoption("numprocesses", None) and not hasattr(config, "workerinput"):
+            if reason := namespace.refusal():  # said once, not by each crashing worker
+                raise LabError(reason)
             # Workers start with threads, too late for a user namespace, so they inherit this one.
             namespace.gain_privileges()
         else:
@@ -55,14 +57,13 @@ def module_lab(tmp_path_factory):
 @pytest.fixture(scope="session")
 def _shared_api_server(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("cluster")) as lab:
-        server = lab.api_server("10.99.0.250", port=6443)
-        eventually(lambda: server.kube.get("EndpointSlice", "kubernetes"))
-        yield server
+        yield lab.api_server("10.99.0.250", port=6443)
 
 
 @pytest.fixture
 def api_server(_shared_api_server, lab):
     """A running API server that holds nothing of earlier tests."""
+    eventually(lambda: _shared_api_server.kube.get("EndpointSlice", "kubernetes"))
     revision = _shared_api_server.revision()
     yield _shared_api_server
     lab.close()  # or a controller that still runs would leave objects behind

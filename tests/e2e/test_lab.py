@@ -16,8 +16,10 @@ from tests.lab import (
     Process,
     black_hole,
     dig,
+    environment,
     eventually,
     holds_for,
+    namespace,
     objects,
     program,
     run_outside,
@@ -32,6 +34,22 @@ def test_tests_run_in_a_network_of_their_own():
     assert outside.startswith("net:")
     assert outside != os.readlink("/proc/thread-self/ns/net")
     assert "nameserver 127.0.0.1" in Path("/etc/resolv.conf").read_text()
+
+
+def test_a_program_under_test_can_make_a_lab_inside_the_lab():
+    assert namespace.refusal() is None
+
+
+def test_no_credentials_or_proxies_of_the_developer_are_used(monkeypatch):
+    theirs = {
+        "AWS_PROFILE": "prod",
+        "GOOGLE_APPLICATION_CREDENTIALS": "prod",
+        "https_proxy": "prod",
+    }
+    monkeypatch.setattr(os, "environ", theirs | {"KUBECONFIG": "prod", "LANG": "C"})
+    environment.scrub()
+    assert "prod" not in os.environ.values()
+    assert (os.environ["LANG"], os.environ["AWS_EC2_METADATA_DISABLED"]) == ("C", "true")
 
 
 @pytest.mark.parametrize("address", ["10.99.0.11", "198.51.100.11", "fd00:99::11"])

@@ -100,7 +100,7 @@ def _from_system(name):
 
 def _launcher(name, root):
     binary = next(path for path in root.glob(f"**/*bin/{name}") if path.is_file())
-    libraries = sorted({str(path.parent) for path in root.rglob("lib*.so*")})
+    libraries = sorted({str(path.parent) for path in root.glob("**/lib/**/lib*.so*")})
     return (
         "#!/bin/sh\n"
         f"export LD_LIBRARY_PATH={shlex.quote(':'.join(libraries))}\n"

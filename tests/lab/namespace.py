@@ -16,6 +16,7 @@ from tests.lab.programs import REPOSITORY, LabError
 
 _CLONE_NEWNS, _CLONE_NEWUSER, _CLONE_NEWNET = 0x00020000, 0x10000000, 0x40000000
 _MS_BIND, _MS_REC, _MS_PRIVATE = 0x1000, 0x4000, 0x40000
+_MNT_DETACH = 2
 _CAP_NET_ADMIN, _CAP_SYS_ADMIN = 12, 21
 _VOID_TABLE = 99
 
@@ -52,6 +53,8 @@ def gain_privileges():
         if all(capabilities >> bit & 1 for bit in (_CAP_NET_ADMIN, _CAP_SYS_ADMIN)):
             return
         uid, gid = os.geteuid(), os.getegid()
+        # pytest names its temporary directory after the user, and root's is not ours.
+        os.environ.setdefault("LOGNAME", f"user{uid}")
         _check(_libc.unshare(_CLONE_NEWUSER))
         Path("/proc/self/setgroups").write_text("deny")
         Path("/proc/self/uid_map").write_text(f"0 {uid} 1")
@@ -69,7 +72,7 @@ def enter():
     _outside.submit(os.getpid).result()
     try:
         _check(_libc.unshare(_CLONE_NEWNET | _CLONE_NEWNS))
-        _check(_libc.mount(None, b"/", None, ctypes.c_ulong(_MS_REC | _MS_PRIVATE), None))
+        _mount("none", "/", flags=_MS_REC | _MS_PRIVATE)
         _overlay("/etc/resolv.conf", "nameserver 127.0.0.1\noptions timeout:1 attempts:1\n")
         # Without this, systemd-resolved would answer from outside through its socket.
         _overlay("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")
@@ -170,11 +173,19 @@ def _host_prefix(address):
 def _overlay(path, text):
     if not os.path.exists(path):
         return
-    with tempfile.NamedTemporaryFile("w") as file:
-        file.write(text)
-        file.flush()
-        os.chmod(file.name, 0o644)
-        _check(_libc.mount(file.name.encode(), path.encode(), None, ctypes.c_ulong(_MS_BIND), None))
+    # On a tmpfs, the file needs no deleting; a deleted one could not be overlaid by a nested lab.
+    with tempfile.TemporaryDirectory() as directory:
+        _mount("tmpfs", directory, kind=b"tmpfs")
+        try:
+            source = Path(directory, "file")
+            source.write_text(text)
+            _mount(source, path, flags=_MS_BIND)
+        finally:
+            _check(_libc.umount2(os.fsencode(directory), _MNT_DETACH))
+
+
+def _mount(source, target, *, kind=None, flags=0):
+    _check(_libc.mount(os.fsencode(source), os.fsencode(target), kind, ctypes.c_ulong(flags), None))
 
 
 def _check(result):
