@@ -110,9 +110,9 @@ class Connection:
         )
 
     def _checked(self, request: Message, reply: Message) -> Message:
+        self.require_signature(reply)
         if not request.is_response(reply) or reply.flags & dns.flags.TC:
             raise dns.exception.FormError
-        self.require_signature(reply)
         return reply
 
     def _frame(self, request: Message) -> bytes:

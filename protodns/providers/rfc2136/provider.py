@@ -91,7 +91,8 @@ class Rfc2136Provider(Provider):
         return read_key(path) if path else None
 
     def _transfer(self, connection: Connection, zone: Zone) -> list[RecordSet]:
-        mirror = self._mirrors[zone] = mirror_zone(connection, zone, self._mirrors.get(zone))
+        known = self._mirrors.pop(zone, None)  # After a failure, start afresh.
+        mirror = self._mirrors[zone] = mirror_zone(connection, zone, known)
         return list(mirror.sets.values())
 
     def _call(self, work: Callable[[Connection], T], *, repeatable: bool) -> T:

@@ -122,7 +122,7 @@ class _ZoneFile:
                 document.put(record)
         document.raise_serial()
         content = document.render().encode()
-        if self._content.partition(b"\n")[0].endswith(b"\r"):
+        if self._content.partition(b"\n")[0].rstrip(b"\0").endswith(b"\r"):
             content = content.replace(b"\n", b"\r\n")
         storage.replace(target, self._content, content)
         self._document, self._content = document, content
