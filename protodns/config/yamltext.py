@@ -109,6 +109,10 @@ def _explain(error: yaml.YAMLError, text: str, label: str) -> str:
     cure = "check the indentation, brackets and quotes there"
     if "\t" in line[: mark.column + 1]:
         cure = "indent with spaces, not tabs"
+    elif line.startswith("```"):
+        cure = "remove the Markdown fence"
+    elif any("\N{NO-BREAK SPACE}" in near for near in lines[max(0, mark.line - 1) : mark.line + 1]):
+        cure = "replace the no-break space on this line or the one before with a plain one"
     elif "alias" in str(getattr(error, "context", "")):
         cure = "put quotes around a value that starts with *"
     # The line itself is not shown: it might hold a secret.

@@ -125,6 +125,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("providers: [{type: route53, zones: [*/Z1]}]", "put quotes around"),
         ("controller:\n\tinterval: 5m", "line 3: .*spaces, not tabs"),
         ("controller:\n\u00a0\u00a0interval: 5m", "no-break space"),
+        ("ownerId:\u00a0me\nstrictViews: true", "no-break space"),
+        ("```", "Markdown fence"),
         ("controller: {interval: 0}", "under a second"),
         ("cluster: again.example.com", "line 2: the key 'cluster' is given twice"),
         ("ownerId: \u201cme\u201d", "typographic quote"),
