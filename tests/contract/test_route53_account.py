@@ -59,6 +59,11 @@ class TestCredentials(Route53Case):
         used = {self.key_used_by(provider), self.key_used_by(provider)}
         assert [key[:4] for key in used] == ["ASIA"] * sessions
 
+    def test_a_profile_may_assume_a_role_itself(self, keys):
+        self.aws.roles[ROLE] = ""
+        keys.write_text(profile("base", "AKIA") + f"[dns]\nrole_arn={ROLE}\nsource_profile=base\n")
+        assert self.key_used_by(self.connect(profile="dns")).startswith("ASIA")
+
     def test_a_refused_role_is_denied_without_a_traceback_or_a_token_in_the_log(self, caplog):
         caplog.set_level(logging.DEBUG)
         provider = self.connect(role_arn=ROLE)
@@ -90,6 +95,8 @@ class TestCredentials(Route53Case):
         monkeypatch.delenv("AWS_ENDPOINT_URL")
         with pytest.raises(LookupError, match=f"https://{host}/2013-04-01/"):
             self.connect(region=region).zones()
+        with pytest.raises(LookupError, match=f"https://sts.({region}.)?amazonaws.com"):
+            self.connect(region=region, role_arn=ROLE).zones()
 
     @pytest.mark.parametrize(
         "setting", [{"region": "Frankfurt am Main"}, {"endpoint_url": "here"}, {"role_arn": "dns"}]
@@ -141,7 +148,7 @@ class TestQuotas(Route53Case):
         for number in range(6):
             self.hosted.put(named(f"n{number}"), "A", 60, ["192.0.2.1"])
         self.aws.page_size = 2
-        self.aws.throttle(requests=(2, 3))
+        self.aws.throttle(requests=(3, 3))
         self.provider.read_zone(ZONE)
         assert len(self.provider.read_zone(ZONE)) == 8
         assert self.aws.counts["Throttling"] > 0

@@ -17,6 +17,7 @@ it is ended. `control(url, command, **arguments)` then calls a method of `Contro
 
 import argparse
 import contextlib
+import gc
 import json
 import os
 import socket
@@ -197,6 +198,7 @@ def main():
     parser.add_argument("--zone", action="append", default=[], help="ids are Z1, Z2 and so on")
     parser.add_argument("--quota", type=int, default=10_000, help="record sets in a zone")
     arguments = parser.parse_args()
+    gc.set_threshold(100_000)  # its pauses would be counted against whoever is measured
     with Route53StandIn(arguments.host, arguments.port) as aws:
         for name in arguments.zone:
             aws.add_zone(name).quota = arguments.quota

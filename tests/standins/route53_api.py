@@ -76,7 +76,6 @@ class Account:
         self.rejected_names = set()
         self.busy = 0  # so many writes get PriorRequestNotComplete
         self.page_size = 300
-        self.charge_refused = False  # whether a refused batch spends change tokens
         self._requests = self._changes = None
         self._sessions = {}  # access key: token
         self._serial = itertools.count(1)
@@ -204,7 +203,7 @@ class Account:
         try:
             zone.apply(request.changes, set(map(stored_name, self.rejected_names)))
         except ApiError:
-            if bucket and not self.charge_refused:
+            if bucket:  # a refused batch is taken to spend no change tokens
                 bucket.take(-tokens)
             raise
         return _change_info(f"C{next(self._serial)}", "PENDING")

@@ -74,10 +74,8 @@ def _parse_change(change):
     if action not in ("CREATE", "DELETE", "UPSERT") or element is None:
         raise _invalid("a Change needs an Action and a ResourceRecordSet")
     fields = {child.tag.removeprefix(_NS): child for child in element}
-    name, kind, ttl, set_id = (
-        (fields.pop(tag).text or "") if tag in fields else None
-        for tag in ("Name", "Type", "TTL", "SetIdentifier")
-    )
+    name, kind = _take(fields, "Name"), _take(fields, "Type")
+    ttl, set_id = _take(fields, "TTL"), _take(fields, "SetIdentifier")
     values = tuple(r.findtext(_NS + "Value") or "" for r in fields.pop("ResourceRecords", ()))
     alias = _parse_alias(fields.pop("AliasTarget")) if "AliasTarget" in fields else None
     if not name or kind not in TYPES or not fields.keys() <= _EXTRAS:
@@ -86,15 +84,21 @@ def _parse_change(change):
         raise _invalid("expected exactly one of [AliasTarget, all of [TTL, ResourceRecords]]")
     if ttl is not None and not (ttl.isdigit() and int(ttl) < 2**31):
         raise _invalid(f"TTL {ttl} is out of range")
-    if any(len(value) > 4000 for value in values):
+    if values and max(map(len, values)) > 4000:
         raise _invalid("a Value is longer than 4000 characters")
     if len(fields.keys() & POLICIES) != (set_id is not None):
         raise _invalid("a SetIdentifier and exactly one routing policy go together")
     if set_id is not None and not 1 <= len(set_id) <= 128:
         raise _invalid("a SetIdentifier has 1 to 128 characters")
-    extras = tuple(sorted((tag, _inner_xml(child)) for tag, child in fields.items()))
+    extras = (
+        tuple(sorted((tag, _inner_xml(child)) for tag, child in fields.items())) if fields else ()
+    )
     seconds = None if ttl is None else int(ttl)
     return action, RRSet(stored_name(name), kind, seconds, values, alias, set_id or "", extras)
+
+
+def _take(fields, tag):
+    return (fields.pop(tag).text or "") if tag in fields else None
 
 
 def _parse_alias(element):

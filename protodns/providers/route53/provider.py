@@ -30,7 +30,7 @@ _CHANGE_QUOTA = Quota(rate=100, burst=1500, reserve=300)
 class Route53Provider(Provider):
     def __init__(self, settings: Route53Settings) -> None:
         self.name = settings.name or settings.type
-        self._batch_size = max(1, min(settings.batch_size, _BATCH_VALUES))
+        self._batch_size = min(settings.batch_size, _BATCH_VALUES)
         self.capabilities = Capabilities(
             max_values=400,
             batch_limits=(self._batch_size, _BATCH_VALUES, _BATCH_CHARACTERS),

@@ -2,7 +2,6 @@
 
 import logging
 import os
-from functools import cache
 from typing import Any
 
 import boto3
@@ -10,9 +9,9 @@ import botocore.session
 from botocore.config import Config
 from botocore.credentials import AssumeRoleCredentialFetcher, DeferredRefreshableCredentials
 from botocore.exceptions import NoCredentialsError
-from botocore.loaders import create_loader
 
 from protodns.config.providers import Route53Settings
+from protodns.providers.route53.loader import lean_loader
 
 # Route 53 is global, and each partition signs its requests for one region.
 _SIGNING_REGIONS = {"aws": "us-east-1", "aws-cn": "cn-northwest-1", "aws-us-gov": "us-gov-west-1"}
@@ -60,7 +59,7 @@ def build_client(settings: Route53Settings) -> Any:
 
 def _session(settings: Route53Settings) -> Any:
     session = botocore.session.Session(profile=settings.profile or None)
-    session.register_component("data_loader", _loader())
+    session.register_component("data_loader", lean_loader())
     # As the default, this also binds the STS calls that fetch credentials.
     session.set_default_client_config(
         Config(
@@ -71,12 +70,6 @@ def _session(settings: Route53Settings) -> Any:
         )
     )
     return session
-
-
-@cache
-def _loader() -> Any:
-    """One for all sessions, so that the API's description is read and held once."""
-    return create_loader()
 
 
 def _region(settings: Route53Settings, session: Any) -> str:
