@@ -82,11 +82,11 @@ def test_a_key_that_may_only_read_sees_through_wildcards(lab):
 
 
 def test_plain_names_cost_only_queries(lab):
-    bind = lab.bind({"example.com": "www A 10.0.0.1"})
+    bind = lab.bind({"example.com": ["www A 10.0.0.1", "_owner.www TXT ours"]})
     with closing(Relay(bind)) as relay:
         provider, zone = connect(bind.provider(server=relay.server))
-        assert len(provider.read_names(zone, [WWW, "absent.example.com."])) == 1
-        assert relay.asked() == ["SOA", "ANY", "ANY", "ANY", "CNAME"]
+        assert len(provider.read_names(zone, [WWW, f"_owner.{WWW}", "absent.example.com."])) == 2
+        assert relay.asked() == ["SOA", "ANY", "ANY", "ANY", "ANY", "CNAME"]
 
 
 def test_a_server_with_minimal_any_is_asked_type_by_type(lab):

@@ -165,7 +165,8 @@ class Connection:
                 "and that nothing on the way rewrites DNS messages"
             ) from None
         except (dns.exception.DNSException, ValueError):
+            or_unsigned = ", or has no signature" if self.key else ""
             raise Unavailable(
-                f"{self.server} sent something that is not the answer to our request; "
-                "check that 'server' is a DNS server's address"
+                f"what {self.server} sent is not the answer to our request{or_unsigned}; "
+                "check that 'server' is the zone's primary and that it supports TSIG"
             ) from None

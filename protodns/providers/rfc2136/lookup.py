@@ -10,7 +10,7 @@ from dns.rcode import Rcode
 from dns.rrset import RRset
 from dns.update import UpdateMessage
 
-from protodns.model.names import MAX_NAME
+from protodns.model.names import MAX_NAME, lineage, parent
 from protodns.model.records import RecordSet, Zone
 from protodns.model.values import RECORD_TYPES
 from protodns.providers.errors import Denied, Unavailable
@@ -31,8 +31,7 @@ class Lookup:
         # At or below a delegation or a DNAME, where the zone's own records are not served.
         self._covered: set[str] = set()
         self._query(sorted(set(names)))
-        doubtful = self._maybe_from_wildcards()
-        self._confirm(doubtful)
+        self._confirm(self._maybe_from_wildcards())
 
     def _query(self, names: Sequence[str]) -> None:
         types = ["ANY"] if self._answers_any_in_full() else sorted(RECORD_TYPES)
@@ -84,15 +83,19 @@ class Lookup:
     def _maybe_from_wildcards(self) -> set[str]:
         """A wildcard that answers for a name also answers below it, so NXDOMAIN there clears it."""
         doubtful = self.found.keys() - self._covered - {self._zone.name}
-        names = sorted(name for name in doubtful if len(name) + 2 <= MAX_NAME)
-        replies = self._ask([(f"*.{name}", "CNAME") for name in names])
-        for name, reply in zip(names, replies, strict=True):
-            if self._names_other_zone(reply):  # The same server holds a child zone.
-                doubtful.remove(name)
-                self._covered.add(name)
-                del self.found[name]
-            elif reply.rcode() == Rcode.NXDOMAIN and not reply.answer:
-                doubtful.remove(name)
+        unasked = {name for name in doubtful if len(name) + 2 <= MAX_NAME}
+        while unasked:
+            # A name that exists clears those above it too, as a marker does for its record.
+            names = sorted(unasked - {above for name in unasked for above in lineage(parent(name))})
+            replies = self._ask([(f"*.{name}", "CNAME") for name in names])
+            for name, reply in zip(names, replies, strict=True):
+                if self._names_other_zone(reply):  # The same server holds a child zone.
+                    doubtful.discard(name)
+                    self._covered.add(name)
+                    del self.found[name]
+                elif reply.rcode() == Rcode.NXDOMAIN and not reply.answer:
+                    doubtful.difference_update(lineage(name))
+            unasked = (unasked & doubtful).difference(names)
         return doubtful
 
     def _confirm(self, doubtful: set[str]) -> None:

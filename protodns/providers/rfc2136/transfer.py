@@ -20,7 +20,7 @@ MAX_RECORDS = 2_000_000
 # A zone that was rebuilt can hold other records under the same serial.
 _TRUSTED_FOR = 3600.0
 # A transfer that is under way earns time, so that `timeout` need not grow with the zone.
-_SECONDS_PER_RECORD = 0.0002
+_SECONDS_PER_RECORD = 0.0005
 
 Sets = dict[tuple[str, str], RecordSet]
 
