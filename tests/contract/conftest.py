@@ -23,7 +23,11 @@ def pytest_generate_tests(metafunc):
     able = {name: backends.load(name) for name in backends.names()}
     able = {name: backend for name, backend in able.items() if all(t(backend) for t in tests)}
     if "record_type" in metafunc.fixturenames:
-        cases = [(n, kind) for n in able for kind in sorted(able[n].capabilities.record_types)]
+        cases = [
+            (name, kind)
+            for name, backend in able.items()
+            for kind in sorted(backend.capabilities.record_types - backend.reverse_types)
+        ]
         metafunc.parametrize(("running", "record_type"), cases, indirect=["running"])
     else:
         metafunc.parametrize("running", able, indirect=True)

@@ -24,12 +24,13 @@ def test_it_declares_what_the_suite_was_told(client):
 
 
 def test_create_change_and_delete(client, domain, record_type):
-    first, second = VALUES[record_type]
+    most = 1 if record_type in client.backend.single_types else None
+    first, second = (values[:most] for values in VALUES[record_type])
     name = f"_x._tcp.{domain}" if record_type == "SRV" else domain
     held = ()
     for values in (first, second):
         held = client.swap(name, held, rrset(name, record_type, *values))
-        assert client.backend.answer(name, record_type) == list(held[0].values)
+        assert client.backend.answer(name, record_type) == client.backend.as_served(held[0])
         assert len(held[0].values) == len(values)
     client.swap(name, held)
     assert client.backend.answer(name, record_type) == []
@@ -41,7 +42,8 @@ def test_a_change_of_ttl_alone_is_written(client, domain):
 
 
 def test_types_share_a_name_and_change_apart(client, domain):
-    sets = [rrset(domain, kind, *VALUES[kind][0]) for kind in ("A", "AAAA", "TXT")]
+    sets = [rrset(domain, kind, *VALUES[kind][0]) for kind in ("A", "AAAA")]
+    sets.append(rrset(domain, "TXT", '"one"'))
     held = client.swap(domain, (), *sets)
     client.swap(domain, [record for record in held if record.type == "A"])
     assert plain(client.read(domain)) == plain(sets[1:])

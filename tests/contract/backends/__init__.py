@@ -32,6 +32,9 @@ class Backend(ABC):
     wildcards = True
     # Whether a set whose TTL alone has changed fails a condition.
     compares_ttl = True
+    # Types that it takes only in a reverse zone, and types of which a name can hold one value.
+    reverse_types = frozenset()
+    single_types = frozenset()
 
     def __init__(self, directory: Path):
         self.directory = directory
@@ -55,6 +58,10 @@ class Backend(ABC):
 
         It reflects every write that has been acknowledged, and does not follow a CNAME.
         """
+
+    def as_served(self, record):
+        """What `answer` is to give for a set, where the server rewrites values."""
+        return list(record.values)
 
     def environment(self):
         """Variables that a process needs to use `config()`. They are set while the backend runs."""
