@@ -1,0 +1,202 @@
+"""From a batch to the keys that it puts and deletes."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from protodns.model.names import is_within, parent
+from protodns.model.records import RecordSet
+from protodns.model.text import printable
+from protodns.model.values import ADDRESS_TYPES, IP_TYPES
+from protodns.providers.coredns import entries
+from protodns.providers.coredns.entries import Fact, Item
+from protodns.providers.coredns.etcd import Snapshot
+from protodns.providers.coredns.layout import Layout, Span, below, group_of, name_at
+from protodns.providers.errors import Rejected
+from protodns.providers.markers import is_external_dns_marker, is_marker
+from protodns.providers.zonerules import Swap, refusal
+
+# Queries of these types read the name's own key and nothing below it (TXT: up to CoreDNS 1.8).
+COPIED_TYPES = frozenset({"CNAME", "TXT", "PTR"})
+# How many keys below an ancestor are searched for another tool's group.
+_SURVEYED = 64
+
+
+class Edits:
+    """`keys` maps each key to what it becomes. Raises `Rejected` rather than spoil an answer."""
+
+    def __init__(
+        self,
+        swaps: Sequence[Swap],
+        seen: Snapshot,
+        facts: Sequence[Fact],
+        layout: Layout,
+        read: Callable[[Iterable[Span]], Snapshot],
+    ) -> None:
+        self.keys: dict[bytes, Item | None] = {}
+        self._layout = layout
+        self._seen = seen
+        self._before = {item.key: item for item in seen.distinct()}
+        written = [(swap, record) for swap in swaps for record in swap.written]
+        edited = [record for swap in swaps for record in swap.written + swap.deleted]
+        leaving = {(record.name, record.type) for record in edited}
+        for fact in facts:
+            if (fact.name, fact.type) in leaving:
+                self._remove(fact)
+        self._freed = {key for key, item in self.keys.items() if item is None}
+        for _, record in written:
+            self._write(record)
+
+        fences = self._move_fences(edited)
+        created = [(s, r) for s, r in written if not is_marker(r.name) and r.type != "PTR"]
+        places = {
+            place
+            for _, record in created
+            for place in (record.name, *layout.ancestors(layout.home(record.name, record.type)))
+        }
+        self._survey = read(span for place in places for span in self._survey_spans(place))
+        for key, (place, grouped) in fences.items():
+            self._put(key, entries.write_fence(place, self._group_at(place) if grouped else ""))
+
+        staying = [fact for fact in facts if (fact.name, fact.type) not in leaving]
+        for swap, record in created:
+            fault = self._hides(record, staying) or _mixes(record, staying, created, layout)
+            if not fault and record in swap.created:
+                fault = self._spoiled_from_below(record)
+            if fault:
+                raise Rejected(refusal(record, fault), [swap.name])
+        self.keys = {key: item for key, item in self.keys.items() if self._differs(key, item)}
+
+    def _now(self, key: bytes) -> Item | None:
+        return self.keys[key] if key in self.keys else self._before.get(key)
+
+    def _differs(self, key: bytes, item: Item | None) -> bool:
+        before = self._before.get(key)
+        return not (item and before and (item.value, item.lease) == (before.value, before.lease))
+
+    def _put(self, key: bytes, value: bytes, lease: int = 0) -> None:
+        self.keys[key] = Item(key, value, lease=lease)
+
+    def _remove(self, fact: Fact) -> None:
+        item = self._now(fact.item.key)
+        if item is None:
+            return
+        self.keys[item.key] = None
+        # external-dns may keep a host and a text in one key, and only one of them is leaving.
+        if not self._layout.is_marker_key(item.key) and (
+            rest := entries.without(item.value, "text" if fact.type == "TXT" else "host")
+        ):
+            self._put(item.key, rest, item.lease)
+
+    def _write(self, record: RecordSet) -> None:
+        layout = self._layout
+        if is_marker(record.name):
+            self._put(layout.marker_key(record.name), entries.write_marker(record))
+            return
+        home = layout.home(record.name, record.type)
+        group = group_of(home)
+        if record.type != "PTR":
+            for index, value in enumerate(record.values):
+                key = layout.value_key(home, record.type, index)
+                self._put(key, entries.write_entry(record, value, group))
+        own_key = layout.key(home)
+        wants_copy = record.type in COPIED_TYPES and not is_external_dns_marker(record)
+        if wants_copy and self._now(own_key) is None:
+            self._put(own_key, entries.write_entry(record, record.values[0], group, copy=True))
+        elif record.type == "PTR":
+            raise Rejected(refusal(record, f"{_show(own_key)} is taken; delete it"), [record.name])
+
+    def _move_fences(self, edited: Iterable[RecordSet]) -> dict[bytes, tuple[str, bool]]:
+        """Delete the fences that are no longer needed. Returns the new ones, and where they are."""
+        new = {}
+        for home in {self._layout.home(r.name, r.type) for r in edited if not is_marker(r.name)}:
+            before, after = self._fences(home, self._before.get), self._fences(home, self._now)
+            self.keys.update(dict.fromkeys(before.keys() - after.keys()))
+            for key in after.keys() - before.keys():
+                new[key] = (after[key] or parent(home), bool(after[key]))
+        return new
+
+    def _fences(self, home: str, item_at: Callable[[bytes], Item | None]) -> dict[bytes, str]:
+        held = {
+            record_type
+            for record_type in ("A", "AAAA", "CNAME", "SRV", "MX", "TXT")
+            if item_at(self._layout.value_key(home, record_type, 0))
+        }
+        return self._layout.fences(home, copied=bool(held & COPIED_TYPES)) if held else {}
+
+    def _survey_spans(self, place: str) -> tuple[Span, Span, Span]:
+        """A name's own key, one of our keys below it, and the first of all others below it."""
+        key = self._layout.key(place)
+        ours, others = key + b"/", key + b"/$"
+        return Span(key), Span(ours, others, 1), Span(others, below(key).end, _SURVEYED)
+
+    def _group_at(self, place: str) -> str:
+        """Where another tool has given a name's entries a group, a fence must join it."""
+        depth = place.count(".") + 1
+        for item in self._survey.items.get(self._survey_spans(place)[2], ()):
+            parts = self._layout.parts(item.key)
+            entry = entries.read_entry(item.value) if len(parts) == depth else None
+            if entry and entry.group not in ("", group_of(name_at(parts))):
+                return entry.group
+        return group_of(place)
+
+    def _hides(self, record: RecordSet, staying: Iterable[Fact]) -> str:
+        home = self._layout.home(record.name, record.type)
+        hidden = []
+        for place in (record.name, *self._layout.ancestors(home)):
+            own, ours, others = (self._survey.items[span] for span in self._survey_spans(place))
+            if not ours and not others:
+                hidden += [item.key for item in own if item.key not in self._freed]
+        if hidden:
+            key = _show(hidden[0])
+            return f"CoreDNS would stop serving the key {key}; move that entry to {key}/x1"
+        if home != record.name:
+            inside = self._layout.key(home)
+            for fact in staying:
+                at_apex = fact.name == record.name and fact.type in IP_TYPES
+                if at_apex and not fact.item.key.startswith(inside):
+                    key = _show(fact.item.key)
+                    return f"CoreDNS would stop serving {key}; move it below {_show(inside)}"
+        return ""
+
+    def _spoiled_from_below(self, record: RecordSet) -> str:
+        """Another tool's entries below a name join its answer, unless they have a group."""
+        if record.type not in ADDRESS_TYPES or record.name in self._layout.zones:
+            return ""
+        for old in self._seen.items[below(self._layout.key(record.name))]:
+            item = self._now(old.key)
+            if item is None or b"/#" in item.key:
+                continue
+            entry = entries.read_entry(item.value)
+            if entry is None:
+                return f"CoreDNS cannot read the key {_show(item.key)} below it; mend or delete it"
+            if not entry.group and any(
+                fact.name != record.name and fact.type != "TXT"
+                for fact in entries.read_facts([item], self._layout)
+            ):
+                return (
+                    f"CoreDNS would add the entry {_show(item.key)} to its answers; "
+                    "give that entry a group, or use another name"
+                )
+        return ""
+
+
+def _mixes(
+    record: RecordSet,
+    staying: Iterable[Fact],
+    written: Iterable[tuple[Swap, RecordSet]],
+    layout: Layout,
+) -> str:
+    """CoreDNS answers an address query with the host of any entry at the name."""
+    if record.name in layout.zones or record.type not in ("A", "AAAA", "MX", "SRV"):
+        return ""
+    values = [(fact.type, fact.value) for fact in staying if fact.name == record.name]
+    values += [(r.type, value) for _, r in written if r.name == record.name for value in r.values]
+    if any(kind in IP_TYPES for kind, _ in values) and any(
+        kind in ("MX", "SRV") and not is_within(value.rpartition(" ")[2], record.name)
+        for kind, value in values
+    ):
+        return "CoreDNS would mix MX or SRV targets into the name's addresses; use separate names"
+    return ""
+
+
+def _show(key: bytes) -> str:
+    return printable(key.decode(errors="replace"))

@@ -1,0 +1,205 @@
+"""Between record sets and the JSON entries that CoreDNS reads, ours and other tools'."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from protodns.model.errors import InvalidInput
+from protodns.model.records import RecordSet
+from protodns.model.txt import parse_txt, txt_from_strings, txt_from_text, txt_strings
+from protodns.model.values import IP_TYPES, ip_type, parse_ip
+from protodns.providers.coredns.layout import APEX, OWN_LEAF, Layout, is_storable, name_at
+from protodns.providers.markers import is_external_dns_marker
+from protodns.providers.spelling import read_value
+
+DEFAULT_TTL = 300
+REVERSE_DOMAINS = (".in-addr.arpa.", ".ip6.arpa.")
+_DEFAULT_PRIORITY = 10
+_ZERO_PRIORITY = 1 << 16  # CoreDNS turns 0 into its default, but sends only the low 16 bits
+_NO_SRV = -1  # as a port it hides an entry from SRV queries; as a priority, from their weights
+_MALFORMED = (msgspec.MsgspecError, ValueError, RecursionError)
+
+
+class Item(Struct, frozen=True, gc=False):
+    """A key as etcd holds it."""
+
+    key: bytes
+    value: bytes
+    revision: int = 0
+    lease: int = 0
+
+
+class Entry(Struct, frozen=True, omit_defaults=True, gc=False):
+    host: str = ""
+    port: int = 0
+    priority: int = 0
+    weight: int = 0
+    text: str = ""
+    mail: bool = False
+    ttl: int = 0
+    targetstrip: int = 0
+    group: str = ""
+
+
+class _Marker(Struct):
+    ttl: int
+    values: tuple[str, ...]
+
+
+class Fact(Struct, frozen=True, gc=False):
+    """One value of one set, and the key that says so. A key may hold a host and a text."""
+
+    name: str
+    type: str
+    ttl: int
+    value: str
+    item: Item
+
+
+def read_entry(value: bytes) -> Entry | None:
+    """None for a value that CoreDNS cannot read either."""
+    try:
+        # Go takes field names in any case, and null for any field.
+        fields = msgspec.json.decode(value, type=dict[str, Any])
+        return msgspec.convert({k.lower(): v for k, v in fields.items() if v is not None}, Entry)
+    except _MALFORMED:
+        return None
+
+
+def without(value: bytes, field: str) -> bytes | None:
+    """An entry without its `host` or its `text`, or None if it then says nothing."""
+    fields = msgspec.json.decode(value, type=dict[str, Any])
+    kept = {key: item for key, item in fields.items() if key.lower() != field}
+    if any(item for key, item in kept.items() if key.lower() in ("host", "text")):
+        return msgspec.json.encode(kept)
+    return None
+
+
+def read_facts(items: Iterable[Item], layout: Layout) -> Iterator[Fact]:
+    for item in items:
+        parts = layout.parts(item.key)
+        if layout.is_marker_key(item.key):
+            if is_storable(name := name_at(parts)):
+                yield from _marker_facts(name, item)
+        elif not _is_fence(parts) and (entry := read_entry(item.value)):
+            yield from _entry_facts(parts, entry, item, layout)
+
+
+def collect_sets(facts: Iterable[Fact]) -> list[RecordSet]:
+    grouped: dict[tuple[str, str], list[Fact]] = {}
+    for fact in facts:
+        grouped.setdefault((fact.name, fact.type), []).append(fact)
+    return [
+        RecordSet(
+            name,
+            record_type,
+            min(fact.ttl for fact in found),
+            tuple(sorted({fact.value for fact in found})),
+            # How many keys of another layout must go if the set is rewritten.
+            native=sum(b"/#" not in fact.item.key for fact in found) or None,
+        )
+        for (name, record_type), found in grouped.items()
+    ]
+
+
+def write_marker(record: RecordSet) -> bytes:
+    return msgspec.json.encode(_Marker(record.ttl, record.values))
+
+
+def write_fence(ancestor: str, group: str) -> bytes:
+    # CoreDNS drops a host below the name asked for, which it takes for a loop.
+    host = f"_protodns.{ancestor[:-1]}"
+    return msgspec.json.encode(Entry(host, _NO_SRV, _NO_SRV, group=group))
+
+
+def write_entry(record: RecordSet, value: str, group: str, *, copy: bool = False) -> bytes:
+    """A value's entry. `targetstrip` tells external-dns that the leaf is no part of the name."""
+    fields: dict[str, Any]
+    if is_external_dns_marker(record):
+        fields = {"text": value, "targetstrip": 1}  # which external-dns stores with its quotes
+    elif record.type == "TXT":
+        fields = {"text": write_text(value)}
+    elif record.type == "SRV":
+        priority, weight, port, host = value.split()
+        fields = _service(host, priority) | {"port": int(port), "weight": int(weight)}
+    elif record.type == "MX":
+        priority, host = value.split()
+        fields = _service(host, priority) | {"port": _NO_SRV, "mail": True}
+    else:
+        fields = {"host": value.removesuffix("."), "port": _NO_SRV, "priority": _NO_SRV}
+        fields["targetstrip"] = 0 if copy else 1
+    return msgspec.json.encode(Entry(ttl=record.ttl, group=group, **fields))
+
+
+def write_text(value: str) -> str:
+    """CoreDNS reads a backslash as a zone file would, and JSON cannot hold stray bytes."""
+    data = b"".join(txt_strings(value))
+    try:
+        if b"\\" not in data:
+            return data.decode()
+    except UnicodeDecodeError:
+        pass
+    return value[1:-1]
+
+
+def _service(host: str, priority: str) -> dict[str, Any]:
+    return {"host": host[:-1] or ".", "priority": int(priority) or _ZERO_PRIORITY}
+
+
+def _is_fence(parts: list[str]) -> bool:
+    return parts[-1].startswith(("#FENCE-", "#0-")) or OWN_LEAF in parts
+
+
+def _marker_facts(name: str, item: Item) -> Iterator[Fact]:
+    try:
+        marker = msgspec.json.decode(item.value, type=_Marker)
+    except _MALFORMED:
+        marker = _Marker(DEFAULT_TTL, ())
+    # A damaged marker must not read as a missing one. As one of no known version it says hands off.
+    for value in marker.values or ('"unreadable"',):
+        yield Fact(name, "TXT", marker.ttl, value, item)
+
+
+def _entry_facts(parts: list[str], entry: Entry, item: Item, layout: Layout) -> Iterator[Fact]:
+    strip = max(entry.targetstrip, 0)
+    in_service = len(parts) > 1 and parts[-2].startswith("_") and not parts[-1].startswith("_")
+    if parts[-1].startswith(OWN_LEAF) or (entry.port > 0 and in_service):
+        strip = 1
+    elif (entry.port > 0 or entry.mail) and not parse_ip(entry.host):
+        strip = 0  # there it strips the target
+    name = name_at(parts[: len(parts) - strip])
+    if strip >= len(parts) or not is_storable(name) or name.count(".") != len(parts) - strip:
+        return
+    ttl = entry.ttl if entry.ttl > 0 else DEFAULT_TTL
+    if entry.text:
+        yield Fact(name, "TXT", ttl, _read_text(entry), item)
+    if entry.host:
+        record_type, value = _read_host(name, entry)
+        _, found, zone = name.partition(APEX)
+        if found and zone in layout.zones and record_type in IP_TYPES:
+            name = zone
+        yield Fact(name, record_type, ttl, read_value(record_type, value), item)
+
+
+def _read_host(name: str, entry: Entry) -> tuple[str, str]:
+    if address := parse_ip(entry.host):
+        return ip_type(address), address
+    priority = (entry.priority or _DEFAULT_PRIORITY) % _ZERO_PRIORITY
+    if entry.mail:
+        return "MX", f"{priority} {entry.host}"
+    if entry.port > 0:
+        return "SRV", f"{priority} {entry.weight} {entry.port} {entry.host}"
+    return "PTR" if name.endswith(REVERSE_DOMAINS) else "CNAME", entry.host
+
+
+def _read_text(entry: Entry) -> str:
+    try:
+        if entry.targetstrip and entry.text.startswith('"'):
+            return parse_txt(entry.text)
+        escaped = re.sub(r'(\\.)|(["\\])', lambda m: m[1] or "\\" + m[2], entry.text, flags=re.S)
+        return txt_from_strings(txt_strings(f'"{escaped}"'))
+    except InvalidInput:
+        return txt_from_text(entry.text)

@@ -1,0 +1,231 @@
+"""Snapshots and transactions on whichever etcd endpoint answers.
+
+The library's own failover is not safe across threads and drops the server's message, so this
+uses its endpoints and stubs directly.
+"""
+
+import ssl
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+import grpc
+from msgspec import Struct
+from pyetcd import Endpoint, etcdrpc
+
+from protodns.config.files import read_text
+from protodns.config.providers import CoreDnsSettings
+from protodns.model.errors import InvalidInput
+from protodns.model.text import printable
+from protodns.providers.coredns.entries import Item
+from protodns.providers.coredns.layout import Span
+from protodns.providers.errors import Denied, ProviderError, Rejected, Throttled, Unavailable
+
+MAX_OPERATIONS = 128  # etcd's default --max-txn-ops
+_PAGE = 2000
+_MAX_PEM = 1 << 20
+_OPTIONS = (
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.enable_http_proxy", 0),
+    # A new channel then dials at once, whatever back-off its forerunner had reached.
+    ("grpc.use_local_subchannel_pool", 1),
+)
+# A member that is cut off from its leader then fails at once, instead of at the deadline.
+_METADATA = (("hasleader", "true"),)
+_ENDPOINT_FAULTS = {"UNAVAILABLE", "DEADLINE_EXCEEDED", "INTERNAL", "UNKNOWN", "UNIMPLEMENTED"}
+
+
+class Snapshot(Struct, frozen=True):
+    revision: int
+    items: dict[Span, list[Item]]
+
+    def distinct(self) -> list[Item]:
+        return list({item.key: item for items in self.items.values() for item in items}.values())
+
+
+class _Address(Struct, frozen=True):
+    host: str
+    port: int
+    secure: bool
+
+
+class Etcd:
+    def __init__(self, settings: CoreDnsSettings) -> None:
+        self._settings = settings
+        self._addresses = [_parse_endpoint(url, settings) for url in settings.endpoints]
+        self._lock = threading.Lock()
+        self._current = 0
+        self._endpoint: Any = None
+        self._stub: Any = None
+        self._pems: tuple[bytes | None, ...] = ()
+
+    def snapshot(self, spans: Iterable[Span]) -> Snapshot:
+        """The keys in these spans, all as of one revision, however many pages that takes."""
+        items: dict[Span, list[Item]] = {span: [] for span in spans}
+        pending = [(span, span.key) for span in items]
+        revision = 0
+        while pending:
+            asked, pending = pending[:MAX_OPERATIONS], pending[MAX_OPERATIONS:]
+            reply = self._read([_range(span, start, revision) for span, start in asked])
+            revision = revision or reply.header.revision
+            for (span, _), response in zip(asked, reply.responses, strict=True):
+                page = response.response_range
+                items[span] += (
+                    Item(kv.key, kv.value, kv.mod_revision, kv.lease) for kv in page.kvs
+                )
+                if page.more and not span.limit:
+                    pending.append((span, page.kvs[-1].key + b"\0"))
+        return Snapshot(revision, items)
+
+    def commit(
+        self, seen: Snapshot, needed: Iterable[Item], edits: Mapping[bytes, Item | None]
+    ) -> bool:
+        """Make the edits, if nothing in the snapshot's spans is newer and `needed` is all there."""
+        compare = etcdrpc.Compare
+        guards = [
+            compare(
+                key=span.key,
+                range_end=span.end,
+                target=compare.MOD,
+                result=compare.LESS,
+                mod_revision=seen.revision + 1,
+            )
+            for span in seen.items
+        ]
+        # A deleted key leaves no revision in a range, so each needs a comparison of its own.
+        guards += [
+            compare(
+                key=item.key, target=compare.MOD, result=compare.EQUAL, mod_revision=item.revision
+            )
+            for item in needed
+        ]
+        operations = [_edit(key, item) for key, item in edits.items()]
+        request = etcdrpc.TxnRequest(compare=guards, success=operations)
+        # Never sent twice: its first try may have landed.
+        return bool(self._call(request, self._settings.timeout).succeeded)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._endpoint:
+                self._endpoint.close()
+            self._endpoint = self._stub = None
+
+    def _read(self, ranges: Sequence[Any]) -> Any:
+        request = etcdrpc.TxnRequest(success=ranges)
+        share = self._settings.timeout / len(self._addresses)
+        for _ in self._addresses[1:]:
+            try:
+                return self._call(request, share)
+            except Unavailable:
+                continue
+        return self._call(request, share)
+
+    def _call(self, request: Any, timeout: float) -> Any:
+        stub, address = self._connect()
+        try:
+            return stub.Txn(request, timeout, metadata=_METADATA)
+        except grpc.RpcError as error:
+            code = error.code().name
+            if code in _ENDPOINT_FAULTS:
+                self._move_on(stub)
+            raise _explain(code, error.details() or "", address) from None
+
+    def _connect(self) -> tuple[Any, _Address]:
+        settings = self._settings
+        pems = tuple(map(_read_pem, (settings.ca_file, settings.key_file, settings.cert_file)))
+        with self._lock:
+            address = self._addresses[self._current]
+            if self._stub is None or pems != self._pems:
+                _check_tls_files(settings, pems[0])
+                credentials = grpc.ssl_channel_credentials(*pems) if address.secure else None
+                # The old channel closes when the calls of other threads have let go of it.
+                self._endpoint = Endpoint(
+                    address.host, address.port, address.secure, credentials, opts=_OPTIONS
+                )
+                self._stub, self._pems = etcdrpc.KVStub(self._endpoint.use()), pems
+            return self._stub, address
+
+    def _move_on(self, failed: Any) -> None:
+        with self._lock:
+            if self._stub is failed:
+                self._current = (self._current + 1) % len(self._addresses)
+                self._endpoint = self._stub = None
+
+
+def _range(span: Span, start: bytes, revision: int) -> Any:
+    return etcdrpc.RequestOp(
+        request_range=etcdrpc.RangeRequest(
+            key=start, range_end=span.end, limit=span.limit or _PAGE, revision=revision
+        )
+    )
+
+
+def _edit(key: bytes, item: Item | None) -> Any:
+    if item is None:
+        return etcdrpc.RequestOp(request_delete_range=etcdrpc.DeleteRangeRequest(key=key))
+    put = etcdrpc.PutRequest(key=key, value=item.value, lease=item.lease)
+    return etcdrpc.RequestOp(request_put=put)
+
+
+def _parse_endpoint(url: str, settings: CoreDnsSettings) -> _Address:
+    has_tls_files = bool(settings.ca_file or settings.cert_file)
+    try:
+        parts = urlsplit(url.strip() if "://" in url else "//" + url.strip())
+        host, port = parts.hostname, parts.port or 2379
+        usable = parts.scheme in ("", "http", "https") and parts.username is None
+    except ValueError:
+        host = None
+    if not host or not usable or parts.path not in ("", "/"):
+        # The text is not shown: it might hold a password.
+        raise InvalidInput(
+            f"{settings.name}: an entry of 'endpoints' is not a client URL of etcd; "
+            "write it like https://10.0.0.5:2379"
+        )
+    if parts.scheme == "http" and has_tls_files:
+        raise InvalidInput(
+            f"{settings.name}: an http:// endpoint would not use the certificates; write https://"
+        )
+    secure = parts.scheme == "https" or has_tls_files
+    return _Address(f"[{host}]" if ":" in host else host, port, secure)
+
+
+def _read_pem(path: str) -> bytes | None:
+    try:
+        return read_text(path, _MAX_PEM).encode("ascii", "ignore") if path else None
+    except InvalidInput as error:
+        raise Denied(str(error)) from None
+
+
+def _check_tls_files(settings: CoreDnsSettings, ca: bytes | None) -> None:
+    """gRPC would report a bad file only as a failed connection."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        if ca is not None:
+            context.load_verify_locations(cadata=ca.decode())
+    except (OSError, TypeError, ValueError):
+        raise Denied(f"{settings.ca_file} holds no certificate; give etcd's CA as PEM") from None
+    try:
+        if settings.cert_file:
+            context.load_cert_chain(settings.cert_file, settings.key_file, password="")
+    except OSError:
+        raise Denied(
+            f"{settings.cert_file} and {settings.key_file} are no pair; give a certificate and "
+            "its unencrypted key, as PEM files in UTF-8"
+        ) from None
+
+
+def _explain(code: str, details: str, address: _Address) -> ProviderError:
+    said = f"etcd at {address.host}:{address.port}: {printable(details[:300])}"
+    if "too many requests" in details:
+        return Throttled(f"{said}; it is tried again")
+    if "space exceeded" in details:
+        return Denied(f"{said}; compact and defragment etcd, then disarm its alarm")
+    if code in ("PERMISSION_DENIED", "UNAUTHENTICATED") or "user name is empty" in details:
+        return Denied(f"{said}; let the certificate's user read and write the prefix")
+    if code in ("INVALID_ARGUMENT", "RESOURCE_EXHAUSTED", "NOT_FOUND"):
+        return Rejected(f"{said}; use fewer or shorter values, or raise etcd's limit")
+    if code == "OUT_OF_RANGE":
+        return Unavailable(f"{said}; it was compacted during a read, which is made again")
+    check = "caFile, certFile and keyFile" if address.secure else "that it does not ask for TLS"
+    return Unavailable(f"{said}; check that it runs and has a quorum, and {check}")

@@ -1,0 +1,122 @@
+"""The provider: read the names, test the conditions, and commit if no revision has moved."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from protodns.config.providers import CoreDnsSettings
+from protodns.model.records import Change, RecordSet, Zone
+from protodns.providers.base import Capabilities, Provider
+from protodns.providers.conditions import check_conditions, index_sets
+from protodns.providers.coredns.edits import COPIED_TYPES, Edits
+from protodns.providers.coredns.entries import collect_sets, read_facts
+from protodns.providers.coredns.etcd import MAX_OPERATIONS, Etcd, Snapshot
+from protodns.providers.coredns.layout import Layout, Span, below, is_storable
+from protodns.providers.coredns.rules import RECORD_TYPES, fault_of
+from protodns.providers.errors import Conflict, Rejected, Unsupported
+from protodns.providers.markers import is_marker
+from protodns.providers.zonerules import (
+    check_servable,
+    checked_swaps,
+    configured_zones,
+    refusal,
+    split_change,
+)
+
+_ATTEMPTS = 8
+_MAX_BYTES = 1_400_000  # of etcd's default 1.5 MiB for a request
+_KEY_BYTES = 1200  # at most, for a key with its comparison and its entry's other fields
+
+
+class CoreDnsProvider(Provider):
+    capabilities = Capabilities(
+        record_types=RECORD_TYPES,
+        # A name's A and AAAA sets must fit into one transaction, with its marker and fences.
+        max_values=50,
+        batch_limits=(MAX_OPERATIONS, MAX_OPERATIONS, _MAX_BYTES),
+    )
+
+    def __init__(self, settings: CoreDnsSettings) -> None:
+        self.name = settings.name
+        self._zones = configured_zones(self.name, settings)
+        self._layout = Layout(settings.prefix, {zone.name for zone in self._zones})
+        self._etcd = Etcd(settings)
+
+    def zones(self) -> list[Zone]:
+        return list(self._zones)
+
+    def read_zone(self, zone: Zone) -> list[RecordSet]:
+        spans = [*self._layout.spans(zone.name), below(self._layout.marker_key(zone.name))]
+        return self._sets(zone, self._etcd.snapshot(spans))
+
+    def read_names(self, zone: Zone, names: Collection[str]) -> list[RecordSet]:
+        wanted = set(names)
+        snapshot = self._etcd.snapshot(self._spans(wanted))
+        return [record for record in self._sets(zone, snapshot) if record.name in wanted]
+
+    def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
+        swaps = checked_swaps(zone, changes)
+        for swap in swaps:
+            for record in swap.written:
+                if fault := fault_of(record, self._layout):
+                    raise Rejected(refusal(record, fault), [swap.name])
+        spans = self._spans({name for change in changes for name in change.touched_names()})
+        expected = {(record.name, record.type) for swap in swaps for record in swap.expected}
+        # A guard covers all keys below a name, so it can fail though the conditions still hold.
+        for _ in range(_ATTEMPTS):
+            seen = self._etcd.snapshot(spans)
+            facts = list(read_facts(seen.distinct(), self._layout))
+            check_conditions(swaps, index_sets(collect_sets(facts)))
+            edits = Edits(swaps, seen, facts, self._layout, self._etcd.snapshot).keys
+            needed = {fact.item for fact in facts if (fact.name, fact.type) in expected}
+            if not edits or self._etcd.commit(seen, needed, edits):
+                return
+        raise Conflict(
+            f"the keys of {swaps[0].name} keep changing; it will be read again",
+            [swap.name for swap in swaps],
+        )
+
+    def cost(self, change: Change) -> tuple[int, ...]:
+        """Upper bounds of comparisons, operations and bytes."""
+        swap = split_change(change)
+        comparisons = sum(1 if is_marker(name) else 2 for name in change.touched_names())
+        comparisons += sum(_keys(record) + _foreign_keys(record) for record in change.old)
+        old = {(record.name, record.type): record for record in change.old}
+        operations = 0
+        homes = set()
+        for record in swap.written + swap.deleted:
+            before = old.get((record.name, record.type))
+            operations += max(_keys(record), _keys(before)) + _foreign_keys(before)
+            if not is_marker(record.name):
+                homes.add(self._layout.home(record.name, record.type))
+        operations += sum(len(self._layout.ancestors(home)) + 2 for home in homes)
+        # JSON escapes can double a text, and it is stored twice.
+        text = sum(len(value) for record in swap.written for value in record.values)
+        return comparisons, operations, 4 * text + _KEY_BYTES * operations
+
+    def shape(self, zone: Zone, record: RecordSet) -> RecordSet:
+        check_servable(zone, record)
+        if fault := fault_of(record, self._layout):
+            raise Unsupported(refusal(record, fault))
+        # To CoreDNS a TTL of 0 means its default.
+        return record if record.ttl else replace(record, ttl=1)
+
+    def close(self) -> None:
+        self._etcd.close()
+
+    def _spans(self, names: Iterable[str]) -> list[Span]:
+        return [span for name in names if is_storable(name) for span in self._layout.spans(name)]
+
+    def _sets(self, zone: Zone, snapshot: Snapshot) -> list[RecordSet]:
+        found = collect_sets(read_facts(snapshot.distinct(), self._layout))
+        return [record for record in found if self._layout.zone_of(record.name) == zone.name]
+
+
+def _keys(record: RecordSet | None) -> int:
+    if record is None:
+        return 0
+    return 1 if is_marker(record.name) else len(record.values) + (record.type in COPIED_TYPES)
+
+
+def _foreign_keys(record: RecordSet | None) -> int:
+    return record.native if record and isinstance(record.native, int) else 0
