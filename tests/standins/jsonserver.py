@@ -43,7 +43,7 @@ class JsonServer:
 
     def failure(self, status):
         """The body of a fault's reply."""
-        return None
+        raise NotImplementedError
 
     def is_write(self, request):
         return request.method == "POST"

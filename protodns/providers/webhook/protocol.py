@@ -1,0 +1,180 @@
+"""The four requests of the protocol, each within a deadline and a limit on size."""
+
+import re
+import time
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import msgspec
+import urllib3
+from msgspec import Struct
+
+from protodns.config.providers import WebhookSettings
+from protodns.model.errors import InvalidInput
+from protodns.model.names import is_within
+from protodns.model.text import printable, quoted
+from protodns.providers.errors import Denied, ProviderError, Rejected, Throttled, Unavailable
+from protodns.providers.spelling import read_name
+
+T = TypeVar("T")
+
+MEDIA_TYPE = "application/external.dns.webhook+json;version=1"
+MAX_BODY = 32 << 20
+
+
+class Endpoint(Struct, frozen=True, rename="camel", omit_defaults=True):
+    dns_name: str = ""
+    targets: list[str] | None = None
+    record_type: str = ""
+    set_identifier: str = ""
+    record_ttl: int = msgspec.field(default=0, name="recordTTL")
+    labels: dict[str, Any] | None = None
+    provider_specific: list[dict[str, Any]] | None = None
+
+
+class DomainFilter(Struct, frozen=True, rename="camel"):
+    include: list[str] | None = None
+    exclude: list[str] | None = None
+    regex_include: str | None = None
+    regex_exclude: str | None = None
+
+    @property
+    def domains(self) -> list[str]:
+        return [read_name(domain.lstrip(".")) for domain in _listed(self.include)]
+
+    def allows(self, name: str) -> bool:
+        if self.regex_include or self.regex_exclude:
+            excluded = self.regex_exclude and re.search(self.regex_exclude, name[:-1])
+            return bool(re.search(self.regex_include or "", name[:-1])) and not excluded
+        included = not self.domains or _matches(self.include, name)
+        return included and not _matches(self.exclude, name)
+
+
+def _listed(domains: list[str] | None) -> list[str]:
+    return [domain.strip() for domain in domains or () if domain.strip(". ")]
+
+
+def _matches(domains: list[str] | None, name: str) -> bool:
+    """A leading dot means the names below a domain, without the domain itself."""
+    return any(
+        name.endswith(domain) if domain[0] == "." else is_within(name, domain)
+        for domain in map(read_name, _listed(domains))
+    )
+
+
+class Webhook:
+    def __init__(self, settings: WebhookSettings) -> None:
+        try:
+            url = urllib3.util.parse_url(settings.url.strip())
+        except ValueError:
+            url = urllib3.util.Url()
+        if url.scheme not in ("http", "https") or not url.host or url.auth or url.query:
+            # The text is not shown: it might hold a password.
+            raise InvalidInput(f"{settings.name}: write 'url' like http://127.0.0.1:8888")
+        self._url = url.url.rstrip("/")
+        self._label = f"the webhook at {url.netloc}"
+        self._timeout = settings.timeout
+        self._pool = urllib3.PoolManager(retries=False, maxsize=4)
+
+    def negotiate(self) -> DomainFilter:
+        content_type, body = self._request("GET", "/", None, 200)
+        if content_type.replace(" ", "") != MEDIA_TYPE:
+            raise Denied(
+                f"{self._label} answers as {quoted(content_type)}, not as version 1 of "
+                "external-dns's webhook protocol; check 'url'"
+            )
+        found = self._decode(body, DomainFilter, "domain filter") or DomainFilter()
+        try:
+            for pattern in (found.regex_include, found.regex_exclude):
+                re.compile(pattern or "")
+        except (re.error, OverflowError, RecursionError):
+            raise Denied(
+                f"the domain filter of {self._label} is no pattern that Python reads; "
+                "give the webhook a list of domains instead"
+            ) from None
+        return found
+
+    def records(self) -> list[Endpoint]:
+        _, body = self._request("GET", "/records", None, 200)
+        return self._decode(body, list[Endpoint], "list of records") or []
+
+    def adjust(self, endpoints: Sequence[Endpoint]) -> list[Endpoint]:
+        _, body = self._request("POST", "/adjustendpoints", endpoints, 200)
+        return self._decode(body, list[Endpoint], "list of adjusted records") or []
+
+    def write(self, swaps: Sequence[tuple[Endpoint | None, Endpoint | None]]) -> None:
+        """Each pair is what is there and what is to be."""
+        changes = {
+            "create": [new for old, new in swaps if not old],
+            "updateOld": [old for old, new in swaps if old and new],
+            "updateNew": [new for old, new in swaps if old and new],
+            "delete": [old for old, new in swaps if not new],
+        }
+        # The keys were capitalised once. Go reads either spelling, other languages just one.
+        changes |= {key[0].upper() + key[1:]: value for key, value in changes.items()}
+        self._request("POST", "/records", changes, 204)
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def _decode(self, body: bytes, shape: type[T], what: str) -> T | None:
+        try:
+            return None if body.strip() == b"null" else msgspec.json.decode(body, type=shape)
+        except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+            raise Unavailable(
+                f"{self._label} sent a {what} that cannot be read ({printable(str(error))}); "
+                "see its log"
+            ) from None
+
+    def _request(self, method: str, path: str, body: object, success: int) -> tuple[str, bytes]:
+        deadline = time.monotonic() + self._timeout
+        try:
+            response = self._pool.request(
+                method,
+                self._url + path,
+                body=None if body is None else msgspec.json.encode(body),
+                headers={"Accept": MEDIA_TYPE, "Content-Type": MEDIA_TYPE},
+                timeout=urllib3.Timeout(total=self._timeout),
+                redirect=False,
+                preload_content=False,
+            )
+            try:
+                data = self._drain(response, deadline)
+            except BaseException:
+                response.close()
+                raise
+            response.release_conn()
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            late = time.monotonic() >= deadline
+            cause = f"within {self._timeout:g} s" if late else f"({type(error).__name__})"
+            raise Unavailable(
+                f"{self._label} gave no answer {cause}; check that it runs, and 'url' and 'timeout'"
+            ) from None
+        if response.status != success:
+            raise self._explain(method, path, response.status, data)
+        return response.headers.get("Content-Type", ""), data
+
+    def _drain(self, response: urllib3.BaseHTTPResponse, deadline: float) -> bytes:
+        data = bytearray()
+        while chunk := response.read1(1 << 16):
+            data += chunk
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            if len(data) > MAX_BODY:
+                raise Denied(
+                    f"{self._label} sent over {MAX_BODY >> 20} MiB; narrow its domain filter"
+                )
+        return bytes(data)
+
+    def _explain(self, method: str, path: str, status: int, body: bytes) -> ProviderError:
+        text = body[:200].decode(errors="replace").strip()
+        said = f"{self._label} answered {method} {path} with {status}"
+        said += f" {quoted(text)}" if text else ""
+        if status == 429:
+            return Throttled(f"{said}; it is tried again")
+        # external-dns's server library answers 500 to whatever its provider refuses.
+        if method == "POST" and status in (400, 409, 413, 422, 500):
+            return Rejected(f"{said}; its log says why")
+        if status >= 500 or status == 408 or status < 300:
+            return Unavailable(f"{said}; its log says why")
+        return Denied(f"{said}; check 'url', and the webhook's own credentials")
