@@ -1,0 +1,31 @@
+"""The sources. Each maps one object to requests, and none knows of another."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from protodns.sources.annotations import Notes
+from protodns.sources.asking import dnsendpoint, ingress, istio, node, pod, route, service
+from protodns.sources.cluster import Cluster
+from protodns.sources.requests import Fault, Request
+
+# It yields a fault that concerns a part of the object, and raises one that concerns all the rest.
+Reader = Callable[[Any, Notes, Cluster], Iterable[Request | Fault]]
+
+# By external-dns's rules.
+READERS: dict[str, Reader] = {
+    "Pod": pod.requests,
+    "Service": service.requests,
+    "Ingress": ingress.requests,
+    "Node": node.requests,
+    "DNSEndpoint": dnsendpoint.requests,
+    "IstioGateway": istio.gateway_requests,
+    "VirtualService": istio.virtual_service_requests,
+    **{kind: route.reader(kind) for kind in route.PROTOCOLS},
+}
+# By dns-controller's.
+KOPS_READERS: dict[str, Reader] = {
+    "Pod": pod.kops_requests,
+    "Service": service.kops_requests,
+    "Ingress": ingress.kops_requests,
+    "Node": node.kops_requests,
+}

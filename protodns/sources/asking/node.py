@@ -1,0 +1,29 @@
+"""Nodes: by their own names or a pattern, and by annotation."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from protodns.model.records import View
+from protodns.sources.annotations import ACCESS, Notes
+from protodns.sources.asking.hosts import all_hosts, kops_hosts
+from protodns.sources.cluster import Cluster
+from protodns.sources.objects import Node
+from protodns.sources.requests import Request, silent
+from protodns.sources.targets.nodes import addresses_of_nodes
+
+_ACCESS: dict[View, str] = {"internal": "private", "external": "public"}
+
+
+def requests(node: Node, notes: Notes, cluster: Cluster) -> Iterator[Request]:
+    if node.spec.unschedulable:
+        yield silent("it is cordoned")
+        return
+    for view, hosts in all_hosts(notes, [cluster.rules.node_name(node.metadata.name)]):
+        access = "private" if view == "internal" else notes.get(ACCESS)
+        yield Request(hosts, partial(addresses_of_nodes, cluster, [node], access), "spec", view)
+
+
+def kops_requests(node: Node, notes: Notes, cluster: Cluster) -> Iterator[Request]:
+    for view, hosts in kops_hosts(notes):
+        targets = partial(addresses_of_nodes, cluster, [node], _ACCESS[view])
+        yield Request(hosts, targets, "kops", view)

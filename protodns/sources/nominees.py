@@ -1,0 +1,74 @@
+"""The hosts that the cluster says run an API server."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from protodns.config.settings import Settings
+from protodns.engine.bootstrap.names import ControlPlaneNames
+from protodns.model.wants import Nominee
+from protodns.sources.annotations import KOPS_EXTERNAL, KOPS_INTERNAL, spelling, split_list
+from protodns.sources.objects import Endpoints, EndpointSlice, Node, Pod
+from protodns.sources.store import Store
+from protodns.sources.targets.nodes import (
+    external_ips,
+    family_of,
+    internal_ips,
+    of_families,
+    pod_ips,
+    role_of,
+    valid_ips,
+)
+
+SYSTEM_NAMESPACE = "kube-system"
+NOMINATING_KINDS = frozenset({"Node", "ApiEndpointSlice", "ApiEndpoints"})
+
+_API_ROLES = ("master", "control-plane", "api-server")
+
+
+def find_nominees(store: Store, settings: Settings) -> list[Nominee]:
+    """One nominee for each host, with at most one internal address of each family."""
+    nodes = {n.metadata.name: n for n in store.all("Node") if isinstance(n, Node)}
+    node_of = {ip: name for name in sorted(nodes) for ip in internal_ips(nodes[name])}
+    by_pods: dict[str, list[str]] = {}
+    strays: set[tuple[str, ...]] = set()
+    for pod in _api_pods(store, ControlPlaneNames(settings.cluster)):
+        ips = pod_ips(pod, nodes.get(pod.spec.node_name))
+        if ips and ips[0] in node_of:
+            by_pods.setdefault(node_of[ips[0]], []).extend(ips)
+        else:
+            # Its Node is gone or has moved, so that Node's other addresses are not this host's.
+            strays.add(tuple(ips))
+    serving = set(_endpoint_ips(store))
+    strays |= {(ip,) for ip in serving.difference(node_of, *strays)}
+
+    families = settings.bootstrap.families if settings.bootstrap else ("ipv4", "ipv6")
+    nominees = {Nominee(_one_per_family(ips, families)) for ips in strays}
+    confirmed = {node_of[ip] for ip in serving if ip in node_of}
+    for name, node in nodes.items():
+        if name in by_pods or name in confirmed or role_of(node) in _API_ROLES:
+            ips = by_pods.get(name) or sorted(internal_ips(node), key=lambda ip: ip not in serving)
+            external = tuple(sorted(set(of_families(external_ips(node), families))))
+            nominees.add(Nominee(_one_per_family(ips, families), external, name))
+    return sorted(nominee for nominee in nominees if nominee.internal)
+
+
+def _api_pods(store: Store, names: ControlPlaneNames) -> Iterator[Pod]:
+    wanted = {names.api_internal, names.api_external}
+    for pod in sorted(store.all("Pod", SYSTEM_NAMESPACE), key=lambda pod: pod.metadata.name):
+        listed = [pod.metadata.annotations.get(key, "") for key in (KOPS_INTERNAL, KOPS_EXTERNAL)]
+        asked = map(spelling, split_list(",".join(listed)))
+        if isinstance(pod, Pod) and pod.spec.host_network and not wanted.isdisjoint(asked):
+            yield pod
+
+
+def _endpoint_ips(store: Store) -> Iterator[str]:
+    for part in store.all("ApiEndpointSlice"):
+        if isinstance(part, EndpointSlice):
+            yield from valid_ips(ip for endpoint in part.endpoints for ip in endpoint.addresses[:1])
+    for whole in store.all("ApiEndpoints"):
+        if isinstance(whole, Endpoints):
+            yield from valid_ips(entry.ip for subset in whole.subsets for entry in subset.addresses)
+
+
+def _one_per_family(ips: Iterable[str], families: Collection[str]) -> tuple[str, ...]:
+    first = {family_of(ip): ip for ip in reversed(of_families(ips, families))}
+    return tuple(sorted(first.values()))

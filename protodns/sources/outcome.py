@@ -1,0 +1,204 @@
+"""From one object's requests to its wants and problems. The rules that all sources share."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from protodns.model.errors import InvalidInput
+from protodns.model.names import parse_name
+from protodns.model.problems import Problem, Reason
+from protodns.model.records import View
+from protodns.model.text import printable, quoted
+from protodns.model.values import IP_TYPES
+from protodns.model.wants import AliasWish, Outcome, Source, Want
+from protodns.sources.annotations import ALIAS, CONTROLLER, RETAIN, TARGET, TARGET_REF, TTL, VIEW
+from protodns.sources.asking import KOPS_READERS, READERS, Reader
+from protodns.sources.cluster import Cluster
+from protodns.sources.objects import KubeObject, Undecodable
+from protodns.sources.requests import MAX_NAMES, MAX_VALUES, Fault, Found, Request, Sets
+from protodns.sources.rules import as_sets
+from protodns.sources.srv import srv_names, srv_records
+from protodns.sources.targets.references import follow
+
+KOPS_TTL = 60
+DEFAULT_TTL = 300
+
+# Objects of these kinds ask only through annotations.
+ANNOTATED_KINDS = frozenset({"Pod", "Service"})
+
+
+class _TooManyNames(Exception):
+    pass
+
+
+class Reading:
+    """One pass over one object."""
+
+    def __init__(self, source: Source, obj: KubeObject, cluster: Cluster) -> None:
+        # Why names are not asked for, each with the names concerned; none if it may be any.
+        self.silences: list[tuple[list[str], str]] = []
+        self._source = source
+        self._obj = obj
+        self._cluster = cluster
+        self._notes = cluster.notes(obj)
+        self._wants: dict[tuple[str, str], list[Want]] = {}
+        self._problems: set[Problem] = set()
+        # The names that external-dns's rules gave or failed to give. They come before kops'.
+        self._taken: set[tuple[str, str]] = set()
+        self._hosts = 0
+
+    def outcome(self) -> Outcome:
+        kind, rules = self._source.kind, self._cluster.rules
+        try:
+            if isinstance(self._obj, Undecodable):
+                self._report(Reason.INVALID_OBJECT, f"{printable(self._obj.fault)}; correct it")
+            else:
+                if rules.external_dns or kind not in ANNOTATED_KINDS:
+                    self._read(READERS[kind], external_dns=True)
+                if rules.kops and kind in KOPS_READERS:
+                    self._read(KOPS_READERS[kind], external_dns=False)
+        except _TooManyNames:
+            self._wants, self._problems = {}, set()
+            self._report(Reason.LIMIT_EXCEEDED, f"it asks for over {MAX_NAMES:,} names; split it")
+        wants = [want for key in sorted(self._wants) for want in self._merged(self._wants[key])]
+        return Outcome(self._source, tuple(wants), tuple(sorted(self._problems)))
+
+    def _read(self, reader: Reader, *, external_dns: bool) -> None:
+        try:
+            other = self._notes.get(CONTROLLER) if external_dns else None
+            if other and other != "dns-controller":
+                self.silences.append(
+                    ([], f"its controller annotation leaves it to {quoted(other)}")
+                )
+                return
+            for item in reader(self._obj, self._notes, self._cluster):
+                if isinstance(item, Fault):
+                    self._report(item.reason, item.message)
+                else:
+                    self._serve(item, external_dns)
+        except Fault as fault:
+            self._report(fault.reason, fault.message)
+
+    def _serve(self, request: Request, external_dns: bool) -> None:
+        if not request.hosts:
+            if request.silence:
+                self.silences.append(([], request.silence))
+            return
+        names = list(self._valid_names(request.hosts))
+        try:
+            view: View = "external"
+            if (self._notes.get(VIEW) or request.view) == "internal":
+                view = "internal"
+            if external_dns:
+                self._taken.update([(name, view) for name in names])
+            elif self._taken:
+                names = [name for name in names if (name, view) not in self._taken]
+            self._notes.check(external_dns=external_dns)
+            found = self._targets(request, external_dns)
+            if found.sets:
+                self._publish(request, names, found, self._template(request, view, found))
+            else:
+                self.silences.append((names, found.silence))
+        except Fault as fault:
+            self._fail(request, names, fault)
+
+    def _valid_names(self, hosts: list[str]) -> Iterator[str]:
+        self._hosts += len(hosts)
+        if self._hosts > MAX_NAMES:
+            raise _TooManyNames
+        for host in hosts:
+            try:
+                name = parse_name(host)
+            except InvalidInput as error:
+                self._report(Reason.INVALID_NAME, str(error))
+                continue
+            if name.endswith(("._tcp.", "._udp.", "._sctp.", "._tls.")):
+                cure = f"add the domain, as in {name}example.com"
+                self._report(Reason.NO_ZONE, f"{quoted(host)} is in no zone; {cure}")
+            else:
+                yield name
+
+    def _targets(self, request: Request, external_dns: bool) -> Found:
+        if request.takes_reference and (reference := self._notes.get(TARGET_REF)):
+            kind, namespace, name = reference
+            return follow(self._cluster, kind, namespace or self._source.namespace, name)
+        if external_dns and request.takes_target and (targets := self._notes.get(TARGET)):
+            return self._cluster.rules.found(targets)
+        return request.targets()
+
+    def _template(self, request: Request, view: View, found: Found) -> Want:
+        """A want with all but its name, type and values."""
+        ttl, keep_ttl = KOPS_TTL, False
+        alias: AliasWish = "never"
+        if request.dialect != "kops":
+            ttl, keep_ttl = request.ttl or DEFAULT_TTL, request.keep_ttl
+            try:
+                ttl = request.ttl or self._notes.get(TTL) or DEFAULT_TTL
+            except Fault as fault:
+                keep_ttl = True
+                self._report(fault.reason, fault.message)
+            wish = self._notes.get(ALIAS)
+            alias = request.alias or ("elb" if wish is None else "always" if wish else "never")
+        retain = bool(self._notes.get(RETAIN))
+        created = self._obj.metadata.creation_timestamp
+        return Want(
+            *(self._source, "", "", ttl, (), view, request.dialect, alias),
+            *(retain, keep_ttl, found.last_resort, created),
+        )
+
+    def _publish(self, request: Request, names: list[str], found: Found, template: Want) -> None:
+        for name in names:
+            self._add(template, name, found.sets)
+            if not (request.ports or found.members) or name.startswith("*"):
+                continue
+            try:
+                for member in found.members:
+                    if member.hostname:
+                        self._add(template, parse_name(f"{member.hostname}.{name}"), member.sets)
+                for srv_name, values in srv_records(name, request.ports, found.members):
+                    self._add(template, srv_name, (("SRV", values),))
+            except InvalidInput as error:
+                self._report(Reason.INVALID_NAME, str(error))
+            except Fault as fault:
+                self._report(fault.reason, fault.message)
+
+    def _add(self, template: Want, name: str, sets: Sets) -> None:
+        wants = self._wants.setdefault((name, template.view), [])
+        for kind, values in sets:
+            alias = template.alias if kind == "CNAME" else "never"
+            wants.append(replace(template, name=name, type=kind, values=values, alias=alias))
+        if len(self._wants) > MAX_NAMES:
+            raise _TooManyNames
+
+    def _merged(self, wants: list[Want]) -> list[Want]:
+        """One want of each type, from all that the object asked of one name."""
+        if len(wants) > 1 and _overlap(wants):
+            first = {want.type: want for want in reversed(wants)}
+            by_type: dict[str, set[str]] = {}
+            for want in wants:
+                by_type.setdefault(want.type, set()).update(want.values)
+            wants = [replace(first[kind], values=values) for kind, values in as_sets(by_type)]
+        for want in wants:
+            if len(want.values) > MAX_VALUES:
+                message = f"{want.name} would have over {MAX_VALUES:,} values; give it fewer"
+                self._report(Reason.LIMIT_EXCEEDED, message, want.name)
+                return []
+        return wants
+
+    def _fail(self, request: Request, names: list[str], fault: Fault) -> None:
+        """Report a fault so that every name that the request once gave keeps its records."""
+        if request.per_pod:
+            self._report(fault.reason, fault.message)  # Its pods' names are not known here.
+            return
+        for name in names:
+            for lost in (name, *srv_names(name, request.ports)):
+                self._report(fault.reason, f"{lost[:-1]}: {fault.message}", lost)
+
+    def _report(self, reason: Reason, message: str, name: str = "") -> None:
+        self._problems.add(Problem(str(self._source), reason, message, name))
+
+
+def _overlap(wants: list[Want]) -> bool:
+    """Whether two are of one type, or a CNAME stands beside an address."""
+    kinds = {want.type for want in wants}
+    return len(kinds) < len(wants) or ("CNAME" in kinds and not kinds.isdisjoint(IP_TYPES))

@@ -1,0 +1,72 @@
+"""What a source makes of an object: names, and where their targets come from."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from protodns.model.problems import Reason
+from protodns.model.records import View
+from protodns.model.wants import AliasWish, Dialect
+from protodns.sources.objects import Port
+
+MAX_NAMES = 20_000  # of one object, with its per-pod and SRV names
+MAX_VALUES = 1_000  # of one name and type
+
+# Record types, each with its sorted values.
+Sets = tuple[tuple[str, tuple[str, ...]], ...]
+
+
+class Fault(Exception):
+    """Becomes a problem on the object that is being read."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message
+
+
+class Member(Struct, frozen=True, gc=False):
+    """A pod behind a headless Service."""
+
+    # Empty if it has no name of its own.
+    hostname: str
+    sets: Sets
+    ports: tuple[Port, ...]
+
+
+class Found(Struct, frozen=True, gc=False):
+    """Where a reference leads."""
+
+    sets: Sets = ()
+    members: tuple[Member, ...] = ()
+    last_resort: bool = False
+    # Why there are no sets, although nothing is wrong.
+    silence: str = ""
+
+
+class Request(Struct, frozen=True):
+    # As the user wrote them.
+    hosts: list[str]
+    # Called only if no annotation gives the targets instead. It may raise `Fault`.
+    targets: Callable[[], Found]
+    dialect: Dialect
+    view: View = "external"
+    # Whether the `target` annotation replaces the targets.
+    takes_target: bool = True
+    # Whether `protodns.io/target-ref` does.
+    takes_reference: bool = True
+    # The ports to publish as SRV records.
+    ports: tuple[Port, ...] = ()
+    # Whether the pods behind it get names of their own.
+    per_pod: bool = False
+    # These come before the object's annotations.
+    ttl: int = 0
+    alias: AliasWish | None = None
+    keep_ttl: bool = False
+    # With no hosts: why a name that the object mentions may be missing.
+    silence: str = ""
+
+
+def silent(why: str) -> Request:
+    """Asks for nothing, and says why to whoever wonders."""
+    return Request([], Found, "spec", silence=why)

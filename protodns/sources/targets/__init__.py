@@ -1,0 +1,1 @@
+"""The addresses of objects that names refer to."""
