@@ -1,11 +1,15 @@
 """Between dnspython's objects and the one spelling. Importing this module imports dnspython."""
 
+from functools import lru_cache
 from typing import Any
 
 import dns.name
 import dns.rdata
-import dns.rdataclass
-import dns.rdatatype
+from dns.rdataclass import IN
+from dns.rdatatype import RdataType
+from dns.rdtypes.ANY.CAA import CAA
+from dns.rdtypes.ANY.TXT import TXT
+from dns.rdtypes.IN.A import A
 
 from protodns.model.txt import quote_string, txt_from_strings, txt_strings
 from protodns.model.values import parse_ip
@@ -19,7 +23,7 @@ def spell_name(name: dns.name.Name) -> str:
 
 def spell_rdata(rdata: Any) -> tuple[str, str]:
     """The type and the value."""
-    record_type = dns.rdatatype.to_text(rdata.rdtype)
+    record_type = RdataType.to_text(rdata.rdtype)
     if record_type == "TXT":
         return record_type, txt_from_strings(rdata.strings)
     if record_type == "CAA":
@@ -30,18 +34,22 @@ def spell_rdata(rdata: Any) -> tuple[str, str]:
     return record_type, text.lower() if record_type in _ENDS_IN_NAME else text
 
 
+@lru_cache(maxsize=1024)  # An update names each set several times.
 def to_name(text: str, origin: str = ".") -> dns.name.Name:
     # As bytes, since a server takes other scripts byte by byte and not as international names.
-    return dns.name.from_text(text.encode(), dns.name.from_text(origin))
+    return dns.name.from_text(text.encode(), dns.name.root if origin == "." else to_name(origin))
 
 
 def to_rdata(record_type: str, text: str, origin: str = ".") -> dns.rdata.Rdata:
-    if record_type == "CAA" and not text.startswith("\\#"):
-        # dnspython would read an escape above \127 as a character and encode it again.
-        flags, tag, value = text.split(None, 2)
-        body = b"".join(txt_strings(value)) if value.startswith('"') else value.encode()
-        wire = bytes([int(flags), len(tag)]) + tag.encode() + body
-        return dns.rdata.from_wire(dns.rdataclass.IN, dns.rdatatype.CAA, wire, 0, len(wire))
-    return dns.rdata.from_text(
-        dns.rdataclass.IN, record_type, text, dns.name.from_text(origin), relativize=False
-    )
+    """From zone-file text. Most records are addresses and markers, which skip the tokenizer."""
+    if not text.startswith("\\#"):
+        if record_type == "A":
+            return A(IN, RdataType.A, text)
+        if record_type == "TXT":
+            return TXT(IN, RdataType.TXT, txt_strings(text))
+        if record_type == "CAA":
+            # dnspython would read an escape above \127 as a character and encode it again.
+            flags, tag, value = text.split(None, 2)
+            body = b"".join(txt_strings(value)) if value.startswith('"') else value.encode()
+            return CAA(IN, RdataType.CAA, int(flags), tag.encode(), body)
+    return dns.rdata.from_text(IN, record_type, text, to_name(origin), relativize=False)
