@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -14,9 +13,9 @@ from protodns.providers.errors import Conflict, Denied, Rejected, Unavailable, U
 from tests.contract.backends import ZONE
 from tests.contract.backends.coredns import CoreDnsBackend, key_of
 from tests.contract.client import Client, plain, rrset
-from tests.lab import eventually
+from tests.lab import REPOSITORY, eventually
 
-FIXTURE = json.loads((Path(__file__).parents[1] / "fixtures/etcd-keys-v1.json").read_text())
+FIXTURE = json.loads((REPOSITORY / "tests/fixtures/etcd-keys-v1.json").read_text())
 PARENT = f"db.{ZONE}"
 CHILD = f"pod.{PARENT}"
 HERITAGE = '"heritage=external-dns,external-dns/owner=default"'
@@ -381,3 +380,20 @@ def test_a_bad_endpoint_is_named_without_its_text(backend, url):
     with pytest.raises(InvalidInput, match="not a client URL") as raised:
         backend.provider(endpoints=[url])
     assert "secret" not in str(raised.value)
+
+
+def test_the_documented_permissions_are_enough(backend, lab):
+    etcd, pair = lab.etcd(tls=True), lab.pki.issue(user="protodns")
+    page = (REPOSITORY / "docs/providers/coredns.md").read_text()
+    commands = [line.split()[1:] for line in page.splitlines() if line.startswith("etcdctl ")]
+    root = ["user add root --no-password", "user grant-role root root", "auth enable"]
+    for command in commands + [line.split() for line in root]:
+        etcd.etcdctl(*command)
+    files = {"caFile": str(lab.pki.ca_file), "certFile": str(pair.cert), "keyFile": str(pair.key)}
+    provider = backend.provider(endpoints=[etcd.url], zones=[ZONE, "example.org"], **files)
+    granted, other = provider.zones()
+    records = rrset(CHILD, "CNAME", "lb.example.net."), rrset(f"_protodns.{CHILD}", "TXT", '"x"')
+    provider.apply(granted, [Change(CHILD, (), records)])
+    assert plain(provider.read_zone(granted)) == plain(records)
+    with pytest.raises(Denied, match="read and write the prefix"):
+        provider.read_zone(other)

@@ -15,7 +15,7 @@ from protodns.config.files import read_text
 from protodns.config.providers import CloudDnsSettings
 from protodns.model.errors import InvalidInput
 from protodns.model.values import parse_ip
-from protodns.providers.errors import Denied
+from protodns.providers.errors import Denied, Unavailable
 
 _SCOPES = ("https://www.googleapis.com/auth/ndev.clouddns.readwrite",)
 _MAX_KEY_FILE = 1 << 20
@@ -24,6 +24,10 @@ _MISSING = (
     "no Google credentials were found; set credentialsFile or GOOGLE_APPLICATION_CREDENTIALS to "
     "a key file, or give this machine or pod a service account"
 )
+
+
+class _Unreachable(Exception):
+    """Not one of the library's errors, so it ends the library's retries."""
 
 
 def key_text(settings: CloudDnsSettings) -> str:
@@ -48,7 +52,7 @@ def find_credentials(settings: CloudDnsSettings, key: str) -> tuple[Any, str]:
         return AnonymousCredentials(), ""
     try:
         credentials, project = google.auth.default(scopes=_SCOPES, request=_ask_once)
-    except GoogleAuthError:
+    except (GoogleAuthError, _Unreachable):
         raise Denied(_MISSING) from None
     return credentials, project or ""
 
@@ -65,6 +69,8 @@ def _from_key(key: str, path: str) -> tuple[Any, str]:
             return load(info, scopes=_SCOPES), info.get("project_id", "")
         credentials, project = google.auth.load_credentials_from_dict(info, request=_ask_once)
         return google.auth.credentials.with_scopes_if_required(credentials, _SCOPES), project or ""
+    except _Unreachable:
+        raise Unavailable(f"a service that {path} names gave no answer; check the route") from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, GoogleAuthError):
         # The library's own messages can quote the key.
         raise Denied(
@@ -77,7 +83,7 @@ def _ask_once(url: str, **options: Any) -> Any:
     try:
         return Request()(url, **options | {"timeout": _METADATA_TIMEOUT})
     except TransportError:
-        raise Denied(_MISSING) from None
+        raise _Unreachable from None
 
 
 def _is_loopback(url: str) -> bool:

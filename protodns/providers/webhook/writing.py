@@ -57,7 +57,7 @@ class _Writer:
         self.state = read_sets(self._webhook.records())
 
     def reach(self, goal: Goal) -> set[Key]:
-        """Write markers, then records, then delete markers. Returns what a step failed to do."""
+        """Write markers, then records, then delete markers. Returns the sets that it stopped at."""
         steps: list[dict[Key, RecordSet | None]] = [{}, {}, {}]
         for key, new in goal.items():
             old = self.state.get(key)
@@ -66,8 +66,10 @@ class _Writer:
                 marks = is_marker(record.name) or is_external_dns_marker(record)
                 steps[1 if not marks else 0 if new else 2][key] = new
         _join_clashing(steps)
+        start = self.state
         for step in filter(None, steps):
-            if missed := self._take(step):
+            moved = {key for key in step if not _agree(self.state.get(key), start.get(key))}
+            if missed := moved or self._take(step):
                 return missed
         return set()
 
