@@ -1,0 +1,108 @@
+"""`protodns render`: the records that manifests would give."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import click
+
+from protodns.cli.common import config_option, find_config, output_option, print_json
+from protodns.config.loader import load_settings
+from protodns.config.settings import Settings
+from protodns.engine.preview import Rendered, preview
+from protodns.model.errors import InvalidInput
+from protodns.model.problems import Problem
+from protodns.model.text import printable
+from protodns.model.wants import Source
+from protodns.sources.kinds import KINDS
+from protodns.sources.manifests import Manifests
+from protodns.sources.objects import KubeObject, Node
+from protodns.sources.resolver import Resolver
+from protodns.sources.silence import mentioned_names, why_silent
+
+_MAX_NOTES = 20
+_MAX_COLUMN = 50
+# With no config there is no cluster, and so no name is reserved.
+_DEFAULTS = Settings(cluster="cluster.invalid.")
+
+
+@click.command("render")
+@click.option(
+    "-f",
+    "--filename",
+    "files",
+    metavar="FILE",
+    multiple=True,
+    help="YAML or JSON manifests: a file, a folder, or - for standard input.",
+)
+@click.argument("more_files", metavar="[FILE]...", nargs=-1)
+@config_option
+@output_option
+@click.option("--strict", is_flag=True, help="Exit with 1 if there is any problem.")
+def command(
+    files: tuple[str, ...],
+    more_files: tuple[str, ...],
+    config: Path | None,
+    output: str,
+    strict: bool,
+) -> int:
+    """Show the records that manifests would give, with no cluster and no provider."""
+    if not files and not more_files:
+        raise InvalidInput("there is nothing to read; name manifests with -f FILE, or use -f -")
+    path = find_config(config)
+    settings = load_settings(path) if path else _DEFAULTS
+    resolver = Resolver(settings)
+    manifests = Manifests()
+    mentioning: dict[Source, KubeObject] = {}
+    for kind, obj in manifests.read(files + more_files):
+        resolver.put(kind, obj)
+        if output == "text" and not isinstance(obj, Node) and mentioned_names(obj):
+            mentioning[Source(kind, obj.metadata.namespace, obj.metadata.name)] = obj
+    if manifests.problems and not manifests.documents:
+        first = manifests.problems[0]
+        raise InvalidInput(first.message if first.source in first.message else str(first))
+    for kind in KINDS:
+        resolver.finish_listing(kind)
+    outcomes = resolver.flush()
+    records, problems = preview(settings, outcomes)
+    problems = manifests.problems + problems
+    if output == "json":
+        print_json({"records": records, "problems": [_as_json(problem) for problem in problems]})
+    else:
+        for outcome in outcomes:
+            mentioning.pop(outcome.source, None)
+        _print_text(records, problems, islice(_silences(resolver, mentioning), _MAX_NOTES))
+    return int(manifests.incomplete or (strict and bool(problems)))
+
+
+def _as_json(problem: Problem) -> dict[str, str]:
+    return {"source": problem.source, "reason": problem.reason, "message": problem.message}
+
+
+def _silences(resolver: Resolver, objects: dict[Source, KubeObject]) -> Iterator[str]:
+    for source, obj in objects.items():
+        if why := why_silent(resolver, source.kind, obj, mentioned_names(obj)[0]):
+            yield f"{source} gives no record: {why}"
+
+
+def _print_text(
+    records: Sequence[Rendered], problems: Iterable[Problem], notes: Iterable[str]
+) -> None:
+    """Records as the lines of a zone file, on standard output. All else goes to standard error."""
+    width = min(_MAX_COLUMN, max((len(record.name) for record in records), default=0))
+    lines = [
+        f"{record.name:<{width}} {record.ttl:>5} IN {record.type:<5} {value:<15} ; "
+        f"{record.view}, {_origin(record.sources)}"
+        for record in records
+        for value in record.values
+    ]
+    click.echo("\n".join(lines) or "; no records")
+    for problem in problems:
+        click.echo(printable(f"problem: {problem} [{problem.reason}]"), err=True)
+    for note in notes:
+        click.echo(printable(f"note: {note}"), err=True)
+
+
+def _origin(sources: tuple[str, ...]) -> str:
+    more = f" and {len(sources) - 3} more" if len(sources) > 3 else ""
+    return printable(" ".join(sources[:3])) + more

@@ -1,0 +1,173 @@
+"""Objects from files, as people write them and as kubectl prints them."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from protodns.config.files import read_stream, read_text
+from protodns.config.yamltext import load_documents
+from protodns.model.errors import InvalidInput
+from protodns.model.problems import Problem, Reason
+from protodns.model.text import printable
+from protodns.sources.kinds import KINDS, Kind
+from protodns.sources.objects import KubeObject
+
+MAX_MANIFEST_BYTES = 256 << 20
+MAX_LIST_DEPTH = 8
+STDIN = "-"
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+# Even inside a block of text, this starts a new document.
+_DOCUMENT_START = re.compile(r"^(?:%.*\n){0,4}---(?=\s|\Z)", re.MULTILINE)
+# Between JSON objects in a stream, as jq prints one.
+_JSON_GAP = re.compile(r"(?<=\})[ \t\n]{1,80}(?<=\n)(?=\{)")
+_KINDS = [kind for kind in KINDS.values() if not kind.namespace]
+_BY_GROUP = {(kind.group, kind.kind): kind for kind in _KINDS}
+_BY_NAME = {kind.kind: kind for kind in reversed(_KINDS)}
+
+
+class _JsonList(msgspec.Struct, rename="camel"):
+    """Its items are decoded one by one, so that a large list is never in memory as dicts."""
+
+    kind: str
+    items: list[msgspec.Raw]
+    api_version: str = ""
+
+
+class Manifests:
+    """Reads files. What cannot be read becomes a problem, and the rest goes on."""
+
+    def __init__(self) -> None:
+        self.problems: list[Problem] = []
+        # How many documents could be parsed.
+        self.documents = 0
+        # Whether a path that was asked for by name could not be read.
+        self.incomplete = False
+
+    def read(self, paths: Iterable[str]) -> Iterator[tuple[str, KubeObject]]:
+        """Each object of a known kind, with that kind's key."""
+        for path in paths:
+            for file in self._files(path):
+                label = "standard input" if file == STDIN else printable(file)
+                try:
+                    text = _text(file, label)
+                except InvalidInput as error:
+                    self.incomplete |= file == path
+                    self._report(label, str(error))
+                    continue
+                for document in self._documents(text, label):
+                    self.documents += document is not None
+                    yield from self._objects(document, label)
+
+    def _files(self, path: str) -> list[str]:
+        folder = Path(path)
+        if path == STDIN or not os.path.isdir(path):
+            return [path]
+        files = [
+            str(file)
+            for file in sorted(folder.rglob("*"))
+            if file.suffix.lower() in _SUFFIXES
+            and file.is_file()
+            and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+        ]
+        if not files:
+            self._report(printable(path), "it holds no .yaml, .yml or .json file; check the path")
+        return files
+
+    def _documents(self, text: str, label: str) -> Iterator[Any]:
+        if re.match(r"\s*[\[{]", text):
+            try:
+                decoded = [_decode_json(part) for part in _JSON_GAP.split(text)]
+            except (ValueError, RecursionError):
+                pass  # It may still be YAML, whose reader also gives the better message.
+            else:
+                yield from decoded
+                return
+        starts = [0, *(match.start() for match in _DOCUMENT_START.finditer(text))]
+        lines = 0
+        for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
+            try:
+                yield from load_documents(text[start:end], "")
+            except InvalidInput as error:
+                self._report(label, _shifted(str(error), lines))
+            lines += text.count("\n", start, end)
+
+    def _objects(
+        self, document: Any, label: str, version: str = "", name: str = "", depth: int = 0
+    ) -> Iterator[tuple[str, KubeObject]]:
+        """`version` and `name` are the type that a list such as a ServiceList gives its items."""
+        items = document if isinstance(document, list) else None
+        if isinstance(document, dict):
+            version = _word(document.get("apiVersion")) or version
+            name = _word(document.get("kind")) or name
+            if name.endswith("List") and isinstance(document.get("items"), list):
+                items, name = document["items"], name.removesuffix("List")
+        if items is not None and depth < MAX_LIST_DEPTH:
+            for item in items:
+                try:
+                    if isinstance(item, msgspec.Raw):
+                        item = msgspec.json.decode(item)
+                except (ValueError, RecursionError):
+                    self._report(label, "an item of its list is not valid JSON; mend it")
+                else:
+                    yield from self._objects(item, label, name and version, name, depth + 1)
+        elif items is not None:
+            self._report(label, f"its lists nest over {MAX_LIST_DEPTH} deep; flatten them")
+        elif not isinstance(document, dict):
+            if document is not None:
+                self._report(label, "a document is no Kubernetes object; remove it")
+        elif not name and "metadata" in document:
+            self._report(label, "an object has no kind; give it one")
+        elif kind := _kind_of(version, name):
+            obj = _placed(kind, kind.convert(document))
+            if obj.metadata.name:
+                yield kind.key, obj
+            else:
+                self._report(label, f"a {name} has no metadata.name; give it one")
+
+    def _report(self, label: str, message: str) -> None:
+        message = printable(message).removeprefix(f"{label}, ").removeprefix(", ").strip()
+        self.problems.append(Problem(label, Reason.INVALID_OBJECT, message))
+
+
+def _text(file: str, label: str) -> str:
+    if file == STDIN:
+        return read_stream(sys.stdin.buffer, label, MAX_MANIFEST_BYTES)
+    return read_text(file, MAX_MANIFEST_BYTES)
+
+
+def _decode_json(text: str) -> Any:
+    try:
+        listed = msgspec.json.decode(text, type=_JsonList)
+    except msgspec.ValidationError:
+        return msgspec.json.decode(text)
+    if not listed.kind.endswith("List"):
+        return msgspec.json.decode(text)
+    return {"kind": listed.kind, "apiVersion": listed.api_version, "items": listed.items}
+
+
+def _shifted(message: str, lines: int) -> str:
+    """A message about one document, with its line counted from the start of the file."""
+    return re.sub(r"^, line (\d+)", lambda match: f", line {int(match[1]) + lines}", message)
+
+
+def _word(value: object) -> str:
+    return value.strip() if isinstance(value, str) else ""
+
+
+def _kind_of(version: str, name: str) -> Kind | None:
+    return _BY_GROUP.get((version.rpartition("/")[0], name)) if version else _BY_NAME.get(name)
+
+
+def _placed(kind: Kind, obj: KubeObject) -> KubeObject:
+    """In the namespace where `kubectl apply` would put it."""
+    namespace = (obj.metadata.namespace or "default") if kind.namespaced else ""
+    if namespace == obj.metadata.namespace:
+        return obj
+    return replace(obj, metadata=replace(obj.metadata, namespace=namespace))
