@@ -10,7 +10,8 @@ from protodns.config.providers import ZoneFileSettings
 from protodns.model.errors import InvalidInput
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.providers.base import Capabilities, Provider
-from protodns.providers.errors import Conflict, Denied, Rejected, Unsupported
+from protodns.providers.conditions import check_conditions
+from protodns.providers.errors import Denied, Rejected, Unsupported
 from protodns.providers.zonefile import storage
 from protodns.providers.zonefile.document import Document, reads_back
 from protodns.providers.zonerules import (
@@ -98,12 +99,8 @@ class _ZoneFile:
 
     def check(self, swaps: Sequence[Swap]) -> Document:
         document = self.load()
-        if stale := [swap.name for swap in swaps if not _holds(document, swap)]:
-            raise Conflict(
-                f"{stale[0]} in {self.path} is not as it was read, or clashes with a CNAME; "
-                "it will be read again",
-                stale,
-            )
+        names = {record.name for swap in swaps for record in swap.expected + swap.created}
+        check_conditions(swaps, {name: document.sets_at(name) for name in names})
         return document
 
     def write(self, target: Path, swaps: Sequence[Swap]) -> None:
@@ -138,16 +135,3 @@ class _ZoneFile:
             raise Denied(
                 f"{self.path}: {error}. The file is left as it is; correct it or restore it"
             ) from None
-
-
-def _holds(document: Document, swap: Swap) -> bool:
-    for record in swap.expected:
-        found = document.sets_at(record.name).get(record.type)
-        if found is None or not found.same_as(record):
-            return False
-    for record in swap.created:
-        leaving = {gone.type for gone in swap.deleted if gone.name == record.name}
-        staying = document.sets_at(record.name).keys() - leaving
-        if record.type in staying or "CNAME" in staying or (staying and record.type == "CNAME"):
-            return False
-    return True
