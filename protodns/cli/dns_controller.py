@@ -121,6 +121,7 @@ def _controller(flags: Flags, base: ControllerSettings) -> ControllerSettings:
         internal_families=families or base.internal_families,
         min_event_sync_interval=interval,
         listen=listen or base.listen,
+        ingress_tls_hosts=False,
         merge_namespaces=True,
         leader_election=False,
         events=False,

@@ -44,6 +44,8 @@ class ControllerSettings(Section, frozen=True, kw_only=True):
     """A selector, in label syntax, that an object's annotations must match."""
     ingress_classes: tuple[str, ...] = ()
     """Read only Ingresses of these classes. Default: all."""
+    ingress_tls_hosts: bool = True
+    """Publish an Ingress's TLS hosts as well as those of its rules."""
     target_networks: tuple[Network, ...] = ()
     """Publish only addresses in these networks. Default: all."""
     exclude_target_networks: tuple[Network, ...] = ()
