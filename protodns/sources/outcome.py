@@ -1,7 +1,5 @@
 """From one object's requests to its wants and problems. The rules that all sources share."""
 
-from collections.abc import Iterator
-
 from msgspec.structs import replace
 
 from protodns.model.errors import InvalidInput
@@ -84,7 +82,7 @@ class Reading:
             if request.silence:
                 self.silences.append(([], request.silence))
             return
-        names = list(self._valid_names(request.hosts))
+        names = self._valid_names(request.hosts)
         try:
             view: View = "external"
             if (self._notes.get(VIEW) or request.view) == "internal":
@@ -102,10 +100,11 @@ class Reading:
         except Fault as fault:
             self._fail(request, names, fault)
 
-    def _valid_names(self, hosts: list[str]) -> Iterator[str]:
+    def _valid_names(self, hosts: list[str]) -> list[str]:
         self._hosts += len(hosts)
         if self._hosts > MAX_NAMES:
             raise _TooManyNames
+        names = []
         for host in hosts:
             try:
                 name = parse_name(host)
@@ -116,7 +115,8 @@ class Reading:
                 cure = f"add the domain, as in {name}example.com"
                 self._report(Reason.NO_ZONE, f"{quoted(host)} is in no zone; {cure}")
             else:
-                yield name
+                names.append(name)
+        return names
 
     def _targets(self, request: Request, external_dns: bool) -> Found:
         if request.takes_reference and (reference := self._notes.get(TARGET_REF)):

@@ -69,7 +69,8 @@ class Rules:
             except InvalidInput as error:
                 raise Fault(Reason.INVALID_VALUE, f"its target {error}") from None
             if kind == "CNAME" or not (self._allowed or self._barred) or self._counts(value):
-                by_type.setdefault(kind, set()).add(value)
+                # Where the spellings are equal, the object's own string saves memory.
+                by_type.setdefault(kind, set()).add(target if target == value else value)
         if not by_type:
             return Found(
                 silence="controller.targetNetworks or excludeTargetNetworks leaves it no address"

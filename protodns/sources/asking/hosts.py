@@ -1,6 +1,7 @@
 """The names that annotations list, by view."""
 
 from protodns.model.records import View
+from protodns.model.wants import Dialect
 from protodns.sources.annotations import (
     HOSTNAME,
     INTERNAL_HOSTNAME,
@@ -9,7 +10,7 @@ from protodns.sources.annotations import (
     Notes,
 )
 
-Hosts = list[tuple[View, list[str]]]
+Hosts = list[tuple[list[str], Dialect, View]]
 
 _KOPS: tuple[tuple[View, str], ...] = (("external", KOPS_EXTERNAL), ("internal", KOPS_INTERNAL))
 _EXTERNAL_DNS: tuple[tuple[View, str], ...] = (
@@ -19,18 +20,22 @@ _EXTERNAL_DNS: tuple[tuple[View, str], ...] = (
 
 
 def kops_hosts(notes: Notes) -> Hosts:
-    return [(view, notes.hosts(key)) for view, key in _KOPS if key in notes.given]
+    return [(notes.hosts(key), "kops", view) for view, key in _KOPS if key in notes.given]
 
 
 def annotated_hosts(notes: Notes) -> Hosts:
-    return [(view, notes.hosts(key)) for view, key in _EXTERNAL_DNS if key in notes.given]
+    return [
+        (notes.hosts(key), "external-dns", view)
+        for view, key in _EXTERNAL_DNS
+        if key in notes.given
+    ]
 
 
 def all_hosts(notes: Notes, defined: list[str], hostname_source: str | None = None) -> Hosts:
     """Those of the spec and those of annotations, as far as a `*-hostname-source` allows."""
     hosts: Hosts = []
     if defined and hostname_source != "annotation-only":
-        hosts.append(("external", defined))
+        hosts.append((defined, "spec", "external"))
     if hostname_source != "defined-hosts-only":
         hosts += annotated_hosts(notes)
     return hosts

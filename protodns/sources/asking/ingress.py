@@ -13,24 +13,25 @@ from protodns.sources.targets.services import balancer_addresses
 
 
 def requests(ingress: Ingress, notes: Notes, cluster: Cluster) -> Iterator[Request]:
-    tls_hosts = [host for entry in ingress.spec.tls for host in entry.hosts if host]
+    if not cluster.rules.settings.ingress_tls_hosts:
+        yield silent("controller.ingressTlsHosts is off")
     if _as_kops(cluster.rules):
-        if tls_hosts:
-            yield silent("TLS hosts count only with 'external-dns' in controller.annotations")
         return
     targets = partial(balancer_addresses, cluster, ingress.status)
     if hostname_source := notes.get(INGRESS_HOSTNAME_SOURCE):
         yield silent(f"its {INGRESS_HOSTNAME_SOURCE.name} is {hostname_source}")
-    for view, hosts in all_hosts(notes, _rule_hosts(ingress) + tls_hosts, hostname_source):
-        yield Request(hosts, targets, "spec", view)
+    for hosts, dialect, view in all_hosts(
+        notes, _spec_hosts(ingress, cluster.rules), hostname_source
+    ):
+        yield Request(hosts, targets, dialect, view)
 
 
 def kops_requests(ingress: Ingress, notes: Notes, cluster: Cluster) -> Iterator[Request]:
     targets = partial(balancer_addresses, cluster, ingress.status)
     if _as_kops(cluster.rules):
-        yield Request(_rule_hosts(ingress), targets, "kops")
-    for view, hosts in kops_hosts(notes):
-        yield Request(hosts, targets, "kops", view)
+        yield Request(_spec_hosts(ingress, cluster.rules), targets, "kops")
+    for hosts, dialect, view in kops_hosts(notes):
+        yield Request(hosts, targets, dialect, view)
 
 
 def _as_kops(rules: Rules) -> bool:
@@ -38,5 +39,8 @@ def _as_kops(rules: Rules) -> bool:
     return rules.kops and not rules.external_dns
 
 
-def _rule_hosts(ingress: Ingress) -> list[str]:
-    return [rule.host for rule in ingress.spec.rules if rule.host]
+def _spec_hosts(ingress: Ingress, rules: Rules) -> list[str]:
+    hosts = [rule.host for rule in ingress.spec.rules]
+    if rules.settings.ingress_tls_hosts:
+        hosts += [host for entry in ingress.spec.tls for host in entry.hosts]
+    return [host for host in dict.fromkeys(hosts) if host]

@@ -14,8 +14,10 @@ from protodns.sources.targets.references import follow, ingress_status
 def gateway_requests(gateway: IstioGateway, notes: Notes, cluster: Cluster) -> Iterator[Request]:
     namespace = gateway.metadata.namespace
     targets = partial(follow, cluster, "IstioGateway", namespace, gateway.metadata.name)
-    for view, hosts in all_hosts(notes, [host for _, host in _served(gateway) if host != "*"]):
-        yield Request(hosts, _named_targets(notes, cluster, namespace) or targets, "spec", view)
+    for hosts, dialect, view in all_hosts(
+        notes, [host for _, host in _served(gateway) if host != "*"]
+    ):
+        yield Request(hosts, _named_targets(notes, cluster, namespace) or targets, dialect, view)
 
 
 def virtual_service_requests(
@@ -26,7 +28,9 @@ def virtual_service_requests(
         return
     named = _named_targets(notes, cluster, service.metadata.namespace)
     if named or TARGET_REF.name in notes.given or notes.get(TARGET):
-        yield from (Request(hosts, named or Found, "spec", view) for view, hosts in declared)
+        yield from (
+            Request(hosts, named or Found, dialect, view) for hosts, dialect, view in declared
+        )
         return
     gateways = [gateway for gateway in service.spec.gateways if gateway not in ("", "mesh")]
     if not gateways:
@@ -64,8 +68,10 @@ def _bind(
     }
     yield silent(f"no server of {label_of(gateway)} has a matching host and namespace")
     targets = partial(follow, cluster, "IstioGateway", namespace, name)
-    for view, hosts in declared:
-        yield Request([host for host in hosts if _is_served(host, patterns)], targets, "spec", view)
+    for hosts, dialect, view in declared:
+        yield Request(
+            [host for host in hosts if _is_served(host, patterns)], targets, dialect, view
+        )
 
 
 def _is_served(host: str, patterns: set[str]) -> bool:

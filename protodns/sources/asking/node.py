@@ -18,12 +18,12 @@ def requests(node: Node, notes: Notes, cluster: Cluster) -> Iterator[Request]:
     if node.spec.unschedulable:
         yield silent("it is cordoned")
         return
-    for view, hosts in all_hosts(notes, [cluster.rules.node_name(node.metadata.name)]):
+    for hosts, dialect, view in all_hosts(notes, [cluster.rules.node_name(node.metadata.name)]):
         access = "private" if view == "internal" else notes.get(ACCESS)
-        yield Request(hosts, partial(addresses_of_nodes, cluster, [node], access), "spec", view)
+        yield Request(hosts, partial(addresses_of_nodes, cluster, [node], access), dialect, view)
 
 
 def kops_requests(node: Node, notes: Notes, cluster: Cluster) -> Iterator[Request]:
-    for view, hosts in kops_hosts(notes):
+    for hosts, dialect, view in kops_hosts(notes):
         targets = partial(addresses_of_nodes, cluster, [node], _ACCESS[view])
-        yield Request(hosts, targets, "kops", view)
+        yield Request(hosts, targets, dialect, view)

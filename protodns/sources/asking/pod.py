@@ -20,13 +20,13 @@ from protodns.sources.targets.nodes import (
 
 
 def requests(pod: Pod, notes: Notes, cluster: Cluster) -> Iterator[Request]:
-    for view, hosts in annotated_hosts(notes):
-        yield Request(hosts, partial(_addresses, cluster, pod, view), "external-dns", view)
+    for hosts, dialect, view in annotated_hosts(notes):
+        yield Request(hosts, partial(_addresses, cluster, pod, view), dialect, view)
 
 
 def kops_requests(pod: Pod, notes: Notes, cluster: Cluster) -> Iterator[Request]:
-    for view, hosts in kops_hosts(notes):
-        yield Request(hosts, partial(_host_addresses, cluster, pod, view), "kops", view)
+    for hosts, dialect, view in kops_hosts(notes):
+        yield Request(hosts, partial(_host_addresses, cluster, pod, view), dialect, view)
 
 
 def _host_addresses(cluster: Cluster, pod: Pod, view: View) -> Found:

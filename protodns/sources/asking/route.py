@@ -36,7 +36,7 @@ def _requests(kind: str, route: Route, notes: Notes, cluster: Cluster) -> Iterat
     if TARGET_REF.name in notes.given:
         # Its traffic goes elsewhere, so what the listeners accept does not bind it.
         named = all_hosts(notes, list(route.spec.hostnames), hostname_source)
-        yield from (Request(hosts, Found, "spec", view) for view, hosts in named)
+        yield from (Request(hosts, Found, dialect, view) for hosts, dialect, view in named)
         if named:
             return
     declared = all_hosts(notes, list(route.spec.hostnames) or [_INHERITED], hostname_source)
@@ -74,9 +74,9 @@ def _attach(
         if listening
         else f"no listener of {label} allows its section, port, protocol, kind and namespace"
     )
-    for view, hosts in declared:
+    for hosts, dialect, view in declared:
         shared = {_overlap(spelling(host), other) for host in hosts for other in listening}
-        yield Request(sorted(shared - {""}), targets, "spec", view, takes_target=False)
+        yield Request(sorted(shared - {""}), targets, dialect, view, takes_target=False)
 
 
 def _await_acceptance(label: str) -> Found:

@@ -18,11 +18,11 @@ from protodns.sources.targets.services import (
 
 
 def requests(service: Service, notes: Notes, cluster: Cluster) -> Iterator[Request]:
-    for view, hosts in annotated_hosts(notes):
+    for hosts, dialect, view in annotated_hosts(notes):
         yield Request(
             hosts,
             partial(_addresses, cluster, service, notes, view),
-            "external-dns",
+            dialect,
             view,
             ports=_srv_ports(service, notes, cluster),
             per_pod=service.headless,
@@ -30,9 +30,9 @@ def requests(service: Service, notes: Notes, cluster: Cluster) -> Iterator[Reque
 
 
 def kops_requests(service: Service, notes: Notes, cluster: Cluster) -> Iterator[Request]:
-    for view, hosts in kops_hosts(notes):
+    for hosts, dialect, view in kops_hosts(notes):
         targets = partial(_kops_addresses, cluster, service, view)
-        yield Request(hosts, targets, "kops", view, ports=_srv_ports(service, notes, cluster))
+        yield Request(hosts, targets, dialect, view, ports=_srv_ports(service, notes, cluster))
 
 
 def _addresses(cluster: Cluster, service: Service, notes: Notes, view: View) -> Found:

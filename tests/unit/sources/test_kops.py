@@ -75,9 +75,10 @@ def test_a_node_port_may_carry_both_annotations_and_takes_only_workers():
     assert world.records == {"in": ["10.0.0.3", "10.0.0.4"], "out": ["192.0.2.3"]}
 
 
-def test_with_kops_alone_an_ingress_gives_its_rule_hosts_as_dns_controller_does():
+def test_with_kops_alone_an_ingress_has_dns_controllers_ttl():
     document = ingress("i", ["a.example.com"], "192.0.2.1", tls=[{"hosts": ["b.example.com"]}])
-    world = World(document, annotations=["kops"])
+    assert sorted(World(document, annotations=["kops"]).records) == ["a", "b"]
+    world = World(document, annotations=["kops"], ingressTlsHosts=False)
     assert [(w.name, w.ttl) for w in world.wants] == [("a.example.com.", 60)]
 
 
