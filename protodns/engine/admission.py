@@ -30,6 +30,10 @@ class Admission:
     def is_reserved(self, name: str) -> bool:
         return name in self._fixed or self._names.is_reserved(name)
 
+    def is_api_name(self, name: str) -> bool:
+        # `dns-controller` is not told its cluster's name, but kops' internal one tells itself.
+        return name == self._names.api_external or name.startswith("api.internal.")
+
     def refusal(self, want: Want) -> Problem | None:
         name, namespace = want.name, want.source.namespace
         if name.startswith(MARKER_LABEL) or (

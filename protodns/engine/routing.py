@@ -43,16 +43,23 @@ class Router:
             self._borders.update(provider.include_domains, provider.exclude_domains)
             self._borders.update(zone.name for zone in listing.zones + listing.unusable)
         self._routes: dict[tuple[str, View], Route] = {}
+        self._holders: dict[str, tuple[Zone, ...]] = {}
 
     def route(self, name: str, view: View) -> Route:
         """The zones for a record. In a zone that gets both views of a name, the zone's own wins."""
-        border = name
-        while border not in self._borders:
-            border = border[border.find(".") + 1 :] or "."
+        border = self._border(name)
         route = self._routes.get((border, view))
         if route is None:
             route = self._routes[border, view] = self._find_route(border, view)
         return route
+
+    def zones_of(self, name: str) -> tuple[Zone, ...]:
+        """Every zone that can hold the name, whether or not it is routed there."""
+        border = self._border(name)
+        zones = self._holders.get(border)
+        if zones is None:
+            zones = self._holders[border] = tuple(z for z in self.zones if is_within(name, z.name))
+        return zones
 
     def may_touch(self, zone: Zone, name: str) -> bool:
         """Whether the domain filters let us write this name in this zone."""
@@ -76,6 +83,11 @@ class Router:
             ):
                 break
         return None
+
+    def _border(self, name: str) -> str:
+        while name not in self._borders:
+            name = name[name.find(".") + 1 :] or "."
+        return name
 
     def _find_route(self, name: str, view: View) -> Route:
         internal, internal_broken = self._covering(name, "internal")

@@ -1,0 +1,154 @@
+"""The node agent: publishes this host, then stands by."""
+
+from collections.abc import Callable, Sequence
+
+from protodns.agent.identity import Host, find_host
+from protodns.agent.role import AgentRole
+from protodns.agent.state import State
+from protodns.config.settings import Settings
+from protodns.engine.bootstrap.plane import ControlPlane
+from protodns.engine.bootstrap.probe import ApiProber
+from protodns.engine.bootstrap.verdict import Prober
+from protodns.engine.context import Context
+from protodns.engine.crew import Crew
+from protodns.engine.workers import Scheduler, Worker
+from protodns.engine.zones import Zones
+from protodns.model.clock import Clock
+from protodns.model.errors import ProtodnsError
+from protodns.model.problems import Problem, Reason
+from protodns.providers.base import Provider
+
+_ADDRESS_POLL = 10.0
+_ADDRESS_RETRY = 1.0
+_MEMBERSHIP_POLL = 60.0
+
+
+class Agent:
+    """`settings` are as `identity.with_member` completes them."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        state: State,
+        *,
+        reclaim: bool = False,
+        providers: Sequence[Provider] | None = None,
+        clock: Clock | None = None,
+        prober: Prober | None = None,
+        scheduler: Scheduler | None = None,
+    ) -> None:
+        self.context = context = Context(Zones(settings, providers, clock))
+        self._crew = Crew(context, scheduler)
+        self._role = AgentRole(settings, state, reclaim=reclaim)
+        self._own_addresses: set[str] = set()
+        if prober is None and settings.bootstrap:
+            api_name = f"api.internal.{settings.cluster}"
+            prober = ApiProber(settings.bootstrap.api, api_name, self._own_addresses)
+        self.plane = ControlPlane(context, self._crew, self._role, prober)
+
+    def start(self) -> None:
+        self._start_publishing()
+        self.plane.start()
+        if any(etcd.endpoints for etcd in self.plane.bootstrap.etcd or ()):
+            self._crew.hire(_MembershipCheck(self.plane))
+
+    def run_once(self) -> bool:
+        """Publish and read back. Returns whether all of this host's names are in every zone."""
+        self._role.reads_back = True
+        self._start_publishing()
+        try:
+            self._crew.settle()
+        finally:
+            self.stop()
+        return self.is_published()
+
+    def stop(self) -> None:
+        self._crew.stop()
+
+    def is_settled(self) -> bool:
+        return self._crew.is_settled()
+
+    def is_published(self) -> bool:
+        roster = self.plane.roster
+        sound = not self._crew.has_failed() and not self.plane.homeless
+        return sound and roster is not None and self._role.is_published(roster)
+
+    def problems(self) -> list[Problem]:
+        return self.context.board.problems()
+
+    def stalled_for(self) -> float:
+        return self._crew.stalled_for()
+
+    def describe(self) -> str:
+        """One line on where this host stands."""
+        roster, host = self.plane.roster, self._role.host
+        slot = roster.slot(host.member) if roster and host else None
+        problems = self.problems()
+        if slot is None or not self.is_published():
+            return f"not published: {problems[0]}" if problems else "starting"
+        line = (
+            f"member {slot.member} is published at {' '.join(slot.addresses)}, epoch {slot.epoch}"
+        )
+        line += ", drained from the API names" if slot.drained else ""
+        return f"{line}; but {problems[0]}" if problems else line
+
+    def _start_publishing(self) -> None:
+        self._crew.hire(_AddressWatch(self.context, self._found))
+        self._crew.start(self.plane.survey)
+
+    def _found(self, host: Host) -> None:
+        if host != self._role.host:
+            self._own_addresses.update(host.internal)
+            self._own_addresses.intersection_update(host.internal)
+            self._role.host = host
+            with self._crew.lock:
+                self.plane.poke(reread=True)
+
+
+class _AddressWatch(Worker):
+    """A failed look-up leaves the last addresses in force."""
+
+    def __init__(self, context: Context, found: Callable[[Host], None]) -> None:
+        super().__init__(context, "this host's addresses")
+        self._found = found
+
+    def step(self) -> float:
+        problems = []
+        try:
+            self._found(find_host(self.context.settings))
+        except ProtodnsError as error:
+            member = f"member {self.context.settings.agent.member}"
+            problems.append(Problem(member, Reason.NO_ADDRESS, str(error)))
+        self.context.board.post(self, problems)
+        self.failed, self.settled = bool(problems), True
+        return _ADDRESS_RETRY if problems else _ADDRESS_POLL
+
+
+class _MembershipCheck(Worker):
+    """Compares etcd's real members with the SRV set. It only reports: etcd is never changed."""
+
+    def __init__(self, plane: ControlPlane) -> None:
+        super().__init__(plane.context, "etcd membership")
+        self._plane = plane
+        self.settled = True
+
+    def step(self) -> float:
+        from protodns.agent.membership import membership_problems, read_members
+
+        plane, problems, answered = self._plane, [], True
+        declared = plane.roster.etcd if plane.roster else None
+        published = {etcd.name: etcd for etcd in declared.clusters} if declared else {}
+        for etcd in plane.bootstrap.etcd or ():
+            if not etcd.endpoints:
+                continue
+            try:
+                members = read_members(etcd) if etcd.name in published else None
+            except ProtodnsError:
+                members = None  # It may not run yet, which is no fault of DNS.
+            if members is None:
+                answered = False
+            else:
+                peers = next(iter(plane.names.services(published[etcd.name]).values()))
+                problems += membership_problems(etcd, members, peers)
+        self.context.board.post(self, problems)
+        return _MEMBERSHIP_POLL if answered else _ADDRESS_POLL

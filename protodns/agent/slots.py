@@ -1,0 +1,36 @@
+"""Whether this host may have its member's slot, and at which epoch. Pure."""
+
+from msgspec.structs import replace
+
+from protodns.agent.state import Tenure
+from protodns.engine.bootstrap.roster import Roster, Slot
+
+
+def slot_for(
+    roster: Roster,
+    member: str,
+    addresses: tuple[str, ...],
+    tenure: Tenure | None,
+    *,
+    remembers: bool,
+) -> Slot | None:
+    """The slot as it should be, or None if another host has replaced this one.
+
+    `remembers` says that a host which had held the slot would have a tenure.
+    """
+    held = roster.slot(member)
+    if tenure and tenure.stood_down:
+        return None
+    if held is None:
+        used = max((old.epoch for old in roster.gone if old.member == member), default=0)
+        return Slot(member, max(used + 1, tenure.epoch if tenure else 0), addresses)
+    if tenure and tenure.epoch > held.epoch:
+        # The write that was to take it has not landed, or the zone was restored from a backup.
+        return Slot(member, tenure.epoch, addresses)
+    if held.has_any(addresses):
+        if held.drained and tenure is None and remembers:
+            return Slot(member, held.epoch + 1, addresses)  # A new host at the old address.
+        return replace(held, addresses=addresses)
+    if tenure is None or (tenure.epoch == held.epoch and held.has_any(tenure.addresses)):
+        return Slot(member, held.epoch + 1, addresses)  # A new host, or this one has moved.
+    return None

@@ -1,0 +1,49 @@
+"""The problems that stand now. Each is logged once, when it appears."""
+
+import logging
+import threading
+from collections import Counter
+from collections.abc import Hashable, Iterable
+
+from protodns.model.problems import Problem
+
+log = logging.getLogger(__name__)
+
+
+class ProblemBoard:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._posted: dict[Hashable, frozenset[Problem]] = {}
+        # Twin zones often have the same problem with a name.
+        self._counts: Counter[Problem] = Counter()
+
+    def post(self, topic: Hashable, problems: Iterable[Problem]) -> None:
+        """Replace all problems of a topic."""
+        now = frozenset(problems)
+        if not now and topic not in self._posted:
+            return
+        with self._lock:
+            before = self._posted.pop(topic, frozenset())
+            if now:
+                self._posted[topic] = now
+            appeared = sorted(problem for problem in now - before if problem not in self._counts)
+            self._counts.update(now - before)
+            for problem in before - now:
+                self._counts[problem] -= 1
+                if not self._counts[problem]:
+                    del self._counts[problem]
+        for problem in appeared:
+            fields = {"source": problem.source, "reason": problem.reason, "name": problem.name}
+            log.warning("%s", problem, extra={"fields": fields})
+
+    def withdraw(self, author: Hashable) -> None:
+        """Drop the topic `author`, and every topic `(author, ...)`."""
+        with self._lock:
+            topics = [t for t in self._posted if (t[0] if isinstance(t, tuple) else t) is author]
+        for topic in topics:
+            self.post(topic, ())
+
+    def problems(self) -> list[Problem]:
+        with self._lock:
+            standing = list(self._counts)
+        return sorted(standing)

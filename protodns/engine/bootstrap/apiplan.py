@@ -1,0 +1,123 @@
+"""One API name in one zone: from its records and claims to a change."""
+
+from collections.abc import Callable, Sequence
+
+from protodns.config.bootstrap import BootstrapSettings
+from protodns.engine.bootstrap.claims import Claim, held_by, parse_claims, published, spell_claims
+from protodns.engine.bootstrap.disputes import Correction, Disputes
+from protodns.engine.bootstrap.draft import Draft
+from protodns.engine.bootstrap.evidence import UNSEEN, Sight
+from protodns.engine.bootstrap.hosts import Hosts
+from protodns.engine.bootstrap.roundrobin import RoundRobin
+from protodns.engine.bootstrap.standpoint import Standpoint
+from protodns.engine.bootstrap.verdict import Verdict
+from protodns.engine.fitting import shape
+from protodns.engine.ownership import UNREADABLE, only_placeholders
+from protodns.model.clock import Clock
+from protodns.model.problems import Reason
+from protodns.model.records import address_sets
+from protodns.model.values import ADDRESS_TYPES, IP_TYPES, PLACEHOLDERS
+
+
+class ApiName:
+    """The attributes tell of the last plan."""
+
+    def __init__(
+        self, name: str, bootstrap: BootstrapSettings, clock: Clock, *, external: bool
+    ) -> None:
+        self.name = name
+        self.external = external
+        self._bootstrap = bootstrap
+        self._disputes = Disputes(clock, bootstrap.api.takeback_after)
+        self._corrections: list[Correction] = []
+        # None while the name is no round robin of ours.
+        self.claims: list[Claim] | None = None
+        self.waiting = self.soon = False
+        self.handed_over = True
+
+    def skip(self) -> None:
+        self.claims, self._corrections = None, []
+        self.waiting = self.soon = False
+        self.handed_over = True
+
+    def written(self) -> None:
+        for correction in self._corrections:
+            self._disputes.note(correction)
+
+    def plan(
+        self,
+        draft: Draft,
+        standpoint: Standpoint,
+        sight: Sight,
+        internal_strays: Sequence[str] | None,
+        may_take_back: Callable[[str], bool],
+    ) -> None:
+        self.skip()
+        name, roster = self.name, draft.roster
+        holding = draft.holding(name)
+        was_fixed = draft.marker(holding, "fixed") is not None
+        if was_fixed and name not in roster.retired:
+            return
+        marker = draft.marker(holding, "api")
+        try:
+            before = parse_claims(marker) if marker else []
+        except ValueError:
+            draft.block(name, UNREADABLE)
+            return
+        old = draft.rivals(holding)
+        found = {v for r in old if r.type in IP_TYPES and not r.alias for v in r.values}
+        real = set() if was_fixed else found - PLACEHOLDERS
+        if self.external and not (marker or _has_external(standpoint)):
+            # Whatever the name holds, it is not ours to keep: no host has such an address.
+            if only_placeholders(old):
+                cure = "give the hosts external addresses, or declare it in bootstrap.records"
+                draft.note(name, Reason.NO_ADDRESS, f"holds only a placeholder; {cure}")
+            return
+        if not draft.is_free(holding, (), ADDRESS_TYPES):
+            return
+
+        # The controller mends what an outsider did. An agent waits, unless clients get nothing.
+        drifted = marker is not None and found != published(before)
+        patient = (
+            marker is not None
+            and standpoint.holder != "controller"
+            and held_by(marker) == "controller"
+            and found == real != set()
+            and drifted
+            and not may_take_back(name)
+        )
+        hosts = Hosts(
+            roster, standpoint, sight, external=self.external, internal_strays=internal_strays
+        )
+        api, barred = self._bootstrap.api, self._disputes.is_barred
+        rules = RoundRobin(api, roster, standpoint, sight, hosts, barred, external=self.external)
+        claims = rules.settle(before, () if patient else real, marked=marker is not None)
+        self.claims, self._corrections = claims, rules.corrections
+        self.waiting, self.soon = rules.waiting, rules.soon
+        self.handed_over = all(c.holder == "controller" for c in claims if c.state == "in")
+        for reason, message in rules.notes:
+            draft.note(name, reason, message)
+        if standpoint.holder == "controller":
+            self._note_blind_spots(draft, standpoint, sight)
+        if not published(claims) or (patient and claims == before):
+            return
+        ttl = roster.etcd.ttl if roster.etcd else self._bootstrap.ttl
+        sets = address_sets(name, ttl, published(claims))
+        new = [shape(draft.provider, draft.registry, record) for record in sets]
+        if change := draft.change(holding, old, new, "api", {"c": spell_claims(claims)}):
+            draft.together.append([change])
+
+    def _note_blind_spots(self, draft: Draft, standpoint: Standpoint, sight: Sight) -> None:
+        for nominee in standpoint.nominees:
+            seen = sight.host(nominee.internal, needed=False)
+            if seen.verdict is Verdict.UNKNOWN and seen is not UNSEEN:
+                draft.note(
+                    self.name,
+                    Reason.CANNOT_PROBE,
+                    f"stays as it is for {nominee.internal[0]}, which cannot be probed from here "
+                    f"({seen.detail}); check the route and bootstrap.api",
+                )
+
+
+def _has_external(standpoint: Standpoint) -> bool:
+    return bool(standpoint.external) or any(nominee.external for nominee in standpoint.nominees)

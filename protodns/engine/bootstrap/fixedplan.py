@@ -1,0 +1,85 @@
+"""Fixed records, and the removal of names that the config in force no longer declares. Pure."""
+
+from collections.abc import Callable, Collection
+
+from protodns.config.bootstrap import BootstrapSettings, FixedRecord
+from protodns.engine.bootstrap.claims import Holder
+from protodns.engine.bootstrap.declarations import fixed_declaration, view_of
+from protodns.engine.bootstrap.draft import Draft
+from protodns.engine.bootstrap.names import ControlPlaneNames
+from protodns.engine.fitting import shape
+from protodns.engine.ownership import Obstacle
+from protodns.engine.registry import same_sets
+from protodns.model.problems import Reason
+from protodns.model.records import RecordSet, address_sets
+from protodns.model.values import ADDRESS_TYPES, parse_ip
+from protodns.providers.errors import Unsupported
+
+
+def fixed_names_here(draft: Draft) -> set[str]:
+    declared = draft.roster.fixed
+    return {n for n, view in (declared.names if declared else ()) if draft.is_here(n, view)}
+
+
+def plan_fixed(
+    draft: Draft,
+    bootstrap: BootstrapSettings,
+    names: ControlPlaneNames,
+    holder: Holder,
+    may_take_back: Callable[[str], bool],
+) -> None:
+    """Only a writer whose fixed records are the ones in force keeps them."""
+    declared = draft.roster.fixed
+    if declared is None or declared.digest != fixed_declaration(bootstrap, names).digest:
+        return
+    here = [r for r in bootstrap.records if draft.is_here(r.name, view_of(r, names))]
+    # A zone that gets both views of a name takes its own.
+    here.sort(key=lambda record: view_of(record, names) == draft.zone.view)
+    for name, record in {record.name: record for record in here}.items():
+        try:
+            new = _sets(draft, record, bootstrap.ttl)
+        except Unsupported as error:
+            draft.block(name, Obstacle(Reason.UNSUPPORTED_RECORD, f"cannot be published: {error}"))
+            continue
+        holding = draft.holding(name)
+        if not draft.is_free(holding, new, ADDRESS_TYPES):
+            continue
+        old, marker = draft.rivals(holding), draft.marker(holding, "fixed")
+        handed_over = marker is not None and marker.detail("h") == "c"
+        if holder == "agent" and marker and handed_over:
+            same_config = marker.detail("g") == declared.digest
+            if same_config and (same_sets(old, new) or not may_take_back(name)):
+                continue
+        details = {"g": declared.digest, "h": holder[0]}
+        if change := draft.change(holding, old, new, "fixed", details):
+            draft.apart.append([change])
+
+
+def plan_retired(draft: Draft, declared: Collection[str], roles: Collection[str]) -> None:
+    """`declared` are the names that stay. A member's name stays while any SRV set points at it."""
+    targets = {
+        value.rpartition(" ")[2]
+        for name in (*declared, *draft.roster.retired)
+        for record in draft.registry.at(name)
+        if record.type == "SRV"
+        for value in record.values
+    }
+    for name in draft.roster.retired:
+        if name in declared or name in targets or not draft.may_touch(name):
+            continue
+        holding = draft.holding(name)
+        marker = draft.marker(holding)
+        if marker and marker.role in roles:
+            old = [record for record in draft.rivals(holding, marker.types) if not record.routed]
+            if change := draft.change(holding, old, (), marker.role):
+                draft.apart.append([change])
+
+
+def _sets(draft: Draft, record: FixedRecord, ttl: int) -> list[RecordSet]:
+    sets = address_sets(record.name, ttl, record.targets) if parse_ip(record.targets[0]) else ()
+    if not sets:
+        cname = RecordSet(record.name, "CNAME", ttl, record.targets)
+        if record.alias:
+            sets = draft.provider.alias_for(draft.zone, cname, elb_only=False)
+        sets = sets or (cname,)
+    return [shape(draft.provider, draft.registry, one) for one in sets]

@@ -1,0 +1,61 @@
+"""What becomes of external-dns's markers when a name changes. Pure."""
+
+from collections.abc import Sequence
+
+from protodns.config.registry import ExternalDnsSettings
+from protodns.engine.externaldns import external_record, resource_of, written_locations
+from protodns.engine.registry import Holding, Registry
+from protodns.model.names import is_within
+from protodns.model.records import RecordSet
+from protodns.model.wants import Want
+
+
+def external_marker_edits(
+    registry: Registry,
+    holding: Holding,
+    before: Sequence[RecordSet],
+    after: Sequence[RecordSet],
+    wants: Sequence[Want],
+    owner: str,
+    layout: ExternalDnsSettings,
+) -> tuple[list[RecordSet], list[RecordSet]]:
+    """The TXT sets to remove and to add as our sets at a name go from `before` to `after`.
+
+    Our own markers stay as long as their records do, so that external-dns can come back. A former
+    owner's go at once, or it would take the name back.
+    """
+    name = holding.name
+    ours = {record.type for record in (*before, *after)}
+    left = {record.type for record in after}
+    left |= {record.type for record in holding.records if record not in before}
+    # An untyped marker stands at the name itself, where these need the room.
+    crowded = any(record.type in ("CNAME", "TXT") for record in after)
+    resources = sorted({resource_of(want.source) for want in wants})
+    to_write = {
+        location
+        for record in (after if layout.write and resources else ())
+        for location in written_locations(record, layout)
+        if is_within(location, registry.zone.name) and not (location == name and crowded)
+    }
+    dropped: list[RecordSet] = []
+    added: list[RecordSet] = []
+    for found in holding.external:
+        location = found.record.name
+        if found.owner == owner:
+            outdated = location in to_write and found.resource not in resources
+            stays = not outdated and (location in to_write or not left.isdisjoint(found.types))
+        else:
+            stays = ours.isdisjoint(found.types)
+        if stays and not (location == name and crowded):
+            to_write.discard(location)
+            continue
+        dropped.append(found.record)
+        rest = () if found.record in before else found.remainder()
+        added += rest
+        if rest:
+            to_write.discard(location)
+    for location in sorted(to_write):
+        rivals = [r for r in registry.at(location) if r.type in ("TXT", "CNAME")]
+        if all(record in dropped or record in before for record in rivals):
+            added.append(external_record(location, owner, resources[0]))
+    return dropped, added

@@ -1,0 +1,22 @@
+"""What all workers of one run share."""
+
+from protodns.engine.board import ProblemBoard
+from protodns.engine.options import Options
+from protodns.engine.zones import Zones
+from protodns.model.records import Change, Zone
+
+
+class Context:
+    def __init__(self, zones: Zones, options: Options | None = None) -> None:
+        self.zones = zones
+        self.options = options or Options()
+        self.settings = zones.settings
+        self.clock = zones.clock
+        self.stats = zones.stats
+        self.board = ProblemBoard()
+        # Every change that was written, in a run that reports them. A daemon only logs them.
+        self.journal: list[tuple[Zone, Change]] | None = None
+        self.stopped = False
+
+    def may_write(self) -> bool:
+        return not self.stopped and self.options.may_write()

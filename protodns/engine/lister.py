@@ -1,0 +1,30 @@
+"""Keeps one provider's list of zones fresh."""
+
+from collections.abc import Callable
+
+from protodns.engine.context import Context
+from protodns.engine.workers import Worker
+
+_FIRST_RETRY = 1.0
+_LONGEST_RETRY = 30.0
+
+
+class Lister(Worker):
+    def __init__(self, context: Context, provider: str, on_listed: Callable[[], None]) -> None:
+        super().__init__(context, provider)
+        self._provider = provider
+        self._on_listed = on_listed
+        self._failures = 0
+
+    def step(self) -> float:
+        zones = self.context.zones
+        zones.refresh_provider(self._provider)
+        self.context.board.post(self, zones.problems_of(self._provider))
+        self._on_listed()
+        self.failed = not zones.is_whole(self._provider)
+        self.settled = True
+        if not self.failed:
+            self._failures = 0
+            return self.context.settings.controller.interval
+        self._failures += 1
+        return self.context.clock.backoff(self._failures, _FIRST_RETRY, _LONGEST_RETRY)

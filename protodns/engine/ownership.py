@@ -1,0 +1,98 @@
+"""Whose names we may change, and when an unmarked record is adopted. Pure."""
+
+from collections.abc import Collection, Iterable
+
+from msgspec import Struct
+
+from protodns.config.settings import Settings
+from protodns.engine.externaldns import ENCRYPTED
+from protodns.engine.registry import Holding
+from protodns.model.problems import Reason
+from protodns.model.records import RecordSet
+from protodns.model.text import quoted
+from protodns.model.values import ADDRESS_TYPES, IP_TYPES, PLACEHOLDERS
+
+# `dns-controller` without an owner id derives one that starts like this.
+DERIVED_OWNER_PREFIX = "k8s-uid-"
+
+
+class Obstacle(Struct, frozen=True):
+    """Why records cannot be written. The message follows the name in a sentence."""
+
+    reason: Reason
+    message: str
+
+
+UNREADABLE = Obstacle(
+    Reason.OTHER_OWNER,
+    "has a marker that this release cannot read, so it is left alone; upgrade protodns, or delete "
+    "that TXT record if it is damaged",
+)
+ROUTED = Obstacle(
+    Reason.ROUTING_POLICY,
+    "has a record with a routing policy, which is left alone; delete it or choose another name",
+)
+
+
+def other_owner(owner: str) -> Obstacle:
+    if owner == ENCRYPTED:
+        return Obstacle(
+            Reason.OTHER_OWNER,
+            "has an encrypted external-dns marker, so its owner is unknown; delete that TXT "
+            "record to hand the name over",
+        )
+    return Obstacle(
+        Reason.OTHER_OWNER,
+        f"belongs to the owner {quoted(owner)}; choose another name, or list that owner in "
+        "registry.takeOverFrom",
+    )
+
+
+def is_placeholder(record: RecordSet) -> bool:
+    return record.type in IP_TYPES and not record.routed and PLACEHOLDERS.issuperset(record.values)
+
+
+def only_placeholders(records: Iterable[RecordSet]) -> bool:
+    addresses = [record for record in records if record.type in ADDRESS_TYPES]
+    return bool(addresses) and all(map(is_placeholder, addresses))
+
+
+def claimants(settings: Settings) -> frozenset[str]:
+    """Our own id, and those of the owners from whom a wanted name may be taken."""
+    return frozenset({settings.owner, *settings.registry.take_over_from})
+
+
+def foreign_claim(
+    holding: Holding, owners: Collection[str], types: Collection[str]
+) -> Obstacle | None:
+    """Another owner's marker that keeps us from writing these types of a name."""
+    if holding.unreadable:
+        return UNREADABLE
+    if holding.marker and holding.marker.owner in owners:
+        types = set(types).difference(holding.marker.types)
+        if not ADDRESS_TYPES.isdisjoint(holding.marker.types):
+            types -= ADDRESS_TYPES
+    if only_placeholders(holding.records) and not ADDRESS_TYPES.isdisjoint(types):
+        return None
+    if holding.marker and holding.marker.owner not in owners:
+        return other_owner(holding.marker.owner)
+    if not ADDRESS_TYPES.isdisjoint(types):
+        types = ADDRESS_TYPES.union(types)
+    for found in holding.external:
+        if found.owner not in owners and not found.types.isdisjoint(types):
+            return other_owner(found.owner)
+    return None
+
+
+def overlaps(one: Iterable[RecordSet], other: Iterable[RecordSet]) -> bool:
+    return not _values(one).isdisjoint(_values(other))
+
+
+def unmarked(found: Iterable[RecordSet], cure: str) -> Obstacle:
+    shown = "; ".join(f"{record.type} {' '.join(record.values[:3])}" for record in found)
+    return Obstacle(Reason.UNMARKED_RECORD, f"has records with no owner ({shown}); {cure}")
+
+
+def _values(records: Iterable[RecordSet]) -> set[str]:
+    # An alias for an ELB may be spelled with this label and still lead to the same one.
+    return {value.removeprefix("dualstack.") for record in records for value in record.values}

@@ -1,0 +1,276 @@
+"""From what a name holds and what objects want of it to one change. Pure."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from msgspec import Struct
+
+from protodns.config.settings import Settings
+from protodns.engine.admission import Admission
+from protodns.engine.coexistence import external_marker_edits
+from protodns.engine.doubts import Doubt
+from protodns.engine.fitting import fit, grouped
+from protodns.engine.marker import Marker, marker_record
+from protodns.engine.merge import arbitrate, merge
+from protodns.engine.ownership import (
+    ROUTED,
+    Obstacle,
+    claimants,
+    foreign_claim,
+    is_placeholder,
+    overlaps,
+    unmarked,
+)
+from protodns.engine.registry import Holding, Registry, same_sets
+from protodns.engine.tokens import capped, make_token, short_hash, source_hash, token_hash
+from protodns.model.problems import Problem, Reason
+from protodns.model.records import Change, RecordSet
+from protodns.model.values import ADDRESS_TYPES
+from protodns.model.wants import Want
+from protodns.providers.base import Provider
+
+_ADOPT_CURE = "delete them, or set registry.adopt to always to overwrite them"
+_NO_ROOM = Obstacle(Reason.UNSUPPORTED_RECORD, "leaves no room for its marker; shorten it")
+_CREATE_ONLY = Obstacle(
+    Reason.HELD, "differs from what is asked for, and controller.policy is create-only"
+)
+
+
+class Plan(Struct, frozen=True, gc=False):
+    change: Change | None = None
+    problems: tuple[Problem, ...] = ()
+    # The name is ours now.
+    owned: bool = False
+    # The change deletes the name, or leaves none of its addresses.
+    drastic: bool = False
+    # If it needs release, the change waits for that. Otherwise it is already allowed for.
+    doubt: Doubt | None = None
+
+
+class Planner:
+    def __init__(
+        self,
+        settings: Settings,
+        registry: Registry,
+        provider: Provider,
+        doubt: Callable[[str, str], Doubt | None],
+    ) -> None:
+        self._settings = settings
+        self._owner = settings.owner
+        self._claimants = claimants(settings)
+        self._admission = Admission(settings)
+        self._registry = registry
+        self._zone = registry.zone
+        self._provider = provider
+        self._doubt = doubt
+
+    def plan(self, holding: Holding, wants: Sequence[Want], yielding: str = "") -> Plan:
+        """`yielding` is one more owner from whom this name may be taken."""
+        name, marker = holding.name, holding.marker
+        owners = {self._owner}
+        if wants:
+            owners |= self._claimants | ({yielding} if yielding else set())
+        if marker and marker.role and marker.owner in owners:
+            return self._control_plane_name(name, wants)
+        owned_types = holding.owned_types(owners)
+        mine = [r for r in holding.records if r.type in owned_types and not r.routed]
+        owned = bool(mine) or (marker is not None and marker.owner in owners)
+        if not owned and not wants:
+            return Plan()
+
+        doubts = self._doubts(holding, wants) if owned else {}
+        lasting = {token: doubt for token, doubt in doubts.items() if not doubt.needs_release}
+        problems: list[Problem] = []
+        incumbent = marker.incumbent if marker and owned else ""
+        if wants and not self._settings.controller.merge_namespaces:
+            wants, problems = arbitrate(wants, incumbent, incumbent_waits=bool(lasting))
+        if not wants and (lasting or self._stays_unwanted(holding)):
+            return Plan(None, tuple(problems), owned, doubt=next(iter(lasting.values()), None))
+
+        taken = mine
+        records: list[RecordSet] = []
+        if wants:
+            wanted, wants, refusals = self._wanted_sets(holding, wants)
+            taken, records, obstacles = self._settle(holding, owners, mine, wanted, bool(lasting))
+            problems += refusals + _told(wants, obstacles)
+            if not records and not mine:
+                return Plan(None, tuple(problems), owned)
+        new_marker = self._marker(holding, wants, records, tuple(lasting))
+        if records and new_marker is None:
+            return Plan(None, (*problems, *_told(wants, [_NO_ROOM])), owned)
+        old, new = [*taken, *holding.marker_sets], records + ([new_marker] if new_marker else [])
+        layout = self._settings.registry.external_dns
+        if holding.external or layout.write:
+            dropped, added = external_marker_edits(
+                self._registry, holding, taken, records, wants, self._owner, layout
+            )
+            old += [record for record in dropped if record not in old]
+            new += added
+
+        unchanged = same_sets(old, new) or (bool(lasting) and same_sets(taken, records))
+        doubt = next(iter(lasting.values()), None)
+        if doubts and not doubt and _loses_values(taken, records):
+            doubt = next(iter(doubts.values()))
+        change = None if unchanged else Change(name, tuple(old), tuple(new))
+        drastic = bool(change and mine) and _is_drastic(mine, records)
+        return Plan(change, tuple(problems), owned, drastic, doubt)
+
+    def _control_plane_name(self, name: str, wants: Sequence[Want]) -> Plan:
+        if self._admission.is_reserved(name):
+            return Plan(owned=True)
+        kept = Obstacle(Reason.RESERVED_NAME, "is one of bootstrap.records; choose another name")
+        return Plan(None, tuple(_told(wants, [kept])), True)
+
+    def _doubts(self, holding: Holding, wants: Sequence[Want]) -> dict[str, Doubt]:
+        """The objects that had the name, do not ask for it now, and may still mean to."""
+        if holding.marker:
+            tokens = holding.marker.sources
+        else:
+            ours = (found.token() for found in holding.external if found.owner == self._owner)
+            tokens = tuple(token for token in ours if token)
+        found = {token: doubt for token in tokens if (doubt := self._doubt(token, holding.name))}
+        if found:
+            asking = {source_hash(want.source) for want in wants}
+            found = {token: why for token, why in found.items() if token_hash(token) not in asking}
+        return found
+
+    def _stays_unwanted(self, holding: Holding) -> bool:
+        return (
+            self._settings.controller.policy != "sync"
+            or (holding.marker is not None and holding.marker.retain and bool(holding.records))
+            or self._admission.is_api_name(holding.name)
+        )
+
+    def _wanted_sets(
+        self, holding: Holding, wants: Sequence[Want]
+    ) -> tuple[dict[str, list[RecordSet] | Obstacle], Sequence[Want], list[Problem]]:
+        if len(wants) > 1:
+            wants = [want for want in wants if want.view == self._zone.view] or wants
+        records, wants, clashes = merge(wants, holding.records)
+        wanted, cuts = fit(self._provider, self._registry, records, wants)
+        return wanted, wants, clashes + _told(wants, cuts)
+
+    def _settle(
+        self,
+        holding: Holding,
+        owners: set[str],
+        mine: list[RecordSet],
+        wanted: dict[str, list[RecordSet] | Obstacle],
+        only_add: bool,
+    ) -> tuple[list[RecordSet], list[RecordSet], list[Obstacle]]:
+        """The sets that the change replaces, those that it leaves, and what stood in the way."""
+        policy = self._settings.controller.policy
+        standing = grouped(mine)
+        taken, result, obstacles = list(mine), {}, []
+        for group, sets in wanted.items():
+            had = standing.get(group, [])
+            adopted = (
+                sets if isinstance(sets, Obstacle) else self._adopt(holding, owners, mine, sets)
+            )
+            if not isinstance(sets, Obstacle) and not isinstance(adopted, Obstacle):
+                real = [record for record in had + adopted if not is_placeholder(record)]
+                if policy != "create-only" or not real or same_sets(real, sets):
+                    taken += [record for record in adopted if record not in taken]
+                    result[group] = _joined(had, sets) if only_add else sets
+                    continue
+            obstacles.append(adopted if isinstance(adopted, Obstacle) else _CREATE_ONLY)
+            result[group] = had
+        if only_add or policy != "sync" or self._admission.is_api_name(holding.name):
+            result = standing | result
+        records = [record for sets in result.values() for record in sets]
+        if len(records) > 1 and any(record.type == "CNAME" for record in records):
+            clash = "would have a CNAME beside records that must stay; give it one kind of target"
+            return mine, mine, [*obstacles, Obstacle(Reason.TYPE_CONFLICT, clash)]
+        return taken, records, obstacles
+
+    def _adopt(
+        self, holding: Holding, owners: set[str], mine: list[RecordSet], sets: list[RecordSet]
+    ) -> list[RecordSet] | Obstacle:
+        """The foreign sets that must give way to wanted ones of one group, if they may."""
+        if not (holding.records or holding.marker_set or holding.external):
+            return []
+        types = {record.type for record in sets}
+        if claim := foreign_claim(holding, owners, types):
+            return claim
+        rivals = ADDRESS_TYPES if types <= ADDRESS_TYPES else types
+        foreign = [record for record in holding.records if record not in mine]
+        beside = [record for record in foreign if record.type not in rivals]
+        for record in beside:
+            if "CNAME" in (record.type, *types) and record.type not in ("RRSIG", "NSEC"):
+                return Obstacle(
+                    Reason.TYPE_CONFLICT,
+                    f"has a foreign {record.type} record, and a CNAME cannot stand beside any "
+                    "other; delete that record or choose another name",
+                )
+        found = [record for record in foreign if record.type in rivals]
+        if any(record.routed for record in found):
+            return ROUTED
+        in_the_way = [
+            record
+            for record in found
+            if record.type in types or "CNAME" in (record.type, *types) or is_placeholder(record)
+        ]
+        # The other address family of a name that is ours already is no obstacle.
+        has_ours = any(record.type in rivals for record in mine)
+        real = [r for r in (in_the_way if has_ours else found) if not is_placeholder(r)]
+        if real and self._settings.registry.adopt != "always" and not overlaps(real, sets):
+            return unmarked(real, _ADOPT_CURE)
+        return in_the_way
+
+    def _marker(
+        self,
+        holding: Holding,
+        wants: Sequence[Want],
+        records: list[RecordSet],
+        doubted: tuple[str, ...],
+    ) -> RecordSet | None:
+        if not records:
+            return None
+        merged = self._settings.controller.merge_namespaces
+        marker = Marker(
+            owner=self._owner,
+            types=tuple(sorted([record.type for record in records])),
+            sources=capped([*(make_token(want.source, want.dialect) for want in wants), *doubted]),
+            incumbent="" if merged else _namespace_hash(wants[0].source.namespace),
+            retain=any(want.retain for want in wants),
+        )
+        return marker_record(holding.name, self._zone.name, marker)
+
+
+_namespace_hash = lru_cache(maxsize=4096)(short_hash)
+
+
+def _told(wants: Sequence[Want], obstacles: list[Obstacle]) -> list[Problem]:
+    """Each obstacle as a problem on each object that asks for the name."""
+    if not obstacles:
+        return []
+    return sorted(
+        {
+            Problem(str(want.source), found.reason, f"{want.name} {found.message}", want.name)
+            for want in wants
+            for found in obstacles
+        }
+    )
+
+
+def _joined(had: list[RecordSet], wanted: list[RecordSet]) -> list[RecordSet]:
+    """The published sets with the wanted values added, where a set can hold both."""
+    if any(record.alias or record.type == "CNAME" for record in had + wanted):
+        return had or wanted
+    joined = {record.type: record for record in had}
+    for record in wanted:
+        standing = joined.get(record.type, record)
+        values = tuple(sorted({*standing.values, *record.values}))
+        joined[record.type] = RecordSet(record.name, record.type, standing.ttl, values)
+    return list(joined.values())
+
+
+def _loses_values(before: list[RecordSet], after: list[RecordSet]) -> bool:
+    left = {value for record in after for value in record.values}
+    return any(not left.issuperset(record.values) for record in before)
+
+
+def _is_drastic(before: list[RecordSet], after: list[RecordSet]) -> bool:
+    real = [record for record in before if not is_placeholder(record)]
+    addresses = [record for record in real if record.type in ADDRESS_TYPES]
+    return bool(real) and not overlaps(addresses or real, after)

@@ -1,0 +1,15 @@
+"""What a run that settles everything once has done."""
+
+from msgspec import Struct
+
+from protodns.model.problems import Problem
+from protodns.model.records import Change, Zone
+
+
+class Report(Struct, frozen=True):
+    # Written, or in a dry run to be written.
+    changes: list[tuple[Zone, Change]]
+    held: list[tuple[Zone, Change]]
+    problems: list[Problem]
+    # A provider, zone or source could not be read or written.
+    failed: bool
