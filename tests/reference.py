@@ -32,7 +32,7 @@ from tests.lab import CLUSTER, REPOSITORY, Lab, eventually, free_port
 from tests.lab.kube import Kube
 
 DOCS = REPOSITORY / "docs"
-NOTICE = "Generated from the code by `python -m tests.reference --write`."
+NOTICE = "Generated from the code by `make docs`."
 
 _SETTINGS_INTRO = """\
 The config is one YAML file. An unknown key is an error, and paths are relative to the file.

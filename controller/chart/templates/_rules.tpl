@@ -32,7 +32,7 @@ stands for the whole cluster. Without `verbs` the resources are listed and watch
   group: gateway.networking.k8s.io
   resources: [gateways, listenersets, httproutes, grpcroutes, tlsroutes, tcproutes, udproutes]
 - {in: ["*"], group: "", resources: [namespaces]}
-{{- else if has "Gateway" $targets }}
+{{- else if or (has "istio" $sources) (has "Gateway" $targets) }}
 - {in: {{ $scope }}, group: gateway.networking.k8s.io, resources: [gateways]}
 {{- end }}
 {{- if has "istio" $sources }}
