@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from protodns.config.files import read_stream, read_text
 from protodns.config.yamltext import load_documents
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Problem, Reason
-from protodns.model.text import printable
+from protodns.model.text import printable, quoted
 from protodns.sources.kinds import KINDS, Kind
 from protodns.sources.objects import KubeObject
 
@@ -30,6 +31,7 @@ _JSON_GAP = re.compile(r"(?<=\})[ \t\n]{1,80}(?<=\n)(?=\{)")
 _KINDS = [kind for kind in KINDS.values() if not kind.namespace]
 _BY_GROUP = {(kind.group, kind.kind): kind for kind in _KINDS}
 _BY_NAME = {kind.kind: kind for kind in reversed(_KINDS)}
+_BY_LETTERS = {name.lower(): name for name in _BY_NAME}
 
 
 class _JsonList(msgspec.Struct, rename="camel"):
@@ -130,6 +132,8 @@ class Manifests:
                 yield kind.key, obj
             else:
                 self._report(label, f"a {name} has no metadata.name; give it one")
+        elif (meant := _BY_LETTERS.get(_letters(name))) and _kind_of(version, meant):
+            self._report(label, f"there is no kind {quoted(name)}; write {meant}")
 
     def _report(self, label: str, message: str) -> None:
         message = printable(message).removeprefix(f"{label}, ").removeprefix(", ").strip()
@@ -159,6 +163,10 @@ def _shifted(message: str, lines: int) -> str:
 
 def _word(value: object) -> str:
     return value.strip() if isinstance(value, str) else ""
+
+
+def _letters(name: str) -> str:
+    return re.sub("[^a-z]", "", unicodedata.normalize("NFKC", name[:100]).lower())
 
 
 def _kind_of(version: str, name: str) -> Kind | None:

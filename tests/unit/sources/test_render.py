@@ -104,12 +104,13 @@ BOMB = "a: &a0 [x, x]\n" + "".join(f"k{i}: &a{i + 1} [*a{i}, *a{i}]\n" for i in 
         ("a: b\n\tc: d", "line 26"),
         ("just words", "no Kubernetes object"),
         ("metadata: {name: x}", "no kind"),
+        ("apiVersion: v1\nkind: service", "write Service"),
         ("kind: Pod", "no metadata.name"),
         ("kind: Service\nmetadata: {name: x}\nspec: {ports: 80}", "spec.ports"),
         ("[" * 5000, "nest"),
         (BOMB, "aliases expand"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_document_never_stops_the_others(render, bad, words):
     text = f"{MANIFEST}\n---\n{bad}\n---\n{MANIFEST}"
