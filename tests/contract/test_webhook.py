@@ -131,6 +131,10 @@ def test_a_write_that_stops_halfway_leaves_whole_changes_only(client, webhook):
     with pytest.raises(Rejected, match="500"):
         client.apply(creating(first), creating(), creating(last))
     assert plain(client.provider.read_zone(client.zone)) == plain(owned(first))
+    client.apply(creating(first), creating(last))
+    assert plain(client.provider.read_zone(client.zone)) == plain(owned(first) + owned(last))
+    with pytest.raises(Conflict):
+        client.apply(creating(first))
 
 
 def test_a_marker_that_is_dropped_stops_its_record(client, webhook):

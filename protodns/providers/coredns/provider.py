@@ -32,7 +32,7 @@ class CoreDnsProvider(Provider):
     capabilities = Capabilities(
         record_types=RECORD_TYPES,
         # A name's A and AAAA sets must fit into one transaction, with its marker and fences.
-        max_values=50,
+        max_values=45,
         batch_limits=(MAX_OPERATIONS, MAX_OPERATIONS, _MAX_BYTES),
     )
 
@@ -97,7 +97,7 @@ class CoreDnsProvider(Provider):
     def shape(self, zone: Zone, record: RecordSet) -> RecordSet:
         check_servable(zone, record)
         if fault := fault_of(record, self._layout):
-            raise Unsupported(refusal(record, fault))
+            raise Unsupported(fault)
         # To CoreDNS a TTL of 0 means its default.
         return record if record.ttl else replace(record, ttl=1)
 

@@ -10,12 +10,12 @@ from protodns.model.names import lineage
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.zonespec import parse_zone_spec
 from protodns.providers.base import Capabilities, Provider
-from protodns.providers.conditions import check_conditions, index_sets
-from protodns.providers.errors import Rejected, Unsupported
+from protodns.providers.conditions import Index, check_conditions, index_sets, is_present
+from protodns.providers.errors import RefusedChange, Rejected, Unsupported
 from protodns.providers.webhook.endpoints import Key, key_of, read_sets
 from protodns.providers.webhook.protocol import DomainFilter, Webhook
 from protodns.providers.webhook.writing import write_batch
-from protodns.providers.zonerules import check_servable, checked_swaps, refusal
+from protodns.providers.zonerules import Swap, check_servable, checked_swaps, refusal
 
 _FILTERED = "the webhook's domain filter leaves it out; widen the filter or choose another name"
 
@@ -32,6 +32,8 @@ class WebhookProvider(Provider):
         self._zone_names: Collection[str] = ()
         # The webhook's version of a set, such as with a higher TTL, and the set as we asked for it.
         self._adjusted: dict[Key, tuple[RecordSet, RecordSet]] = {}
+        # The changes of refused batches, by name. Some of them may have landed all the same.
+        self._refused: dict[str, Swap] = {}
         self._writing = threading.Lock()
 
     def zones(self) -> list[Zone]:
@@ -65,9 +67,17 @@ class WebhookProvider(Provider):
                     raise Rejected(refusal(record, _FILTERED), [swap.name])
         with self._writing:
             before = read_sets(self._webhook.records())
-            check_conditions(swaps, index_sets(self._as_asked(before)))
-            after = write_batch(self._webhook, swaps, before)
+            index = index_sets(self._as_asked(before))
+            pending = [swap for swap in swaps if not self._has_landed(swap, index)]
+            check_conditions(pending, index)
+            try:
+                after = write_batch(self._webhook, pending, before)
+            except RefusedChange:
+                self._refused |= {swap.name: swap for swap in pending}
+                raise
             for swap in swaps:
+                self._refused.pop(swap.name, None)
+            for swap in pending:
                 for record in swap.written + swap.deleted:
                     self._adjusted.pop(key_of(record), None)
                 for record in swap.written:
@@ -82,12 +92,20 @@ class WebhookProvider(Provider):
     def shape(self, zone: Zone, record: RecordSet) -> RecordSet:
         check_servable(zone, record)
         if not self._filter.allows(record.name):
-            raise Unsupported(refusal(record, _FILTERED))
+            raise Unsupported(_FILTERED)
         # In the protocol a TTL of 0 means the provider's default.
         return record if record.ttl else replace(record, ttl=1)
 
     def close(self) -> None:
         self._webhook.close()
+
+    def _has_landed(self, swap: Swap, index: Index) -> bool:
+        """The engine sends a refused batch again in parts, and logs only what then succeeds."""
+        return (
+            self._refused.get(swap.name) == swap
+            and all(is_present(record, index) for record in swap.written)
+            and not any(record.type in index.get(record.name, ()) for record in swap.deleted)
+        )
 
     def _as_asked(self, stored: Mapping[Key, RecordSet]) -> list[RecordSet]:
         """Show a set that the webhook adjusted as it was asked for, or no plan would be empty."""
