@@ -12,6 +12,7 @@ image:
 imagePullSecrets: []
 
 # At most one runs on a node. Use 1 if there is a single control-plane node.
+# With controller.leaderElection off in the config, only one is started.
 replicas: 2
 
 # How the pods reach the API server, which must not be by a name that they manage.

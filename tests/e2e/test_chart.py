@@ -36,7 +36,6 @@ EVERY_VALUE = {
 }
 OFF_THE_HOST = {
     "config": MINIMAL | {"controller": {"leaderElection": False}},
-    "replicas": 1,
     "hostNetwork": False,
     "controlPlaneOnly": False,
     "apiServer": {"host": "service"},
@@ -154,11 +153,19 @@ def test_target_kinds_are_granted_and_switched_off_features_are_not():
     controller = {"sources": "dnsendpoint", "events": False, "leaderElection": False}
     objects = render(
         config=MINIMAL | {"controller": controller},
-        replicas=1,
         rbac={"targetKinds": ["Ingress", "Gateway"]},
     )
     resources = {resource for _, _, resource, _ in grants(objects)}
     assert resources == {"dnsendpoints", "dnsendpoints/status", "ingresses", "gateways"}
+
+
+@pytest.mark.parametrize(
+    ("elects", "replicas", "strategy"), [(True, 2, "RollingUpdate"), (False, 1, "Recreate")]
+)
+def test_only_a_lease_allows_two_pods_at_once(elects, replicas, strategy):
+    objects = render(config=MINIMAL | {"controller": {"leaderElection": elects}})
+    spec = only(objects, "Deployment")["spec"]
+    assert (spec["replicas"], spec["strategy"]["type"]) == (replicas, strategy)
 
 
 def test_a_mapping_and_a_file_as_windows_saves_it_give_the_same_pod(tmp_path):
@@ -184,7 +191,6 @@ def test_a_mapping_and_a_file_as_windows_saves_it_give_the_same_pod(tmp_path):
     [
         ({"config": None}, "config.cluster is missing"),
         ({"config": "config.yaml"}, "--set-file"),
-        ({"config": MINIMAL | {"controller": {"leaderElection": False}}}, "all replicas"),
         ({"config": MINIMAL | {"agent": {"listen": ":7953"}}}, "agent.listen"),
         ({"hostNetwork": False}, "apiServer.host"),
         ({"replicaCount": 1}, "replicaCount"),

@@ -54,3 +54,9 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end -}}
 {{- toJson $settings -}}
 {{- end -}}
+
+{{/* Without a Lease, every replica would write. */}}
+{{- define "protodns.replicas" -}}
+{{- $elects := (include "protodns.settings" . | fromJson).leaderElection -}}
+{{- ternary (int .Values.replicas) (min .Values.replicas 1) $elects -}}
+{{- end -}}

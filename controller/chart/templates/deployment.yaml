@@ -1,8 +1,5 @@
 {{- $settings := include "protodns.settings" . | fromJson -}}
 {{- $api := .Values.apiServer -}}
-{{- if and (gt (int .Values.replicas) 1) (not $settings.leaderElection) -}}
-{{- fail "config.controller.leaderElection is off, so all replicas would write; switch it on or set replicas to 1" -}}
-{{- end -}}
 {{- if and .Values.hostNetwork (hasSuffix (printf ":%d" (int .Values.port)) $settings.agentListen) -}}
 {{- fail "port is also that of config.agent.listen, and both run on one host; change one of them" -}}
 {{- end -}}
@@ -17,7 +14,7 @@ metadata:
   labels:
     {{- include "protodns.labels" . | nindent 4 }}
 spec:
-  replicas: {{ int .Values.replicas }}
+  replicas: {{ include "protodns.replicas" . }}
   strategy:
     {{- if $settings.leaderElection }}
     type: RollingUpdate
