@@ -1,0 +1,86 @@
+"""Reports for people: colour, tables and progress on a terminal, plain lines anywhere else.
+
+All text passes through `printable` and none is read as markup, so it cannot drive the terminal.
+"""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING
+
+import click
+
+from protodns.model.problems import Problem
+from protodns.model.text import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+# Text, and rich's name for its style.
+Line = tuple[str, str]
+
+# rich takes seconds to lay out thousands of rows.
+_MAX_RICH_ROWS = 500
+# A longer cell pushes its own row out, and does not widen the column.
+_MAX_COLUMN = 60
+
+
+def say(text: str = "", style: str = "") -> None:
+    say_all([(text, style)])
+
+
+def say_all(lines: Iterable[Line]) -> None:
+    if sys.stdout.isatty():
+        from rich.text import Text
+
+        for text, style in lines:
+            _console().print(Text(printable(text), style), soft_wrap=True)
+    else:
+        click.echo("".join(f"{printable(text)}\n" for text, _ in lines), nl=False)
+
+
+def say_problems(problems: Iterable[Problem]) -> None:
+    say_all((f"problem: {problem} [{problem.reason}]", "yellow") for problem in problems)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    if sys.stdout.isatty() and len(cells) <= _MAX_RICH_ROWS:
+        from rich.table import Column, Table
+        from rich.text import Text
+
+        columns = (Column(title, overflow="fold") for title in header)
+        grid = Table(*columns, box=None, pad_edge=False)
+        for row in cells:
+            grid.add_row(*map(Text, row))
+        _console().print(grid)
+        return
+    cells.insert(0, list(header))
+    widths = [min(_MAX_COLUMN, max(map(len, column))) for column in zip(*cells, strict=True)]
+    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+@contextmanager
+def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """A bar on standard error while the block runs. It gives the function that advances it."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda count: bar.advance(task, count)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+@cache
+def _console() -> "Console":
+    from rich.console import Console
+
+    return Console()

@@ -1,0 +1,186 @@
+"""What an owner has in the zones, from the zones alone."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec import Struct, field
+
+from protodns.agent.membership import membership_problems, read_members
+from protodns.config.settings import Settings
+from protodns.engine.bootstrap.claims import STRAY, Holder, held_by, parse_claims
+from protodns.engine.bootstrap.names import ControlPlaneNames
+from protodns.engine.bootstrap.roster import Roster
+from protodns.engine.bootstrap.rosterbook import RosterUnusable, roster_in
+from protodns.engine.externaldns import ENCRYPTED
+from protodns.engine.ownership import UNREADABLE, is_placeholder
+from protodns.engine.registry import Holding, Registry
+from protodns.model.errors import ProtodnsError
+from protodns.model.problems import Problem, Reason
+from protodns.model.records import RecordSet, View, Zone
+from protodns.operations.survey import Survey
+
+_ABSENCES = {
+    "wait": "its API server has not answered yet",
+    "out": "it failed its probe, and returns when it passes one",
+    "drained": "it is drained, until 'protodns drain --undo' or a new host",
+}
+
+
+class OwnedSet(Struct, frozen=True, rename="camel"):
+    name: str
+    type: str
+    values: tuple[str, ...]
+    zone: str
+    view: View
+    held_by: Holder
+    ttl: int
+    zone_id: str
+    provider: str
+    alias: bool
+    # It stays when its object is deleted.
+    retained: bool
+    # It holds the address of a member whose host has not published yet.
+    placeholder: bool
+    # Whose format proves that it is ours.
+    marker: str
+
+
+class MemberSlot(Struct, frozen=True):
+    member: str
+    # 0 while no host has taken the slot.
+    epoch: int
+    addresses: tuple[str, ...]
+    state: str
+
+
+class AbsentClaim(Struct, frozen=True):
+    """An address that an API name would hold if its host served."""
+
+    name: str
+    zone: str
+    view: View
+    member: str
+    values: tuple[str, ...]
+    state: str
+
+    def __str__(self) -> str:
+        whose = f" (member {self.member})" if self.member else ""
+        return f"leaves out {', '.join(self.values)}{whose}: {_ABSENCES[self.state]}"
+
+
+class Status(Struct, rename="camel"):
+    owner: str
+    names: list[OwnedSet] = field(default_factory=list)
+    generation: int | None = None
+    members: list[MemberSlot] = field(default_factory=list)
+    absent: list[AbsentClaim] = field(default_factory=list)
+    # How many names each other owner has in these zones.
+    other_owners: dict[str, int] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def status_of(found: Survey) -> Status:
+    settings = found.zones.settings
+    status = Status(settings.owner, problems=list(found.problems))
+    names = ControlPlaneNames(settings.cluster)
+    home = found.zones.router.first_zone(names.roster)
+    others: Counter[str] = Counter()
+    for client in found.clients:
+        zone, registry = client.zone, client.registry
+        for name in sorted(registry.marked_names() - {names.roster}):
+            holding = registry.holding(name)
+            status.names += _described(holding, zone, settings.owner)
+            others.update(owners_of(holding) - {settings.owner})
+            if holding.unreadable:
+                message = f"{name} {UNREADABLE.message}"
+                status.problems.append(Problem(str(zone), UNREADABLE.reason, message, name))
+            elif holding.marker and holding.marker.owner == settings.owner:
+                status.absent += absent_claims(holding, zone)
+        if zone == home:
+            _add_control_plane(status, registry, settings)
+    status.names.sort(key=lambda owned: (owned.name, owned.type))
+    status.other_owners = dict(sorted(others.items()))
+    return status
+
+
+def owned_sets(holding: Holding, owner: str) -> list[RecordSet]:
+    types = holding.owned_types({owner})
+    return [record for record in holding.records if record.type in types and not record.routed]
+
+
+def owners_of(holding: Holding) -> set[str]:
+    if holding.marker_set:
+        return {holding.marker.owner} if holding.marker else set()
+    return {"(encrypted)" if m.owner == ENCRYPTED else m.owner for m in holding.external}
+
+
+def absent_claims(holding: Holding, zone: Zone) -> list[AbsentClaim]:
+    if holding.marker and holding.marker.role == "api":
+        with suppress(ValueError):  # The writers report damaged claims.
+            return [
+                AbsentClaim(
+                    holding.name,
+                    zone.name,
+                    zone.view,
+                    "" if claim.member == STRAY else claim.member,
+                    claim.values,
+                    claim.state,
+                )
+                for claim in parse_claims(holding.marker)
+                if claim.state != "in"
+            ]
+    return []
+
+
+def _described(holding: Holding, zone: Zone, owner: str) -> Iterator[OwnedSet]:
+    marker = holding.marker
+    for record in owned_sets(holding, owner):
+        yield OwnedSet(
+            name=record.name,
+            type=record.type,
+            values=record.values,
+            zone=zone.name,
+            view=zone.view,
+            held_by=held_by(marker) if marker else "controller",
+            ttl=record.ttl,
+            zone_id=zone.id,
+            provider=zone.provider,
+            alias=record.alias,
+            retained=bool(marker and marker.retain),
+            placeholder=is_placeholder(record),
+            marker="protodns" if marker else "external-dns",
+        )
+
+
+def _add_control_plane(status: Status, home: Registry, settings: Settings) -> None:
+    names = ControlPlaneNames(settings.cluster)
+    try:
+        roster = roster_in(home.holding(names.roster), home.zone, settings)
+    except RosterUnusable as error:
+        status.problems.append(error.problem)
+        return
+    status.generation = roster.etcd.generation if roster.etcd else None
+    status.members = _members(roster)
+    for etcd in (settings.bootstrap.etcd or ()) if settings.bootstrap else ():
+        if not etcd.endpoints:
+            continue
+        peers_name = next(iter(names.services(etcd)))
+        values = [value for r in home.at(peers_name) if r.type == "SRV" for value in r.values]
+        try:
+            status.problems += membership_problems(etcd, read_members(etcd), values)
+        except ProtodnsError as error:
+            status.problems.append(Problem(f"etcd/{etcd.name}", Reason.CANNOT_PROBE, str(error)))
+
+
+def _members(roster: Roster) -> list[MemberSlot]:
+    vacant = (roster.etcd.members if roster.etcd else set()) - {s.member for s in roster.slots}
+    members = [
+        *(
+            MemberSlot(s.member, s.epoch, s.addresses, "drained" if s.drained else "active")
+            for s in roster.slots
+        ),
+        *(MemberSlot(member, 0, (), "vacant") for member in vacant),
+        *(MemberSlot(s.member, s.epoch, s.addresses, "former") for s in roster.gone),
+    ]
+    return sorted(members, key=lambda slot: (slot.member, slot.state == "former", -slot.epoch))

@@ -1,0 +1,62 @@
+"""One whole reading of the zones."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec import Struct
+
+from protodns.config.settings import Settings
+from protodns.engine.client import ZoneClient
+from protodns.engine.context import Context
+from protodns.engine.zones import Zones
+from protodns.model.errors import InvalidInput
+from protodns.model.problems import Problem, Reason
+from protodns.model.records import Zone
+from protodns.model.zonespec import ZoneSpec
+from protodns.providers.errors import ProviderError
+
+_MAX_PARALLEL_READS = 8
+
+
+class Survey(Struct, frozen=True):
+    zones: Zones
+    # One for each zone that was read whole.
+    clients: list[ZoneClient]
+    problems: list[Problem]
+
+    @property
+    def failed(self) -> bool:
+        """Whether a zone that the config means is missing from it."""
+        return any(problem.reason is not Reason.UNDELEGATED_ZONE for problem in self.problems)
+
+
+def survey(settings: Settings, only: Sequence[ZoneSpec] = ()) -> Survey:
+    """Read every zone, or those that match `only`. One that fails becomes a problem."""
+    zones = Zones(settings)
+    zones.refresh()
+    problems = zones.problems()
+    context = Context(zones)
+    clients = [ZoneClient(context, zone, whole=True) for zone in _chosen(zones, only)]
+    with ThreadPoolExecutor(_MAX_PARALLEL_READS) as pool:
+        failures = list(pool.map(read_whole, clients))
+    read = [client for client, failure in zip(clients, failures, strict=True) if not failure]
+    return Survey(zones, read, problems + [failure for failure in failures if failure])
+
+
+def read_whole(client: ZoneClient) -> Problem | None:
+    try:
+        client.read_zone()
+    except ProviderError as error:
+        return Problem(str(client.zone), Reason.PROVIDER_ERROR, f"cannot be read: {error}")
+    return None
+
+
+def _chosen(zones: Zones, only: Sequence[ZoneSpec]) -> list[Zone]:
+    known = zones.router.zones
+    for spec in only:
+        if not any(map(spec.matches, known)):
+            found = [*map(str, known), *map(str, zones.problems())]
+            raise InvalidInput(
+                f"no zone of the config matches {spec}; it has: {'; '.join(found) or 'none'}"
+            )
+    return [zone for zone in known if not only or any(spec.matches(zone) for spec in only)]
