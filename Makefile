@@ -53,7 +53,8 @@ clean: ## Remove the environment, the lab and all caches
 	find . -name __pycache__ -type d -prune -exec rm -rf {} +
 
 $(VENV): requirements.lock pyproject.toml | $(BIN)/python $(UV)
-	$(UV) pip install --quiet --python $(BIN)/python --require-hashes -r requirements.lock
+	$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--require-hashes -r requirements.lock
 	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
 	@touch $@
 

@@ -23,6 +23,8 @@ def scrub():
     for name in list(os.environ):
         if name.startswith(_FOREIGN_PREFIXES) or name.lower().endswith("_proxy"):
             del os.environ[name]
+    # Tests start hundreds of processes, and each would compile all that it imports.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.update(
         AWS_ACCESS_KEY_ID="lab",
         AWS_SECRET_ACCESS_KEY="lab-secret-access-key",
