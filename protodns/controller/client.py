@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 DEADLINE = 10.0
 _CONNECT_DEADLINE = 5.0
 _LEAST_RELOAD_GAP = 1.0
+_BUSY_RETRIES = 4
+_BUSY_PAUSE = 1.0
 _READ_SIZE = 1 << 18
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH"}
 _TRANSPORT_ERRORS = (exceptions.HTTPError, OSError)
@@ -140,6 +142,12 @@ class Client:
             self._suspect = True
             if (fresh := self._current_access()) is not access:
                 response = self._request(fresh, verb, target, body, deadline)
+        # A server that is busy or has just started says so. Urgent calls have their own retries.
+        for _ in range(_BUSY_RETRIES if deadline >= DEADLINE else 0):
+            if response.status != 429:
+                break
+            time.sleep(_BUSY_PAUSE)
+            response = self._request(self._current_access(), verb, target, body, deadline)
         if response.status >= 300:
             raise _refusal(response, verb, what, access)
         return response

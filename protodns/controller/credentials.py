@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import subprocess
 import time
 from datetime import datetime
@@ -27,6 +28,8 @@ _PLUGIN_DEADLINE = 30.0
 _PLUGIN_LIFETIME = 86400.0
 _POOL_SIZE = 32
 _LOOPBACK = "localhost,127.0.0.1,::1"
+_PLAIN_CLUSTER_KEYS = {"server", "certificate-authority", "certificate-authority-data"}
+_PLAIN_USER_KEYS = {"token", "client-certificate", "client-key"}
 _PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
@@ -58,8 +61,16 @@ def load_access(kubeconfig: Path | None) -> Access:
         if value:
             headers["Authorization"] = value
     configuration.connection_pool_maxsize = _POOL_SIZE
-    pool = kubernetes_module("client.rest").RESTClientObject(configuration).pool_manager
-    return Access(configuration.host, pool, headers, origin, lifetime)
+    try:
+        pool = kubernetes_module("client.rest").RESTClientObject(configuration).pool_manager
+    except (ImportError, ValueError):
+        raise InvalidInput(
+            f"the proxy for {origin} cannot be used; write its proxy-url, or HTTPS_PROXY, "
+            "like http://proxy.example.com:3128"
+        ) from None
+    # A password in the URL is never sent, and must not reach a message.
+    server = re.sub("//[^/]*@", "//", configuration.host)
+    return Access(server, pool, headers, origin, lifetime)
 
 
 def own_namespace() -> str:
@@ -108,24 +119,44 @@ def _load_kubeconfigs(paths: list[Path], origin: str, configuration: Any) -> flo
 
     The library's own messages quote the file, secrets included, so none is passed on.
     """
-    module = kubernetes_module("config.kube_config")
+    refusal = kubernetes_module("config.config_exception").ConfigException
     try:
         cluster, user, directory = _current_entries(paths, origin)
-        lifetime = _run_plugin(module, user, cluster, directory) if user.get("exec") else None
-        chosen = {
-            "current-context": "chosen",
-            "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
-            "clusters": [{"name": "chosen", "cluster": cluster}],
-            "users": [{"name": "chosen", "user": user}],
-        }
-        module.KubeConfigLoader(chosen).load_and_set(configuration)
-    except (module.ConfigException, AttributeError, LookupError, TypeError, ValueError, OSError):
+        lifetime = _run_plugin(user, cluster, directory) if user.get("exec") else _REREAD_AFTER
+        if cluster.keys() <= _PLAIN_CLUSTER_KEYS and user.keys() <= _PLAIN_USER_KEYS:
+            _set_plain(configuration, cluster, user)
+        else:
+            _set_through_loader(configuration, cluster, user)
+    except (refusal, AttributeError, LookupError, TypeError, ValueError, OSError):
         raise InvalidInput(
             f"{origin} is not a usable kubeconfig; check it with 'kubectl config view'"
         ) from None
     if "proxy-url" not in cluster:
         _bypass_proxy_for_loopback(configuration)
-    return _REREAD_AFTER if lifetime is None else lifetime
+    return lifetime
+
+
+def _set_plain(configuration: Any, cluster: dict[str, Any], user: dict[str, Any]) -> None:
+    """The common case, without the library's loader, whose imports cost 13 MB."""
+    configuration.host = cluster["server"].rstrip("/")
+    if data := cluster.get("certificate-authority-data"):
+        configuration.ca_cert_data = base64.b64decode(data).decode("ascii", "ignore")
+    else:
+        configuration.ssl_ca_cert = cluster.get("certificate-authority")
+    configuration.cert_file = user.get("client-certificate")
+    configuration.key_file = user.get("client-key")
+    if "token" in user:
+        configuration.api_key["BearerToken"] = f"Bearer {user['token']}"
+
+
+def _set_through_loader(configuration: Any, cluster: dict[str, Any], user: dict[str, Any]) -> None:
+    chosen = {
+        "current-context": "chosen",
+        "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
+        "clusters": [{"name": "chosen", "cluster": cluster}],
+        "users": [{"name": "chosen", "user": user}],
+    }
+    kubernetes_module("config.kube_config").KubeConfigLoader(chosen).load_and_set(configuration)
 
 
 def _current_entries(paths: list[Path], origin: str) -> tuple[dict[str, Any], dict[str, Any], Path]:
@@ -175,21 +206,22 @@ def _with_whole_paths(entry: dict[str, Any], directory: Path) -> dict[str, Any]:
     return entry
 
 
-def _run_plugin(
-    module: Any, user: dict[str, Any], cluster: dict[str, Any], directory: Path
-) -> float:
+def _run_plugin(user: dict[str, Any], cluster: dict[str, Any], directory: Path) -> float:
     """Put the credentials of the user's exec plugin in its place, and return their lifetime.
 
     The library would wait for a plugin for ever, and go on anonymously if it fails.
     """
     config = user.pop("exec")
-    plugin = module.ExecProvider(module.ConfigNode("exec", config), None)
     spec: dict[str, Any] = {"interactive": False}
     if config.get("provideClusterInfo"):
         spec["cluster"] = cluster
-    request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
-    environment = {**plugin.env, "KUBERNETES_EXEC_INFO": json.dumps(request)}
-    command, *arguments = map(str, plugin.args)
+    request = {"apiVersion": config["apiVersion"], "kind": "ExecCredential", "spec": spec}
+    environment = {
+        **os.environ,
+        **{str(entry["name"]): str(entry["value"]) for entry in config.get("env") or ()},
+        "KUBERNETES_EXEC_INFO": json.dumps(request),
+    }
+    command, *arguments = map(str, [config["command"], *(config.get("args") or ())])
     try:
         output = subprocess.run(
             [str(directory / command) if os.sep in command else command, *arguments],

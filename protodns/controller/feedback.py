@@ -76,7 +76,6 @@ class Events:
         namespace = source.namespace or "default"
         if self._allowance < 1 or self._complaints.recent(namespace):
             return False
-        self._allowance -= 1
         event = _event(problem, source, uid, self._cluster.resource(source).api_version)
         try:
             self._client.call(
@@ -85,7 +84,8 @@ class Events:
         except ClusterError as error:
             if error.status != 409:
                 self._complaints.note(namespace, error)
-                return False
+            return error.status == 409
+        self._allowance -= 1
         return True
 
 

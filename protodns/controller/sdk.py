@@ -20,7 +20,9 @@ def kubernetes_module(name: str) -> Any:
         if loaded := sys.modules.get(f"kubernetes.{name}"):
             return loaded
         modules: dict[str, Any] = sys.modules
-        stand_ins = [module for module in (*_EAGER_PACKAGES, _UNUSED) if module not in modules]
+        # Another thread might be about to import it for a provider.
+        hidden = (_UNUSED,) if threading.active_count() == 1 else ()
+        stand_ins = [module for module in (*_EAGER_PACKAGES, *hidden) if module not in modules]
         try:
             for module in stand_ins:
                 spec = None if module == _UNUSED else find_spec(module)

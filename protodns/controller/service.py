@@ -88,6 +88,7 @@ class Controller:
         self._election = Election(client, settings, clock) if elect else None
         self._term: _Term | None = None
         self._terms = 0
+        self._crash: Exception | None = None
         self._logged: set[str] = set()
         self._looped_at = self._endpoints_released_at = clock.now()
 
@@ -100,10 +101,10 @@ class Controller:
             stack.callback(self._resign)
             self._cluster.start()
             if self._election:
-                _spawn(self._election.campaign, self._stop, self._cluster.changed.set)
-            _spawn(self._wake_at_stop)
+                self._spawn(self._election.campaign, self._stop, self._cluster.changed.set)
+            self._spawn(self._wake_at_stop)
             if not self._mode.dry_run:
-                _spawn(self._give_feedback)
+                self._spawn(self._give_feedback)
             if self._election:
                 # Even a standby builds one, so that a config that cannot work fails now.
                 self._build_pipeline(lambda: False)
@@ -111,6 +112,20 @@ class Controller:
                 self._step()
                 if not self._stop.is_set():
                     self._cluster.changed.wait(_TICK)
+        if self._crash:
+            raise self._crash
+
+    def _spawn(self, target: Callable[..., None], *arguments: object) -> None:
+        """A thread that dies takes the process with it, or a dead election would look healthy."""
+
+        def guarded() -> None:
+            try:
+                target(*arguments)
+            except Exception as error:
+                self._crash = error
+                self._stop.set()
+
+        threading.Thread(target=guarded, daemon=True).start()
 
     def _step(self) -> None:
         self._looped_at = now = self._clock.now()
@@ -217,7 +232,3 @@ class Controller:
         term = self._term
         own = max(0.0, self._clock.now() - self._looped_at - _TICK)
         return max(own, term.pipeline.stalled_for() if term else 0.0)
-
-
-def _spawn(target: Callable[..., None], *arguments: object) -> None:
-    threading.Thread(target=target, args=arguments, daemon=True).start()

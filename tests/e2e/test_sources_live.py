@@ -55,8 +55,6 @@ def test_a_headless_service_follows_its_scale(lab, bind, api_server, kube):
 
 def test_etcdctl_finds_its_server_through_a_headless_service(lab, bind, api_server, kube):
     lab.controller_manager(api_server)
-    etcd = lab.etcd(tls=True, address="10.99.0.21", port=2379, hostname="db-1.db.example.com")
-    etcd.etcdctl("put", "greeting", "hello")
     ports = [{"name": "etcd-client-ssl", "port": 2379}]
     kube.apply(
         node("n1", "10.0.0.5"),
@@ -67,6 +65,8 @@ def test_etcdctl_finds_its_server_through_a_headless_service(lab, bind, api_serv
     expect(bind, "_etcd-client-ssl._tcp.db", ["0 50 2379 db-1.db.example.com."], "SRV")
     expect(bind, "db-1.db", ["10.99.0.21"])
 
+    etcd = lab.etcd(tls=True, address="10.99.0.21", port=2379, hostname="db-1.db.example.com")
+    etcd.etcdctl("put", "greeting", "hello")
     found = run(
         [
             *(program("etcdctl"), "--discovery-srv=db.example.com", "--insecure-discovery"),

@@ -81,7 +81,7 @@ def test_an_outage_and_an_expired_watch_lose_nothing(lab, bind):
     for name in ("one", "two"):
         kube.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}})
     server.etcd.call("kv/compaction", revision=server.revision())
-    eventually(lambda: "the watch of services ended with 410" in controller.process.output)
+    controller.process.wait_for_output("the watch of services ended with 410")
     kube.apply(balancer("new", "192.0.2.3"))
     expect(bind, "new", ["192.0.2.3"])
     assert bind.dig("kept.example.com") == ["192.0.2.1"]

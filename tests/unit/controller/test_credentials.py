@@ -70,6 +70,7 @@ def test_the_files_of_the_environment_variable_are_merged(write, monkeypatch):
         (document(server="10.0.0.11"), "such as https://"),
         (document(**{"certificate-authority": "missing.crt"}), "missing.crt"),
         (document({"token": f"{SECRET}\nX: y"}), "not one line"),
+        (document(**{"proxy-url": f"ftp://me:{SECRET}@127.0.0.1"}), "proxy-url"),
     ],
 )
 def test_a_bad_kubeconfig_is_explained_without_its_secrets(write, content, cause):
@@ -77,6 +78,12 @@ def test_a_bad_kubeconfig_is_explained_without_its_secrets(write, content, cause
         Client(write(content))
     assert cause in str(refusal.value)
     assert SECRET not in str(refusal.value)
+
+
+def test_a_password_in_the_servers_url_is_not_shown(write):
+    client = Client(write(document(server=f"https://me:{SECRET}@127.0.0.1:1")))
+    with pytest.raises(ClusterError, match=r"at https://127\.0\.0\.1:1: Connection refused"):
+        client.call("list", NODES, into=Raw)
 
 
 def test_a_plugins_token_is_renewed_before_it_expires(write):
@@ -113,7 +120,8 @@ def test_client_certificates(write, lab, form):
             {"clientCertificateData": cert.read_text(), "clientKeyData": key.read_text()}
         ),
     }[form]
-    trust = {"server": etcd.url, "certificate-authority": str(lab.pki.ca_file)}
+    authority = base64.b64encode(lab.pki.ca_file.read_bytes()).decode()
+    trust = {"server": etcd.url, "certificate-authority-data": authority}
     assert "etcdserver" in Client(write(document(user, **trust))).discover("/version", dict)
 
 

@@ -115,6 +115,10 @@ def test_a_list_that_breaks_off_is_never_finished(script, reply):
     assert script.list(page(item("a"), more="t"), reply) == ["begin", "+a", "fail"]
 
 
+def test_a_busy_server_is_asked_again(script):
+    assert script.list((429, "{}"), page(item("a"))) == ["begin", "+a", "finish"]
+
+
 def test_an_object_of_the_wrong_shape_harms_no_other(script):
     seen = script.list(page(item("a"), item("odd", spec=[1]), item("b")))
     assert seen == ["begin", "+a", "+odd", "+b", "finish"]
