@@ -3,7 +3,10 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.lab import Lab, LabError, environment, eventually, namespace
+from tests.lab import REPOSITORY, Lab, LabError, environment, eventually, namespace
+
+# These run even where namespaces are refused.
+SERVERLESS = [REPOSITORY / "tests" / "unit", REPOSITORY / "tests" / "simulation"]
 
 settings.register_profile(
     "seeded",
@@ -18,17 +21,30 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
+    is_coordinator = config.getoption("numprocesses", None) and not hasattr(config, "workerinput")
     try:
-        if config.getoption("numprocesses", None) and not hasattr(config, "workerinput"):
+        if is_coordinator:
             if reason := namespace.refusal():  # said once, not by each crashing worker
                 raise LabError(reason)
             # Workers start with threads, too late for a user namespace, so they inherit this one.
             namespace.gain_privileges()
         else:
             namespace.enter()
-            environment.scrub()
     except LabError as error:
-        raise pytest.UsageError(str(error)) from error
+        _go_on_without_servers(config, str(error))
+    if not is_coordinator:
+        environment.scrub()
+
+
+def _go_on_without_servers(config, reason):
+    paths = [(config.invocation_params.dir / a.partition("::")[0]).resolve() for a in config.args]
+    if not all(any(map(path.is_relative_to, SERVERLESS)) for path in paths):
+        raise pytest.UsageError(f"{reason}. Only `pytest tests/unit tests/simulation` runs here")
+
+    def refuse(*_, **__):
+        raise LabError(reason)
+
+    Lab.start = refuse  # A server would be on the machine's own network.
 
 
 @pytest.hookimpl(wrapper=True)
