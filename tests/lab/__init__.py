@@ -29,6 +29,7 @@ The product
     lab.config(provider, ..., cluster=CLUSTER, bootstrap={...}) -> path of a config file
     lab.run("plan", "--config", path, env={}, input="") -> CompletedProcess
     lab.daemon("agent", ...) -> Process         both take command="dns-controller"
+    plane.py: Plane(lab).boot() gives three hosts with agents; Client records a name's answers
 
 Every server is a Process (process.py)
     start() stop() kill() restart() pause() resume() wait() running returncode pid
