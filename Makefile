@@ -5,7 +5,7 @@ BIN := .venv/bin
 VENV := .venv/.installed
 UV := $(or $(shell command -v uv),$(BIN)/uv)
 
-.PHONY: help test check lab demo bench soak bundle docs manifest lock clean
+.PHONY: help test check lab demo bench soak churn bundle docs manifest lock clean
 
 help: ## List these commands
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10 | sed 's/^/make /'
@@ -33,6 +33,9 @@ bench: lab ## Measure the controller; PEERS=... adds other programs
 
 soak: $(VENV) ## Simulate 20,000 histories of failures
 	$(BIN)/python -m tests.simulation --seeds 20000
+
+churn: lab ## Run ten minutes of edits and faults on real servers
+	$(BIN)/python -m tests.churn --minutes 10
 
 bundle: $(VENV) ## Build the agent's bundle for control-plane nodes
 	$(BIN)/python nodeup/build_bundle.py
