@@ -71,6 +71,7 @@ class Client:
         self._access: Access | None = None
         self._loaded_at = 0.0
         self._suspect = False
+        self._watches: set[BaseHTTPResponse] = set()
         with suppress(ClusterError):
             self._current_access()
 
@@ -101,11 +102,19 @@ class Client:
         """The stream's lines, in the groups in which they arrive."""
         query = {**query, "watch": "true"}
         response = self._send("watch", str(resource), resource.path, query, None, deadline)
+        self._watches.add(response)
         try:
             yield self._lines(response)
         finally:
+            self._watches.discard(response)
             response.close()
             response.release_conn()
+
+    def break_watches(self) -> None:
+        for response in self._watches.copy():
+            # It may just have ended by itself.
+            with suppress(OSError, RuntimeError, ValueError):
+                response.shutdown()
 
     def _lines(self, response: BaseHTTPResponse) -> Iterator[list[bytes]]:
         rest = b""

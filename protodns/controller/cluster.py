@@ -52,6 +52,7 @@ class Cluster:
         self._observer = observer
         self._lock = threading.Lock()
         self._kinds: set[str] = set()
+        self._feeds: list[Feed] = []
         self._pending: set[Feed] = set()
         self._errors: dict[Feed, ClusterError] = {}
         self._resources: dict[str, Resource] = {}
@@ -102,6 +103,15 @@ class Cluster:
         """The collection that holds a known object."""
         return replace(self._resources[source.kind], namespace=source.namespace)
 
+    def distrust(self) -> None:
+        """Hold every kind until it has been listed again."""
+        error = ClusterError("the API server was out of reach; it is being read again")
+        for feed in self._feeds.copy():
+            if feed not in self._errors:
+                self.fail(feed, error)
+            feed.list_due = True
+        self._client.break_watches()
+
     def release_endpoints(self) -> None:
         with self._lock:
             self.resolver.release_endpoints()
@@ -150,5 +160,6 @@ class Cluster:
             key = self._substitutes.get(needed, needed)
             for namespace in namespaces_of(key, self._settings):
                 feed = Feed(self._client, KINDS[key], namespace, self)
+                self._feeds.append(feed)
                 self._pending.add(feed)
                 threading.Thread(target=self._run, args=(feed,), name=key, daemon=True).start()

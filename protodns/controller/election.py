@@ -1,6 +1,7 @@
 """Leadership through a Lease. No rule here compares two hosts' clocks."""
 
 import logging
+import math
 import os
 import re
 import socket
@@ -62,7 +63,7 @@ class Election:
         self._lock = threading.Lock()
         self._lease: _Lease | None = None
         self._unchanged_since = 0.0
-        self._leads_until = float("-inf")
+        self._leads_until = -math.inf
         self._released = False
         # Rises each time that leadership begins, so that a lapse never goes unnoticed.
         self.term = 0
@@ -102,18 +103,29 @@ class Election:
         pause, left = self._clock.jitter(RETRY_PERIOD), self._time_left()
         return min(pause, left) if left > 0 else pause
 
-    def campaign(self, stop: threading.Event, attempted: Callable[[], None]) -> None:
+    def campaign(
+        self,
+        stop: threading.Event,
+        attempted: Callable[[], None] = lambda: None,
+        cut_off: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`cut_off` is called once the server was silent for so long that another may have led."""
         announced = ""
+        heard_at = self._clock.now()
         while not stop.is_set():
+            if self._clock.now() - heard_at > RENEW_DEADLINE:
+                heard_at = math.inf
+                cut_off()
             try:
                 if not self.attempt() and self.holder not in ("", announced, self._identity):
                     announced = self.holder
                     log.info("standing by: %s holds the %s", announced, self)
-                self.trouble = ""
+                self.trouble, heard_at = "", self._clock.now()
             except ClusterError as error:
                 if self.trouble != str(error):
                     log.warning("%s: %s", self, error)
                 self.trouble = str(error)
+                heard_at = self._clock.now() if error.status else heard_at
             attempted()
             stop.wait(self.pause())
 
@@ -140,7 +152,7 @@ class Election:
                     raise
         lease = self._read()
         if self.holder != self._identity:
-            self._leads_until = float("-inf")
+            self._leads_until = -math.inf
         if self.holder in ("", self._identity) or self._time_left() <= 0:
             self._claim(lease)
         return None

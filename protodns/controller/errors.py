@@ -9,7 +9,3 @@ class ClusterError(ProtodnsError):
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
-
-    @property
-    def concerns_every_call(self) -> bool:
-        return self.status in (0, 401)

@@ -72,6 +72,8 @@ class Feed:
         selectors = {"labelSelector": kind.label_selector, "fieldSelector": kind.field_selector}
         self._selectors = {key: value for key, value in selectors.items() if value}
         self._version = ""
+        # Set from any thread, to get a new list once the current watch ends.
+        self.list_due = False
         self._lag_waited_at = float("-inf")
 
     def list_once(self) -> None:
@@ -107,6 +109,7 @@ class Feed:
         return ClusterError(f"cannot read {self.resource}: {error!r}; report this as a bug", 500)
 
     def _list(self) -> None:
+        self.list_due = False
         self.resource = locate(self._client, self.kind, self.namespace)
         for attempt in range(1, _LIST_ATTEMPTS + 1):
             try:
@@ -135,7 +138,7 @@ class Feed:
     def _watch(self, stop: threading.Event) -> None:
         """Returns when a new list is due. The list counts only once it can be kept current."""
         opened = False
-        while not stop.is_set():
+        while not (stop.is_set() or self.list_due):
             began = self._clock.now()
             span = round(self._clock.jitter(_WATCH_SPAN))
             query = {

@@ -84,7 +84,7 @@ def _leadership(election: Election | None, clock: Clock) -> Iterator[Callable[[]
     done = threading.Event()
     try:
         _take_unless_renewed(election, clock)
-        threading.Thread(target=election.campaign, args=(done, lambda: None), daemon=True).start()
+        threading.Thread(target=election.campaign, args=(done,), daemon=True).start()
         term = election.term
         yield lambda: election.leads() and election.term == term
     finally:

@@ -101,7 +101,9 @@ class Controller:
             stack.callback(self._resign)
             self._cluster.start()
             if self._election:
-                self._spawn(self._election.campaign, self._stop, self._cluster.changed.set)
+                # A copy of the cluster that is older than another leader's would undo its writes.
+                callbacks = (self._cluster.changed.set, self._cluster.distrust)
+                self._spawn(self._election.campaign, self._stop, *callbacks)
             self._spawn(self._wake_at_stop)
             if not self._mode.dry_run:
                 self._spawn(self._give_feedback)

@@ -59,6 +59,21 @@ def test_deleting_the_lease_does_not_make_two_leaders(candidates, kube):
     assert (second.attempt(), first.attempt(), second.attempt()) == (False, True, False)
 
 
+def test_a_leader_that_is_cut_off_stops_and_reads_the_cluster_anew(lab, api_server, kube):
+    bind = lab.bind([ZONE])
+    proxy = lab.proxy(api_server.address, api_server.port)
+    kubeconfig = kube.kubeconfig(server=proxy.url)
+    leader = Monitored(lab, bind, kubeconfig, leaderElection=True, sources=["service"]).wait_ready()
+
+    proxy.hang()
+    kube.apply(balancer("a", "192.0.2.1"))
+    eventually(lambda: (leader.metric("leader"), leader.metric("unavailable_kinds")), (0, 2))
+    proxy.forward()
+
+    expect(bind, "a", ["192.0.2.1"])
+    eventually(lambda: (leader.metric("leader"), leader.metric("unavailable_kinds")), (1, 0))
+
+
 def test_a_standby_takes_over_from_a_stopped_a_deposed_and_a_killed_leader(lab, kube):
     bind = lab.bind([ZONE])
 
