@@ -9,11 +9,14 @@ from protodns.model.wants import Want
 from protodns.model.zonespec import within_any
 
 SYSTEM_NAMESPACE = "kube-system"
+# The cluster of `dns-controller`, which is not told the real one.
+NO_CLUSTER = "invalid."
 
 
 class Admission:
     def __init__(self, settings: Settings) -> None:
         self._names = ControlPlaneNames(settings.cluster)
+        self._cluster_unknown = settings.cluster == NO_CLUSTER
         self._domains = settings.controller.namespace_domains
         bootstrap = settings.bootstrap
         self._fixed = {record.name for record in bootstrap.records} if bootstrap else set()
@@ -31,8 +34,9 @@ class Admission:
         return name in self._fixed or self._names.is_reserved(name)
 
     def is_api_name(self, name: str) -> bool:
-        # `dns-controller` is not told its cluster's name, but kops' internal one tells itself.
-        return name == self._names.api_external or name.startswith("api.internal.")
+        if self._cluster_unknown:
+            return name.startswith("api.internal.")
+        return name in (self._names.api_internal, self._names.api_external)
 
     def refusal(self, want: Want) -> Problem | None:
         name, namespace = want.name, want.source.namespace

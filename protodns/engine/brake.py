@@ -1,7 +1,9 @@
 """Holds back a start that would delete or retarget many names at once."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+
+from msgspec import Struct, field
 
 from protodns.model.clock import Clock
 from protodns.model.records import Zone
@@ -12,41 +14,65 @@ MOST_SHARE = 0.3
 _WAIT_FOR_OTHERS = 5.0
 
 
+class Count(Struct, eq=False):
+    """One count of all zones. A name in twin zones is one name."""
+
+    # The zones that have not been counted, and the providers that have not listed theirs.
+    awaited: set[Zone | str]
+    drastic: set[str] = field(default_factory=set)
+    owned: set[str] = field(default_factory=set)
+    # Each zone's drastic and owned names, and when they were counted.
+    tallies: dict[Zone, tuple[int, int, float]] = field(default_factory=dict)
+
+
 class Brake:
     """It trips for a zone's own figures, and for those of all zones together."""
 
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, providers: Iterable[str]) -> None:
         self._clock = clock
         self._lock = threading.Lock()
-        self._expected: set[Zone] = set()
-        self._tallies: dict[Zone, tuple[frozenset[str], Collection[str], float]] = {}
+        self._parties: set[Zone | str] = set(providers)
+        self.count = Count(set(self._parties))
 
-    def expect(self, zones: Collection[Zone]) -> None:
-        """Start a count that these zones will take part in."""
+    def join(self, zone: Zone) -> None:
         with self._lock:
-            self._expected.update(zones)
+            self._parties.add(zone)
 
-    def count(self, zone: Zone, drastic: Collection[str], owned: Collection[str]) -> None:
+    def leave(self, party: Zone | str) -> None:
         with self._lock:
-            self._expected.discard(zone)
-            self._tallies[zone] = frozenset(drastic), tuple(owned), self._clock.now()
+            self._parties.discard(party)
+            self.count.awaited.discard(party)
+
+    def excuse(self, zone: Zone) -> None:
+        """Do not wait for a zone that is failing."""
+        with self._lock:
+            self.count.awaited.discard(zone)
+
+    def start_count(self) -> None:
+        with self._lock:
+            self.count = Count(set(self._parties))
+
+    def add(
+        self, count: Count, zone: Zone, drastic: Collection[str], owned: Collection[str]
+    ) -> None:
+        with self._lock:
+            count.awaited.discard(zone)
+            count.drastic.update(drastic)
+            count.owned.update(owned)
+            count.tallies[zone] = len(drastic), len(owned), self._clock.now()
 
     def verdict(self, zone: Zone) -> str | None:
         """Why the zone's drastic changes are held; empty if they are not; None if undecided."""
         with self._lock:
-            drastic, owned, counted_at = self._tallies[zone]
-            tallies = list(self._tallies.values())
-            waiting = bool(self._expected) and self._clock.now() < counted_at + _WAIT_FOR_OTHERS
-        if not drastic:
-            return ""
-        if cause := _cause(len(drastic), len(owned)):
-            return cause
-        if waiting:
-            return None
-        # A name in twin zones is one name.
-        all_drastic = set().union(*(tally[0] for tally in tallies))
-        all_owned = set().union(*(tally[1] for tally in tallies))
-        return _cause(len(all_drastic), len(all_owned))
+            count = self.count
+            if zone not in count.tallies:
+                return None
+            drastic, owned, counted_at = count.tallies[zone]
+            if cause := _cause(drastic, owned):
+                return cause
+            if count.awaited and self._clock.now() < counted_at + _WAIT_FOR_OTHERS:
+                return None
+            return _cause(len(count.drastic), len(count.owned))
 
 
 def _cause(drastic: int, owned: int) -> str:

@@ -1,7 +1,7 @@
 """One zone's reads and writes, and the cache that they keep true."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from msgspec import Struct, field
 
@@ -10,15 +10,19 @@ from protodns.engine.marker import MARKER_LABEL
 from protodns.engine.registry import Registry, same_sets
 from protodns.model.errors import ProtodnsError
 from protodns.model.records import Change, RecordSet, Zone
+from protodns.model.values import RECORD_TYPES
 from protodns.providers.errors import Conflict, RefusedChange, Throttled, Unavailable
 from protodns.providers.retry import retrying
 
 log = logging.getLogger(__name__)
 
-# Halving finds a few bad changes among thousands well within this. More means that all are bad.
-_MAX_BLIND_REFUSALS = 64
-# Beyond this many names, one listing is cheaper than asking for each.
-_MAX_NAMED_READ = 200
+# Halving gets to a good change well within this many refusals in a row, if there is one.
+_MAX_BLIND_REFUSALS = 24
+# More refused changes than this at once are no lost race, and not worth reading again.
+_MAX_SUSPECTS = 16
+# One listing is cheaper than asking for each name, beyond this many and this share of the zone.
+_MIN_NAMED_READ = 8
+_NAMED_READ_SHARE = 0.01
 
 
 class NotLeading(ProtodnsError):
@@ -43,14 +47,20 @@ class ZoneClient:
         self.registry = Registry(zone, context.settings.registry.external_dns)
         # Changes that got no answer. The zone may or may not hold them, now or a little later.
         self.unsure: list[Change] = []
+        # A listing has differed from the cache since whoever uses this last cleared it.
+        self.drifted = False
+        # Called after each request that writes.
+        self.on_progress: Callable[[], None] = lambda: None
 
     def read_zone(self) -> set[str]:
         """List the zone, and return the names at which it differed from the cache."""
-        return self._context.zones.read(
+        moved = self._context.zones.read(
             self.zone.provider,
             "read_zone",
             lambda: self.registry.load(self.provider.read_zone(self.zone)),
         )
+        self.drifted |= bool(moved)
+        return moved
 
     def read_names(self, names: Collection[str]) -> set[str]:
         """Read these names, and return those that differed from the cache."""
@@ -63,31 +73,37 @@ class ZoneClient:
         )
         return self.registry.load_names(names, records)
 
+    def read_external_markers(self, names: Collection[str]) -> set[str]:
+        """Read where external-dns would claim the records that these names were read to hold."""
+        registry = self.registry
+        writes_them = self._context.settings.registry.external_dns.write
+        places = set()
+        for name in names:
+            types = RECORD_TYPES if writes_them else {record.type for record in registry.at(name)}
+            places.update(registry.external_names(name, types))
+        return self.read_names(places.difference(names))
+
     def reread(self, changes: Sequence[Change]) -> set[str]:
         """Read all that these changes depend on, and return the names that had moved."""
         names = {name for change in changes for name in _depends_on(change)}
-        if self._whole and len(names) > _MAX_NAMED_READ:
+        if self._whole and len(names) > _MIN_NAMED_READ + _NAMED_READ_SHARE * len(self.registry):
             return self.read_zone()
-        return self.read_names(names)
+        moved = self.read_names(names)
+        # A record that has just appeared must not be taken for one without an owner.
+        appeared = {c.name for c in changes if c.name in moved}
+        unmarked = [name for name in appeared if not self.registry.holding(name).marker]
+        return moved | self.read_external_markers(unmarked)
 
     def write(self, changes: Sequence[Change], *, urgent: bool) -> Written:
         """Write in as few batches as the limits allow. No change holds another one up."""
         result = Written()
-        blind_refusals = 0
         for batch in self.batches(changes):
-            stack = [batch]
-            while stack:
-                batch = stack.pop()
-                try:
-                    self.send(batch, urgent=urgent)
-                except RefusedChange as error:
-                    rest = self._sort_out(batch, error, result)
-                    if len(rest) < len(batch):
-                        stack += [rest] if rest else []
-                    elif (blind_refusals := blind_refusals + 1) > _MAX_BLIND_REFUSALS:
-                        result.rejected.update({change.name: str(error) for change in batch})
-                    else:
-                        stack += [rest[len(rest) // 2 :], rest[: len(rest) // 2]]
+            blamed = self._write_around_refusals(batch, urgent, result)
+            # A clash with a record that has just appeared may come as a plain refusal.
+            if 0 < len(blamed) <= _MAX_SUSPECTS:
+                self._note_outdated(blamed, blamed, result)
+        for name in result.outdated:
+            result.rejected.pop(name, None)
         return result
 
     def send(self, batch: Sequence[Change], *, urgent: bool) -> None:
@@ -99,15 +115,27 @@ class ZoneClient:
             except Unavailable:
                 self.unsure += batch
                 raise
+            finally:
+                self.on_progress()
         real = [change for change in batch if change.old is not change.new]
         for change in real:
             self.registry.apply(change)
-        if context.journal is not None:
-            context.journal += [(self.zone, change) for change in real]
-        if not context.options.dry_run:
-            context.stats.count("changes_total", self.zone.provider, self.zone.id, by=len(real))
-        if log.isEnabledFor(logging.INFO):
-            self._log(real)
+        self._report(real)
+
+    def resolve_unsure(self) -> list[Change]:
+        """Read what became of the changes that got no answer, report those that landed."""
+        changes, at = self.unsure, self.registry.at
+        self.reread(changes)
+        self.unsure = []
+        self._report(
+            [
+                change
+                for change in changes
+                if all(_among(record, at(record.name)) for record in change.new)
+                and all(_among(r, change.new) or not _among(r, at(r.name)) for r in change.old)
+            ]
+        )
+        return changes
 
     def batches(self, changes: Sequence[Change]) -> Iterator[list[Change]]:
         limits = self.provider.capabilities.batch_limits
@@ -132,34 +160,79 @@ class ZoneClient:
             self.zone.provider, "apply", lambda: self.provider.apply(self.zone, batch)
         )
 
-    def _sort_out(self, batch: list[Change], error: RefusedChange, result: Written) -> list[Change]:
-        """Put the changes that are to blame into `result`, and return the others."""
-        blamed = [change for change in batch if not error.names.isdisjoint(_depends_on(change))]
-        suspects = blamed or batch
-        outdated = set()
-        # A clash with a record that has just appeared may come as a plain refusal.
-        if isinstance(error, Conflict) or blamed or len(batch) == 1:
-            moved = self.reread(suspects)
-            outdated = {c.name for c in batch if not moved.isdisjoint(_depends_on(c))}
-            result.outdated |= outdated | moved
-        refused = set()
-        if (blamed or len(batch) == 1) and not outdated:
-            refused = {change.name for change in suspects}
-            result.rejected.update(dict.fromkeys(refused, str(error)))
-        return [c for c in batch if c.name not in outdated and c.name not in refused]
-
-    def _log(self, changes: Sequence[Change]) -> None:
-        verb = "would write" if self._context.options.dry_run else "wrote"
-        zone = str(self.zone)
-        for change in changes:
-            old, new = visible(change.name, change.old), visible(change.name, change.new)
-            before, after = [str(record) for record in old], [str(record) for record in new]
-            if same_sets(old, new):
-                summary = "its marker only"
+    def _write_around_refusals(
+        self, batch: list[Change], urgent: bool, result: Written
+    ) -> list[Change]:
+        """Write all of a batch that the provider takes, and return what it rejected unread."""
+        stack, unread, blind_refusals = [batch], [], 0
+        while stack:
+            batch = stack.pop()
+            try:
+                self.send(batch, urgent=urgent)
+                blind_refusals = 0
+                continue
+            except RefusedChange as caught:
+                error = caught
+            blamed = [c for c in batch if not error.names.isdisjoint(_depends_on(c))]
+            if isinstance(error, Conflict) and self._note_outdated(blamed or batch, batch, result):
+                blamed = [change for change in batch if change.name in result.outdated]
+            elif blamed or len(batch) == 1 or blind_refusals >= _MAX_BLIND_REFUSALS:
+                blind_refusals += not blamed
+                blamed = blamed or batch
+                result.rejected.update({change.name: str(error) for change in blamed})
+                unread += [] if isinstance(error, Conflict) else blamed
             else:
-                summary = f"{', '.join(before) or 'nothing'} -> {', '.join(after) or 'nothing'}"
-            fields = {"zone": zone, "name": change.name, "old": before, "new": after}
-            log.info("%s %s in %s: %s", verb, change.name, zone, summary, extra={"fields": fields})
+                blind_refusals += 1
+                stack += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+                continue
+            dropped = {change.name for change in blamed}
+            if rest := [change for change in batch if change.name not in dropped]:
+                stack.append(rest)
+        return unread
+
+    def _note_outdated(self, suspects: list[Change], batch: list[Change], result: Written) -> bool:
+        """Read the suspects again. Returns whether any change of the batch needs a new plan."""
+        moved = self.reread(suspects)
+        outdated = {c.name for c in batch if moved & _depends_on(c) or self._is_stale(c)}
+        result.outdated |= outdated
+        return bool(outdated)
+
+    def _is_stale(self, change: Change) -> bool:
+        """Whether the cache, which may be newer than the plan, fails the change's conditions."""
+        keys = {(record.name, record.type) for record in change.old + change.new}
+        at = self.registry.at
+        cached = [r for name, kind in keys for r in at(name) if r.type == kind and not r.routed]
+        return not same_sets(cached, change.old)
+
+    def _report(self, changes: Sequence[Change]) -> None:
+        context, zone = self._context, str(self.zone)
+        if context.journal is not None:
+            context.journal += [(self.zone, change) for change in changes]
+        if not context.options.dry_run:
+            context.stats.count("changes_total", self.zone.provider, self.zone.id, by=len(changes))
+        verb = "would write" if context.options.dry_run else "wrote"
+        for change in changes if log.isEnabledFor(logging.INFO) else ():
+            name = change.name
+            old, new = ([str(r) for r in visible(name, sets)] for sets in (change.old, change.new))
+            fields = {"zone": zone, "name": name, "old": old, "new": new}
+            summary = _summary(change, sorted(old), sorted(new))
+            log.info("%s %s in %s: %s", verb, name, zone, summary, extra={"fields": fields})
+
+
+def _summary(change: Change, old: list[str], new: list[str]) -> str:
+    if old != new:
+        return f"{', '.join(old) or 'nothing'} -> {', '.join(new) or 'nothing'}"
+    if not change.new:
+        return "removed its marker"
+    if not new:
+        return "the list of members" if change.name.startswith("_roster.") else "its marker"
+    if any(record.name.startswith(MARKER_LABEL) for record in change.old):
+        return f"a new marker for {', '.join(new)}"
+    return f"adopted {', '.join(new)}"
+
+
+def _among(record: RecordSet, records: Sequence[RecordSet]) -> bool:
+    return any(map(record.same_as, records))
 
 
 def visible(name: str, records: Sequence[RecordSet]) -> list[RecordSet]:

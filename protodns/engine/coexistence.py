@@ -7,6 +7,7 @@ from protodns.engine.externaldns import external_record, resource_of, written_lo
 from protodns.engine.registry import Holding, Registry
 from protodns.model.names import is_within
 from protodns.model.records import RecordSet
+from protodns.model.values import ADDRESS_TYPES
 from protodns.model.wants import Want
 
 
@@ -25,9 +26,12 @@ def external_marker_edits(
     owner's go at once, or it would take the name back.
     """
     name = holding.name
-    ours = {record.type for record in (*before, *after)}
-    left = {record.type for record in after}
-    left |= {record.type for record in holding.records if record not in before}
+    taking = {record.type for record in (*before, *after)}
+    if holding.marker and holding.marker.owner == owner:
+        taking -= ADDRESS_TYPES if ADDRESS_TYPES.intersection(holding.marker.types) else set()
+        taking -= set(holding.marker.types)
+    staying = [*after, *(record for record in holding.records if record not in before)]
+    left = {record.type for record in staying}
     # An untyped marker stands at the name itself, where these need the room.
     crowded = any(record.type in ("CNAME", "TXT") for record in after)
     resources = sorted({resource_of(want.source) for want in wants})
@@ -43,9 +47,12 @@ def external_marker_edits(
         location = found.record.name
         if found.owner == owner:
             outdated = location in to_write and found.resource not in resources
-            stays = not outdated and (location in to_write or not left.isdisjoint(found.types))
+            speaks = not left.isdisjoint(found.types)
+            if found.for_alias or found.types == {"CNAME"}:
+                speaks = any(record.alias or record.type == "CNAME" for record in staying)
+            stays = not outdated and (location in to_write or speaks)
         else:
-            stays = ours.isdisjoint(found.types)
+            stays = taking.isdisjoint(found.types)
         if stays and not (location == name and crowded):
             to_write.discard(location)
             continue

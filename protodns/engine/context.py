@@ -17,6 +17,8 @@ class Context:
         # Every change that was written, in a run that reports them. A daemon only logs them.
         self.journal: list[tuple[Zone, Change]] | None = None
         self.stopped = False
+        # A new object whenever any worker is given work.
+        self.last_stir = object()
 
     def may_write(self) -> bool:
         return not self.stopped and self.options.may_write()

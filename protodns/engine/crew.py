@@ -21,14 +21,18 @@ class Crew:
         # Held while workers are hired or retired, never during a request.
         self.lock = threading.RLock()
 
-    def start(self, on_listed: Callable[[], None]) -> None:
+    def start(
+        self, on_listed: Callable[[], None], lacks_zone: Callable[[], bool] = lambda: False
+    ) -> None:
+        """While a zone is lacking, zones are listed often: someone may be creating it."""
+
         def locked() -> None:
             with self.lock:
                 on_listed()
 
         with self.lock:
             for provider in self._context.zones.providers:
-                self.hire(Lister(self._context, provider, locked))
+                self.hire(Lister(self._context, provider, locked, lacks_zone))
 
     def hire(self, worker: Worker) -> None:
         with self.lock:
@@ -42,8 +46,9 @@ class Crew:
             worker.wake()
 
     def is_settled(self) -> bool:
-        # Twice, because a worker may hand work to one that was looked at before it.
-        return all(worker.settled for _ in range(2) for worker in self._active())
+        # A worker may hand work to one that was looked at before it.
+        stir = self._context.last_stir
+        return all(worker.settled for worker in self._active()) and stir is self._context.last_stir
 
     def settle(self) -> None:
         while not self.is_settled():

@@ -37,7 +37,8 @@ def doubt_about_source(
             Reason.HELD,
             f"it came from the source '{SOURCE_OF_KIND[kind]}', which controller.sources lacks",
         )
-    if dialect != "spec" and dialect not in controller.annotations:
+    by_prefix = dialect == "external-dns" and controller.annotation_prefixes
+    if dialect != "spec" and dialect not in controller.annotations and not by_prefix:
         return Doubt(
             Reason.HELD, f"it came from {dialect} annotations, which controller.annotations lacks"
         )

@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from protodns.config.registry import ExternalDnsSettings
-from protodns.engine.tokens import make_token
+from protodns.engine.tokens import UNKNOWN_TOKEN, make_token
 from protodns.model.names import MAX_LABEL, MAX_NAME
 from protodns.model.records import RecordSet
 from protodns.model.txt import txt_from_text, txt_text
@@ -38,14 +38,23 @@ class ExternalMarker(Struct, frozen=True, gc=False):
     # The types at the managed name that it speaks for.
     types: frozenset[str]
     resource: str = ""
+    # It is named for a CNAME and speaks for an alias, as before 0.22.
+    for_alias: bool = False
+
+    @property
+    def namespace(self) -> str:
+        parts = self.resource.split("/")
+        return parts[1] if len(parts) == 3 else ""
 
     def token(self) -> str | None:
         """The object that it names, as one of our own markers would."""
         resource, *path = self.resource.split("/")
-        kind = _KINDS.get(resource)
-        if kind is None or not path:
+        if not path:
             return None
-        source = Source(kind, path[0] if len(path) > 1 else "", path[-1])
+        kind = _KINDS.get(resource)
+        if kind is None:
+            return UNKNOWN_TOKEN
+        source = Source(kind, self.namespace, path[-1])
         return make_token(source, "external-dns" if kind in ("Pod", "Service") else "spec")
 
     def remainder(self) -> tuple[RecordSet, ...]:
@@ -114,7 +123,9 @@ def written_locations(record: RecordSet, layout: ExternalDnsSettings) -> list[st
     kind = "CNAME" if record.alias and record.type == "A" and layout.legacy else record.type
     names = [location(record.name, kind, layout)]
     templated = _TEMPLATE in layout.txt_prefix + layout.txt_suffix
-    if layout.legacy and record.type != "AAAA" and not templated:
+    # The untyped marker of `a-www` would claim `www`.
+    misleading = _TYPED_LABEL.match(record.name)
+    if layout.legacy and record.type != "AAAA" and not templated and not misleading:
         names.append(location(record.name, "", layout))
     return [name for name in names if name]
 

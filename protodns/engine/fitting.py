@@ -17,6 +17,9 @@ from protodns.providers.errors import Unsupported
 # A change holds the old and the new set, and their markers, so a set gets two fifths of a batch.
 _SHARE_OF_BATCH = 0.4
 
+# Each group's sets, or why it can have none.
+Fitted = dict[str, list[RecordSet] | Obstacle]
+
 
 def group_of(record_type: str) -> str:
     """Addresses of any type replace each other, so they are decided together."""
@@ -32,9 +35,9 @@ def grouped(records: Iterable[RecordSet]) -> dict[str, list[RecordSet]]:
 
 def fit(
     provider: Provider, registry: Registry, records: list[RecordSet], wants: Sequence[Want]
-) -> tuple[dict[str, list[RecordSet] | Obstacle], list[Obstacle]]:
-    """Each group's sets, or why it can have none; and a note for each set that was cut."""
-    fitted: dict[str, list[RecordSet] | Obstacle] = {}
+) -> tuple[Fitted, list[Obstacle]]:
+    """The sets as they will be written, and a note for each that was cut."""
+    fitted: Fitted = {}
     cuts = []
     for group, sets in grouped(records).items():
         if obstacle := _misplaced(registry, sets[0]):

@@ -1,19 +1,20 @@
 """A zone's two lanes: one for reserved names, which never queue, and one for all others."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
 from protodns.engine.admission import Admission
-from protodns.engine.brake import Brake
+from protodns.engine.brake import Brake, Count
 from protodns.engine.context import Context
 from protodns.engine.doubts import Doubt
 from protodns.engine.ledger import Ledger
 from protodns.engine.planner import Plan
 from protodns.engine.reconciler import Reconciler
+from protodns.engine.turns import Turns
+from protodns.model.names import is_within
 from protodns.model.problems import Reason
 from protodns.model.records import Zone
-from protodns.model.values import RECORD_TYPES
 
 # How long other names wait for the control plane's, which go out first.
 _RIGHT_OF_WAY = 1.0
@@ -27,35 +28,26 @@ class UrgentLane(Reconciler):
     def __init__(self, context: Context, zone: Zone, ledger: Ledger) -> None:
         super().__init__(context, zone, ledger)
         self._known: set[str] = set()
-        self._outdated: set[str] = set()
 
-    def look_again(self, name: str) -> None:
-        self._outdated.add(name)
-        self.mark([name])
+    def begin(self) -> None:
+        super().begin()
+        self.mark(self._known)
 
-    def reread(self) -> Iterable[str]:
+    def reread(self) -> bool:
         self._read(self._known)
-        return self._known
+        self.mark(self._known)
+        return True
 
     def plan_all(self, names: set[str]) -> Iterator[tuple[str, Plan]]:
-        admission = Admission(self.context.settings)
+        self._read(names - self._known)
+        self._known = self._known | names  # A new set, since `begin` reads it from another thread.
         router = self.context.zones.router
-        names = {name for name in names if admission.is_reserved(name)}
-        unread = names - (self._known - self._outdated)
-        self._read(unread)
-        self._known |= names
-        self._outdated -= unread
         return ((name, self.planner.plan(name, router)) for name in sorted(names))
 
     def _read(self, names: set[str]) -> None:
         registry = self.client.registry
         self.client.read_names({n for name in names for n in (name, *registry.marker_names(name))})
-        writes_external = self.context.settings.registry.external_dns.write
-        elsewhere = set()
-        for name in names:
-            types = RECORD_TYPES if writes_external else {r.type for r in registry.at(name)}
-            elsewhere.update(registry.external_names(name, types))
-        self.client.read_names(elsewhere - names)
+        self.client.read_external_markers(names)
 
 
 class BulkLane(Reconciler):
@@ -63,25 +55,22 @@ class BulkLane(Reconciler):
 
     def __init__(
         self,
-        context: Context,
-        zone: Zone,
-        ledger: Ledger,
-        brake: Brake,
         urgent_lane: UrgentLane,
+        brake: Brake,
+        turns: Turns,
         control_plane_busy: Callable[[], bool],
     ) -> None:
-        super().__init__(context, zone, ledger)
+        super().__init__(urgent_lane.context, urgent_lane.zone, urgent_lane.ledger)
         self.urgent_lane = urgent_lane
-        self._admission = Admission(context.settings)
+        self._admission = Admission(self.context.settings)
         self._brake = brake
+        self._turns = turns
         self._control_plane_busy = control_plane_busy
         self._yielding_since: float | None = None
-        # A kind that is listed after it could not be is a start too, as far as its names go.
-        self._counted_recoveries = -1
+        self._counted_in: Count | None = None
         # Drastic changes that wait for the brake's verdict, and those that it holds, with why.
         self._undecided: set[str] = set()
         self._braked: dict[str, str] = {}
-        self._plans_everything = True
 
     def begin(self) -> None:
         self.urgent_lane.begin()
@@ -90,31 +79,31 @@ class BulkLane(Reconciler):
     def retire(self) -> None:
         self.urgent_lane.retire()
         super().retire()
+        self._brake.leave(self.zone)
+        self._turns.leave(self)
 
-    def reconsider(self) -> None:
-        """The zones have changed, so any name may be routed differently."""
-        self._plans_everything = True
-        self.poke()
+    def step(self) -> float:
+        pause = super().step()
+        if self.failed:
+            self._brake.excuse(self.zone)
+        return pause
 
-    def reread(self) -> Iterable[str]:
-        if self.client.read_zone():
-            self._plans_everything = True
-        return ()
+    def is_idle(self) -> bool:
+        """Whether neither the cluster's name nor any object's lies in this zone."""
+        asked = self.was_asked or self.urgent_lane.was_asked
+        return not (asked or self.owned or is_within(self.context.settings.cluster, self.zone.name))
 
-    def _all_names(self) -> set[str]:
-        """The names that this zone may have to do with."""
-        zone, router, ledger = self.zone, self.context.zones.router, self.ledger
-        names = self.client.registry.marked_names() | self.owned
-        for name in ledger.names():
-            if any(zone in router.route(name, want.view).zones for want in ledger.wants(name)):
-                names.add(name)
-        return names
+    def reread(self) -> bool:
+        if self.is_idle() and not self._turns.take(self):
+            return False
+        try:
+            self.client.read_zone()
+        finally:
+            self._turns.leave(self)
+        return True
 
     def has_work(self) -> bool:
         return self._has_new_work() or bool(self._undecided)
-
-    def _has_new_work(self) -> bool:
-        return super().has_work() or self._plans_everything
 
     def must_wait(self) -> bool:
         now = self.context.clock.now()
@@ -128,18 +117,17 @@ class BulkLane(Reconciler):
         return now < self._yielding_since + _RIGHT_OF_WAY
 
     def plan_all(self, names: set[str]) -> Iterator[tuple[str, Plan]]:
-        if self._plans_everything:
-            self._plans_everything = False
+        count, router = self._brake.count, self.context.zones.router
+        if self.client.drifted or count is not self._counted_in:
+            self.client.drifted = False
             names |= self._all_names()  # In place, so that they stay dirty if the pass fails.
-        router = self.context.zones.router
-        recoveries = self.ledger.recoveries
         drastic: dict[str, Plan] = {}
         for name in sorted(names | self._undecided):
             plan = self.planner.plan(name, router)
             if self._admission.is_reserved(name):
                 # Only a listing shows the reserved names that nothing asks for any more.
                 if plan.change or plan.doubt:
-                    self.urgent_lane.look_again(name)
+                    self.urgent_lane.mark([name])
                 yield name, Plan(owned=plan.owned)
             elif not plan.drastic:
                 self._braked.pop(name, None)
@@ -148,11 +136,14 @@ class BulkLane(Reconciler):
                 yield name, _held(plan, self._braked[name])
             else:
                 drastic[name] = plan
+        yield from self._judge(drastic, count)
+
+    def _judge(self, drastic: dict[str, Plan], count: Count) -> Iterator[tuple[str, Plan]]:
+        """Put the drastic changes that a start has found before the brake. Later ones pass."""
         judged = self._undecided.intersection(drastic)
-        if self.ledger.recoveries != self._counted_recoveries:
-            judged = set(drastic)
-            self._brake.count(self.zone, judged, self.owned | judged)
-            self._counted_recoveries = recoveries
+        if count is not self._counted_in or count is not self._brake.count:
+            judged, self._counted_in = set(drastic), count
+            self._brake.add(count, self.zone, judged, self.owned | judged)
         cause = self._brake.verdict(self.zone) if judged else ""
         self._undecided = judged if cause is None else set()
         if cause:
@@ -162,6 +153,17 @@ class BulkLane(Reconciler):
                 yield name, replace(plan, change=None)
             else:
                 yield name, _held(plan, cause) if cause and name in judged else plan
+
+    def _has_new_work(self) -> bool:
+        recount = self._brake.count is not self._counted_in
+        return super().has_work() or self.client.drifted or recount
+
+    def _all_names(self) -> set[str]:
+        """The names that this zone may have to do with."""
+        names = self.client.registry.marked_names() | self.owned
+        if not self.is_idle():
+            names.update(name for name in self.ledger.names() if is_within(name, self.zone.name))
+        return names
 
 
 def _held(plan: Plan, cause: str) -> Plan:

@@ -2,9 +2,10 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from protodns.config.settings import Settings
 from protodns.engine.admission import Admission
@@ -25,21 +26,34 @@ _HARMLESS = frozenset({Reason.INVALID_TTL, Reason.ANNOTATIONS_DISAGREE})
 _MISNAMED = frozenset({Reason.NO_ZONE, Reason.RESERVED_NAME, Reason.DOMAIN_NOT_ALLOWED})
 
 
+class _Kept(Struct, frozen=True, gc=False):
+    """Why a want that an object has lost stays in force."""
+
+    lost_at: float
+    # The object had these before. A fault of long standing does not explain a name dropped later.
+    earlier: frozenset[Problem]
+
+    def until(self, name: str, problems: Iterable[Problem]) -> float:
+        causes = (p for p in problems if p.name == name or p not in self.earlier)
+        return _kept_until(name, causes, self.lost_at)
+
+
 class _Trouble(Struct, gc=False):
     """What is remembered about an object while it has problems."""
 
     problems: tuple[Problem, ...]
-    # Last good wants, each with the time when it was lost.
-    kept: dict[Want, float]
+    kept: dict[Want, _Kept]
     # When it was first seen, if it has been broken ever since. Markers then tell what it had.
     broken_since: float | None
-    # The names that it has asked for since then: about those there is nothing left to guess.
+    # The names that it has asked for since then. Only a problem with that very name keeps one.
     accounted: frozenset[str]
     deadline: float = math.inf
+    # The names whose plans rest on this trouble.
+    doubted: set[str] = field(default_factory=set)
 
 
 class Ledger:
-    """Methods that change it return the names whose wants changed. Reads need no lock."""
+    """Methods that change it return the names that need a new plan."""
 
     def __init__(
         self, settings: Settings, router: Callable[[], Router], board: ProblemBoard, clock: Clock
@@ -49,72 +63,78 @@ class Ledger:
         self._router = router
         self._board = board
         self._clock = clock
-        self._lock = threading.Lock()
+        self.lock = threading.RLock()
+        # None during a change, and a new object after it. Reads that saw only one need no lock.
+        self.revision: object | None = object()
+        # No grace ends before this.
+        self.next_expiry = math.inf
         self._outcomes: dict[Source, Outcome] = {}
         self._in_force: dict[Source, tuple[Want, ...]] = {}
         self._by_name: dict[str, tuple[Want, ...]] = {}
         self._troubles: dict[Source, _Trouble] = {}
         self._troubled_by_hash: dict[str, Source] = {}
-        # The kinds that cannot be read, and how often one has come back. Replaced together.
-        self._availability: tuple[Mapping[str, str], int] = {}, 0
-        # Raised whenever a doubt may have ended.
-        self.doubts_revision = 0
+        self._unavailable: Mapping[str, str] = {}
 
     def wants(self, name: str) -> tuple[Want, ...]:
         return self._by_name.get(name, ())
 
     def names(self) -> list[str]:
-        with self._lock:
+        with self.lock:
             return list(self._by_name)
 
     def update(self, outcomes: Iterable[Outcome]) -> set[str]:
-        with self._lock:
+        with self._changing():
             return self._take(outcomes)
 
     def reroute(self) -> set[str]:
         """Judge again which names have no zone."""
-        with self._lock:
+        with self._changing():
             return self._take(list(self._outcomes.values()))
 
     def expire(self) -> set[str]:
         """End the graces that have run out."""
-        with self._lock:
-            now = self._clock.now()
-            due = [source for source, trouble in self._troubles.items() if trouble.deadline <= now]
-            return self._take([self._outcomes[source] for source in due])
-
-    def next_expiry(self) -> float:
-        with self._lock:
-            return min((trouble.deadline for trouble in self._troubles.values()), default=math.inf)
+        with self._changing():
+            now, troubles = self._clock.now(), self._troubles
+            due = [source for source, trouble in troubles.items() if trouble.deadline <= now]
+            names = self._take([self._outcomes[source] for source in due])
+            self.next_expiry = min((t.deadline for t in troubles.values()), default=math.inf)
+            return names
 
     def set_unavailable(self, unavailable: Mapping[str, str]) -> None:
-        before, recoveries = self._availability
-        if unavailable != before:
-            self._availability = dict(unavailable), recoveries + bool(before.keys() - unavailable)
-            self.doubts_revision += 1
-
-    @property
-    def recoveries(self) -> int:
-        return self._availability[1]
+        with self._changing():
+            self._unavailable = dict(unavailable)
 
     def doubt(self, token: str, name: str) -> Doubt | None:
         """Why the object behind a marker's token may still mean to have a name."""
-        if doubt := doubt_about_source(token, self._settings.controller, self._availability[0]):
+        if doubt := doubt_about_source(token, self._settings.controller, self._unavailable):
             return doubt
         source = self._troubled_by_hash.get(token_hash(token))
         trouble = self._troubles.get(source) if source else None
-        if trouble is None or trouble.broken_since is None or name in trouble.accounted:
+        if trouble is None or trouble.broken_since is None:
             return None
-        until = _kept_until(name, trouble.problems, trouble.broken_since)
-        if until <= self._clock.now():
+        problems = (p for p in trouble.problems if p.name == name or name not in trouble.accounted)
+        if _kept_until(name, problems, trouble.broken_since) <= self._clock.now():
             return None
+        trouble.doubted.add(name)
         return Doubt(Reason.KEPT_LAST_GOOD, "its object has a problem", str(source))
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self.lock:
+            self.revision = None
+            try:
+                yield
+            finally:
+                self.revision = object()
 
     def _take(self, outcomes: Iterable[Outcome]) -> set[str]:
         router, now = self._router(), self._clock.now()
         changed: dict[str, dict[Source, list[Want]]] = {}
+        doubted: set[str] = set()
         for outcome in outcomes:
             source = outcome.source
+            if trouble := self._troubles.get(source):
+                doubted |= trouble.doubted
             before = self._in_force.get(source, ())
             wants = self._judge(outcome, before, router, now)
             if outcome.wants or outcome.problems:
@@ -133,7 +153,6 @@ class Ledger:
             for want in wants:
                 if moved is None or want.name in moved:
                     changed.setdefault(want.name, {}).setdefault(source, []).append(want)
-        # One assignment for each name, so that no reader sees it between two of its objects.
         for name, by_source in changed.items():
             rest = [want for want in self._by_name.get(name, ()) if want.source not in by_source]
             for wanted in by_source.values():
@@ -142,7 +161,7 @@ class Ledger:
                 self._by_name[name] = tuple(rest)
             else:
                 self._by_name.pop(name, None)
-        return set(changed)
+        return doubted.union(changed)
 
     def _judge(
         self, outcome: Outcome, before: tuple[Want, ...], router: Router, now: float
@@ -157,17 +176,14 @@ class Ledger:
                 if homeless := _no_zone(want, router, self._settings.strict_views):
                     problems.append(homeless)
         admitted = outcome.wants if len(wants) == len(outcome.wants) else tuple(wants)
-        earlier = self._troubles.get(source)
-        if not problems and earlier is None:
-            return admitted
-        self.doubts_revision += 1
         if not problems:
-            del self._troubles[source], self._troubled_by_hash[source_hash(source)]
-            self._board.post(source, ())
+            if self._troubles.pop(source, None):
+                del self._troubled_by_hash[source_hash(source)]
+                self._board.post(source, ())
             return admitted
         trouble = self._remember(outcome, tuple(dict.fromkeys(problems)), admitted, before, now)
-        notes = {_kept_note(want, until) for want, until in self._ends(trouble).items()}
-        self._board.post(source, [*trouble.problems, *sorted(notes)])
+        notes = [_kept_note(w, why.until(w.name, problems)) for w, why in trouble.kept.items()]
+        self._board.post(source, [*(p for p in trouble.problems if p.message), *notes])
         return admitted + tuple(trouble.kept)
 
     def _remember(
@@ -184,34 +200,28 @@ class Ledger:
             # Until its zones are known, nobody can tell that an object's name has none.
             unseen = source not in self._outcomes or self._outcomes[source] is outcome
             earlier = _Trouble((), {}, now if unseen else None, frozenset())
-        # A fault of long standing does not explain a name that is dropped today.
-        fresh = [problem for problem in problems if problem not in earlier.problems]
         homeless = {problem.name for problem in earlier.problems if problem.reason in _MISNAMED}
         asked = {(want.name, want.view, group_of(want.type)) for want in wants}
-        kept = {}
+        lost_now = _Kept(now, frozenset(earlier.problems))
+        kept, ends = {}, []
         for want in before:
             if (want.name, want.view, group_of(want.type)) in asked or want.name in homeless:
                 continue
-            since = earlier.kept.get(want, now)
-            causes = problems if want in earlier.kept else [*fresh, *_about(want.name, problems)]
-            if _kept_until(want.name, causes, since) > now:
-                kept[want] = since
-        accounted = earlier.accounted | {want.name for want in wants}
-        trouble = _Trouble(problems, kept, earlier.broken_since, accounted)
-        ends = list(self._ends(trouble).values())
-        if trouble.broken_since is not None:
-            ends.append(trouble.broken_since + ADDRESS_GRACE)
-        trouble.deadline = min((end for end in ends if end > now), default=math.inf)
-        self._troubles[source] = trouble
+            why = earlier.kept.get(want, lost_now)
+            if (until := why.until(want.name, problems)) > now:
+                kept[want] = why
+                ends.append(until)
+        since = earlier.broken_since
+        if since is not None and any(p.reason is Reason.NO_ADDRESS for p in problems):
+            ends.append(since + ADDRESS_GRACE)
+        accounted = earlier.accounted
+        if since is not None:
+            accounted |= {want.name for want in wants}
+        deadline = min((end for end in ends if end > now), default=math.inf)
+        self.next_expiry = min(self.next_expiry, deadline)
+        self._troubles[source] = trouble = _Trouble(problems, kept, since, accounted, deadline)
         self._troubled_by_hash[source_hash(source)] = source
         return trouble
-
-    @staticmethod
-    def _ends(trouble: _Trouble) -> dict[Want, float]:
-        return {
-            want: _kept_until(want.name, trouble.problems, since)
-            for want, since in trouble.kept.items()
-        }
 
 
 def _kept_until(name: str, problems: Iterable[Problem], lost_at: float) -> float:
@@ -230,10 +240,6 @@ def _kept_until(name: str, problems: Iterable[Problem], lost_at: float) -> float
     return until
 
 
-def _about(name: str, problems: Iterable[Problem]) -> list[Problem]:
-    return [problem for problem in problems if problem.name == name]
-
-
 def _kept_note(want: Want, until: float) -> Problem:
     end = "until that is mended" if until == math.inf else "for five minutes"
     message = f"{want.name} keeps its last good records {end}, since the object has a problem"
@@ -242,8 +248,11 @@ def _kept_note(want: Want, until: float) -> Problem:
 
 def _no_zone(want: Want, router: Router, strict_views: bool) -> Problem | None:
     route = router.route(want.name, want.view)
-    if route.zones or route.in_doubt:
+    if route.zones or route.undecided or (not router.zones and route.in_doubt):
         return None
+    if route.in_doubt:
+        # It may yet prove mistyped. With no message this is not shown: the provider's problem is.
+        return Problem(str(want.source), Reason.NO_ZONE, "", want.name)
     if router.is_filtered_out(want.name):
         cause = "is outside the domain filters; correct the name, includeDomains or excludeDomains"
     elif strict_views and router.route(want.name, "external").zones:

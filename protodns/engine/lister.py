@@ -10,10 +10,17 @@ _LONGEST_RETRY = 30.0
 
 
 class Lister(Worker):
-    def __init__(self, context: Context, provider: str, on_listed: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        provider: str,
+        on_listed: Callable[[], None],
+        lacks_zone: Callable[[], bool],
+    ) -> None:
         super().__init__(context, provider)
         self._provider = provider
         self._on_listed = on_listed
+        self._lacks_zone = lacks_zone
         self._failures = 0
 
     def step(self) -> float:
@@ -23,7 +30,7 @@ class Lister(Worker):
         self._on_listed()
         self.failed = not zones.is_whole(self._provider)
         self.settled = True
-        if not self.failed:
+        if not (self.failed or self._lacks_zone()):
             self._failures = 0
             return self.context.settings.controller.interval
         self._failures += 1

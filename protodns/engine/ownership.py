@@ -11,6 +11,7 @@ from protodns.model.problems import Reason
 from protodns.model.records import RecordSet
 from protodns.model.text import quoted
 from protodns.model.values import ADDRESS_TYPES, IP_TYPES, PLACEHOLDERS
+from protodns.providers.zonerules import SIGNER_TYPES
 
 # `dns-controller` without an owner id derives one that starts like this.
 DERIVED_OWNER_PREFIX = "k8s-uid-"
@@ -68,6 +69,7 @@ def foreign_claim(
     """Another owner's marker that keeps us from writing these types of a name."""
     if holding.unreadable:
         return UNREADABLE
+    needs_room = "TXT" in types or "CNAME" in types
     if holding.marker and holding.marker.owner in owners:
         types = set(types).difference(holding.marker.types)
         if not ADDRESS_TYPES.isdisjoint(holding.marker.types):
@@ -79,9 +81,49 @@ def foreign_claim(
     if not ADDRESS_TYPES.isdisjoint(types):
         types = ADDRESS_TYPES.union(types)
     for found in holding.external:
-        if found.owner not in owners and not found.types.isdisjoint(types):
+        in_the_way = needs_room and found.record.name == holding.name
+        if found.owner not in owners and (in_the_way or not found.types.isdisjoint(types)):
             return other_owner(found.owner)
     return None
+
+
+def adopt(
+    holding: Holding,
+    owners: Collection[str],
+    mine: list[RecordSet],
+    wanted: list[RecordSet],
+    rule: str,
+) -> list[RecordSet] | Obstacle:
+    """The foreign sets that must give way to wanted ones of one group, if they may."""
+    if not (holding.records or holding.marker_set or holding.external):
+        return []
+    types = {record.type for record in wanted}
+    if claim := foreign_claim(holding, owners, types):
+        return claim
+    rivals = ADDRESS_TYPES if types <= ADDRESS_TYPES else types
+    foreign = [record for record in holding.records if record not in mine]
+    for record in foreign:
+        clashes = record.type not in rivals and "CNAME" in (record.type, *types)
+        if clashes and record.type not in SIGNER_TYPES:
+            return Obstacle(
+                Reason.TYPE_CONFLICT,
+                f"has a foreign {record.type} record, and a CNAME cannot stand beside any "
+                "other; delete that record or choose another name",
+            )
+    found = [record for record in foreign if record.type in rivals]
+    if any(record.routed for record in found):
+        return ROUTED
+    in_the_way = [
+        record
+        for record in found
+        if record.type in types or "CNAME" in (record.type, *types) or is_placeholder(record)
+    ]
+    # The other address family of a name that is ours already is no obstacle.
+    has_ours = any(record.type in rivals for record in mine)
+    real = [record for record in (in_the_way if has_ours else found) if not is_placeholder(record)]
+    if real and rule != "always" and not overlaps(real, wanted):
+        return unmarked(real, "delete them, or set registry.adopt to always to overwrite them")
+    return in_the_way
 
 
 def overlaps(one: Iterable[RecordSet], other: Iterable[RecordSet]) -> bool:

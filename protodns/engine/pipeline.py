@@ -1,7 +1,6 @@
 """The controller's engine: objects' wants go in, and zones follow."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from protodns.config.settings import Settings
 from protodns.engine.admission import Admission
@@ -15,7 +14,9 @@ from protodns.engine.lanes import BulkLane, UrgentLane
 from protodns.engine.ledger import Ledger
 from protodns.engine.options import Options
 from protodns.engine.report import Report
+from protodns.engine.routing import Router
 from protodns.engine.stats import Stats
+from protodns.engine.turns import Turns
 from protodns.engine.workers import Scheduler, Worker
 from protodns.engine.zones import Zones
 from protodns.model.clock import Clock
@@ -45,8 +46,9 @@ class Pipeline:
         self._admission = Admission(settings)
         self._crew = Crew(context, scheduler)
         self.ledger = Ledger(settings, lambda: self.zones.router, context.board, context.clock)
-        self._brake = Brake(context.clock)
-        self._timer = _GraceTimer(context, self)
+        self._brake = Brake(context.clock, self.zones.providers)
+        self._turns = {provider: Turns() for provider in self.zones.providers}
+        self._timer = _GraceTimer(context, self.ledger, lambda: self._change(self.ledger.expire))
         self.lanes: dict[Zone, BulkLane] = {}
         self._routed_by = self.zones.router
         self._unavailable: Mapping[str, str] | None = None
@@ -67,20 +69,18 @@ class Pipeline:
 
     def update(self, outcomes: Iterable[Outcome]) -> None:
         """Take what these objects want now."""
-        with self._crew.lock:
-            revision = self.ledger.doubts_revision
-            self._dispatch(self.ledger.update(outcomes), revision)
-
-    def expire(self) -> None:
-        with self._crew.lock:
-            revision = self.ledger.doubts_revision
-            self._dispatch(self.ledger.expire(), revision)
+        self._change(lambda: self.ledger.update(outcomes))
 
     def set_sources(self, unavailable: Mapping[str, str]) -> None:
         """Say which kinds cannot be read, and why. Nothing is written before the first call."""
         with self._crew.lock:
-            self._unavailable = unavailable
-            self.ledger.set_unavailable(unavailable)
+            before, self._unavailable = self._unavailable, dict(unavailable)
+            afresh = before is None or bool(before.keys() - unavailable)
+            # In one step, so that no plan deletes a returned kind's names without being counted.
+            with self.ledger.lock:
+                if afresh:
+                    self._brake.start_count()
+                self.ledger.set_unavailable(unavailable)
             problems = (
                 Problem(k, Reason.SOURCE_UNAVAILABLE, why) for k, why in unavailable.items()
             )
@@ -88,7 +88,7 @@ class Pipeline:
             if self._plane and not self._role.caches_full:
                 self._role.caches_full = True
                 self._plane.poke(reread=True)
-            for lane in self.lanes.values():
+            for lane in self.lanes.values() if afresh else ():
                 lane.begin()
 
     def set_nominees(self, nominees: Iterable[Nominee]) -> None:
@@ -99,7 +99,7 @@ class Pipeline:
         self._crew.hire(self._timer)
         if self._plane:
             self._plane.start()
-        self._crew.start(self._on_listed)
+        self._crew.start(self._on_listed, lambda: bool(self._plane and self._plane.homeless))
 
     def stop(self) -> None:
         self._crew.stop()
@@ -122,7 +122,7 @@ class Pipeline:
             for _, change in sorted(lane.held.items())
         ]
         failed = self._crew.has_failed() or bool(self._unavailable)
-        return Report(journal, held, self.problems(), failed)
+        return Report(list(journal), held, self.problems(), failed)
 
     def problems(self) -> list[Problem]:
         return self._context.board.problems()
@@ -131,73 +131,77 @@ class Pipeline:
         return self._crew.stalled_for()
 
     def ready(self) -> bool:
-        return bool(self.lanes) and all(lane.has_passed for lane in self.lanes.values())
+        """Whether every zone has been passed over, but for failing ones that no name is in."""
+        lanes = self.lanes.values()
+        passed = [lane.has_passed for lane in lanes if not (lane.failed and lane.is_idle())]
+        return bool(passed) and all(passed)
 
     def _on_listed(self) -> None:
+        asked = [provider for provider in self.zones.providers if self.zones.was_asked(provider)]
         router = self.zones.router
         if self._plane:
             self._plane.survey()
-        if router is self._routed_by:
-            return
-        self._routed_by = router
-        revision = self.ledger.doubts_revision
-        self._dispatch(self.ledger.reroute(), revision)
-        for zone in self.lanes.keys() - set(router.zones):
-            self.lanes[zone].retire()
-        lanes = {zone: self.lanes.get(zone) or self._new_lane(zone) for zone in router.zones}
-        fresh = [lane for zone, lane in lanes.items() if zone not in self.lanes]
-        self.lanes = lanes
-        self._brake.expect([lane.zone for lane in fresh])
-        self._dispatch({n for n in self.ledger.names() if self._admission.is_reserved(n)}, revision)
-        for lane in lanes.values():
-            lane.reconsider()
-        for lane in fresh:
+        if router is not self._routed_by:
+            self._routed_by = router
+            self._follow(router)
+        for provider in asked:
+            self._brake.leave(provider)
+
+    def _follow(self, router: Router) -> None:
+        """Give each zone its lanes, and plan every name afresh."""
+        self._change(self.ledger.reroute)
+        before, zones = self.lanes, [zone for zone in router.zones if router.has_room(zone)]
+        for zone in before.keys() - set(zones):
+            before[zone].retire()
+        self.lanes = {zone: before.get(zone) or self._new_lane(zone) for zone in zones}
+        self._brake.start_count()
+        self._dispatch(self.ledger.names())
+        for zone, lane in self.lanes.items():
             if self._unavailable is not None:
                 lane.begin()
-            self._crew.hire(lane.urgent_lane)
-            self._crew.hire(lane)
+            if zone not in before:
+                self._crew.hire(lane.urgent_lane)
+                self._crew.hire(lane)
 
     def _new_lane(self, zone: Zone) -> BulkLane:
         plane = self._plane
-        urgent = UrgentLane(self._context, zone, self.ledger)
+        self._brake.join(zone)
         return BulkLane(
-            self._context,
-            zone,
-            self.ledger,
+            UrgentLane(self._context, zone, self.ledger),
             self._brake,
-            urgent,
+            self._turns[zone.provider],
             lambda: plane is not None and plane.is_busy(zone),
         )
 
-    def _dispatch(self, names: set[str], doubts_revision: int) -> None:
+    def _change(self, change_ledger: Callable[[], set[str]]) -> None:
+        with self._crew.lock:
+            expiry = self.ledger.next_expiry
+            self._dispatch(change_ledger())
+            if self.ledger.next_expiry < expiry:
+                self._timer.wake()
+
+    def _dispatch(self, names: Iterable[str]) -> None:
         """Tell each lane which of its names changed."""
-        router = self.zones.router
+        router = self._routed_by
         by_lane: dict[tuple[Zone, bool], list[str]] = {}
         for name in names if self.lanes else ():
             reserved = self._admission.is_reserved(name)
             # The wants that it had are gone, so every zone that they may have gone to is told.
             for zone in router.zones_of(name):
-                if zone in self.lanes:
-                    by_lane.setdefault((zone, reserved), []).append(name)
+                by_lane.setdefault((zone, reserved), []).append(name)
         for (zone, reserved), changed in by_lane.items():
-            lane = self.lanes[zone]
-            (lane.urgent_lane if reserved else lane).mark(changed)
-        if self.ledger.doubts_revision != doubts_revision:
-            self._timer.wake()
-            for lane in self.lanes.values():
-                lane.wake()
-                lane.urgent_lane.wake()
+            if lane := self.lanes.get(zone):
+                (lane.urgent_lane if reserved else lane).mark(changed)
 
 
 class _GraceTimer(Worker):
-    def __init__(self, context: Context, pipeline: Pipeline) -> None:
+    def __init__(self, context: Context, ledger: Ledger, expire: Callable[[], None]) -> None:
         super().__init__(context, "lost addresses")
-        self._pipeline = pipeline
+        self._ledger = ledger
+        self._expire = expire
         self.settled = True
 
     def step(self) -> float:
-        ledger, clock = self._pipeline.ledger, self.context.clock
-        if ledger.next_expiry() <= clock.now():
-            self._pipeline.expire()
-        due = ledger.next_expiry()
-        return math.inf if due == math.inf else due - clock.now()
+        if self._ledger.next_expiry <= self.context.clock.now():
+            self._expire()
+        return self._ledger.next_expiry - self.context.clock.now()

@@ -1,5 +1,6 @@
 """Plans one name in one zone: picks the wants that are routed there, and asks the planner."""
 
+from protodns.engine.admission import Admission
 from protodns.engine.bootstrap.names import ControlPlaneNames
 from protodns.engine.context import Context
 from protodns.engine.doubts import Doubt
@@ -21,6 +22,7 @@ class ZonePlanner:
         self._context = context
         self._owner = context.settings.owner
         self._names = ControlPlaneNames(context.settings.cluster)
+        self._control_plane = Admission(context.settings).control_plane
         self._registry = registry
         self._zone = registry.zone
         self._ledger = ledger
@@ -30,20 +32,39 @@ class ZonePlanner:
         self._once_held: set[str] = set()
 
     def plan(self, name: str, router: Router) -> Plan:
-        zone = self._zone
+        # A plan made of wants from before an update and doubts from after it could delete a name.
+        revision = self._ledger.revision
+        plan = self._plan(name, router)
+        if revision is not None and revision is self._ledger.revision:
+            return plan
+        with self._ledger.lock:
+            return self._plan(name, router)
+
+    def _plan(self, name: str, router: Router) -> Plan:
         wants = self._ledger.wants(name)
-        here = [want for want in wants if zone in router.route(name, want.view).zones]
-        if not here and not router.may_touch(zone, name):
+        here = [want for want in wants if self._belongs_here(want, router)]
+        if not here and not router.may_touch(self._zone, name):
             return Plan()
         holding = self._registry.holding(name)
         if holding.marker and holding.marker.role and self._is_left_behind(holding, router):
             change = Change(name, self._owned_sets(holding), ())
             cause = "it is a control-plane name that an internal zone now serves"
             return Plan(change, (), True, False, Doubt(Reason.HELD, cause))
-        plan = self._planner.plan(holding, here, self._yielding(holding))
-        if plan.change and wants and not here:
-            return self._leaving(plan, wants, router)
-        return plan
+        if name in self._control_plane:
+            return Plan(owned=bool(holding.owned_types({self._owner})))
+        moved = bool(wants) and not here
+        plan = self._planner.plan(holding, here, self._yielding(holding), moved=moved)
+        return self._leaving(plan, wants, router) if plan.change and moved else plan
+
+    def _belongs_here(self, want: Want, router: Router) -> bool:
+        zones = router.route(want.name, want.view).zones
+        if self._zone not in zones:
+            return False
+        # Another provider may serve the child zone that this one delegates the name to.
+        cut = self._registry.delegation(want.name) if len(zones) > 1 else None
+        if cut is None or want.type == "NS" or want.name in cut.values:
+            return True
+        return not any(is_within(zone.name, cut.name) for zone in zones)
 
     def note_written(self, name: str) -> None:
         if self._context.options.derived_owner:

@@ -9,17 +9,16 @@ from protodns.config.settings import Settings
 from protodns.engine.admission import Admission
 from protodns.engine.coexistence import external_marker_edits
 from protodns.engine.doubts import Doubt
-from protodns.engine.fitting import fit, grouped
+from protodns.engine.fitting import Fitted, fit, group_of, grouped
 from protodns.engine.marker import Marker, marker_record
 from protodns.engine.merge import arbitrate, merge
 from protodns.engine.ownership import (
-    ROUTED,
     Obstacle,
+    adopt,
     claimants,
-    foreign_claim,
     is_placeholder,
+    only_placeholders,
     overlaps,
-    unmarked,
 )
 from protodns.engine.registry import Holding, Registry, same_sets
 from protodns.engine.tokens import capped, make_token, short_hash, source_hash, token_hash
@@ -29,7 +28,6 @@ from protodns.model.values import ADDRESS_TYPES
 from protodns.model.wants import Want
 from protodns.providers.base import Provider
 
-_ADOPT_CURE = "delete them, or set registry.adopt to always to overwrite them"
 _NO_ROOM = Obstacle(Reason.UNSUPPORTED_RECORD, "leaves no room for its marker; shorten it")
 _CREATE_ONLY = Obstacle(
     Reason.HELD, "differs from what is asked for, and controller.policy is create-only"
@@ -64,33 +62,40 @@ class Planner:
         self._provider = provider
         self._doubt = doubt
 
-    def plan(self, holding: Holding, wants: Sequence[Want], yielding: str = "") -> Plan:
-        """`yielding` is one more owner from whom this name may be taken."""
+    def plan(
+        self, holding: Holding, wants: Sequence[Want], yielding: str = "", *, moved: bool = False
+    ) -> Plan:
+        """`yielding` is one more owner from whom this name may be taken.
+
+        With `moved`, objects still ask for the name, but in other zones.
+        """
         name, marker = holding.name, holding.marker
         owners = {self._owner}
         if wants:
             owners |= self._claimants | ({yielding} if yielding else set())
         if marker and marker.role and marker.owner in owners:
             return self._control_plane_name(name, wants)
-        owned_types = holding.owned_types(owners)
-        mine = [r for r in holding.records if r.type in owned_types and not r.routed]
+        mine = self._mine(holding, owners, wants)
         owned = bool(mine) or (marker is not None and marker.owner in owners)
         if not owned and not wants:
             return Plan()
 
-        doubts = self._doubts(holding, wants) if owned else {}
+        doubts, partial = self._doubts(holding, wants) if owned else ({}, None)
         lasting = {token: doubt for token, doubt in doubts.items() if not doubt.needs_release}
+        doubt = next(iter(lasting.values()), None)
         problems: list[Problem] = []
-        incumbent = marker.incumbent if marker and owned else ""
         if wants and not self._settings.controller.merge_namespaces:
+            incumbent = _incumbent(holding, owners) if owned else ""
             wants, problems = arbitrate(wants, incumbent, incumbent_waits=bool(lasting))
-        if not wants and (lasting or self._stays_unwanted(holding)):
-            return Plan(None, tuple(problems), owned, doubt=next(iter(lasting.values()), None))
+        if not wants and (lasting or self._stays_unwanted(holding, moved)):
+            return Plan(None, tuple(problems), owned, doubt=doubt)
 
         taken = mine
         records: list[RecordSet] = []
         if wants:
             wanted, wants, refusals = self._wanted_sets(holding, wants)
+            if partial and (spared := _spared(mine, wanted)):
+                wanted, doubt = wanted | spared, doubt or partial
             taken, records, obstacles = self._settle(holding, owners, mine, wanted, bool(lasting))
             problems += refusals + _told(wants, obstacles)
             if not records and not mine:
@@ -108,8 +113,8 @@ class Planner:
             new += added
 
         unchanged = same_sets(old, new) or (bool(lasting) and same_sets(taken, records))
-        doubt = next(iter(lasting.values()), None)
-        if doubts and not doubt and _loses_values(taken, records):
+        never_held = bool(wants) and bool(doubts) and self._admission.is_reserved(name)
+        if doubts and not lasting and not never_held and _loses_values(taken, records):
             doubt = next(iter(doubts.values()))
         change = None if unchanged else Change(name, tuple(old), tuple(new))
         drastic = bool(change and mine) and _is_drastic(mine, records)
@@ -121,51 +126,80 @@ class Planner:
         kept = Obstacle(Reason.RESERVED_NAME, "is one of bootstrap.records; choose another name")
         return Plan(None, tuple(_told(wants, [kept])), True)
 
-    def _doubts(self, holding: Holding, wants: Sequence[Want]) -> dict[str, Doubt]:
-        """The objects that had the name, do not ask for it now, and may still mean to."""
+    def _mine(self, holding: Holding, owners: set[str], wants: Sequence[Want]) -> list[RecordSet]:
+        """The sets that we manage. Of a former owner's, only those that are asked for."""
+        types = holding.owned_types({self._owner})
+        if len(owners) > 1:
+            groups = {group_of(want.type) for want in wants}
+            types |= {kind for kind in holding.owned_types(owners) if group_of(kind) in groups}
+        return [record for record in holding.records if record.type in types and not record.routed]
+
+    def _doubts(
+        self, holding: Holding, wants: Sequence[Want]
+    ) -> tuple[dict[str, Doubt], Doubt | None]:
+        """The objects that had the name, do not ask for it now, and may still mean to.
+
+        Also a doubt about one that does ask for it, and may mean to ask for more types.
+        """
         if holding.marker:
-            tokens = holding.marker.sources
+            tokens = holding.marker.sources if holding.marker.owner == self._owner else ()
         else:
             ours = (found.token() for found in holding.external if found.owner == self._owner)
             tokens = tuple(token for token in ours if token)
         found = {token: doubt for token in tokens if (doubt := self._doubt(token, holding.name))}
-        if found:
-            asking = {source_hash(want.source) for want in wants}
-            found = {token: why for token, why in found.items() if token_hash(token) not in asking}
-        return found
+        if not found:
+            return found, None
+        asking = {source_hash(want.source) for want in wants}
+        silent = {token: why for token, why in found.items() if token_hash(token) not in asking}
+        partial = (
+            why
+            for token, why in found.items()
+            if token not in silent and why.reason is Reason.KEPT_LAST_GOOD
+        )
+        return silent, next(partial, None)
 
-    def _stays_unwanted(self, holding: Holding) -> bool:
+    def _stays_unwanted(self, holding: Holding, moved: bool) -> bool:
+        retained = holding.marker is not None and holding.marker.retain and bool(holding.records)
         return (
             self._settings.controller.policy != "sync"
-            or (holding.marker is not None and holding.marker.retain and bool(holding.records))
+            or (retained and not moved)
             or self._admission.is_api_name(holding.name)
+            # kops put it there so that no resolver caches the name's absence.
+            or (only_placeholders(holding.records) and self._admission.is_reserved(holding.name))
         )
 
     def _wanted_sets(
         self, holding: Holding, wants: Sequence[Want]
-    ) -> tuple[dict[str, list[RecordSet] | Obstacle], Sequence[Want], list[Problem]]:
+    ) -> tuple[Fitted, Sequence[Want], list[Problem]]:
         if len(wants) > 1:
             wants = [want for want in wants if want.view == self._zone.view] or wants
-        records, wants, clashes = merge(wants, holding.records)
-        wanted, cuts = fit(self._provider, self._registry, records, wants)
-        return wanted, wants, clashes + _told(wants, cuts)
+        records, used, clashes = merge(wants, holding.records)
+        wanted, cuts = fit(self._provider, self._registry, records, used)
+        addresses = wanted.get("address") if clashes else None
+        others = [want for want in wants if want.type not in ADDRESS_TYPES] if clashes else []
+        if others and isinstance(addresses, list) and addresses[0].alias:
+            # Unlike the CNAME that it stands for, an alias leaves room for other types.
+            records, used, clashes = merge([w for w in wants if w not in others], holding.records)
+            more, cuts = fit(self._provider, self._registry, merge(others, holding.records)[0], ())
+            wanted, used = wanted | more, [*used, *others]
+        return wanted, used, clashes + _told(used, cuts)
 
     def _settle(
         self,
         holding: Holding,
         owners: set[str],
         mine: list[RecordSet],
-        wanted: dict[str, list[RecordSet] | Obstacle],
+        wanted: Fitted,
         only_add: bool,
     ) -> tuple[list[RecordSet], list[RecordSet], list[Obstacle]]:
         """The sets that the change replaces, those that it leaves, and what stood in the way."""
-        policy = self._settings.controller.policy
+        policy, rule = self._settings.controller.policy, self._settings.registry.adopt
         standing = grouped(mine)
         taken, result, obstacles = list(mine), {}, []
         for group, sets in wanted.items():
             had = standing.get(group, [])
             adopted = (
-                sets if isinstance(sets, Obstacle) else self._adopt(holding, owners, mine, sets)
+                sets if isinstance(sets, Obstacle) else adopt(holding, owners, mine, sets, rule)
             )
             if not isinstance(sets, Obstacle) and not isinstance(adopted, Obstacle):
                 real = [record for record in had + adopted if not is_placeholder(record)]
@@ -182,40 +216,6 @@ class Planner:
             clash = "would have a CNAME beside records that must stay; give it one kind of target"
             return mine, mine, [*obstacles, Obstacle(Reason.TYPE_CONFLICT, clash)]
         return taken, records, obstacles
-
-    def _adopt(
-        self, holding: Holding, owners: set[str], mine: list[RecordSet], sets: list[RecordSet]
-    ) -> list[RecordSet] | Obstacle:
-        """The foreign sets that must give way to wanted ones of one group, if they may."""
-        if not (holding.records or holding.marker_set or holding.external):
-            return []
-        types = {record.type for record in sets}
-        if claim := foreign_claim(holding, owners, types):
-            return claim
-        rivals = ADDRESS_TYPES if types <= ADDRESS_TYPES else types
-        foreign = [record for record in holding.records if record not in mine]
-        beside = [record for record in foreign if record.type not in rivals]
-        for record in beside:
-            if "CNAME" in (record.type, *types) and record.type not in ("RRSIG", "NSEC"):
-                return Obstacle(
-                    Reason.TYPE_CONFLICT,
-                    f"has a foreign {record.type} record, and a CNAME cannot stand beside any "
-                    "other; delete that record or choose another name",
-                )
-        found = [record for record in foreign if record.type in rivals]
-        if any(record.routed for record in found):
-            return ROUTED
-        in_the_way = [
-            record
-            for record in found
-            if record.type in types or "CNAME" in (record.type, *types) or is_placeholder(record)
-        ]
-        # The other address family of a name that is ours already is no obstacle.
-        has_ours = any(record.type in rivals for record in mine)
-        real = [r for r in (in_the_way if has_ours else found) if not is_placeholder(r)]
-        if real and self._settings.registry.adopt != "always" and not overlaps(real, sets):
-            return unmarked(real, _ADOPT_CURE)
-        return in_the_way
 
     def _marker(
         self,
@@ -238,6 +238,19 @@ class Planner:
 
 
 _namespace_hash = lru_cache(maxsize=4096)(short_hash)
+
+
+def _incumbent(holding: Holding, owners: set[str]) -> str:
+    """The hash of the namespace that has the name."""
+    if holding.marker:
+        return holding.marker.incumbent
+    named = (f.namespace for f in holding.external if f.owner in owners and f.resource)
+    return next(map(_namespace_hash, named), "")
+
+
+def _spared(mine: list[RecordSet], wanted: Fitted) -> Fitted:
+    """Our sets of the types that nothing asks for now."""
+    return {group: sets for group, sets in grouped(mine).items() if group not in wanted}
 
 
 def _told(wants: Sequence[Want], obstacles: list[Obstacle]) -> list[Problem]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from protodns.config.registry import ExternalDnsSettings
 from protodns.engine import externaldns
@@ -121,6 +122,8 @@ class Registry:
 
     def external_names(self, name: str, types: Collection[str]) -> list[str]:
         """Where external-dns would keep the markers for these types of a name."""
+        if any(record.alias for record in self.at(name)):
+            types = {*types, "CNAME"}
         return [
             location
             for location, owned in externaldns.locations(name, self._layout).items()
@@ -159,11 +162,12 @@ class Registry:
     ) -> Iterator[ExternalMarker]:
         for location, types in externaldns.locations(name, self._layout).items():
             record = self._txt(location)
-            if record is None:
+            if record is None or (types == {"NS"} and name == self.zone.name):
                 continue
-            if types == {"CNAME"} and any(r.alias and r.type == "A" for r in records):
-                types = frozenset({"A"})
             found = externaldns.parse_external(record, types)
+            aliases = frozenset(r.type for r in records if r.alias)
+            if found and types == {"CNAME"} and aliases:
+                found = replace(found, types=aliases, for_alias=True)
             # A TXT set that we wrote is a user's own, however much it looks like ciphertext.
             if found and not (location == name and marker and "TXT" in marker.types):
                 yield found

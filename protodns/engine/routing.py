@@ -68,6 +68,11 @@ class Router:
             for provider, _ in self._offers
         )
 
+    def has_room(self, zone: Zone) -> bool:
+        """Whether the domain filters leave any name of the zone."""
+        inside = (border for border in self._borders if is_within(border, zone.name))
+        return any(self.may_touch(zone, border) for border in inside)
+
     def is_filtered_out(self, name: str) -> bool:
         return not any(self._allows(provider, name) for provider, _ in self._offers)
 
@@ -90,30 +95,34 @@ class Router:
         return name
 
     def _find_route(self, name: str, view: View) -> Route:
-        internal, internal_broken = self._covering(name, "internal")
-        external, external_broken = self._covering(name, "external")
+        internal, external = self._covering(name, "internal"), self._covering(name, "external")
         unknown = not self.complete
         if view == "external":
-            return Route(external + internal, (), unknown or internal_broken or external_broken)
-        if internal or internal_broken or self._settings.strict_views:
-            return Route(internal, (), unknown or internal_broken)
+            return Route(
+                external.zones + internal.zones,
+                external.undecided + internal.undecided,
+                unknown or internal.in_doubt or external.in_doubt,
+            )
+        if internal.zones or internal.in_doubt or self._settings.strict_views:
+            return Route(internal.zones, internal.undecided, unknown or internal.in_doubt)
         if unknown:
-            return Route((), external, True)
-        return Route(external, (), external_broken)
+            return Route((), external.zones, True)
+        return external
 
-    def _covering(self, name: str, view: View) -> tuple[tuple[Zone, ...], bool]:
-        """Each provider's most specific zone of a view, and whether one of them is unusable."""
-        found, broken = [], False
+    def _covering(self, name: str, view: View) -> Route:
+        """Each provider's most specific zone of a view. Above an unusable one, all is undecided."""
+        found, undecided, broken = [], [], False
         for provider, listing in self._offers:
             if not self._allows(provider, name):
                 continue
             by_name = {z.name: z for z in listing.zones + listing.unusable if z.view == view}
-            zone = next((by_name[domain] for domain in lineage(name) if domain in by_name), None)
-            if zone in listing.unusable:
+            covering = [by_name[domain] for domain in lineage(name) if domain in by_name]
+            if covering and covering[0] in listing.unusable:
                 broken = True
-            elif zone:
-                found.append(zone)
-        return tuple(found), broken
+                undecided += covering[1:]
+            else:
+                found += covering[:1]
+        return Route(tuple(found), tuple(undecided), broken)
 
     def _allows(self, provider: ProviderSettings, name: str) -> bool:
         scopes: tuple[Settings | ProviderSettings, ...] = (self._settings, provider)

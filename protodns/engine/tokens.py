@@ -10,6 +10,8 @@ from hashlib import sha256
 from protodns.model.wants import Dialect, Source
 
 MAX_TOKENS = 20
+# For an object of a kind that protodns cannot read. It is never written.
+UNKNOWN_TOKEN = "??"
 
 _KIND_LETTERS = {
     "Pod": "P",

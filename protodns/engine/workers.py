@@ -22,10 +22,20 @@ class Worker(ABC):
         self.wake: Callable[[], None] = lambda: None
         # Set when its zone is no longer ours to write.
         self.retired = False
-        # It has nothing left to do, or cannot go on for now.
         self.settled = False
         self.failed = False
         self._progress_at: float | None = None
+
+    @property
+    def settled(self) -> bool:
+        """It has nothing left to do, or cannot go on for now."""
+        return self._settled
+
+    @settled.setter
+    def settled(self, value: bool) -> None:
+        self._settled = value
+        if not value:
+            self.context.last_stir = object()
 
     def run_step(self) -> float:
         """Take a step, and return the seconds until the next one."""
@@ -80,6 +90,6 @@ class Threads:
 
 def _run(worker: Worker, woken: threading.Event) -> None:
     while not (worker.retired or worker.context.stopped):
-        woken.clear()
         pause = worker.run_step()
         woken.wait(None if pause == math.inf else max(pause, 0.0))
+        woken.clear()

@@ -33,6 +33,7 @@ class Zones:
         self.providers = {e.name: p for e, p in zip(settings.providers, built, strict=True)}
         self._listings = dict.fromkeys(self.providers, Listing())
         self._failures: dict[str, Problem] = {}
+        self._asked: set[str] = set()
         self._lock = threading.Lock()
         # Replaced whole whenever a listing changes.
         self.router = Router(settings, list(self._listings.values()))
@@ -65,12 +66,14 @@ class Zones:
         except ProviderError as error:
             message = f"cannot list its zones: {error}"
             self._failures[name] = Problem(name, Reason.PROVIDER_ERROR, message)
+            self._asked.add(name)
             return
         with self._lock:
             self._failures.pop(name, None)
             if listing != self._listings[name]:
                 self._listings[name] = listing
                 self.router = Router(self.settings, list(self._listings.values()))
+            self._asked.add(name)
 
     def route(self, name: str, view: View) -> tuple[Zone, ...]:
         return self.router.route(name, view).zones
@@ -84,6 +87,10 @@ class Zones:
     def problems_of(self, provider: str) -> list[Problem]:
         failure = self._failures.get(provider)
         return [*self._listings[provider].problems, *([failure] if failure else [])]
+
+    def was_asked(self, provider: str) -> bool:
+        """Whether a listing has come or has failed."""
+        return provider in self._asked
 
     def is_whole(self, provider: str) -> bool:
         """Whether its last listing worked and every zone that the config means is usable."""
