@@ -97,12 +97,14 @@ class Agent:
         self._crew.start(self.plane.survey)
 
     def _found(self, host: Host) -> None:
-        if host != self._role.host:
+        moved = host != self._role.host
+        if moved:
             self._own_addresses.update(host.internal)
             self._own_addresses.intersection_update(host.internal)
             self._role.host = host
+        if moved or self._role.unsaved:
             with self._crew.lock:
-                self.plane.poke(reread=True)
+                self.plane.poke(reread=moved)
 
 
 class _AddressWatch(Worker):
@@ -136,7 +138,9 @@ class _MembershipCheck(Worker):
         from protodns.agent.membership import membership_problems, read_members
 
         plane, problems, answered = self._plane, [], True
-        declared = plane.roster.etcd if plane.roster else None
+        if plane.roster is None:
+            return _ADDRESS_RETRY
+        declared = plane.roster.etcd
         published = {etcd.name: etcd for etcd in declared.clusters} if declared else {}
         for etcd in plane.bootstrap.etcd or ():
             if not etcd.endpoints:

@@ -11,11 +11,8 @@ from protodns.engine.crew import Crew
 from protodns.engine.options import Options
 from protodns.engine.zones import Zones
 from protodns.model.errors import InvalidInput, ProtodnsError
-from protodns.model.problems import Problem, Reason
+from protodns.model.problems import Problem
 from protodns.model.text import quoted
-
-# These say that a name has not been written as it should be.
-_FAILURES = frozenset(Reason) - {Reason.INTERFERENCE, Reason.NO_ADDRESS, Reason.UNDELEGATED_ZONE}
 
 
 class DrainRole(Role):
@@ -24,19 +21,19 @@ class DrainRole(Role):
 
     def __init__(self, member: str, *, drained: bool) -> None:
         self._member = member
-        self._drained = drained
+        self.drained = drained
         # The host that is meant. One that replaces it meanwhile is not.
-        self.epoch: int | None = None
+        self._epoch: int | None = None
 
     def is_active(self) -> bool:
         return True
 
     def amend(self, roster: Roster) -> Roster:
         slot = roster.slot(self._member)
-        if slot is None or self.epoch not in (None, slot.epoch):
+        if slot is None or self._epoch not in (None, slot.epoch):
             return roster
-        self.epoch = slot.epoch
-        return roster.with_slot(replace(slot, drained=self._drained))
+        self._epoch = slot.epoch
+        return roster.with_slot(replace(slot, drained=self.drained))
 
     def standpoint(self, roster: Roster) -> Standpoint | None:
         return Standpoint(None) if roster.slot(self._member) else None
@@ -67,15 +64,16 @@ def _run(context: Context, role: DrainRole, member: str) -> ControlPlane:
         crew.settle()
     finally:
         crew.stop()
-    problems = [problem for problem in context.board.problems() if problem.reason in _FAILURES]
-    last = [p for p in problems if p.reason is Reason.LAST_ADDRESS]
-    if last := [problem for problem in last if f"(member {member})" in problem.message]:
-        raise ProtodnsError(
-            f"member {member} is the last one that serves {last[0].name}, which is never emptied; "
-            "bring another API server up first"
-        )
     if crew.has_failed() or plane.roster is None:
-        raise ProtodnsError("; ".join(map(str, problems)) or "the zones could not be read")
+        raise ProtodnsError(
+            "; ".join(map(str, context.board.problems())) or "no zone could be read"
+        )
+    for api in (api for keeper in plane.keepers.values() for api in keeper.plan.api_names):
+        if role.drained and any(c.member == member and c.state == "in" for c in api.claims or ()):
+            raise ProtodnsError(
+                f"member {member} is the last one that serves {api.name}, which is never emptied; "
+                "bring another API server up first"
+            )
     if plane.roster.slot(member) is None:
         members = ", ".join(slot.member for slot in plane.roster.slots)
         cure = f"give one of {members}" if members else "no agent has published here yet"

@@ -38,12 +38,14 @@ class AgentRole(Role):
         self._reclaiming = reclaim
         self._tenure: Tenure | None = None
         # Why the saved state cannot be read, and why the present one is not saved.
-        self._unreadable = self._unsaved = ""
+        self._unreadable = self.unsaved = ""
         self.host: Host | None = None
         try:
             self._tenure = None if reclaim else state.load()
         except StateUnusable as error:
             self._unreadable = str(error)
+        # It started with no tenure, and has not yet been seen to hold the slot.
+        self._newcomer = self._tenure is None
 
     def is_active(self) -> bool:
         return self.host is not None
@@ -55,8 +57,12 @@ class AgentRole(Role):
         if self._unreadable and held and not held.has_any(addresses):
             return roster
         # `--reclaim` holds until it has worked, and not against the next host to come.
-        self._reclaiming &= not self._holds(held)
+        if self._holds(held):
+            self._reclaiming = self._newcomer = False
         tenure = None if self._reclaiming else self._tenure
+        if self._newcomer and tenure and held and held.epoch == tenure.epoch:
+            # Another host's write took the epoch that ours aimed at, so we are still to come.
+            tenure = tenure if held.has_any(tenure.addresses) else None
         remembers = self._state.path is not None and not self._unreadable and not self._reclaiming
         slot = slot_for(roster, self._member, addresses, tenure, remembers=remembers)
         if slot is None:
@@ -75,9 +81,9 @@ class AgentRole(Role):
 
     def problems(self, roster: Roster) -> list[Problem]:
         problems = []
-        if self._unsaved:
+        if self.unsaved:
             risk = "if this host is replaced and returns, it would take its names back"
-            message = f"{self._unsaved}; {risk}, so free some space or correct --state-dir"
+            message = f"{self.unsaved}; {risk}, so free some space or correct --state-dir"
             problems.append(Problem(self.label, Reason.STATE_UNUSABLE, message))
         if self.standpoint(roster) is None:
             return [*problems, self._why_idle(roster)]
@@ -109,14 +115,14 @@ class AgentRole(Role):
         )
 
     def _remember(self, tenure: Tenure) -> None:
-        if tenure == self._tenure and not self._unsaved:
+        if tenure == self._tenure and not self.unsaved:
             return
-        self._tenure, self._unreadable, self._unsaved = tenure, "", ""
+        self._tenure, self._unreadable, self.unsaved = tenure, "", ""
         try:
             self._state.save(tenure)
         except StateUnusable as error:
             # etcd needs its names more than this host needs its memory.
-            self._unsaved = str(error)
+            self.unsaved = str(error)
 
     def _why_idle(self, roster: Roster) -> Problem:
         held = roster.slot(self._member)

@@ -11,22 +11,21 @@ from protodns.engine.bootstrap.hosts import Hosts
 from protodns.engine.bootstrap.roundrobin import RoundRobin
 from protodns.engine.bootstrap.standpoint import Standpoint
 from protodns.engine.bootstrap.verdict import Verdict
-from protodns.engine.fitting import shape
 from protodns.engine.ownership import UNREADABLE, only_placeholders
 from protodns.model.clock import Clock
 from protodns.model.problems import Reason
-from protodns.model.records import address_sets
+from protodns.model.records import View, address_sets
 from protodns.model.values import ADDRESS_TYPES, IP_TYPES, PLACEHOLDERS
+from protodns.providers.errors import Unsupported
 
 
 class ApiName:
     """The attributes tell of the last plan."""
 
-    def __init__(
-        self, name: str, bootstrap: BootstrapSettings, clock: Clock, *, external: bool
-    ) -> None:
+    def __init__(self, name: str, view: View, bootstrap: BootstrapSettings, clock: Clock) -> None:
         self.name = name
-        self.external = external
+        self.view = view
+        self._external = view == "external"
         self._bootstrap = bootstrap
         self._disputes = Disputes(clock, bootstrap.api.takeback_after)
         self._corrections: list[Correction] = []
@@ -67,7 +66,7 @@ class ApiName:
         old = draft.rivals(holding)
         found = {v for r in old if r.type in IP_TYPES and not r.alias for v in r.values}
         real = set() if was_fixed else found - PLACEHOLDERS
-        if self.external and not (marker or _has_external(standpoint)):
+        if self._external and not (marker or _has_external(standpoint)):
             # Whatever the name holds, it is not ours to keep: no host has such an address.
             if only_placeholders(old):
                 cure = "give the hosts external addresses, or declare it in bootstrap.records"
@@ -87,10 +86,10 @@ class ApiName:
             and not may_take_back(name)
         )
         hosts = Hosts(
-            roster, standpoint, sight, external=self.external, internal_strays=internal_strays
+            roster, standpoint, sight, external=self._external, internal_strays=internal_strays
         )
         api, barred = self._bootstrap.api, self._disputes.is_barred
-        rules = RoundRobin(api, roster, standpoint, sight, hosts, barred, external=self.external)
+        rules = RoundRobin(api, roster, standpoint, sight, hosts, barred, external=self._external)
         claims = rules.settle(before, () if patient else real, marked=marker is not None)
         self.claims, self._corrections = claims, rules.corrections
         self.waiting, self.soon = rules.waiting, rules.soon
@@ -102,8 +101,11 @@ class ApiName:
         if not published(claims) or (patient and claims == before):
             return
         ttl = roster.etcd.ttl if roster.etcd else self._bootstrap.ttl
-        sets = address_sets(name, ttl, published(claims))
-        new = [shape(draft.provider, draft.registry, record) for record in sets]
+        try:
+            new = draft.shape(address_sets(name, ttl, published(claims)))
+        except Unsupported as error:
+            draft.unsupported(name, error)
+            return
         if change := draft.change(holding, old, new, "api", {"c": spell_claims(claims)}):
             draft.together.append([change])
 

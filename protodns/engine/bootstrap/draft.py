@@ -1,10 +1,12 @@
 """The control-plane changes for one zone, as they are being planned."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from protodns.config.settings import Settings
 from protodns.engine.bootstrap.roster import Roster
+from protodns.engine.client import ZoneClient
 from protodns.engine.coexistence import external_marker_edits
+from protodns.engine.fitting import shape
 from protodns.engine.marker import Marker, marker_record
 from protodns.engine.ownership import (
     ROUTED,
@@ -15,12 +17,12 @@ from protodns.engine.ownership import (
     overlaps,
     unmarked,
 )
-from protodns.engine.registry import Holding, Registry, same_sets
+from protodns.engine.registry import Holding, same_sets
 from protodns.engine.routing import Router
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, RecordSet, View
 from protodns.model.values import ADDRESS_TYPES
-from protodns.providers.base import Provider
+from protodns.providers.errors import Unsupported
 
 ROLES = frozenset({"api", "member", "srv", "fixed"})
 
@@ -29,21 +31,22 @@ class Draft:
     def __init__(
         self,
         settings: Settings,
-        registry: Registry,
-        provider: Provider,
+        client: ZoneClient,
         router: Router,
         roster: Roster,
         *,
         is_home: bool,
     ) -> None:
         self.settings = settings
-        self.registry = registry
-        self.provider = provider
-        self.zone = registry.zone
+        self.registry = client.registry
+        self.provider = client.provider
+        self.zone = client.zone
         self.roster = roster
         self._router = router
         self._is_home = is_home
         self._owners = claimants(settings)
+        # In the home zone: stores the amended roster, or else makes sure that it still stands.
+        self.roster_change: Change | None = None
         # Each group is written whole or not at all. Those in `together` share one batch.
         self.together: list[list[Change]] = []
         self.apart: list[list[Change]] = []
@@ -52,6 +55,17 @@ class Draft:
         self.blocked = False
         # The highest roster revision that a marker here follows.
         self.followed = 0
+
+    @property
+    def amends_roster(self) -> bool:
+        return self.roster_change is not None and self.roster_change.old != self.roster_change.new
+
+    def shape(self, records: Iterable[RecordSet]) -> list[RecordSet]:
+        """Raises `Unsupported`."""
+        return [shape(self.provider, self.registry, record) for record in records]
+
+    def unsupported(self, name: str, error: Unsupported) -> None:
+        self.block(name, Obstacle(Reason.UNSUPPORTED_RECORD, f"cannot be published: {error}"))
 
     def is_here(self, name: str, view: View) -> bool:
         return self.zone in self._router.route(name, view).zones

@@ -4,7 +4,6 @@ from protodns.config.bootstrap import EtcdCluster
 from protodns.engine.bootstrap.claims import Claim, spell_claims
 from protodns.engine.bootstrap.draft import Draft
 from protodns.engine.bootstrap.names import ControlPlaneNames
-from protodns.engine.fitting import shape
 from protodns.engine.ownership import Obstacle, is_placeholder, unmarked
 from protodns.model.problems import Reason
 from protodns.model.records import Change, RecordSet, address_sets
@@ -23,7 +22,7 @@ def plan_etcd(draft: Draft, names: ControlPlaneNames) -> None:
             changes = _cluster_changes(draft, names, etcd, declared.ttl)
         except Unsupported as error:
             name = next(iter(names.services(etcd)))
-            draft.block(name, Obstacle(Reason.UNSUPPORTED_RECORD, f"cannot be published: {error}"))
+            draft.unsupported(name, error)
             continue
         if changes:
             draft.together.append(changes)
@@ -43,10 +42,7 @@ def _cluster_changes(
         holding = draft.holding(name)
         old = draft.rivals(holding)
         if slot := draft.roster.slot(member):
-            new = [
-                shape(draft.provider, draft.registry, r)
-                for r in address_sets(name, ttl, slot.addresses)
-            ]
+            new = draft.shape(address_sets(name, ttl, slot.addresses))
             claims = spell_claims([Claim(member, slot.epoch, slot.addresses, "agent", "in")])
         elif all(map(is_placeholder, old)):
             new, claims = old or _placeholder(draft, name), ""
@@ -69,7 +65,7 @@ def _cluster_changes(
 
 def _service_change(draft: Draft, wanted: RecordSet) -> Change | None:
     holding = draft.holding(wanted.name)
-    new = [shape(draft.provider, draft.registry, wanted)]
+    new = draft.shape([wanted])
     if not draft.is_free(holding, new, {"SRV"}):
         return None
     old = draft.rivals(holding, {"SRV"})
@@ -84,7 +80,7 @@ def _placeholder(draft: Draft, name: str) -> list[RecordSet]:
     addresses = [address for slot in draft.roster.slots for address in slot.addresses]
     only_v6 = bool(addresses) and all(":" in address for address in addresses)
     sets = address_sets(name, PLACEHOLDER_TTL, [PLACEHOLDER_V6 if only_v6 else PLACEHOLDER_V4])
-    return [shape(draft.provider, draft.registry, record) for record in sets]
+    return draft.shape(sets)
 
 
 def _targets(records: list[RecordSet]) -> set[str]:

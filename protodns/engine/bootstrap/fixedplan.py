@@ -7,10 +7,7 @@ from protodns.engine.bootstrap.claims import Holder
 from protodns.engine.bootstrap.declarations import fixed_declaration, view_of
 from protodns.engine.bootstrap.draft import Draft
 from protodns.engine.bootstrap.names import ControlPlaneNames
-from protodns.engine.fitting import shape
-from protodns.engine.ownership import Obstacle
 from protodns.engine.registry import same_sets
-from protodns.model.problems import Reason
 from protodns.model.records import RecordSet, address_sets
 from protodns.model.values import ADDRESS_TYPES, parse_ip
 from protodns.providers.errors import Unsupported
@@ -39,7 +36,7 @@ def plan_fixed(
         try:
             new = _sets(draft, record, bootstrap.ttl)
         except Unsupported as error:
-            draft.block(name, Obstacle(Reason.UNSUPPORTED_RECORD, f"cannot be published: {error}"))
+            draft.unsupported(name, error)
             continue
         holding = draft.holding(name)
         if not draft.is_free(holding, new, ADDRESS_TYPES):
@@ -82,4 +79,4 @@ def _sets(draft: Draft, record: FixedRecord, ttl: int) -> list[RecordSet]:
         if record.alias:
             sets = draft.provider.alias_for(draft.zone, cname, elb_only=False)
         sets = sets or (cname,)
-    return [shape(draft.provider, draft.registry, one) for one in sets]
+    return draft.shape(sets)

@@ -1,6 +1,7 @@
 """The names of a control plane."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from protodns.config.bootstrap import EtcdCluster
 from protodns.model.names import parse_name
@@ -16,16 +17,11 @@ class ControlPlaneNames:
         self.roster = f"_roster.{self.domain}"
 
     def member(self, etcd: EtcdCluster, member: str) -> str:
-        return parse_name(f"etcd{_suffix(etcd)}-{member}.{self.domain}")
+        return _member_name(self.domain, etcd.name, member)
 
     def services(self, etcd: EtcdCluster) -> dict[str, tuple[str, ...]]:
-        """Both SRV names of an etcd cluster, each with its values."""
-        client, peer = etcd.ports
-        tail = f"{'-ssl' if etcd.tls else ''}{_suffix(etcd)}._tcp.{self.domain}"
-        return {
-            f"_etcd-server{tail}": self._targets(etcd, peer),
-            f"_etcd-client{tail}": self._targets(etcd, client),
-        }
+        """Both SRV names of an etcd cluster, the peers' first, each with its values."""
+        return dict(_services(self.domain, etcd))
 
     def etcd_names(self, clusters: Iterable[EtcdCluster]) -> list[str]:
         return [
@@ -47,9 +43,22 @@ class ControlPlaneNames:
             head.startswith("etcd-") and "." not in head
         )
 
-    def _targets(self, etcd: EtcdCluster, port: int) -> tuple[str, ...]:
-        return tuple(sorted(f"0 0 {port} {self.member(etcd, m)}" for m in etcd.members))
+
+@lru_cache(maxsize=256)
+def _member_name(domain: str, etcd: str, member: str) -> str:
+    return parse_name(f"etcd{_suffix(etcd)}-{member}.{domain}")
 
 
-def _suffix(etcd: EtcdCluster) -> str:
-    return "" if etcd.name == "main" else f"-{etcd.name}"
+@lru_cache(maxsize=64)
+def _services(domain: str, etcd: EtcdCluster) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    client, peer = etcd.ports
+    tail = f"{'-ssl' if etcd.tls else ''}{_suffix(etcd.name)}._tcp.{domain}"
+    targets = [_member_name(domain, etcd.name, member) for member in etcd.members]
+    return tuple(
+        (f"_etcd-{side}{tail}", tuple(sorted(f"0 0 {port} {target}" for target in targets)))
+        for side, port in (("server", peer), ("client", client))
+    )
+
+
+def _suffix(etcd: str) -> str:
+    return "" if etcd == "main" else f"-{etcd}"

@@ -77,7 +77,7 @@ class ControlPlane:
             }
             for zone in self.keepers.keys() - zones:
                 self.keepers[zone].retire()
-                self.evidence.watch(self.keepers[zone], ())
+                self.evidence.watch(self.keepers[zone].plan, ())
             before = self.keepers
             self.keepers = {z: before.get(z) or Keeper(self, z) for z in router.zones if z in zones}
             for zone, keeper in self.keepers.items():
@@ -88,10 +88,17 @@ class ControlPlane:
 
     def adopt(self, roster: Roster) -> None:
         """Take a roster that the home zone is known to hold."""
-        self.context.board.post(self.role, self.role.problems(roster))
+        self.context.board.post(self.role, self.role.problems(roster) + self._unplaced(roster))
         if roster != self.roster:
             self.roster = roster
             self.survey()
+
+    def note_internal_strays(self, strays: Sequence[str] | None) -> None:
+        if strays != self.internal_strays:
+            self.internal_strays = strays
+            for zone, keeper in self.keepers.items():
+                if zone != self.home:
+                    keeper.poke()
 
     def catch_up(self, revision: int) -> None:
         """Another zone follows a newer roster than ours, or one that the home zone has lost."""
@@ -121,6 +128,14 @@ class ControlPlane:
         self.adopt(roster)
         keeper.poke(reread=True)
         return True
+
+    def _unplaced(self, roster: Roster) -> list[Problem]:
+        name, standpoint = self.names.api_external, self.role.standpoint(roster)
+        route = self.context.zones.router.route(name, "external")
+        if route.zones or route.in_doubt or not (standpoint and standpoint.external):
+            return []
+        message = f"{name} lies in none of the zones; add one for it, or give no external address"
+        return [Problem(self.role.label, Reason.NO_ZONE, message, name)]
 
     def _views(self, name: str) -> set[View]:
         if self.roster and name in self.roster.retired:
@@ -156,6 +171,6 @@ class _Watch(Worker):
         started = self.context.clock.now()
         changed = self._plane.evidence.probe_watched()
         for keeper in self._plane.keepers.values():
-            if changed or keeper.waiting:
+            if changed or keeper.plan.waiting:
                 keeper.poke(reread=changed)
         return max(PROBE_PERIOD - (self.context.clock.now() - started), 0.1)

@@ -4,6 +4,7 @@ It is one marker in the home zone. Every control-plane write there is conditiona
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -110,6 +111,7 @@ def roster_marker(roster: Roster, owner: str, domain: str) -> Marker:
     return Marker(owner, role=ROLE, details=tuple(item for item in details.items() if item[1]))
 
 
+@lru_cache(maxsize=32)
 def parse_roster(marker: Marker, domain: str) -> Roster:
     """Raises ValueError or InvalidInput if the marker is no whole roster."""
     if marker.role != ROLE:

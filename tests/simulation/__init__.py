@@ -1,0 +1,9 @@
+"""A deterministic simulation of a control plane and its zones, under faults.
+
+It runs the real agent, pipeline, planner and registry on a virtual clock. Only the outside is
+played: the providers, the probes, the cluster's objects, the state files and the threads.
+
+    python -m tests.simulation --seeds 500      seeds 0 to 499
+    python -m tests.simulation --replay 123     one seed, with every event and write
+    python -m tests.simulation --without cas    take a safeguard out, to see a fault found
+"""

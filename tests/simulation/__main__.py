@@ -1,0 +1,59 @@
+import argparse
+import multiprocessing
+import os
+import sys
+import time
+from functools import partial
+
+from tests.simulation.run import SAFEGUARDS, run_seed
+from tests.simulation.timeline import Violation
+
+
+def attempt(without, seed):
+    try:
+        return seed, run_seed(seed, without), None
+    except Violation as violation:
+        return seed, 0, str(violation)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.simulation")
+    parser.add_argument("--seeds", type=int, default=500, help="how many seeds to run")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--replay", type=int, metavar="SEED", help="show all that one seed does")
+    parser.add_argument("--without", choices=SAFEGUARDS, help="take a safeguard out")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes to use")
+    parser.add_argument("--keep-going", action="store_true", help="go on after a violation")
+    options = parser.parse_args()
+    if options.replay is not None:
+        try:
+            run_seed(options.replay, options.without, print)
+        except Violation as violation:
+            print(f"seed {options.replay}: {violation}")
+            return 1
+        return 0
+    started, done, writes, violations = time.monotonic(), 0, 0, 0
+    seeds = range(options.first, options.first + options.seeds)
+    with multiprocessing.Pool(options.jobs) as pool:
+        for seed, written, violation in pool.imap(partial(attempt, options.without), seeds, 5):
+            done, writes = done + 1, writes + written
+            if violation:
+                violations += 1
+                without = f" --without {options.without}" if options.without else ""
+                print(f"seed {seed}: {violation}")
+                print(f"  replay: {parser.prog} --replay {seed}{without}", flush=True)
+                if not options.keep_going:
+                    break
+            if done % 1000 == 0:
+                print(f"{done} seeds, {violations} violations so far", flush=True)
+    elapsed = time.monotonic() - started
+    print(f"{done} seeds, {writes} writes, {violations} violations, {elapsed:.0f} s")
+    return 1 if violations else 0
+
+
+if __name__ == "__main__":
+    # The order of a set of strings decides which of two things happens first.
+    if os.environ.get("PYTHONHASHSEED") != "0":
+        command = [sys.executable, "-m", "tests.simulation", *sys.argv[1:]]
+        os.execve(sys.executable, command, os.environ | {"PYTHONHASHSEED": "0"})
+    sys.exit(main())

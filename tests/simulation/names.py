@@ -1,0 +1,19 @@
+"""The simulated cluster's names, spelled out here so that the judge needs no product code."""
+
+ORIGIN = "example.com."
+CLUSTER = f"c1.{ORIGIN}"
+DOMAIN = f"internal.{CLUSTER}"
+API = f"api.{DOMAIN}"
+PUBLIC_API = f"api.{CLUSTER}"
+BASTION = f"bastion.{CLUSTER}"
+ROSTER = f"_protodns._roster.{DOMAIN}"
+SERVICES = (f"shop.{ORIGIN}", f"blog.{ORIGIN}", f"chat.{ORIGIN}")
+
+
+def member_name(etcd, member):
+    return f"etcd-{member}.{DOMAIN}" if etcd == "main" else f"etcd-{etcd}-{member}.{DOMAIN}"
+
+
+def srv_names(etcd):
+    suffix = "" if etcd == "main" else f"-{etcd}"
+    return [f"_etcd-{side}-ssl{suffix}._tcp.{DOMAIN}" for side in ("server", "client")]

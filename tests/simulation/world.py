@@ -1,0 +1,277 @@
+"""The hosts, the cluster, the controllers and the zones of one seed."""
+
+import itertools
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from protodns.agent.agent import Agent
+from protodns.agent.drain import DrainRole
+from protodns.agent.state import State
+from protodns.config.bootstrap import (
+    AgentSettings,
+    ApiSettings,
+    BootstrapSettings,
+    EtcdCluster,
+    FixedRecord,
+)
+from protodns.config.controller import ControllerSettings
+from protodns.config.providers import Route53Settings
+from protodns.config.settings import Settings
+from protodns.engine.bootstrap.plane import ControlPlane
+from protodns.engine.bootstrap.verdict import Verdict
+from protodns.engine.context import Context
+from protodns.engine.crew import Crew
+from protodns.engine.pipeline import Options, Pipeline
+from protodns.engine.zones import Zones
+from protodns.model.problems import Problem, Reason
+from protodns.model.records import RecordSet, Zone
+from protodns.model.values import PLACEHOLDER_V4
+from protodns.model.wants import Nominee, Outcome, Source, Want
+from tests.simulation.judge import Judge
+from tests.simulation.names import API, BASTION, CLUSTER, ORIGIN, PUBLIC_API
+from tests.simulation.network import Link, Probes, Store
+from tests.simulation.timeline import Process
+
+TAKEBACK = 9.0
+INTERVAL = 30.0
+
+# Provider and view of each zone.
+_LAYOUTS = (
+    [("one", "external")],
+    [("one", "external")],
+    [("one", "external"), ("one", "internal")],
+    [("one", "external"), ("two", "internal")],
+    [("one", "external"), ("two", "external")],
+)
+
+
+class Disk(State):
+    """A state directory that survives its host's restarts."""
+
+    def __init__(self):
+        super().__init__(Path("state"), CLUSTER, "member")
+        self.tenure = None
+
+    def load(self):
+        return self.tenure
+
+    def save(self, tenure):
+        self.tenure = tenure
+
+
+@dataclass(eq=False)
+class Host:
+    member: str
+    internal: tuple
+    external: tuple
+    bootstrap: BootstrapSettings
+    disk: Disk = field(default_factory=Disk)
+    serving: bool = False
+    last_served: float = -1e9
+    process: Process | None = None
+    # Every address that it has had.
+    addresses: set = field(default_factory=set)
+
+    def __str__(self):
+        return f"{self.member}@{self.internal[0]}"
+
+
+@dataclass(eq=False)
+class Controller:
+    process: Process
+    pipeline: Pipeline
+    # The Services as it last saw them, and every name that it has seen unwanted.
+    view: dict = field(default_factory=dict)
+    seen_unwanted: set = field(default_factory=set)
+
+
+class World:
+    def __init__(self, timeline, without):
+        self.timeline = timeline
+        self.rng = rng = timeline.rng
+        self.compares = without != "cas"
+        self.probes = without != "probe"
+        self.faulty = True
+        self.throttling = 0.02
+        self.names_conflicts = rng.random() < 0.5
+        self.dual_stack = rng.random() < 0.2
+        self.has_external = rng.random() < 0.6
+        layout = rng.choice(_LAYOUTS)
+        zones = [Zone(name, f"{name}-{view}", ORIGIN, view) for name, view in layout]
+        self.stores = {zone: Store(zone) for zone in zones}
+        self.provider_names = sorted({zone.provider for zone in zones})
+        self._etcd_names = ("main", "events") if rng.random() < 0.2 else ("main",)
+        self.bootstrap = self.declare(0, "abcde"[: rng.choice((1, 2, 3, 3, 3, 5))])
+        self.declared = [self.bootstrap]
+        self._numbers = itertools.count(11)
+        self.hosts = []
+        self.current = {}
+        self._by_address = {}
+        self._processes = []
+        self.controllers = []
+        # Name -> (internal address, external target); None for a Service that is broken.
+        self.services = {}
+        self.nominees = []
+        self.backups = []
+        # (process name, provider name or address) -> until when.
+        self.cuts = {}
+        self.judge = Judge(self)
+        self._seed_zones()
+
+    def declare(self, generation, members):
+        target = self.rng.choice(("lb.example.net.", "192.0.2.7", "192.0.2.8", None))
+        return BootstrapSettings(
+            generation=generation,
+            etcd=tuple(EtcdCluster(name=name, members=tuple(members)) for name in self._etcd_names),
+            api=ApiSettings(takeback_after=TAKEBACK),
+            records=(FixedRecord(name=BASTION, targets=(target,)),) if target else (),
+        )
+
+    @property
+    def members(self):
+        return self.bootstrap.etcd[0].members
+
+    def new_host(self, member):
+        host = Host(member, (), (), self.bootstrap)
+        self.renumber(host)
+        self.hosts.append(host)
+        self.current[member] = host
+        return host
+
+    def renumber(self, host):
+        number = next(self._numbers)
+        host.internal = (f"10.0.0.{number}", *([f"fd00::{number}"] if self.dual_stack else []))
+        host.external = (f"198.51.100.{number}",) if self.has_external else ()
+        host.addresses.update(host.internal, host.external)
+        self._by_address.update(dict.fromkeys(host.internal + host.external, host))
+
+    def host_at(self, address):
+        return self._by_address.get(address)
+
+    def set_serving(self, host, serving):
+        if host.serving or serving:
+            host.last_served = self.timeline.now
+        host.serving = serving
+
+    def start_agent(self, host, reclaim=False):
+        self.stop_agent(host)
+        host.process = process = self._process(f"agent {host}")
+        identity = AgentSettings(
+            member=host.member, internal_ips=host.internal, external_ips=host.external
+        )
+        settings = replace(self._settings(host.bootstrap), agent=identity)
+        Agent(settings, host.disk, reclaim=reclaim, **self._outside(process)).start()
+
+    def stop_agent(self, host):
+        if host.process:
+            host.process.crash()
+
+    def start_controller(self, listed=True):
+        process = self._process(f"controller {len(self._processes)}")
+        options = Options(may_write=lambda: process.alive)
+        pipeline = Pipeline(self._settings(self.bootstrap), options, **self._outside(process))
+        controller = Controller(process, pipeline)
+        self.controllers = [c for c in self.controllers if c.process.alive] + [controller]
+        pipeline.start()
+        if listed:
+            self.inform(controller)
+        else:
+            pipeline.set_sources({"Service": "the listing failed"})
+        return controller
+
+    def inform(self, controller):
+        """Bring a controller's caches up to what the cluster says now."""
+        names = sorted({*controller.view, *self.services})
+        controller.view = dict(self.services)
+        controller.seen_unwanted |= self.judge.service_names - set(self.services)
+        controller.pipeline.update([self._outcome(name) for name in names])
+        controller.pipeline.set_nominees(self.nominees)
+        controller.pipeline.set_sources({})
+
+    def refresh_nodes(self):
+        """Nodes and mirror pods outlive their hosts, so some stale ones stay."""
+        stale = [nominee for nominee in self.nominees if self.rng.random() < 0.6]
+        live = [Nominee(host.internal, host.external) for host in self.hosts if host.serving]
+        self.nominees = sorted({*stale, *live})
+
+    def drain(self, member, drained):
+        process = self._process(f"drain {member}")
+        outside = self._outside(process)
+        context = Context(Zones(self._settings(self.bootstrap), outside["providers"], process))
+        crew = Crew(context, process)
+        plane = ControlPlane(context, crew, DrainRole(member, drained=drained), outside["prober"])
+        crew.start(plane.survey)
+        self.timeline.after(self.rng.uniform(0.5, 4), process.crash)
+
+    def crash(self, process):
+        self.timeline.say(f"{process.name} crashes")
+        process.crash()
+
+    def is_cut(self, process, target):
+        now, cuts = self.timeline.now, self.cuts
+        return (
+            bool(cuts) and max(cuts.get((process.name, target), 0), cuts.get(("", target), 0)) > now
+        )
+
+    def verdict(self, process, address):
+        if not self.probes:
+            return Verdict.READY
+        host = self.host_at(address)
+        # A firewall keeps the hosts from each other's external addresses.
+        if host is None or address not in host.internal or not host.serving:
+            return Verdict.DEAD
+        return Verdict.DEAD if self.is_cut(process, host.member) else Verdict.READY
+
+    def live_processes(self):
+        return [process for process in self._processes if process.alive]
+
+    def close(self):
+        for process in self._processes:
+            process.release()
+
+    def _outcome(self, name):
+        source = Source("Service", "default", name.partition(".")[0])
+        if name not in self.services:
+            return Outcome(source)
+        if self.services[name] is None:
+            return Outcome(source, (), (Problem(str(source), Reason.INVALID_NAME, "a typo"),))
+        internal, target = self.services[name]
+        wants = [Want(source, name, "CNAME" if target.endswith(".") else "A", 60, (target,))]
+        if internal:
+            wants.append(Want(source, name, "A", 60, (internal,), "internal"))
+        return Outcome(source, tuple(wants))
+
+    def _seed_zones(self):
+        rng = self.rng
+        start = rng.choice(("empty", "empty", "placeholders", "dead addresses"))
+        for store in self.stores.values():
+            self.judge.plant(store, RecordSet(f"www.{ORIGIN}", "A", 300, ("192.0.2.80",)))
+            self.judge.plant(store, RecordSet(PUBLIC_API, "TXT", 300, ('"verification"',)))
+            if start != "empty" and store in self.judge.internal_stores:
+                values = (PLACEHOLDER_V4,) if start == "placeholders" else ("10.0.9.1", "10.0.9.2")
+                store.put(RecordSet(API, "A", 10, values))
+            if start != "empty" and self.has_external:
+                values = (PLACEHOLDER_V4,) if start == "placeholders" else ("198.51.100.250",)
+                store.put(RecordSet(PUBLIC_API, "A", 10, values))
+
+    def _settings(self, bootstrap):
+        return Settings(
+            cluster=CLUSTER,
+            providers=tuple(Route53Settings(name=name) for name in self.provider_names),
+            bootstrap=bootstrap,
+            controller=ControllerSettings(interval=INTERVAL),
+        )
+
+    def _process(self, name):
+        self._processes.append(Process(self.timeline, name))
+        return self._processes[-1]
+
+    def _outside(self, process):
+        return {
+            "providers": [Link(self, process, name) for name in self.provider_names],
+            "clock": process,
+            "prober": Probes(self, process),
+            "scheduler": process,
+        }
