@@ -1,6 +1,6 @@
 """One whole reading of the zones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct
@@ -26,8 +26,12 @@ class Survey(Struct, frozen=True):
 
     @property
     def failed(self) -> bool:
-        """Whether a zone that the config means is missing from it."""
-        return any(problem.reason is not Reason.UNDELEGATED_ZONE for problem in self.problems)
+        return misses_a_zone(self.problems)
+
+
+def misses_a_zone(problems: Iterable[Problem]) -> bool:
+    """Whether these problems of zones and providers mean that a zone was left out."""
+    return any(problem.reason is not Reason.UNDELEGATED_ZONE for problem in problems)
 
 
 def survey(settings: Settings, only: Sequence[ZoneSpec] = ()) -> Survey:
@@ -38,12 +42,12 @@ def survey(settings: Settings, only: Sequence[ZoneSpec] = ()) -> Survey:
     context = Context(zones)
     clients = [ZoneClient(context, zone, whole=True) for zone in _chosen(zones, only)]
     with ThreadPoolExecutor(_MAX_PARALLEL_READS) as pool:
-        failures = list(pool.map(read_whole, clients))
+        failures = list(pool.map(_read_whole, clients))
     read = [client for client, failure in zip(clients, failures, strict=True) if not failure]
     return Survey(zones, read, problems + [failure for failure in failures if failure])
 
 
-def read_whole(client: ZoneClient) -> Problem | None:
+def _read_whole(client: ZoneClient) -> Problem | None:
     try:
         client.read_zone()
     except ProviderError as error:

@@ -1,0 +1,83 @@
+"""`protodns cleanup`."""
+
+from pathlib import Path
+
+import click
+
+from protodns.cli.common import config_option, output_option, print_json
+from protodns.cli.diff import say_differences
+from protodns.cli.owner import owner_option, read_settings_as
+from protodns.cli.terminal import counted, progress, say, say_problems
+from protodns.model.zonespec import parse_zone_spec
+from protodns.operations.cleanup import Cleanup, Removal
+from protodns.operations.differences import difference
+from protodns.operations.survey import survey
+
+
+@click.command("cleanup")
+@config_option
+@owner_option
+@output_option
+@click.option("--yes", is_flag=True, help="Remove them. Without it they are only shown.")
+@click.option(
+    "--keep-records",
+    is_flag=True,
+    help="For a rollback: remove only protodns's markers. Records and external-dns's markers stay.",
+)
+@click.option(
+    "--zone",
+    "zones",
+    metavar="ZONE",
+    multiple=True,
+    help="Only this zone, as NAME, NAME/ID or */ID; repeatable. Default: all of the config's.",
+)
+def command(
+    config: Path | None,
+    owner_id: str | None,
+    output: str,
+    yes: bool,
+    keep_records: bool,
+    zones: tuple[str, ...],
+) -> int:
+    """Remove all that this owner wrote or adopted. Needs no cluster.
+
+    Stop the agents and the controller first. Exits with 1 if anything of it may be left.
+    """
+    settings = read_settings_as(config, owner_id)
+    only = [parse_zone_spec(zone) for zone in zones]
+    with progress("Reading the zones"):
+        cleanup = Cleanup(survey(settings, only), keep_records=keep_records)
+        removal = cleanup.preview()
+    if yes:
+        with progress("Removing", len(removal.changes)) as advance:
+            removal = cleanup.run(advance)
+    changes = [difference(zone, change, settings.owner) for zone, change in removal.changes]
+    if output == "json":
+        print_json(
+            {
+                "owner": settings.owner,
+                "written": yes,
+                "changes": changes,
+                "notes": removal.notes,
+                "problems": removal.problems,
+            }
+        )
+    else:
+        say_differences(changes, "Removed" if yes else "To remove")
+        for note in removal.notes:
+            say(f"note: {note}", "dim")
+        say_problems(removal.problems)
+        say(_summary(removal, settings.owner, yes, keep_records), "bold")
+    return int(bool(removal.problems))
+
+
+def _summary(removal: Removal, owner: str, yes: bool, keep_records: bool) -> str:
+    names = counted(len({change.name for _, change in removal.changes}), "name")
+    what = f"{'the markers of ' if keep_records else ''}{names} of {owner}"
+    if removal.problems:
+        return f"{'Removed' if yes else 'Found'} {what}, but the cleanup is incomplete."
+    if not removal.changes:
+        return f"Found nothing of {owner} to remove. 'protodns status' lists the other owners."
+    if yes:
+        return f"Removed {what}. An agent or controller that still runs will write them again."
+    return f"Nothing was written. Stop the agents and the controller; add --yes to remove {what}."

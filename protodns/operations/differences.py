@@ -1,0 +1,75 @@
+"""Changes as people read them: what clients would see before and after."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from protodns.engine.client import visible
+from protodns.engine.externaldns import is_marker_value
+from protodns.engine.marker import MARKER_LABEL, parse_marker
+from protodns.engine.registry import same_sets
+from protodns.model.records import Change, RecordSet, View, Zone
+
+# `adopt` and `marker` change no answer.
+Action = Literal["create", "update", "delete", "adopt", "marker"]
+
+
+class Values(Struct, frozen=True):
+    type: str
+    ttl: int
+    values: tuple[str, ...]
+    alias: bool
+
+    def lines(self) -> list[str]:
+        kind = f"{self.type} alias" if self.alias else f"{self.ttl} {self.type}"
+        return [f"{kind} {value}" for value in self.values]
+
+
+class Difference(Struct, frozen=True, rename="camel"):
+    name: str
+    action: Action
+    zone: str
+    zone_id: str
+    provider: str
+    view: View
+    old: tuple[Values, ...]
+    new: tuple[Values, ...]
+    # Why it is held, or why it was not written.
+    why: str
+
+    @property
+    def place(self) -> Zone:
+        return Zone(self.provider, self.zone_id, self.zone, self.view)
+
+
+def difference(zone: Zone, change: Change, owner: str, why: str = "") -> Difference:
+    old, new = _answers(change.name, change.old), _answers(change.name, change.new)
+    action: Action
+    if not same_sets(old, new):
+        action = "create" if not old else "update" if new else "delete"
+    elif old and _is_marked(change.new, owner) and not _is_marked(change.old, owner):
+        action = "adopt"
+    else:
+        action = "marker"
+    place = zone.name, zone.id, zone.provider, zone.view
+    return Difference(change.name, action, *place, values_of(old), values_of(new), why)
+
+
+def values_of(records: Iterable[RecordSet]) -> tuple[Values, ...]:
+    ordered = sorted(records, key=lambda record: record.type)
+    return tuple(Values(r.type, r.ttl, r.values, r.alias) for r in ordered)
+
+
+def _answers(name: str, records: tuple[RecordSet, ...]) -> list[RecordSet]:
+    """The sets at the name, without an external-dns marker that stands among them."""
+    return [
+        RecordSet(name, record.type, record.ttl, values, record.alias)
+        for record in visible(name, records)
+        if (values := tuple(value for value in record.values if not is_marker_value(value)))
+    ]
+
+
+def _is_marked(records: tuple[RecordSet, ...], owner: str) -> bool:
+    markers = (parse_marker(record) for record in records if record.name.startswith(MARKER_LABEL))
+    return any(marker and marker.owner == owner for marker in markers)

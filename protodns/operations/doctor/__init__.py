@@ -1,0 +1,1 @@
+"""Checks that a config can work from here. Nothing is changed."""

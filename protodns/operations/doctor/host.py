@@ -1,0 +1,69 @@
+"""What an agent would publish from this host, and whether its API server answers."""
+
+from collections.abc import Iterator
+
+from protodns.agent.addresses import assigned_addresses
+from protodns.agent.identity import Host, find_host
+from protodns.agent.suitability import check_providers
+from protodns.config.bootstrap import BootstrapSettings
+from protodns.engine.bootstrap.names import ControlPlaneNames
+from protodns.engine.bootstrap.probe import ApiProber
+from protodns.engine.bootstrap.rosterbook import RosterUnusable, roster_in
+from protodns.model.errors import ProtodnsError
+from protodns.operations.doctor.check import Check
+from protodns.operations.survey import Survey
+
+
+def check_host(found: Survey) -> Iterator[Check]:
+    settings = found.zones.settings
+    subject = f"member {settings.agent.member}"
+    names = ControlPlaneNames(settings.cluster)
+    try:
+        check_providers(settings)
+        host = find_host(settings)
+        api = (settings.bootstrap or BootstrapSettings()).api
+        prober = ApiProber(api, names.api_internal, host.internal)
+    except ProtodnsError as error:
+        yield Check("agent", subject, "failed", str(error))
+        return
+    yield _check_addresses(host, subject)
+    yield from _check_slot(found, host, subject)
+    for address, finding in prober.probe(host.internal).items():
+        if finding.verdict.serves:
+            yield Check("probe", address, "ok", finding.detail)
+        else:
+            cure = "that is normal before the API server first starts; else check bootstrap.api"
+            yield Check("probe", address, "warning", f"{finding.detail}; {cure}")
+
+
+def _check_addresses(host: Host, subject: str) -> Check:
+    shown = f"internal {', '.join(host.internal)}; external {', '.join(host.external) or 'none'}"
+    try:
+        assigned = {entry.address for entry in assigned_addresses()}
+    except OSError:
+        return Check("addresses", subject, "ok", shown)
+    if foreign := [address for address in host.internal if address not in assigned]:
+        cause = f"no interface here has {foreign[0]}, so check that it leads to this host"
+        return Check("addresses", subject, "warning", f"{shown}; {cause}")
+    return Check("addresses", subject, "ok", shown)
+
+
+def _check_slot(found: Survey, host: Host, subject: str) -> Iterator[Check]:
+    settings = found.zones.settings
+    name = ControlPlaneNames(settings.cluster).roster
+    home = found.zones.router.first_zone(name)
+    for client in (client for client in found.clients if client.zone == home):
+        try:
+            slot = roster_in(client.registry.holding(name), client.zone, settings).slot(host.member)
+        except RosterUnusable as error:
+            yield Check("slot", subject, "failed", str(error))
+            return
+        if slot is None:
+            yield Check("slot", subject, "ok", "no host has taken it yet")
+        elif not slot.has_any(host.internal):
+            cause = f"{', '.join(slot.addresses)} holds it, and a new agent here would replace it"
+            yield Check("slot", subject, "warning", cause)
+        elif slot.drained:
+            yield Check("slot", subject, "warning", "it is drained; see 'protodns drain --undo'")
+        else:
+            yield Check("slot", subject, "ok", f"this host holds it, at epoch {slot.epoch}")

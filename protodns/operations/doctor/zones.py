@@ -1,0 +1,98 @@
+"""Credentials, zones, the right to write, and room for more records."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from secrets import token_hex
+
+from protodns.config.providers import ProviderSettings, ZoneFileSettings
+from protodns.engine.bootstrap.names import ControlPlaneNames
+from protodns.engine.client import ZoneClient
+from protodns.engine.marker import MARKER_TTL, PLAIN_PREFIX
+from protodns.engine.zones import Zones
+from protodns.model.names import is_within
+from protodns.model.problems import Reason
+from protodns.model.records import Change, RecordSet, Zone
+from protodns.operations.doctor.check import Check, Result
+from protodns.operations.survey import Survey
+from protodns.providers.errors import Conflict, ProviderError, Rejected
+
+_QUOTA_WARNING = 0.8
+
+
+def check_zones(found: Survey) -> Iterator[Check]:
+    zones = found.zones
+    for problem in found.problems:
+        result: Result = "warning" if problem.reason is Reason.UNDELEGATED_ZONE else "failed"
+        yield Check("zones", problem.source, result, problem.message)
+    for name in zones.providers:
+        if not zones.problems_of(name) and all(z.provider != name for z in zones.router.zones):
+            cure = "create one, or check the credentials' account and the provider's 'visibility'"
+            yield Check("zones", name, "failed", f"it lists no zone; {cure}")
+    for client in found.clients:
+        count = len(client.registry)
+        yield Check("read", str(client.zone), "ok", f"it can be read; record sets: {count:,}")
+        yield _check_writing(client, zones)
+        if quota := client.provider.capabilities.zone_quota:
+            yield _check_quota(client.zone, count, quota)
+    if zones.settings.bootstrap and not found.failed:
+        yield from _check_control_plane(found)
+
+
+def entry_of(zone: Zone, zones: Zones) -> ProviderSettings:
+    return next(entry for entry in zones.settings.providers if entry.name == zone.provider)
+
+
+def _check_writing(client: ZoneClient, zones: Zones) -> Check:
+    """Ask to delete a record that does not exist. Only who may write is told that it does not."""
+    zone, entry, cluster = client.zone, entry_of(client.zone, zones), zones.settings.cluster
+    subject = str(zone)
+    if isinstance(entry, ZoneFileSettings):
+        return _check_directory(subject, Path(entry.directory))
+    if not client.provider.capabilities.compare_and_swap:
+        return Check("write", subject, "skipped", "this provider can be tried only by a real write")
+    filters = (cluster, *entry.include_domains, *zones.settings.include_domains)
+    domain = next((name for name in filters if is_within(name, zone.name)), zone.name)
+    absent = RecordSet(f"{PLAIN_PREFIX}doctor-{token_hex(4)}.{domain}", "TXT", MARKER_TTL, ('"x"',))
+    change = Change(absent.name, (absent,), ())
+    try:
+        zones.read(zone.provider, "apply", lambda: client.provider.apply(zone, [change]))
+    except Conflict:
+        pass
+    except Rejected as error:
+        return Check("write", subject, "warning", f"a trial that changes nothing failed: {error}")
+    except ProviderError as error:
+        return Check("write", subject, "failed", str(error))
+    return Check("write", subject, "ok", "the credentials may change it")
+
+
+def _check_directory(subject: str, directory: Path) -> Check:
+    nearest = next(path for path in (directory, *directory.parents) if os.path.exists(path))
+    if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
+        return Check("write", subject, "ok", f"this user may write in {nearest}")
+    cure = "run as the user that protodns runs as, or set 'directory' to one that it may write"
+    return Check("write", subject, "failed", f"this user may not write in {nearest}; {cure}")
+
+
+def _check_quota(zone: Zone, count: int, quota: int) -> Check:
+    used = f"it holds {count:,} of the {quota:,} record sets of the default quota"
+    if count < _QUOTA_WARNING * quota:
+        return Check("quota", str(zone), "ok", used)
+    cure = "each name takes one more for its marker, so have the quota raised if it has not been"
+    return Check("quota", str(zone), "warning", f"{used}; {cure}")
+
+
+def _check_control_plane(found: Survey) -> Iterator[Check]:
+    name = ControlPlaneNames(found.zones.settings.cluster).api_internal
+    routed = found.zones.route(name, "internal")
+    if not routed:
+        cure = "check 'cluster', the providers' 'zones', the domain filters and strictViews"
+        yield Check("names", name, "failed", f"no zone can hold the control plane's names; {cure}")
+    for client in found.clients:
+        if client.zone not in routed:
+            continue
+        if cut := client.registry.delegation(name):
+            cause = f"{client.zone} delegates {cut.name} away; add that zone to a provider"
+            yield Check("names", name, "failed", cause)
+        else:
+            yield Check("names", name, "ok", f"the control plane's names go to {client.zone}")

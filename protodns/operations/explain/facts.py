@@ -1,0 +1,76 @@
+"""What is found out about one name. This is the JSON of `protodns explain`."""
+
+from msgspec import Struct, field
+
+from protodns.model.problems import Problem
+from protodns.model.records import View, Zone
+from protodns.operations.differences import Difference, Values
+from protodns.operations.status import AbsentClaim
+
+
+class Target(Struct, frozen=True):
+    type: str
+    ttl: int
+    values: tuple[str, ...]
+    view: View
+
+
+class Asker(Struct, frozen=True):
+    """An object that mentions the name."""
+
+    source: str
+    targets: tuple[Target, ...] = ()
+    # Why it does not ask for the name, where no problem tells.
+    silence: str = ""
+    # A setting keeps it from being read.
+    filtered: bool = False
+
+
+class Place(Struct, frozen=True, rename="camel"):
+    """The name in one zone that can hold it."""
+
+    zone: str
+    zone_id: str
+    provider: str
+    view: View
+    records: tuple[Values, ...]
+    # Those of the records that are this owner's.
+    owned: tuple[Values, ...]
+    owners: tuple[str, ...]
+    # Empty unless it is this owner's.
+    held_by: str
+    # Its part in the control plane, if it has one.
+    role: str
+    retained: bool
+    absent: list[AbsentClaim]
+
+    @property
+    def place(self) -> Zone:
+        return Zone(self.provider, self.zone_id, self.zone, self.view)
+
+
+class Reply(Struct, frozen=True):
+    server: str
+    # False for this host's resolver.
+    authoritative: bool
+    type: str
+    values: tuple[str, ...]
+    # Whether it is what the zone holds.
+    current: bool
+
+
+class Explanation(Struct, rename="camel"):
+    name: str
+    owner: str
+    cause: str = ""
+    message: str = ""
+    # Whether every kind of object that the config reads could be listed.
+    cluster_read: bool = False
+    zones_read: bool = False
+    objects: list[Asker] = field(default_factory=list)
+    zones: list[Place] = field(default_factory=list)
+    pending: list[Difference] = field(default_factory=list)
+    held: list[Difference] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    answers: list[Reply] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
