@@ -1,0 +1,78 @@
+"""Commands that need no cluster, from their start to their exit."""
+
+import json
+import sys
+
+from tests.bench import contenders
+from tests.bench.figures import Figure, megabytes, seconds
+from tests.bench.meters import median_cost, run_metered
+from tests.bench.workloads import balancer, balancer_address, serial
+from tests.bench.zone import ZONE, HostedZone
+from tests.lab import script
+
+_MOST_GROWTH = 12
+_AGENT_SECONDS, _AGENT_BYTES = 0.5, 45e6
+
+
+def scaling(lab, options):
+    zone, config = HostedZone(lab), lab.config(contenders.UNPACED)
+    sizes = options.services, options.services * 10
+    files = {size: lab.path("services", ".json") for size in sizes}
+    for size, file in files.items():
+        file.write_text(json.dumps({"kind": "List", "items": list(map(balancer, range(size)))}))
+
+    def render(size):
+        command = [script("protodns"), "render", "--config", config, "-o", "json", files[size]]
+        cost, output = run_metered(lab, command)
+        assert len(json.loads(output)["records"]) == size, "render lost records"
+        return cost
+
+    def plan(size):
+        command = [sys.executable, "-m", "tests.bench.planning", config, files[size]]
+        cost, output = run_metered(lab, command, zone.aws_environment)
+        assert int(output) == size, "the planner lost changes"
+        return cost
+
+    figures = []
+    for label, measure in (("`render`", render), ("Sources and planner", plan)):
+        turns = [[measure(size) for size in sizes] for _ in range(min(3, options.repeats))]
+        few, many = map(median_cost, zip(*turns, strict=True))
+        for what, spell, low, high in zip(
+            ("time", "peak RSS"), (seconds, megabytes), few, many, strict=True
+        ):
+            figures.append(
+                Figure(
+                    f"{label}, {sizes[0]:,} and {sizes[1]:,} names: {what}",
+                    f"{spell(low)} and {spell(high)}, {high / low:.1f} times",
+                    f"≤ {_MOST_GROWTH} times",
+                    high <= _MOST_GROWTH * low,
+                )
+            )
+    return figures
+
+
+def agent(lab, options):
+    """Each run is the first agent of another cluster, and so has all of its records to write."""
+    etcd = [{"name": name, "members": ["a", "b", "c"]} for name in ("main", "events")]
+    figures = []
+    for size in (0, options.services * 2):
+        bind = lab.bind({ZONE: [f"{serial(n)} A {balancer_address(n)}" for n in range(size)]})
+        costs = []
+        for turn in range(options.repeats):
+            cluster = f"c{turn}.{ZONE}"
+            config = lab.config(bind.provider(), cluster=cluster, bootstrap={"etcd": etcd})
+            flags = ["--member", "a", "--internal-ip", "10.99.0.11", "--config", config]
+            costs.append(run_metered(lab, [script("protodns"), "agent", "--once", *flags])[0])
+            for name in ("etcd-a", "etcd-events-a", "api"):
+                assert bind.dig(f"{name}.internal.{cluster}") == ["10.99.0.11"], f"{name} is wrong"
+        bind.kill()
+        cost = median_cost(costs)
+        figures.append(
+            Figure(
+                f"Agent, start to verified records on BIND, in a zone of {size:,} other records",
+                f"{seconds(cost.seconds)}, {megabytes(cost.peak_rss)}",
+                "< 0.5 s, < 45 MB",
+                cost.seconds < _AGENT_SECONDS and cost.peak_rss < _AGENT_BYTES,
+            )
+        )
+    return figures

@@ -1,0 +1,43 @@
+"""What a process costs, as the kernel counts it."""
+
+import ctypes
+import sys
+import time
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from tests.lab import REPOSITORY, run
+
+_LAUNCHER = Path(__file__).with_name("launcher.py")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_rss: float
+
+
+def cpu_seconds(process):
+    """User and system time of all its threads: the sum in /proc/PID/stat, without its ticks."""
+    clock = ctypes.c_int()
+    assert ctypes.CDLL(None).clock_getcpuclockid(process.pid, ctypes.byref(clock)) == 0
+    return time.clock_gettime(clock.value)
+
+
+def peak_rss(process):
+    assert process.running, f"{process.command[0]} has exited:\n{process.tail()}"
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+
+def run_metered(lab, command, env=None):
+    """The cost and the output of a command that must succeed."""
+    report = lab.path("cost")
+    launch = [sys.executable, "-IS", _LAUNCHER, report, *command]
+    result = run(launch, env=env, timeout=600, cwd=REPOSITORY)
+    assert result.returncode == 0, f"{command[0]} failed:\n{result.stderr[-2000:]}"
+    return Cost(*map(float, report.read_text().split())), result.stdout
+
+
+def median_cost(costs):
+    return Cost(*map(median, zip(*costs, strict=True)))
