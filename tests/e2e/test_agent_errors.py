@@ -104,3 +104,10 @@ def test_another_cluster_owner_is_left_alone(lab):
     other = lab.config(plane.dns.provider(), ownerId="other")
     assert "kops-c1.example.com" in the_message(plane.host("a", "10.99.0.21").once(config=other))
     assert plane.dns.records() == before
+
+
+def test_the_etcd_that_waits_for_these_names_cannot_hold_them(lab):
+    on_an_interface = {"type": "coredns", "endpoints": ["10.99.0.1:4001"], "zones": ["example.com"]}
+    host = ["--member", "a", "--internal-ip", A]
+    result = lab.run("agent", "--config", lab.config(on_an_interface), *host)
+    assert "very etcd" in the_message(result)

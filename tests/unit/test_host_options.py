@@ -119,7 +119,6 @@ def suitability(lab, provider):
         (coredns("localhost:4001"), "very etcd"),
         (coredns("http://[::1]:4001"), "very etcd"),
         (coredns("http://10.0.0.11:4001"), "very etcd"),
-        (coredns("http://10.99.0.1:4001"), "very etcd"),
         (coredns("https://10.0.0.12:2379/"), "very etcd"),
         ({"type": "webhook"}, "no compare-and-swap"),
         ({"type": "webhook", "zones": ["*/Z1"]}, "no compare-and-swap"),
