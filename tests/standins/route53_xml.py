@@ -7,6 +7,9 @@ from tests.standins.route53_zone import POLICIES, TYPES, Alias, ApiError, RRSet,
 
 NAMESPACE = "https://route53.amazonaws.com/doc/2013-04-01/"
 _NS = f"{{{NAMESPACE}}}"
+_ACTION, _SET, _NAME, _TYPE = (_NS + tag for tag in ("Action", "ResourceRecordSet", "Name", "Type"))
+_TTL, _RECORDS, _VALUE = (_NS + tag for tag in ("TTL", "ResourceRecords", "Value"))
+_ALIAS, _SET_ID = _NS + "AliasTarget", _NS + "SetIdentifier"
 _EXTRAS = POLICIES | {"HealthCheckId", "TrafficPolicyInstanceId"}
 
 
@@ -70,35 +73,49 @@ def parse_changes(body):
 
 
 def _parse_change(change):
-    action, element = change.findtext(_NS + "Action"), change.find(_NS + "ResourceRecordSet")
+    action, element = change.findtext(_ACTION), change.find(_SET)
     if action not in ("CREATE", "DELETE", "UPSERT") or element is None:
         raise _invalid("a Change needs an Action and a ResourceRecordSet")
-    fields = {child.tag.removeprefix(_NS): child for child in element}
-    name, kind = _take(fields, "Name"), _take(fields, "Type")
-    ttl, set_id = _take(fields, "TTL"), _take(fields, "SetIdentifier")
-    values = tuple(r.findtext(_NS + "Value") or "" for r in fields.pop("ResourceRecords", ()))
-    alias = _parse_alias(fields.pop("AliasTarget")) if "AliasTarget" in fields else None
-    if not name or kind not in TYPES or not fields.keys() <= _EXTRAS:
-        raise _invalid(f"a missing name, an unknown type or an unknown element at {name}")
+    name = kind = ttl = alias = set_id = None
+    values, others = (), {}
+    for child in element:
+        tag = child.tag
+        if tag == _NAME:
+            name = child.text
+        elif tag == _TYPE:
+            kind = child.text
+        elif tag == _TTL:
+            ttl = child.text or ""
+        elif tag == _RECORDS:
+            for record in child:
+                values += (record.findtext(_VALUE) or "",)
+                if len(values[-1]) > 4000:
+                    raise _invalid("a Value is longer than 4000 characters")
+        elif tag == _ALIAS:
+            alias = _parse_alias(child)
+        elif tag == _SET_ID:
+            set_id = child.text or ""
+        else:
+            others[tag.removeprefix(_NS)] = _inner_xml(child)
+    if not name or kind not in TYPES:
+        raise _invalid(f"a missing name or an unknown type at {name}")
     if (ttl is not None or values) if alias else (ttl is None or not values):
         raise _invalid("expected exactly one of [AliasTarget, all of [TTL, ResourceRecords]]")
     if ttl is not None and not (ttl.isdigit() and int(ttl) < 2**31):
         raise _invalid(f"TTL {ttl} is out of range")
-    if values and max(map(len, values)) > 4000:
-        raise _invalid("a Value is longer than 4000 characters")
-    if len(fields.keys() & POLICIES) != (set_id is not None):
-        raise _invalid("a SetIdentifier and exactly one routing policy go together")
-    if set_id is not None and not 1 <= len(set_id) <= 128:
-        raise _invalid("a SetIdentifier has 1 to 128 characters")
-    extras = (
-        tuple(sorted((tag, _inner_xml(child)) for tag, child in fields.items())) if fields else ()
-    )
+    extras = _checked_extras(others, set_id) if others or set_id is not None else ()
     seconds = None if ttl is None else int(ttl)
     return action, RRSet(stored_name(name), kind, seconds, values, alias, set_id or "", extras)
 
 
-def _take(fields, tag):
-    return (fields.pop(tag).text or "") if tag in fields else None
+def _checked_extras(elements, set_id):
+    if not elements.keys() <= _EXTRAS:
+        raise _invalid(f"an unknown element among {', '.join(elements)}")
+    if len(elements.keys() & POLICIES) != (set_id is not None):
+        raise _invalid("a SetIdentifier and exactly one routing policy go together")
+    if set_id is not None and not 1 <= len(set_id) <= 128:
+        raise _invalid("a SetIdentifier has 1 to 128 characters")
+    return tuple(sorted(elements.items()))
 
 
 def _parse_alias(element):

@@ -21,7 +21,7 @@ _ELB_ZONES = {
 }
 _PLAIN_NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)+")
 _NAME_CHAR = re.compile(r"\\[0-3][0-7]{2}|\\.|.", re.DOTALL)
-_STRING = r'"(?:[ !#-\[\]-~]|\\[0-3][0-7]{2}|\\[^0-9]){0,255}"'
+_STRING = r'(?>"[ !#-\[\]-~]{0,255}"|"(?:[ !#-\[\]-~]|\\[0-3][0-7]{2}|\\[^0-9]){0,255}")'
 _HOST = r"(?:\.|(?:[^\s.]{1,63}\.)*[^\s.]{1,63}\.?)"
 _VALUES = {
     "TXT": re.compile(rf"{_STRING}(?: +{_STRING})*"),
@@ -104,12 +104,13 @@ class HostedZone:
         self.written_at = {}  # name: time.time() of the last batch that touched it
         self._lock = threading.RLock()
         self._by_name = {}  # name: {(type, set id): RRSet}
-        self._order = []  # (position, type, set id, name)
+        self._listing = []  # (position, type, set id, name), sorted
+        self._unlisted = []  # (name, key) of new sets, which a bulk write need not sort
         self.put(name, "NS", 172800, ["ns-1.awsdns.invalid.", "ns-2.awsdns.invalid."])
         self.put(name, "SOA", 900, ["ns-1.awsdns.invalid. hostmaster.invalid. 1 7200 900 9600 60"])
 
     def __len__(self):
-        return len(self._order)
+        return len(self._listing) + len(self._unlisted)
 
     def holds(self, name):
         return name == self.name or name.endswith("." + self.name)
@@ -170,8 +171,7 @@ class HostedZone:
                 faults.append("A HostedZone must contain an SOA and an NS record for itself")
             if any(faults):
                 raise ApiError("InvalidChangeBatch", f"[{', '.join(filter(None, faults))}]")
-            growth = sum(len(sets) - len(self._at(name)) for name, sets in draft.items())
-            if growth > 0 and len(self) + growth > self.quota:
+            if len(self) + len(changes) > self.quota and self._outgrows_quota(draft):
                 raise ApiError(
                     "InvalidChangeBatch", f"[Limits Exceeded: MAX_RRSETS_BY_ZONE ({self.quota})]"
                 )
@@ -179,15 +179,29 @@ class HostedZone:
                 self._store(name, sets)
             self.written_at.update(dict.fromkeys(draft, time.time()))
 
+    def _outgrows_quota(self, draft):
+        growth = sum(len(sets) - len(self._at(name)) for name, sets in draft.items())
+        return growth > 0 and len(self) + growth > self.quota
+
     def _at(self, name):
         return self._by_name.get(name, {})
 
+    @property
+    def _order(self):
+        if self._unlisted:
+            self._listing += [(_position(name), *key, name) for name, key in self._unlisted]
+            self._listing.sort()
+            self._unlisted.clear()
+        return self._listing
+
     def _store(self, name, sets):
-        before, position = self._at(name), _position(name)
-        for key in before.keys() - sets.keys():
-            del self._order[bisect.bisect_left(self._order, (position, *key, name))]
-        for key in sets.keys() - before.keys():
-            bisect.insort(self._order, (position, *key, name))
+        before = self._at(name)
+        for key in before:
+            if key not in sets:
+                del self._order[bisect.bisect_left(self._order, (_position(name), *key, name))]
+        for key in sets:
+            if key not in before:
+                self._unlisted.append((name, key))
         if sets:
             self._by_name[name] = sets
         else:
@@ -204,7 +218,7 @@ class HostedZone:
                     f"RRSet of type {rrset.type} with DNS name {rrset.name} is not permitted as it "
                     f"conflicts with other records with the same DNS name in zone {self.name}"
                 )
-        if key not in sets and sum(kind == rrset.type for kind, _ in sets) >= 100:
+        if len(sets) >= 100 and key not in sets and _count(sets, rrset.type) >= 100:
             return f"Tried to create resource record set {rrset} beyond 100 of its name and type"
         if rrset.alias and (why := self._alias_fault(rrset, draft)):
             return (
@@ -243,6 +257,10 @@ class HostedZone:
                     f"(Value is not valid) encountered with '{value}''"
                 )
         return None
+
+
+def _count(sets, wanted_type):
+    return sum(kind == wanted_type for kind, _ in sets)
 
 
 def _delete(rrset, sets, deleted):
