@@ -226,13 +226,25 @@ def test_a_foreign_key_is_never_hidden(client, backend, record):
 
 
 @pytest.mark.parametrize(
-    ("value", "cure"), [('{"host": "192.0.2.1"}', "a group"), ("{oops", "mend or delete")]
+    ("value", "cure"),
+    [
+        ('{"host": "192.0.2.1"}', "a group"),
+        ('{"host": "lb.example.net", "group": "theirs"}', "move that entry"),
+        ("{oops", "mend or delete"),
+    ],
 )
 def test_a_name_that_foreign_children_would_spoil_is_refused(client, backend, value, cure):
     backend.store.put(key_of(CHILD), value)
     with pytest.raises(Rejected, match=cure):
         create(client, rrset(PARENT, "A", "10.0.0.1"))
     assert stored(backend) == {key_of(CHILD): value}
+
+
+def test_a_foreign_child_that_was_moved_down_spoils_nothing(client, backend):
+    put(backend, key_of(CHILD) + "/x1", host="192.0.2.1", targetstrip=1, group="theirs")
+    create(client, rrset(PARENT, "A", "10.0.0.1"))
+    assert whole_answer(backend, PARENT) == ["10.0.0.1"]
+    assert whole_answer(backend, CHILD) == ["192.0.2.1"]
 
 
 def test_odd_keys_harm_no_other_name(client, backend):

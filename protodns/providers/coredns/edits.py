@@ -161,22 +161,30 @@ class Edits:
         """Another tool's entries below a name join its answer, unless they have a group."""
         if record.type not in ADDRESS_TYPES or record.name in self._layout.zones:
             return ""
-        for old in self._seen.items[below(self._layout.key(record.name))]:
+        key = self._layout.key(record.name)
+        for old in self._seen.items[below(key)]:
             item = self._now(old.key)
             if item is None or b"/#" in item.key:
                 continue
             entry = entries.read_entry(item.value)
             if entry is None:
                 return f"CoreDNS cannot read the key {_show(item.key)} below it; mend or delete it"
-            if not entry.group and any(
+            if not any(
                 fact.name != record.name and fact.type != "TXT"
                 for fact in entries.read_facts([item], self._layout)
             ):
-                return (
-                    f"CoreDNS would add the entry {_show(item.key)} to its answers; "
-                    "give that entry a group, or use another name"
-                )
+                continue
+            added = f"CoreDNS would add the entry {_show(item.key)} to its answers"
+            if not entry.group:
+                return f"{added}; give that entry a group, or use another name"
+            # A second group as shallow as the name's own values makes CoreDNS ignore all groups.
+            if item.key.rpartition(b"/")[0] == key and not self._is_fenced_copy(item.key):
+                return f"{added}; move that entry to {_show(item.key)}/x1, or use another name"
         return ""
+
+    def _is_fenced_copy(self, key: bytes) -> bool:
+        name = name_at(self._layout.parts(key))
+        return self._now(self._layout.value_key(name, "CNAME", 0)) is not None
 
 
 def _mixes(
