@@ -1,15 +1,11 @@
-"""One HTTP exchange within one total deadline, with no proxy and no redirect.
-
-HTTP libraries time each read, so a server that drips bytes could hold them for ever.
-"""
+"""One HTTP exchange within one total deadline, with no proxy and no redirect."""
 
 import io
 import re
 import socket
-import time
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -17,6 +13,7 @@ from msgspec import Struct
 from protodns.config.files import read_text
 from protodns.model.errors import InvalidInput
 from protodns.model.text import printable
+from protodns.providers.deadline import time_left, timed_reader
 
 if TYPE_CHECKING:
     import ssl
@@ -78,7 +75,7 @@ def tls_context(ca_file: str, cert_file: str, key_file: str) -> "ssl.SSLContext"
 
 def connect(host: str, port: int, deadline: float) -> socket.socket:
     """`deadline` is a time of `time.monotonic`."""
-    return socket.create_connection((host, port), _left(deadline))
+    return socket.create_connection((host, port), time_left(deadline))
 
 
 def exchange(
@@ -97,7 +94,7 @@ def exchange(
     connection = connect(url.host, url.port, deadline)
     try:
         if tls:
-            connection.settimeout(_left(deadline))
+            connection.settimeout(time_left(deadline))
             connection = tls.wrap_socket(connection, server_hostname=server_name or url.host)
         client = http.client.HTTPConnection(url.host, url.port)
         client.sock = _TimedSocket(connection, deadline)
@@ -125,7 +122,7 @@ def describe(error: OSError) -> str:
     return printable(error.strerror or str(error))
 
 
-class _TimedSocket(io.RawIOBase):
+class _TimedSocket:
     """What `http.client` needs of a socket. The connection is closed by whoever opened it."""
 
     def __init__(self, connection: socket.socket, deadline: float) -> None:
@@ -133,22 +130,11 @@ class _TimedSocket(io.RawIOBase):
         self._deadline = deadline
 
     def sendall(self, data: bytes) -> None:
-        self._connection.settimeout(_left(self._deadline))
+        self._connection.settimeout(time_left(self._deadline))
         self._connection.sendall(data)
 
     def makefile(self, mode: str) -> io.BufferedReader:
-        return io.BufferedReader(_TimedSocket(self._connection, self._deadline))
+        return timed_reader(self._connection, self._deadline)
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._connection.settimeout(_left(self._deadline))
-        return self._connection.recv_into(buffer)
-
-
-def _left(deadline: float) -> float:
-    left = deadline - time.monotonic()
-    if left <= 0:
-        raise TimeoutError
-    return left
+    def close(self) -> None:
+        pass

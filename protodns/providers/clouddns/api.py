@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+import time
 from collections.abc import Collection
 from typing import Any
 from urllib.parse import quote
@@ -10,12 +11,13 @@ from urllib.parse import quote
 import requests
 from google.api_core.exceptions import GoogleAPICallError
 from google.auth.exceptions import GoogleAuthError, RefreshError, TransportError
-from google.auth.transport.requests import AuthorizedSession
+from google.auth.transport.requests import AuthorizedSession, Request
 from google.cloud.dns import Client
 
 from protodns.config.providers import CloudDnsSettings
 from protodns.model.text import printable
 from protodns.providers.clouddns.credentials import find_credentials, key_text
+from protodns.providers.deadline import bind_pools
 from protodns.providers.errors import (
     Conflict,
     Denied,
@@ -32,6 +34,22 @@ _NAME = re.compile(r"[a-z0-9_*.-]+\.")
 _MAX_MESSAGE = 400
 
 
+class _TimedAdapter(requests.adapters.HTTPAdapter):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        bind_pools(self.poolmanager)
+
+    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+        known = self.proxy_manager.get(proxy)
+        return known or bind_pools(super().proxy_manager_for(proxy, **options))
+
+
+def _timed(session: Any) -> Any:
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, _TimedAdapter())
+    return session
+
+
 class Session:
     """A client for one key. The SDK's model classes hide too much, so this uses its connection."""
 
@@ -46,10 +64,12 @@ class Session:
         )
         self._project = project
         self._timeout = settings.timeout
+        for_tokens = Request(_timed(requests.Session()))
+        http = AuthorizedSession(credentials, max_refresh_attempts=1, auth_request=for_tokens)
         self._client = Client(
             project=project,
             credentials=credentials,
-            _http=AuthorizedSession(credentials, max_refresh_attempts=1),
+            _http=_timed(http),
             client_options={"api_endpoint": settings.endpoint_url.rstrip("/") or None},
         )
 
@@ -67,6 +87,7 @@ class Session:
     def _request(
         self, method: str, path: str, query: dict[str, str], body: dict[str, Any] | None
     ) -> dict[str, Any]:
+        deadline = time.monotonic() + self._timeout
         try:
             reply = self._client._connection.api_request(
                 method,
@@ -77,11 +98,11 @@ class Session:
             )
         except GoogleAPICallError as error:
             raise self._explain(error, body) from None
-        except requests.Timeout:
-            raise Unavailable(
-                f"Cloud DNS did not answer within {self._timeout:g} s; check the route to it"
-            ) from None
         except (requests.RequestException, TransportError, ValueError) as error:
+            if isinstance(error, requests.Timeout) or time.monotonic() >= deadline:
+                raise Unavailable(
+                    f"Cloud DNS did not answer within {self._timeout:g} s; check the route to it"
+                ) from None
             raise Unavailable(
                 f"no usable answer came from Cloud DNS ({type(error).__name__}); "
                 "check the route to it, and endpointUrl if it is set"

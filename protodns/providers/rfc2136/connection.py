@@ -11,8 +11,9 @@ import dns.rcode
 import dns.tsig
 from dns.message import Message
 
+from protodns.providers.deadline import time_left
 from protodns.providers.errors import Denied, Unavailable
-from protodns.providers.rfc2136.servers import Server, time_left
+from protodns.providers.rfc2136.servers import Server
 
 MAX_MESSAGE = 65_535
 

@@ -12,6 +12,7 @@ from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
 from protodns.model.text import quoted
 from protodns.model.values import parse_ip
+from protodns.providers.deadline import time_left
 
 _HOST_PORT = re.compile(r"(\[[^\]]+\]|[^:/\s]+)(?::([0-9]{1,5}))?")
 _SHUNNED_FOR = 30.0
@@ -89,10 +90,3 @@ def parse_server(text: str) -> Server:
         )
     host = parse_ip(match[1]) or parse_name(match[1], wildcard=False).removesuffix(".")
     return Server(host, int(match[2] or 53))
-
-
-def time_left(deadline: float) -> float:
-    left = deadline - time.monotonic()
-    if left <= 0:
-        raise TimeoutError
-    return left

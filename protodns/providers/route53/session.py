@@ -6,11 +6,13 @@ from typing import Any
 
 import boto3
 import botocore.session
+from botocore.awsrequest import AWSHTTPConnectionPool, AWSHTTPSConnectionPool
 from botocore.config import Config
 from botocore.credentials import AssumeRoleCredentialFetcher, DeferredRefreshableCredentials
 from botocore.exceptions import NoCredentialsError
 
 from protodns.config.providers import Route53Settings
+from protodns.providers.deadline import timed_connection
 from protodns.providers.route53.loader import lean_loader
 
 # Route 53 is global, and each partition signs its requests for one region.
@@ -19,6 +21,9 @@ _CONNECTIONS = 32
 
 # Its debug lines hold session tokens, and its warnings tracebacks of errors that we report.
 logging.getLogger("botocore").setLevel(logging.ERROR)
+# botocore offers no hook for this, and its credential sources open connections of their own.
+for _pool in (AWSHTTPConnectionPool, AWSHTTPSConnectionPool):
+    _pool.ConnectionCls = timed_connection(_pool.ConnectionCls)
 
 
 def credential_files() -> list[str]:

@@ -13,6 +13,7 @@ from protodns.config.providers import WebhookSettings
 from protodns.model.errors import InvalidInput
 from protodns.model.names import is_within
 from protodns.model.text import printable, quoted
+from protodns.providers.deadline import bind_pools
 from protodns.providers.errors import Denied, ProviderError, Rejected, Throttled, Unavailable
 from protodns.providers.spelling import read_name
 
@@ -74,7 +75,7 @@ class Webhook:
         self._url = url.url.rstrip("/")
         self._label = f"the webhook at {url.netloc}"
         self._timeout = settings.timeout
-        self._pool = urllib3.PoolManager(retries=False, maxsize=4)
+        self._pool = bind_pools(urllib3.PoolManager(retries=False, maxsize=4))
 
     def negotiate(self) -> DomainFilter:
         content_type, body = self._request("GET", "/", None, 200)
@@ -134,12 +135,12 @@ class Webhook:
                 self._url + path,
                 body=None if body is None else msgspec.json.encode(body),
                 headers={"Accept": MEDIA_TYPE, "Content-Type": MEDIA_TYPE},
-                timeout=urllib3.Timeout(total=self._timeout),
+                timeout=self._timeout,
                 redirect=False,
                 preload_content=False,
             )
             try:
-                data = self._drain(response, deadline)
+                data = self._drain(response)
             except BaseException:
                 response.close()
                 raise
@@ -154,12 +155,10 @@ class Webhook:
             raise self._explain(method, path, response.status, data)
         return response.headers.get("Content-Type", ""), data
 
-    def _drain(self, response: urllib3.BaseHTTPResponse, deadline: float) -> bytes:
+    def _drain(self, response: urllib3.BaseHTTPResponse) -> bytes:
         data = bytearray()
         while chunk := response.read1(1 << 16):
             data += chunk
-            if time.monotonic() > deadline:
-                raise TimeoutError
             if len(data) > MAX_BODY:
                 raise Denied(
                     f"{self._label} sent over {MAX_BODY >> 20} MiB; narrow its domain filter"
