@@ -1,5 +1,6 @@
 """`protodns drain`."""
 
+import shutil
 import time
 
 import pytest
@@ -89,3 +90,28 @@ def test_the_only_member_that_answers_is_not_drained(lab):
     assert result.returncode == 1
     assert "is the last one" in result.stderr
     assert plane.dns.dig(API) == [A, B]
+
+
+def test_the_ttl_counts_from_when_the_name_server_has_caught_up(lab):
+    written = lab.path("zones")
+    coredns = lab.coredns(["example.com"], port=53)
+    plane = Plane(lab, coredns, providers=[coredns.provider(directory=str(written))], ttl=TTL)
+
+    def deploy():
+        draft = shutil.copy(written / "example.com.zone", lab.path("draft"))
+        draft.replace(coredns.zone_directory / "example.com.zone")
+
+    for member in "ab":
+        plane.host(member).serve().publish()
+    deploy()
+    plane.expect(API, [A, B])
+
+    impatient = plane.drain("b", "--timeout", "0")
+    assert impatient.returncode == 1
+    assert f"127.0.0.1 still gives {B}" in impatient.stderr
+    drain = lab.daemon("drain", "--config", plane.config, "--member", "b")
+    drain.wait_for_output(f"still gives {B}")
+    assert "caches" not in drain.output
+    deploy()
+    assert drain.wait() == 0
+    assert coredns.dig(API) == [A]

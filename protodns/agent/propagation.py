@@ -1,0 +1,59 @@
+"""Whether a zone's servers have caught up with a removal from the API names.
+
+A provider accepts a change before it serves it, and a TTL starts to count only then.
+"""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from protodns.config.settings import Settings
+from protodns.engine.bootstrap.names import ControlPlaneNames
+from protodns.engine.lookup import MAX_SERVERS, NoAnswer, Server, ask_server, authoritative_servers
+from protodns.engine.zones import Zones
+from protodns.model.records import Zone
+from protodns.model.values import IP_TYPES
+
+log = logging.getLogger(__name__)
+
+
+class Propagation:
+    def __init__(self, settings: Settings) -> None:
+        self._zones = zones = Zones(settings)
+        zones.refresh()
+        names = ControlPlaneNames(settings.cluster)
+        self._places = [
+            (zone, names.api_internal) for zone in zones.route(names.api_internal, "internal")
+        ]
+        self._places += [
+            (zone, names.api_external) for zone in zones.route(names.api_external, "external")
+        ]
+
+    def lag(self) -> str:
+        """Which server still gives an address that its zone has lost; empty if none is known to."""
+        return next(filter(None, (self._lag_in(*place) for place in self._places)), "")
+
+    def _lag_in(self, zone: Zone, name: str) -> str:
+        zones, provider = self._zones, self._zones.provider(zone)
+        records = zones.read(
+            zone.provider, "read_names", lambda: list(provider.read_names(zone, [name]))
+        )
+        held = {value for r in records if r.type in IP_TYPES and not r.alias for value in r.values}
+        # The NS records of a private cloud zone name servers that do not serve it.
+        if not held or not (zone.view == "external" or provider.nameservers(zone)):
+            return ""
+        servers = zones.read(
+            zone.provider, "read_names", lambda: authoritative_servers(provider, zone)
+        )
+        with ThreadPoolExecutor(MAX_SERVERS) as pool:
+            return max(pool.map(partial(_lag_at, name, held), servers), default="")
+
+
+def _lag_at(name: str, held: set[str], server: Server) -> str:
+    try:
+        served = {value for kind in IP_TYPES for value in ask_server(server, name, kind).values}
+    except NoAnswer as error:
+        log.debug("%s", error)
+        return ""
+    stale = " ".join(sorted(served - held))
+    return stale and f"the name server {server} still gives {stale} for {name}"
