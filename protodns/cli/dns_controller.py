@@ -18,6 +18,7 @@ from protodns.config.loader import load_settings
 from protodns.config.providers import AnyProviderSettings, CloudDnsSettings, Route53Settings
 from protodns.config.settings import Settings
 from protodns.daemon.monitor import parse_listen
+from protodns.engine.admission import NO_CLUSTER
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_label
 from protodns.model.text import quoted
@@ -25,8 +26,6 @@ from protodns.model.zonespec import parse_zone_spec
 
 log = logging.getLogger(__name__)
 
-# No real name lies below it, so none is reserved.
-_NO_CLUSTER = "invalid."
 _PROVIDERS = ("aws-route53", "google-clouddns")
 _FAMILIES: tuple[Family, ...] = ("ipv4", "ipv6")
 _DEBUG_VERBOSITY = 4
@@ -63,7 +62,7 @@ def settings_from(flags: Flags) -> Settings:
     """The config file, if there is one, under the flags that were given."""
     provider = _provider(flags)
     check_owner_id(flags.text("owner-id"), "--owner-id")
-    base = Settings(cluster=_NO_CLUSTER)
+    base = Settings(cluster=NO_CLUSTER)
     if flags.text("config"):
         base = load_settings(Path(flags.text("config")))
     if base.providers and ("dns" in flags or "zone" in flags):
