@@ -70,7 +70,8 @@ class Agent:
 
     def is_published(self) -> bool:
         roster = self.plane.roster
-        sound = not self._crew.has_failed() and not self.plane.homeless
+        blocked = any(keeper.blocked for keeper in self.plane.keepers.values())
+        sound = not (blocked or self._crew.has_failed() or self.plane.homeless)
         return sound and roster is not None and self._role.is_published(roster)
 
     def problems(self) -> list[Problem]:
@@ -94,7 +95,7 @@ class Agent:
 
     def _start_publishing(self) -> None:
         self._crew.hire(_AddressWatch(self.context, self._found))
-        self._crew.start(self.plane.survey)
+        self._crew.start(self.plane.survey, lambda: bool(self.plane.homeless))
 
     def _found(self, host: Host) -> None:
         moved = host != self._role.host

@@ -11,7 +11,7 @@ from protodns.engine.crew import Crew
 from protodns.engine.options import Options
 from protodns.engine.zones import Zones
 from protodns.model.errors import InvalidInput, ProtodnsError
-from protodns.model.problems import Problem
+from protodns.model.problems import Problem, Reason
 from protodns.model.text import quoted
 
 
@@ -64,7 +64,9 @@ def _run(context: Context, role: DrainRole, member: str) -> ControlPlane:
         crew.settle()
     finally:
         crew.stop()
-    if crew.has_failed() or plane.roster is None:
+    # An API name that points at a load balancer holds no member, so it is no obstacle.
+    hands_off = any(problem.reason is Reason.OTHER_OWNER for problem in context.board.problems())
+    if hands_off or crew.has_failed() or plane.roster is None:
         raise ProtodnsError(
             "; ".join(map(str, context.board.problems())) or "no zone could be read"
         )

@@ -12,7 +12,7 @@ def boot(world, host):
 
     def serve():
         if host.process.alive and host.internal == addresses and world.faulty:
-            world.set_serving(host, True)
+            host.serving = True
             world.refresh_nodes()
 
     world.timeline.after(world.rng.uniform(0, 6), serve)
@@ -20,7 +20,7 @@ def boot(world, host):
 
 def power_off(world, host):
     world.stop_agent(host)
-    world.set_serving(host, False)
+    host.serving = False
 
 
 def _a_host(world):
@@ -38,7 +38,7 @@ def kill_host(world):
 
 def flip_api_server(world):
     host = _a_host(world)
-    world.set_serving(host, not host.serving)
+    host.serving = not host.serving
     return f"{host} serves: {host.serving}"
 
 

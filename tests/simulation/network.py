@@ -91,7 +91,7 @@ class Link(Provider):
         if self._happens(0.06):
             raise Unavailable("the reply was lost")
         if failed:
-            raise Conflict("the zone has moved", failed if world.names_conflicts else ())
+            raise Conflict("the zone has moved", failed if world.shape.names_conflicts else ())
 
     def _land(self, zone, changes):
         world = self._world

@@ -10,7 +10,7 @@ from protodns.agent import role
 from protodns.agent.slots import slot_for
 from tests.simulation import faults
 from tests.simulation.timeline import Timeline, Violation
-from tests.simulation.world import INTERVAL, TAKEBACK, World
+from tests.simulation.world import INTERVAL, TAKEBACK, Shape, World
 
 SAFEGUARDS = ("cas", "epochs", "probe")
 
@@ -23,7 +23,7 @@ _SILENCE = INTERVAL + 2
 def run_seed(seed, without=None, trace=lambda line: None):
     """Returns the number of writes. Raises `Violation`."""
     timeline = Timeline(random.Random(seed), trace)
-    world = World(timeline, without)
+    world = World(timeline, Shape.random(timeline.rng), without)
     with ExitStack() as stack:
         stack.callback(world.close)
         stack.enter_context(_bugs_fail())
@@ -74,7 +74,7 @@ def _calm_down(world):
             host.bootstrap = world.bootstrap
         if host.process is None or not host.process.alive or outdated:
             world.start_agent(host)
-        world.set_serving(host, host is hosts[0] or rng.random() < 0.75)
+        host.serving = host is hosts[0] or rng.random() < 0.75
     world.refresh_nodes()
     if rng.random() < 0.6:
         world.start_controller()

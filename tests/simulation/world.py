@@ -37,7 +37,6 @@ from tests.simulation.timeline import Process
 TAKEBACK = 9.0
 INTERVAL = 30.0
 
-# Provider and view of each zone.
 _LAYOUTS = (
     [("one", "external")],
     [("one", "external")],
@@ -69,10 +68,10 @@ class Host:
     bootstrap: BootstrapSettings
     disk: Disk = field(default_factory=Disk)
     serving: bool = False
-    last_served: float = -1e9
+    # As kops' API servers do, it answers an anonymous probe with a 401.
+    refuses_probes: bool = False
     process: Process | None = None
-    # Every address that it has had.
-    addresses: set = field(default_factory=set)
+    agent: Agent | None = None
 
     def __str__(self):
         return f"{self.member}@{self.internal[0]}"
@@ -87,23 +86,47 @@ class Controller:
     seen_unwanted: set = field(default_factory=set)
 
 
+@dataclass
+class Shape:
+    """What stays the same all through a seed."""
+
+    members: str = "abc"
+    # Provider and view of each zone.
+    layout: tuple = (("one", "external"),)
+    etcd: tuple = ("main",)
+    # What the API names hold before any host exists.
+    start: str = "empty"
+    dual_stack: bool = False
+    has_external: bool = False
+    # Whether a provider says which name lost a race.
+    names_conflicts: bool = True
+
+    @classmethod
+    def random(cls, rng):
+        return cls(
+            members="abcde"[: rng.choice((1, 2, 3, 3, 3, 5))],
+            layout=rng.choice(_LAYOUTS),
+            etcd=("main", "events") if rng.random() < 0.2 else ("main",),
+            start=rng.choice(("empty", "empty", "placeholders", "dead addresses")),
+            dual_stack=rng.random() < 0.2,
+            has_external=rng.random() < 0.6,
+            names_conflicts=rng.random() < 0.5,
+        )
+
+
 class World:
-    def __init__(self, timeline, without):
+    def __init__(self, timeline, shape, without=None):
         self.timeline = timeline
-        self.rng = rng = timeline.rng
+        self.rng = timeline.rng
+        self.shape = shape
         self.compares = without != "cas"
         self.probes = without != "probe"
         self.faulty = True
         self.throttling = 0.02
-        self.names_conflicts = rng.random() < 0.5
-        self.dual_stack = rng.random() < 0.2
-        self.has_external = rng.random() < 0.6
-        layout = rng.choice(_LAYOUTS)
-        zones = [Zone(name, f"{name}-{view}", ORIGIN, view) for name, view in layout]
+        zones = [Zone(name, f"{name}-{view}", ORIGIN, view) for name, view in shape.layout]
         self.stores = {zone: Store(zone) for zone in zones}
         self.provider_names = sorted({zone.provider for zone in zones})
-        self._etcd_names = ("main", "events") if rng.random() < 0.2 else ("main",)
-        self.bootstrap = self.declare(0, "abcde"[: rng.choice((1, 2, 3, 3, 3, 5))])
+        self.bootstrap = self.declare(0, shape.members)
         self.declared = [self.bootstrap]
         self._numbers = itertools.count(11)
         self.hosts = []
@@ -124,7 +147,7 @@ class World:
         target = self.rng.choice(("lb.example.net.", "192.0.2.7", "192.0.2.8", None))
         return BootstrapSettings(
             generation=generation,
-            etcd=tuple(EtcdCluster(name=name, members=tuple(members)) for name in self._etcd_names),
+            etcd=tuple(EtcdCluster(name=name, members=tuple(members)) for name in self.shape.etcd),
             api=ApiSettings(takeback_after=TAKEBACK),
             records=(FixedRecord(name=BASTION, targets=(target,)),) if target else (),
         )
@@ -142,18 +165,15 @@ class World:
 
     def renumber(self, host):
         number = next(self._numbers)
-        host.internal = (f"10.0.0.{number}", *([f"fd00::{number}"] if self.dual_stack else []))
-        host.external = (f"198.51.100.{number}",) if self.has_external else ()
-        host.addresses.update(host.internal, host.external)
+        host.internal = (
+            f"10.0.0.{number}",
+            *([f"fd00::{number}"] if self.shape.dual_stack else []),
+        )
+        host.external = (f"198.51.100.{number}",) if self.shape.has_external else ()
         self._by_address.update(dict.fromkeys(host.internal + host.external, host))
 
     def host_at(self, address):
         return self._by_address.get(address)
-
-    def set_serving(self, host, serving):
-        if host.serving or serving:
-            host.last_served = self.timeline.now
-        host.serving = serving
 
     def start_agent(self, host, reclaim=False):
         self.stop_agent(host)
@@ -162,7 +182,8 @@ class World:
             member=host.member, internal_ips=host.internal, external_ips=host.external
         )
         settings = replace(self._settings(host.bootstrap), agent=identity)
-        Agent(settings, host.disk, reclaim=reclaim, **self._outside(process)).start()
+        host.agent = Agent(settings, host.disk, reclaim=reclaim, **self._outside(process))
+        host.agent.start()
 
     def stop_agent(self, host):
         if host.process:
@@ -222,7 +243,9 @@ class World:
         # A firewall keeps the hosts from each other's external addresses.
         if host is None or address not in host.internal or not host.serving:
             return Verdict.DEAD
-        return Verdict.DEAD if self.is_cut(process, host.member) else Verdict.READY
+        if self.is_cut(process, host.member):
+            return Verdict.DEAD
+        return Verdict.ALIVE if host.refuses_probes else Verdict.READY
 
     def live_processes(self):
         return [process for process in self._processes if process.alive]
@@ -244,15 +267,14 @@ class World:
         return Outcome(source, tuple(wants))
 
     def _seed_zones(self):
-        rng = self.rng
-        start = rng.choice(("empty", "empty", "placeholders", "dead addresses"))
+        start = self.shape.start
         for store in self.stores.values():
             self.judge.plant(store, RecordSet(f"www.{ORIGIN}", "A", 300, ("192.0.2.80",)))
             self.judge.plant(store, RecordSet(PUBLIC_API, "TXT", 300, ('"verification"',)))
             if start != "empty" and store in self.judge.internal_stores:
                 values = (PLACEHOLDER_V4,) if start == "placeholders" else ("10.0.9.1", "10.0.9.2")
                 store.put(RecordSet(API, "A", 10, values))
-            if start != "empty" and self.has_external:
+            if start != "empty" and self.shape.has_external:
                 values = (PLACEHOLDER_V4,) if start == "placeholders" else ("198.51.100.250",)
                 store.put(RecordSet(PUBLIC_API, "A", 10, values))
 

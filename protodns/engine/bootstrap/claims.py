@@ -1,6 +1,7 @@
 """Each writer's share of an API name. The record set is the union of the claims that are in."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal, cast, get_args
 
 from msgspec import Struct
@@ -51,15 +52,20 @@ def spell_claims(claims: Iterable[Claim]) -> str:
 
 def parse_claims(marker: Marker) -> list[Claim]:
     """Raises ValueError if any claim is damaged."""
+    return list(_parse_claims(marker.detail("c")))
+
+
+@lru_cache(maxsize=64)
+def _parse_claims(spelled: str) -> tuple[Claim, ...]:
     claims = []
-    for text in split(marker.detail("c"), ","):
+    for text in split(spelled, ","):
         member, epoch, values, letter, state, *flags = text.split("/")
         if letter not in ("a", "c") or state not in get_args(State) or flags not in ([], ["l"]):
             raise ValueError(text)
         holder: Holder = "controller" if letter == "c" else "agent"
         addresses = parse_addresses(values)
         claims.append(Claim(member, int(epoch), addresses, holder, cast(State, state), bool(flags)))
-    return claims
+    return tuple(claims)
 
 
 def held_by(marker: Marker) -> Holder:

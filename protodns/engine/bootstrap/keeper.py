@@ -37,6 +37,8 @@ class Keeper(Worker):
         self._needs_plan = True
         # Its last call to the provider failed.
         self.unreachable = False
+        # Something in the zone keeps a name from being written.
+        self.blocked = False
 
     def poke(self, *, reread: bool = False) -> None:
         if reread:
@@ -59,7 +61,7 @@ class Keeper(Worker):
             self._retry_at = clock.now() + clock.backoff(self._failures, *_AFTER_FAILURE)
             self.settled = self.failed = True
             return self._retry_at - clock.now()
-        self._failures = 0
+        self._failures, self.failed = 0, False
         self.settled = not any(api.soon for api in self.plan.api_names)
         if self._needs_plan:  # Checked last, so that a poke at any moment counts.
             self.settled = False
@@ -98,11 +100,11 @@ class Keeper(Worker):
             self._needs_plan = False
             draft = self.plan.draft()
             if draft is None:
-                self._problems, self.failed = [], False
+                self._problems, self.blocked = [], False
                 return True
             parts = _next_parts(draft, set(refusals), one_by_one=one_by_one)
             if not parts:
-                self._problems, self.failed = [*draft.problems, *refusals.values()], draft.blocked
+                self._problems, self.blocked = [*draft.problems, *refusals.values()], draft.blocked
                 return not refusals
             if plane.home != self.zone and not asked_home:
                 # No condition in this zone can cover the roster, so look at it just before.

@@ -10,6 +10,7 @@ class NameReader:
         self._drift = drift
         self._roster_name = roster_name
         self._known: set[str] = set()
+        self._once_unmarked: set[str] = set()
 
     def read_all(self, names: set[str]) -> set[str]:
         """Read these names and forget all others. Returns the record names that had moved."""
@@ -37,6 +38,9 @@ class NameReader:
         for name in names:
             if (records := registry.at(name)) and not any(map(registry.at, markers[name])):
                 elsewhere.update(registry.external_names(name, {r.type for r in records}))
+                self._once_unmarked.add(name)
+            elif name in self._once_unmarked:  # A later change may still have to delete those.
+                elsewhere.update(found.record.name for found in registry.holding(name).external)
         moved |= client.read_names(elsewhere - names)
         self._known |= names
         return moved

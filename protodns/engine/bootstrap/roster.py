@@ -19,6 +19,7 @@ ROLE = "roster"
 # The roster is one TXT value, so the oldest tombstones and retired names make room.
 MAX_GONE = 16
 _MAX_RETIRED_CHARACTERS = 1000
+_MAX_CHARACTERS = 3400
 
 
 class Slot(Struct, frozen=True, order=True):
@@ -108,6 +109,9 @@ def roster_marker(roster: Roster, owner: str, domain: str) -> Marker:
         "f": _spell_fixed(roster.fixed) if roster.fixed else "",
         "d": ",".join(name.removesuffix("." + domain) for name in roster.retired),
     }
+    if sum(map(len, details.values())) > _MAX_CHARACTERS and (roster.gone or roster.retired):
+        shorter = replace(roster, gone=roster.gone[1:], retired=roster.retired[1:])
+        return roster_marker(shorter, owner, domain)
     return Marker(owner, role=ROLE, details=tuple(item for item in details.items() if item[1]))
 
 

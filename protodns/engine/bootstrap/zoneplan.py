@@ -17,6 +17,7 @@ from protodns.engine.bootstrap.rosterbook import roster_in
 from protodns.engine.bootstrap.standpoint import Standpoint
 from protodns.engine.client import ZoneClient
 from protodns.engine.marker import marker_record
+from protodns.engine.routing import Router
 from protodns.model.records import Change
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ class ZonePlan:
         self._reader = NameReader(client, self.drift, names.roster)
         # The revision that other zones followed before the last read began.
         self._floor = 0
+        # Most plans come of a probe, which etcd's names do not depend on.
+        self._etcd_right_for: tuple[Roster, Router] | None = None
 
     @property
     def waiting(self) -> bool:
@@ -46,7 +49,10 @@ class ZonePlan:
     def read(self) -> bool:
         """Read all names again, and return whether a plan could now differ."""
         floor_before, self._floor = self._floor, self._plane.floor
+        right_for, self._etcd_right_for = self._etcd_right_for, None
         moved = self._reader.read_all(self._names(self._plane.roster))
+        if not moved:
+            self._etcd_right_for = right_for
         return bool(moved) or floor_before != self._floor
 
     def draft(self) -> Draft | None:
@@ -90,11 +96,13 @@ class ZonePlan:
 
     def _draft(self, roster: Roster, standpoint: Standpoint, sight: Sight) -> Draft:
         plane, context = self._plane, self._plane.context
-        is_home = plane.home == self._zone
-        draft = Draft(context.settings, self._client, context.zones.router, roster, is_home=is_home)
+        is_home, router = plane.home == self._zone, context.zones.router
+        draft = Draft(context.settings, self._client, router, roster, is_home=is_home)
         fixed, may_take_back = fixed_names_here(draft), self.drift.may_take_back
-        if plane.role.keeps_etcd:
+        if plane.role.keeps_etcd and self._etcd_right_for != (roster, router):
             plan_etcd(draft, plane.names)
+            is_right = not (draft.together or draft.problems or draft.followed > roster.revision)
+            self._etcd_right_for = (roster, router) if is_right else None
         for api in self.api_names:
             if api.name in fixed or not draft.is_here(api.name, api.view):
                 api.skip()

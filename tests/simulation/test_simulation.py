@@ -1,0 +1,36 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.simulation.run import SAFEGUARDS
+
+SEEDS, SHARDS = 500, 5
+
+
+def simulate(*arguments):
+    command = [sys.executable, "-m", "tests.simulation", "--jobs", "1", *map(str, arguments)]
+    return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, SEEDS // SHARDS))
+def test_no_guarantee_is_broken(first):
+    result = simulate("--first", first, "--seeds", SEEDS // SHARDS)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert re.search(
+        rf"^{SEEDS // SHARDS} seeds, \d{{3,}} writes, 0 violations", result.stdout, re.M
+    )
+
+
+@pytest.mark.parametrize("safeguard", SAFEGUARDS)
+def test_it_finds_the_fault_when_a_safeguard_is_taken_out_and_replays_it(safeguard):
+    found = simulate("--without", safeguard, "--seeds", 100)
+    violation = re.match(r"seed (\d+): .*", found.stdout)
+    assert found.returncode == 1
+    assert violation, found.stdout + found.stderr
+
+    first, second = (simulate("--without", safeguard, "--replay", violation[1]) for _ in range(2))
+    assert first.stdout.splitlines()[-1] == violation[0]
+    assert first.stdout == second.stdout
