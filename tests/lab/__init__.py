@@ -62,7 +62,8 @@ Kubernetes
 
 Failures on demand (fakes.py); both have start(), kill() and url
     lab.fake_api_server("10.99.0.11", port=443)     set .status to 200, 401, 500 or "hang"
-    lab.proxy(address, port)        forward() refuse() hang() cut() cut_after(size); .server
+    lab.proxy(address, port)        forward() refuse() hang() trickle() cut() cut_after(size)
+    with namespace.small_disk(directory, size):     a file system that can be filled
 
 Certificates
     lab.pki.ca_file;  lab.pki.issue("name", "10.99.0.11", user=, group=) -> (cert, key)

@@ -3,6 +3,7 @@
 import socket
 import ssl
 import threading
+import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from select import select
@@ -103,10 +104,11 @@ class Proxy(_Listener):
         self._flowing = threading.Event()
         self._flowing.set()
         self._limit = None
+        self._trickling = False
 
     def forward(self):
         """Back to normal; what a hang held up is delivered."""
-        self._limit = None
+        self._limit, self._trickling = None, False
         self._flowing.set()
         self.start()
 
@@ -117,6 +119,10 @@ class Proxy(_Listener):
         """Accept connections, and pass nothing on these or on the open ones."""
         self._flowing.clear()
         self.start()
+
+    def trickle(self):
+        """Pass replies on at ten bytes a second, so that no single read times out."""
+        self._trickling = True
 
     def cut_after(self, size):
         """End each connection once `size` bytes of replies have passed. 0 loses every reply."""
@@ -143,4 +149,8 @@ class Proxy(_Listener):
                     client.sendall(data[: max(0, limit - replied)])
                     return
                 replied += len(data)
+                while self._trickling and data:
+                    client.sendall(data[:1])
+                    data = data[1:]
+                    time.sleep(0.1)
                 client.sendall(data)

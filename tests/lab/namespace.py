@@ -126,6 +126,19 @@ def black_hole(*addresses):
                 netlink.rule("del", **rule)
 
 
+@contextmanager
+def small_disk(directory, size):
+    """Mount an empty file system of `size` bytes on a new directory."""
+    if not _entered:
+        raise LabError("call namespace.enter() first: the lab never changes the machine's mounts")
+    directory.mkdir(parents=True)
+    _mount("tmpfs", directory, kind=b"tmpfs", options=f"size={size}".encode())
+    try:
+        yield directory
+    finally:
+        _check(_libc.umount2(os.fsencode(directory), _MNT_DETACH))
+
+
 def run_outside(command, **options):
     """`subprocess.run` with the machine's network and environment, to reach the package index."""
     options = {"env": _original_environment, "capture_output": True, "text": True, **options}
@@ -184,8 +197,9 @@ def _overlay(path, text):
             _check(_libc.umount2(os.fsencode(directory), _MNT_DETACH))
 
 
-def _mount(source, target, *, kind=None, flags=0):
-    _check(_libc.mount(os.fsencode(source), os.fsencode(target), kind, ctypes.c_ulong(flags), None))
+def _mount(source, target, *, kind=None, flags=0, options=None):
+    paths = os.fsencode(source), os.fsencode(target)
+    _check(_libc.mount(*paths, kind, ctypes.c_ulong(flags), options))
 
 
 def _check(result):
