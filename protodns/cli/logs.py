@@ -10,23 +10,26 @@ from protodns.model.text import printable
 
 class _TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = f"{_timestamp(record)} {record.levelname.lower()} {printable(record.getMessage())}"
-        return f"{line}\n{self.formatException(record.exc_info)}" if record.exc_info else line
+        head = f"{_timestamp(record)} {record.levelname.lower()} "
+        text = "\n".join([head + printable(message) for message, _ in _entries(record)])
+        return f"{text}\n{self.formatException(record.exc_info)}" if record.exc_info else text
 
 
 class _JsonFormatter(logging.Formatter):
     """Adds the keys of `extra={"fields": {...}}`."""
 
     def format(self, record: logging.LogRecord) -> str:
-        entry = {
-            "time": _timestamp(record),
-            "level": record.levelname.lower(),
-            "message": record.getMessage(),
-            **getattr(record, "fields", {}),
-        }
-        if record.exc_info:
-            entry["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(entry, default=str)
+        head = {"time": _timestamp(record), "level": record.levelname.lower()}
+        tail = {"traceback": self.formatException(record.exc_info)} if record.exc_info else {}
+        return "\n".join(
+            json.dumps({**head, "message": message, **fields, **tail}, default=str)
+            for message, fields in _entries(record)
+        )
+
+
+def _entries(record: logging.LogRecord) -> list[tuple[str, dict[str, object]]]:
+    """With `extra={"entries": [(message, fields), ...]}` one record gives many lines, cheaply."""
+    return getattr(record, "entries", []) or [(record.getMessage(), getattr(record, "fields", {}))]
 
 
 def configure_logging(level: str, log_format: str) -> None:
