@@ -175,8 +175,7 @@ def test_an_agent_lists_little_of_a_large_hosted_zone(lab):
         assert lab.run("agent", "--once", "--config", config, *host, env=aws.env()).returncode == 0
 
         assert list(zone.values(API, "A")) == [A]
-        print(len(aws.log), sum(request.listed for request in aws.log))
-        assert sum(request.listed for request in aws.log) < len(zone) / 4
+        assert sum(request.listed for request in aws.log) < len(zone) / 10
 
 
 def test_an_agent_needs_no_zone_transfer(lab):
