@@ -17,7 +17,7 @@ from protodns.engine.lookup import (
     Server,
     ask_resolver,
     ask_server,
-    authoritative_servers,
+    servers_of_view,
 )
 from protodns.engine.zones import Zones
 from protodns.model.clock import Clock
@@ -89,9 +89,7 @@ class Gate:
 
     def _in_zone(self, zone: Zone, host: Host) -> str:
         provider = self._zones.provider(zone)
-        # The NS records of a private cloud zone name servers that do not serve it.
-        known = zone.view == "external" or provider.nameservers(zone)
-        servers = authoritative_servers(provider, zone) if known else []
+        servers = servers_of_view(provider, zone)
         with ThreadPoolExecutor(MAX_SERVERS) as pool:
             verdicts = pool.map(partial(self._at_server, host), servers)
             faults = [fault for fault in verdicts if fault is not None]

@@ -9,7 +9,7 @@ from functools import partial
 
 from protodns.config.settings import Settings
 from protodns.engine.bootstrap.names import ControlPlaneNames
-from protodns.engine.lookup import MAX_SERVERS, NoAnswer, Server, ask_server, authoritative_servers
+from protodns.engine.lookup import MAX_SERVERS, NoAnswer, Server, ask_server, servers_of_view
 from protodns.engine.zones import Zones
 from protodns.model.records import Zone
 from protodns.model.values import IP_TYPES
@@ -39,12 +39,9 @@ class Propagation:
             zone.provider, "read_names", lambda: list(provider.read_names(zone, [name]))
         )
         held = {value for r in records if r.type in IP_TYPES and not r.alias for value in r.values}
-        # The NS records of a private cloud zone name servers that do not serve it.
-        if not held or not (zone.view == "external" or provider.nameservers(zone)):
+        if not held:
             return ""
-        servers = zones.read(
-            zone.provider, "read_names", lambda: authoritative_servers(provider, zone)
-        )
+        servers = zones.read(zone.provider, "read_names", lambda: servers_of_view(provider, zone))
         with ThreadPoolExecutor(MAX_SERVERS) as pool:
             return max(pool.map(partial(_lag_at, name, held), servers), default="")
 

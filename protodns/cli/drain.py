@@ -24,8 +24,8 @@ _POLL = 1.0
     "--timeout",
     metavar="DURATION",
     default="5m",
-    help="Exit with status 1 if a name server still gives the address after this long. "
-    "Default: 5m.",
+    show_default=True,
+    help="Exit with status 1 if a name server still gives the address after this long.",
 )
 def command(config: Path | None, member: str, undo: bool, no_wait: bool, timeout: str) -> int:
     """Withdraw a member from the API names, until undone or replaced.

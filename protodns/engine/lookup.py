@@ -70,6 +70,12 @@ def authoritative_servers(provider: Provider, zone: Zone) -> list[Server]:
         return [Server(*place, key) for place in dict.fromkeys(found) if place]
 
 
+def servers_of_view(provider: Provider, zone: Zone) -> list[Server]:
+    """Those that surely serve this view. A private zone's NS records may name any servers."""
+    known = zone.view == "external" or provider.nameservers(zone)
+    return authoritative_servers(provider, zone) if known else []
+
+
 def ask_server(server: Server, name: str, record_type: str) -> Answer:
     """What an authoritative server holds. No cache sees the question."""
     query = dns.message.make_query(name, record_type, use_edns=0, payload=1232, flags=0)
