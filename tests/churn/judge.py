@@ -17,11 +17,14 @@ def rendered(rig):
     ]
     path = rig.lab.path("objects", ".json")
     path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": documents}))
-    result = run([script("protodns"), "render", "--config", rig.config, "-f", path, "-o", "json"])
+    options = ["--config", rig.config, "-f", path, "-o", "json"]
+    result = run([script("protodns"), "render", *options])
     assert result.returncode == 0, result.stderr
+    output = json.loads(result.stdout)
+    assert output["problems"] == [], f"the workload left objects broken: {output['problems'][:3]}"
     return {
         (record["name"], record["type"]): (record["ttl"], sorted(record["values"]))
-        for record in json.loads(result.stdout)["records"]
+        for record in output["records"]
     }
 
 

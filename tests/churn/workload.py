@@ -28,6 +28,7 @@ class Workload:
         self._serial = itertools.count(1)
         self._nodes, self._services, self._headless = [], [], []
         self._pods = {}  # name: its node
+        self._internal = {}  # node: its address, which its pods share
         self.edits = 0
 
     def populate(self):
@@ -86,7 +87,7 @@ class Workload:
         asked = self._random.choice(
             [{_EXTERNAL: f"{label}.{ZONE}"}, {_INTERNAL: f"{label}.inside.{ZONE}"}]
         )
-        self._apply(pod(name, node=host, host_network=True, annotations=asked))
+        self._apply(pod(name, self._internal[host], node=host, host_network=True, annotations=asked))
 
     def _replace_pod(self, name=None):
         name = name or self._random.choice(list(self._pods))
@@ -96,6 +97,7 @@ class Workload:
 
     def _add_node(self):
         self._nodes.append(name := self._name("node"))
+        self._internal[name] = self._address("10.1")
         self._put_node(name)
 
     def _change_node(self):
@@ -110,7 +112,7 @@ class Workload:
 
     def _put_node(self, name):
         ready = self._random.choice([True, True, True, "Unknown"])
-        addresses = self._address("10.1"), self._address("198.19")
+        addresses = self._internal[name], self._address("198.19")
         self._apply(node(name, *addresses, role="node", ready=ready))
 
     def _add_headless(self):
