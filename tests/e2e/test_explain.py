@@ -1,0 +1,134 @@
+"""`protodns explain` gives the true cause, with the object."""
+
+import pytest
+
+from tests.e2e.controller_kit import EXTERNAL, balancer
+from tests.e2e.operator_kit import THREE_MEMBERS, Operator, marker, owned_zone
+from tests.lab.objects import service
+
+ZONE = ["taken A 192.0.2.99", f"_protodns.taken TXT {marker('the-other-cluster')}"]
+FILTERS = {"labelFilter": "dns!=off", "namespaces": ["default", "team"]}
+
+
+@pytest.fixture(scope="module")
+def bind(module_lab):
+    """On port 53 it is this host's resolver too."""
+    return module_lab.bind({"example.com": ZONE}, port=53)
+
+
+def cause_of(operator, name):
+    found = operator.json("explain", name)
+    return found["cause"], found["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "asker", "cause", "words"),
+    [
+        ("web.example.com", None, "NoObject", "no object asks for web.example.com."),
+        (
+            "web.example.com",
+            balancer("web", "192.0.2.1", labels={"dns": "off"}),
+            "FilteredOut",
+            "Service/default/web is filtered out: its labels do not match controller.labelFilter",
+        ),
+        (
+            "web.example.com",
+            balancer("web", "192.0.2.1", namespace="unread"),
+            "FilteredOut",
+            "Service/unread/web is filtered out: its namespace is not in controller.namespaces",
+        ),
+        ("web.example.com", balancer("web", ()), "NoAddress", "Service/default/web: "),
+        (
+            "web.example.org",
+            service("web", "192.0.2.1", annotations={EXTERNAL: "web.example.org"}),
+            "NoZone",
+            "Service/default/web: web.example.org. lies in none of the zones",
+        ),
+        (
+            "taken.example.com",
+            balancer("taken", "192.0.2.1"),
+            "OtherOwner",
+            "Service/default/taken: taken.example.com. belongs to the owner 'the-other-cluster'",
+        ),
+        ("WEB.example.com", balancer("web", "192.0.2.1"), "Pending", "for Service/default/web"),
+    ],
+    ids=["no object", "label", "namespace", "no address", "no zone", "other owner", "pending"],
+)
+def test_why_a_name_is_missing(lab, bind, kube, name, asker, cause, words):
+    if asker:
+        kube.apply(asker)
+    serial = bind.serial()
+
+    found, message = cause_of(Operator(lab, bind.provider(), kube, controller=FILTERS), name)
+
+    assert (found, words in message) == (cause, True)
+    assert bind.serial() == serial
+
+
+def test_a_served_name_and_another_namespace_that_wants_it(lab, bind, kube):
+    operator = Operator(lab, bind.provider(), kube)
+    kube.apply(balancer("shop", "192.0.2.1"))
+    operator.sync()
+
+    shown = operator.run("explain", "shop.example.com")
+    assert shown.startswith("shop.example.com. [Served]")
+    assert "Service/default/shop asks for 60 A 192.0.2.1" in shown
+    assert "owned by kops-c1.example.com, kept by the controller" in shown
+    assert "this host's resolver: A 192.0.2.1" in shown
+
+    kube.apply(balancer("shop", "192.0.2.2", namespace="team"))
+    cause, message = cause_of(operator, "shop.example.com")
+    assert (cause, message.startswith("Service/team/shop: ")) == ("OtherNamespace", True)
+
+
+def test_held_by_the_brake(lab, bind, kube):
+    crowded = lab.bind({"example.com": owned_zone(12)})
+    kube.apply(balancer("old1", "192.0.2.200"))
+
+    cause, message = cause_of(Operator(lab, crowded.provider(), kube), "old1.example.com")
+
+    assert cause == "Held"
+    assert "for Service/default/old1, because 12 of 12 owned names" in message
+
+
+def test_rejected_by_the_provider(lab, bind, kube):
+    operator = Operator(lab, bind.provider(), kube)
+    kube.apply(service("odd", "192.0.2.1", annotations={EXTERNAL: "an_odd.example.com"}))
+    lab.run(*operator.arguments("controller", "--once"))
+
+    cause, message = cause_of(operator, "an_odd.example.com")
+
+    assert cause == "Rejected"
+    assert message.startswith("Service/default/odd: rfc2136 refused the change")
+    assert "underscore" in message
+
+
+def test_written_but_not_yet_served(lab, bind, kube):
+    """The zone file has the name, and the server that its NS record names has not loaded it."""
+    file = lab.directory / "zones" / "example.com.zone"
+    file.parent.mkdir()
+    file.write_text("$TTL 60\n@ SOA localhost. root.localhost. 1 60 60 600 1\n@ NS localhost.\n")
+    provider = {"type": "zonefile", "directory": str(file.parent), "zones": ["example.com"]}
+    operator = Operator(lab, provider, kube)
+    kube.apply(balancer("late", "192.0.2.1"))
+    operator.sync()
+
+    cause, message = cause_of(operator, "late.example.com")
+
+    assert cause == "NotServed"
+    assert "written for Service/default/late" in message
+    assert "127.0.0.1 gives no A record" in message
+
+
+def test_control_plane_names_with_no_cluster(lab, bind):
+    operator = Operator(lab, bind.provider(), bootstrap=THREE_MEMBERS)
+    assert cause_of(operator, "etcd-a.internal.c1.example.com")[0] == "NotPublished"
+    operator.publish("a", "10.99.0.11")
+
+    api = operator.json("explain", "api.internal.c1.example.com")
+
+    assert (api["cause"], api["zones"][0]["heldBy"]) == ("Served", "agent")
+    assert api["unchecked"][0].startswith("the cluster's objects: ")
+    assert cause_of(operator, "etcd-b.internal.c1.example.com")[0] == "Placeholder"
+    assert cause_of(operator, "web.example.com")[0] == "Unknown"
+    assert "is not a DNS name" in operator.run("explain", "two..dots", status=1)
