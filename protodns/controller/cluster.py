@@ -68,9 +68,10 @@ class Cluster:
     def news(self) -> News | None:
         """What changed since the last call, or nothing before the cluster has settled."""
         with self._lock:
+            # Even before then: this work is done while the server prepares the next page.
+            outcomes = self.resolver.flush()
             if not self.settled and (self._pending or (self._errors and not self._any_listed)):
                 return None
-            outcomes = self.resolver.flush()
             self._start_needed_feeds()
             if not self.settled:
                 if self._pending:
@@ -131,8 +132,7 @@ class Cluster:
                     self.resolver.put(key, found)
                 if self._observer:
                     self._observer(key, found, gone)
-        if self.settled:
-            self.changed.set()
+        self.changed.set()
 
     def finish_listing(self, feed: Feed) -> None:
         with self._lock:

@@ -84,9 +84,8 @@ class Route53Provider(Provider):
         values = characters = 0
         for record in records:
             values += len(record.values)
-            characters += sum(
-                map(len, wire.stored_values(record) if record.native else record.values)
-            )
+            for value in wire.stored_values(record) if record.native else record.values:
+                characters += len(value)
         # A change cannot be split, so one that is larger than batchSize fills a batch.
         return min(len(records), self._batch_size), values, characters
 

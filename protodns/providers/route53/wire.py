@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from html import escape
+from operator import attrgetter
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from msgspec import Struct
@@ -114,8 +115,10 @@ def stored_values(record: RecordSet) -> Sequence[str]:
     """The values as they are sent. An alias has none."""
     if record.alias:
         return ()
-    stored = _as_stored(record)
-    return stored if isinstance(stored, tuple) else [write_value(v) for v in record.values]
+    if record.native and isinstance(stored := _as_stored(record), tuple):
+        return stored
+    values = record.values
+    return [write_value(value) for value in values] if "\\" in "".join(values) else values
 
 
 def write_batch(zone: Zone, changes: Sequence[Change]) -> bytes:
@@ -141,12 +144,12 @@ def _operations(changes: Sequence[Change]) -> Iterator[tuple[str, RecordSet]]:
     for change in changes:
         for record in change.old:
             deleted[record] = record in change.new and deleted.get(record, True)
-        created += (record for record in change.new if record not in change.old)
+        created += [r for r in change.new if r not in change.old] if change.old else change.new
     created += (record for record, comes_back in deleted.items() if comes_back)
     for record in deleted:
         yield "DELETE", record
     # An alias within the zone needs its target to be there first.
-    for record in sorted(created, key=lambda record: record.alias):
+    for record in sorted(created, key=attrgetter("alias")):
         yield "CREATE", record
 
 
@@ -158,10 +161,9 @@ def _write_data(zone: Zone, record: RecordSet) -> str:
             [record.name],
         )
     if not record.alias:
-        values = "".join(
-            f"<ResourceRecord><Value>{escape(value, quote=False)}</Value></ResourceRecord>"
-            for value in stored_values(record)
-        )
+        values = ""
+        for value in stored_values(record):
+            values += f"<ResourceRecord><Value>{escape(value, False)}</Value></ResourceRecord>"
         return f"<TTL>{record.ttl}</TTL><ResourceRecords>{values}</ResourceRecords>"
     target = _as_stored(record) or alias_target(zone, record.values[0])
     if not isinstance(target, AliasTarget):
