@@ -210,13 +210,18 @@ class ZoneClient:
             context.journal += [(self.zone, change) for change in changes]
         if not context.options.dry_run:
             context.stats.count("changes_total", self.zone.provider, self.zone.id, by=len(changes))
-        verb = "would write" if context.options.dry_run else "wrote"
-        for change in changes if log.isEnabledFor(logging.INFO) else ():
-            name = change.name
-            old, new = ([str(r) for r in visible(name, sets)] for sets in (change.old, change.new))
-            fields = {"zone": zone, "name": name, "old": old, "new": new}
-            summary = _summary(change, sorted(old), sorted(new))
-            log.info("%s %s in %s: %s", verb, name, zone, summary, extra={"fields": fields})
+        if changes and log.isEnabledFor(logging.INFO):
+            verb = "would write" if context.options.dry_run else "wrote"
+            entries = [_log_entry(verb, zone, change) for change in changes]
+            log.info("\n".join(message for message, _ in entries), extra={"entries": entries})
+
+
+def _log_entry(verb: str, zone: str, change: Change) -> tuple[str, dict[str, object]]:
+    name = change.name
+    old = list(map(str, visible(name, change.old))) if change.old else []
+    new = list(map(str, visible(name, change.new)))
+    message = f"{verb} {name} in {zone}: {_summary(change, sorted(old), sorted(new))}"
+    return message, {"zone": zone, "name": name, "old": old, "new": new}
 
 
 def _summary(change: Change, old: list[str], new: list[str]) -> str:

@@ -27,10 +27,14 @@ def external_marker_edits(
     """
     name = holding.name
     taking = {record.type for record in (*before, *after)}
+    foreign = [record for record in holding.records if record not in before]
+    alone = all(record.type in ("AAAA", "TXT") for record in foreign)
+    staying = [*after, *foreign]
     if holding.marker and holding.marker.owner == owner:
+        # Once our marker is gone, one of external-dns's would make a foreign record ours.
+        staying = staying if after else []
         taking -= ADDRESS_TYPES if ADDRESS_TYPES.intersection(holding.marker.types) else set()
         taking -= set(holding.marker.types)
-    staying = [*after, *(record for record in holding.records if record not in before)]
     left = {record.type for record in staying}
     # An untyped marker stands at the name itself, where these need the room.
     crowded = any(record.type in ("CNAME", "TXT") for record in after)
@@ -38,7 +42,7 @@ def external_marker_edits(
     to_write = {
         location
         for record in (after if layout.write and resources else ())
-        for location in written_locations(record, layout)
+        for location in written_locations(record, layout, alone=alone)
         if is_within(location, registry.zone.name) and not (location == name and crowded)
     }
     dropped: list[RecordSet] = []

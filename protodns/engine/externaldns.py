@@ -115,8 +115,11 @@ def location(name: str, record_type: str, layout: ExternalDnsSettings) -> str:
     return f"{head}.{rest}"
 
 
-def written_locations(record: RecordSet, layout: ExternalDnsSettings) -> list[str]:
-    """Where external-dns itself would write the markers of a record set."""
+def written_locations(record: RecordSet, layout: ExternalDnsSettings, *, alone: bool) -> list[str]:
+    """Where external-dns itself would write the markers of a record set.
+
+    Unless we are `alone` at the name, the untyped one is left out: it would claim foreign records.
+    """
     if record.type == "TXT":
         return []
     # Before 0.22 an alias counted as a CNAME.
@@ -125,7 +128,7 @@ def written_locations(record: RecordSet, layout: ExternalDnsSettings) -> list[st
     templated = _TEMPLATE in layout.txt_prefix + layout.txt_suffix
     # The untyped marker of `a-www` would claim `www`.
     misleading = _TYPED_LABEL.match(record.name)
-    if layout.legacy and record.type != "AAAA" and not templated and not misleading:
+    if layout.legacy and alone and record.type != "AAAA" and not templated and not misleading:
         names.append(location(record.name, "", layout))
     return [name for name in names if name]
 
