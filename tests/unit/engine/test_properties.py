@@ -1,0 +1,145 @@
+"""What holds for any zone and any wants, and for any marker's text."""
+
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from protodns.engine.externaldns import parse_external
+from protodns.engine.marker import Marker, marker_record, parse_marker
+from protodns.engine.planner import Planner
+from protodns.engine.registry import Registry, same_sets
+from protodns.engine.tokens import MAX_TOKENS, capped, make_token
+from protodns.model.records import RecordSet, Zone
+from protodns.model.txt import txt_from_text
+from protodns.model.values import ADDRESS_TYPES, PLACEHOLDERS, RECORD_TYPES
+from protodns.model.wants import SOURCE_OF_KIND, Source, Want
+from protodns.providers.factory import build_provider
+from tests.unit.engine.kit import ELB, OWNER, settings
+
+ZONE = Zone("route53", "Z1", "example.com.", "external")
+NAME = "www.example.com."
+PROVIDER = build_provider(settings().providers[0])
+
+# Foreign values and wanted ones have nothing in common, so nothing foreign may be adopted.
+FOREIGN = {
+    "A": ["198.51.100.1", "203.0.113.123"],
+    "AAAA": ["2001:db8::f"],
+    "CNAME": ["pages.example.net."],
+    "MX": ["10 theirs.example.net."],
+    "TXT": ['"v=spf1 -all"', '"heritage=external-dns,external-dns/owner=them"'],
+}
+WANTED = {
+    "A": ["192.0.2.1", "192.0.2.2"],
+    "AAAA": ["2001:db8::1"],
+    "CNAME": ["lb.example.net.", ELB],
+    "MX": ["10 mail.example.net."],
+    "TXT": ['"ours"'],
+}
+
+
+def pick(rng, values):
+    kind = rng.choice(sorted(values))
+    return kind, (rng.choice(values[kind]),)
+
+
+def foreign_sets(rng):
+    found = dict(pick(rng, FOREIGN) for _ in range(rng.randrange(4)))
+    return [RecordSet(NAME, k, 60, v) for k, v in found.items() if k != "CNAME" or len(found) == 1]
+
+
+def want(rng):
+    source = Source("Service", rng.choice("aab"), rng.choice("xy"))
+    kind, values = pick(rng, WANTED)
+    return Want(
+        source, NAME, kind, rng.choice([60, 300]), values, alias=rng.choice(["never", "elb"])
+    )
+
+
+@pytest.mark.parametrize("policy", ["sync", "upsert-only", "create-only"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {},
+        {"write": True},
+        {"write": True, "legacy": True},
+        {"write": True, "legacy": True, "txtPrefix": "p-"},
+    ],
+    ids=str,
+)
+def test_plans_apply_settle_mark_what_they_write_and_spare_the_foreign(layout, policy):
+    config = settings(registry={"externalDns": layout}, controller={"policy": policy})
+    for seed in range(200):
+        rng = random.Random(seed)
+        history = [[want(rng) for _ in range(rng.randrange(5))] for _ in range(4)]
+        check_history(config, foreign_sets(rng), history)
+
+
+def check_history(config, foreign, history):
+    registry = Registry(ZONE, config.registry.external_dns)
+    registry.load(foreign)
+    planner = Planner(config, registry, PROVIDER, lambda token, name: None)
+    placeholder = any(PLACEHOLDERS.issuperset(record.values) for record in foreign)
+    # A placeholder is taken, and with it the marker that claims it.
+    spared = [r for r in foreign if not (placeholder and r.type in ("A", "TXT"))]
+    for asked in [*history, []]:
+        if change := planner.plan(registry.holding(NAME), asked).change:
+            keys = {(record.name, record.type) for record in change.old + change.new}
+            assert same_sets(
+                [r for r in registry.records() if (r.name, r.type) in keys], change.old
+            )
+            registry.apply(change)
+        assert planner.plan(registry.holding(NAME), asked).change is None
+        holding = registry.holding(NAME)
+        types = [record.type for record in registry.at(NAME)]
+        assert len(types) == len(set(types))
+        assert "CNAME" not in types or len(types) == 1
+        assert all(record in registry.at(NAME) for record in spared)
+        ours = {record.type for record in holding.records if record not in foreign}
+        assert ours == (set(holding.marker.types) if holding.marker else set())
+        if ours & ADDRESS_TYPES:
+            assert not any(PLACEHOLDERS.intersection(r.values) for r in holding.records)
+    if config.controller.policy == "sync":
+        assert all(record in foreign for record in registry.records())
+
+
+sources = st.builds(Source, st.sampled_from(sorted(SOURCE_OF_KIND)), st.just("a"), st.text())
+tokens = st.builds(make_token, sources, st.sampled_from(["kops", "external-dns", "spec"]))
+markers = st.builds(
+    Marker,
+    owner=st.text(min_size=1) | st.sampled_from([f'{OWNER} r=1" "k=api', "a%20b\\\n"]),
+    types=st.sets(st.sampled_from(sorted(RECORD_TYPES - {"NS"}))).map(sorted).map(tuple),
+    sources=st.lists(tokens, max_size=30).map(capped),
+    retain=st.booleans(),
+)
+marker_texts = st.text() | st.lists(
+    st.sampled_from(["o=x", "t=A", "t=", "s=,", "r=1", "=", "z=1", "o=%ff", '"', "\\", "é"])
+).map(lambda pairs: " ".join(["protodns=1", *pairs]))
+
+
+@given(markers)
+def test_a_marker_reads_back_and_no_text_adds_a_field(marker):
+    assert parse_marker(marker_record(NAME, ZONE.name, marker)) == marker
+
+
+@given(marker_texts)
+def test_any_text_is_a_marker_with_an_owner_or_none(text):
+    marker = parse_marker(RecordSet(f"_protodns.{NAME}", "TXT", 300, (txt_from_text(text),)))
+    assert marker is None or (marker.owner and text.startswith("protodns=1 "))
+
+
+@given(st.text(), st.text())
+def test_no_text_makes_an_external_dns_marker_ours(labels, resource):
+    text = f"heritage=external-dns,{labels},external-dns/resource={resource}"
+    found = parse_external(RecordSet(NAME, "TXT", 300, (txt_from_text(text),)), frozenset("A"))
+    assert found.owner != OWNER
+    assert found.token() is None or "/" in resource
+
+
+@given(st.lists(tokens, min_size=15, max_size=40))
+def test_capped_tokens_keep_every_kind_and_dialect(found):
+    kept, kinds = capped(found), {token[:2] for token in found}
+    assert {token[:2] for token in kept} == kinds
+    assert len(kept) <= max(MAX_TOKENS, len(kinds))
+    assert kept == capped(reversed(found))
