@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from protodns.agent.identity import Host
-from protodns.agent.slots import slot_for
+from protodns.agent.slots import slot_for, was_ours
 from protodns.agent.state import State, StateUnusable, Tenure
 from protodns.config.bootstrap import BootstrapSettings
 from protodns.config.settings import Settings
@@ -62,14 +62,15 @@ class AgentRole(Role):
         tenure = None if self._reclaiming else self._tenure
         if self._newcomer and tenure and held and held.epoch == tenure.epoch:
             # Another host's write took the epoch that ours aimed at, so we are still to come.
-            tenure = tenure if held.has_any(tenure.addresses) else None
+            tenure = tenure if was_ours(held, tenure) else None
         remembers = self._state.path is not None and not self._unreadable and not self._reclaiming
         slot = slot_for(roster, self._member, addresses, tenure, remembers=remembers)
         if slot is None:
             if tenure:
                 self._remember(replace(tenure, stood_down=True))
             return roster
-        self._remember(Tenure(slot.epoch, addresses))
+        goes_on = tenure if tenure and tenure.epoch == slot.epoch else None
+        self._remember(goes_on.moved_to(addresses) if goes_on else Tenure(slot.epoch, addresses))
         roster = declare_fixed(declare_etcd(roster, self._etcd, self._names), self._fixed)
         return roster.with_slot(slot)
 

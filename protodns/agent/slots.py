@@ -31,6 +31,10 @@ def slot_for(
         if held.drained and tenure is None and remembers:
             return Slot(member, held.epoch + 1, addresses)  # A new host at the old address.
         return replace(held, addresses=addresses)
-    if tenure is None or (tenure.epoch == held.epoch and held.has_any(tenure.addresses)):
+    if tenure is None or was_ours(held, tenure):
         return Slot(member, held.epoch + 1, addresses)  # A new host, or this one has moved.
     return None
+
+
+def was_ours(slot: Slot, tenure: Tenure) -> bool:
+    return slot.epoch == tenure.epoch and slot.has_any(tenure.addresses + tenure.earlier)

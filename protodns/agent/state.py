@@ -14,6 +14,7 @@ FORMAT = 1
 DEFAULT_DIRECTORY = Path("/var/lib/protodns")
 
 _MAX_BYTES = 1 << 16
+_MAX_EARLIER = 8
 
 
 class Tenure(Struct, frozen=True, rename="camel"):
@@ -22,6 +23,12 @@ class Tenure(Struct, frozen=True, rename="camel"):
     epoch: int
     addresses: tuple[str, ...]
     stood_down: bool = False
+    # Addresses that it had before at this epoch: a write with those may still land.
+    earlier: tuple[str, ...] = ()
+
+    def moved_to(self, addresses: tuple[str, ...]) -> "Tenure":
+        earlier = dict.fromkeys(a for a in self.earlier + self.addresses if a not in addresses)
+        return Tenure(self.epoch, addresses, earlier=tuple(earlier)[-_MAX_EARLIER:])
 
 
 class _Header(Struct):

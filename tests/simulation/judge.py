@@ -109,9 +109,13 @@ class Judge:
             if host.serving and host.internal[0] not in self.slot_addresses
         ]
         inside = store in self.internal_stores
+        has_controller = any(controller.process.alive for controller in world.controllers)
         for name, side in ((API, "internal"), (PUBLIC_API, "external")):
             least = {a for host in serving for a in getattr(host, side) if inside or name != API}
             extra = {a for host in guests for a in getattr(host, side)} if least else set()
+            if extra and name == PUBLIC_API and not has_controller:
+                # Agents cannot tell which external address with no slot is such a host's.
+                extra |= store.addresses(name) - self.slot_addresses
             expected[name] = least, least | extra
         for etcd in world.bootstrap.etcd:
             targets = {member_name(etcd.name, member) for member in etcd.members if inside}
@@ -122,7 +126,7 @@ class Judge:
                 expected[name] = values, values
         fixed = {target for record in world.bootstrap.records for target in record.targets}
         expected[BASTION] = fixed, fixed
-        if any(controller.process.alive for controller in world.controllers):
+        if has_controller:
             for name in SERVICES:
                 service = world.services.get(name, ("", ""))
                 if service is not None and not self.is_foreign(store, name):

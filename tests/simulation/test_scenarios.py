@@ -11,6 +11,7 @@ from protodns.model.records import RecordSet
 from protodns.model.values import PLACEHOLDER_V4
 from protodns.model.wants import Nominee
 from tests.simulation.faults import power_off
+from tests.simulation.judge import Judge
 from tests.simulation.names import API, BASTION, PUBLIC_API, ROSTER, member_name, srv_names
 from tests.simulation.timeline import Timeline
 from tests.simulation.world import INTERVAL, TAKEBACK, Shape, World
@@ -188,6 +189,21 @@ def test_a_new_host_that_loses_its_epoch_to_another_takes_the_next(story):
     standing = [host for host in world.hosts if not host.disk.tenure.stood_down]
     assert [host.disk.tenure.epoch for host in standing] == [2]
     assert world.is_quiet()
+
+
+def test_a_host_that_moved_knows_its_own_late_write(story):
+    world = story(members="a")
+    (host,) = world.boot()
+    landed_late = {name: dict(sets) for name, sets in world.home.sets.items()}
+    power_off(world, host)
+    world.home.sets.clear()
+    world.renumber(host)
+    world.judge = Judge(world)
+    world.restart(host)
+    world.stop_agent(host)
+    world.home.sets = landed_late
+    world.restart(host)
+    assert world.home.addresses(member_name("main", "a")) == internal(host)
 
 
 def test_circular_dependency_dead_addresses_go_with_no_controller(story):

@@ -8,6 +8,8 @@ import pytest
 from tests.simulation.run import SAFEGUARDS
 
 SEEDS, SHARDS = 500, 5
+# A change to the product can change a seed's story, so each also has a scripted test.
+FOUND_BEFORE = {728: "a host stood down for its own late write from a former address"}
 
 
 def simulate(*arguments):
@@ -22,6 +24,12 @@ def test_no_guarantee_is_broken(first):
     assert re.search(
         rf"^{SEEDS // SHARDS} seeds, \d{{3,}} writes, 0 violations", result.stdout, re.M
     )
+
+
+@pytest.mark.parametrize(("seed", "fault"), FOUND_BEFORE.items())
+def test_a_seed_that_once_found_a_fault(seed, fault):
+    result = simulate("--replay", seed)
+    assert result.returncode == 0, f"{fault}\n{result.stdout}{result.stderr}"
 
 
 @pytest.mark.parametrize("safeguard", SAFEGUARDS)

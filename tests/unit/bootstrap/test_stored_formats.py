@@ -100,7 +100,8 @@ def test_version_1_claims_open_whole():
 def test_format_1_agent_state_opens_whole(tmp_path, saved_as):
     data = (FIXTURES / "agent-state-v1.json").read_bytes()
     (tmp_path / "a.c1.example.com.json").write_bytes(saved_as(data))
-    assert State(tmp_path, "c1.example.com.", "a").load() == Tenure(2, ("10.0.0.21", "fd00::21"))
+    tenure = State(tmp_path, "c1.example.com.", "a").load()
+    assert tenure == Tenure(2, ("10.0.0.21", "fd00::21"), earlier=("10.0.0.20",))
 
 
 @pytest.mark.parametrize(
