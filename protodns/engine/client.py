@@ -124,18 +124,14 @@ class ZoneClient:
 
     def resolve_unsure(self) -> list[Change]:
         """Read what became of the changes that got no answer, report those that landed."""
-        changes, at = self.unsure, self.registry.at
+        changes = self.unsure
         self.reread(changes)
         self.unsure = []
-        self._report(
-            [
-                change
-                for change in changes
-                if all(_among(record, at(record.name)) for record in change.new)
-                and all(_among(r, change.new) or not _among(r, at(r.name)) for r in change.old)
-            ]
-        )
+        self._report(list(filter(self.has_landed, changes)))
         return changes
+
+    def has_landed(self, change: Change) -> bool:
+        return same_sets(self._cached(change), change.new)
 
     def batches(self, changes: Sequence[Change]) -> Iterator[list[Change]]:
         limits = self.provider.capabilities.batch_limits
@@ -193,16 +189,18 @@ class ZoneClient:
     def _note_outdated(self, suspects: list[Change], batch: list[Change], result: Written) -> bool:
         """Read the suspects again. Returns whether any change of the batch needs a new plan."""
         moved = self.reread(suspects)
-        outdated = {c.name for c in batch if moved & _depends_on(c) or self._is_stale(c)}
+        # An earlier read may have made the cache newer than the plan, too.
+        outdated = {
+            c.name for c in batch if moved & _depends_on(c) or not same_sets(self._cached(c), c.old)
+        }
         result.outdated |= outdated
         return bool(outdated)
 
-    def _is_stale(self, change: Change) -> bool:
-        """Whether the cache, which may be newer than the plan, fails the change's conditions."""
+    def _cached(self, change: Change) -> list[RecordSet]:
+        """What the cache holds of the sets that a change concerns."""
         keys = {(record.name, record.type) for record in change.old + change.new}
         at = self.registry.at
-        cached = [r for name, kind in keys for r in at(name) if r.type == kind and not r.routed]
-        return not same_sets(cached, change.old)
+        return [r for name, kind in keys for r in at(name) if r.type == kind and not r.routed]
 
     def _report(self, changes: Sequence[Change]) -> None:
         context, zone = self._context, str(self.zone)
@@ -234,10 +232,6 @@ def _summary(change: Change, old: list[str], new: list[str]) -> str:
     if any(record.name.startswith(MARKER_LABEL) for record in change.old):
         return f"a new marker for {', '.join(new)}"
     return f"adopted {', '.join(new)}"
-
-
-def _among(record: RecordSet, records: Sequence[RecordSet]) -> bool:
-    return any(map(record.same_as, records))
 
 
 def visible(name: str, records: Sequence[RecordSet]) -> list[RecordSet]:

@@ -71,6 +71,8 @@ class BulkLane(Reconciler):
         # Drastic changes that wait for the brake's verdict, and those that it holds, with why.
         self._undecided: set[str] = set()
         self._braked: dict[str, str] = {}
+        # Names that the count could not judge, since their objects' kind was unavailable.
+        self._uncounted: dict[str, Doubt] = {}
 
     def begin(self) -> None:
         self.urgent_lane.begin()
@@ -117,8 +119,12 @@ class BulkLane(Reconciler):
         return now < self._yielding_since + _RIGHT_OF_WAY
 
     def plan_all(self, names: set[str]) -> Iterator[tuple[str, Plan]]:
+        self._notice_releases(names)
         count, router = self._brake.count, self.context.zones.router
-        if self.client.drifted or count is not self._counted_in:
+        counting = count is not self._counted_in
+        if counting:
+            self._uncounted = {}
+        if self.client.drifted or counting:
             self.client.drifted = False
             names |= self._all_names()  # In place, so that they stay dirty if the pass fails.
         drastic: dict[str, Plan] = {}
@@ -131,12 +137,25 @@ class BulkLane(Reconciler):
                 yield name, Plan(owned=plan.owned)
             elif not plan.drastic:
                 self._braked.pop(name, None)
+                if counting and plan.doubt and plan.doubt.reason is Reason.SOURCE_UNAVAILABLE:
+                    self._uncounted[name] = plan.doubt
                 yield name, plan
+            elif name in self._uncounted:
+                # Its object came with one page of a listing. The count comes after the last.
+                yield name, replace(plan, change=None, doubt=self._uncounted[name])
             elif name in self._braked:
                 yield name, _held(plan, self._braked[name])
             else:
                 drastic[name] = plan
         yield from self._judge(drastic, count)
+
+    def _notice_releases(self, changed: set[str]) -> None:
+        """A held name whose objects have changed is free, if its change was released meanwhile."""
+        held = [self.held[name] for name in sorted(changed.intersection(self.held))]
+        if held:
+            self.client.reread(held)
+        for change in filter(self.client.has_landed, held):
+            self._braked.pop(change.name, None)
 
     def _judge(self, drastic: dict[str, Plan], count: Count) -> Iterator[tuple[str, Plan]]:
         """Put the drastic changes that a start has found before the brake. Later ones pass."""

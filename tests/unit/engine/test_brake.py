@@ -55,6 +55,15 @@ def test_a_running_controller_notices_a_release_within_a_minute(world):
     assert running.wait(61).reasons() == []
 
 
+@pytest.mark.parametrize("released", [[], many(20, "198.51.100.1")], ids=["deleted", "retargeted"])
+def test_a_released_name_can_be_changed_again_at_once(world, released):
+    world.start(*many(20))
+    running = world.start(*released)
+    world.start(*released, options=RELEASE)
+    running.update(*many(1, "192.0.2.2"))
+    assert world.values("n0") == ["192.0.2.2"]
+
+
 def test_deletions_that_are_seen_as_they_happen_are_not_held(world):
     running = world.start(*many(40))
     running.update(*(Outcome(outcome.source) for outcome in many(40)))
@@ -65,6 +74,21 @@ def test_a_kind_that_comes_back_empty_is_counted_like_a_start(world):
     world.start(*many(20))
     running = world.start(unavailable=["Service"]).wait(100).sources()
     assert (len(published(world.zone)), len(running.told("Held"))) == (20, 20)
+
+
+def test_retargeting_by_a_kind_that_comes_back_page_by_page_is_counted(world):
+    world.start(*many(20))
+    running = world.start(unavailable=["Service"])
+    for outcome in many(20, "198.51.100.1"):
+        running.update(outcome)
+    assert (len(running.sources().told("Held")), world.writes()) == (20, 1)
+
+
+def test_the_readable_part_of_an_unavailable_kind_can_still_be_retargeted(world):
+    world.start(*many(2))
+    running = world.start(*many(1), unavailable=["Service"]).update(*many(2, "192.0.2.2"))
+    assert (world.values("n0"), world.values("n1")) == (["192.0.2.2"], ["192.0.2.1"])
+    assert (running.sources().reasons(), world.values("n1")) == ([], ["192.0.2.2"])
 
 
 def test_an_earlier_start_does_not_count_against_a_later_one(world):
