@@ -1,5 +1,6 @@
 """The controller as a daemon: it always watches the cluster, and writes while it leads."""
 
+import gc
 import logging
 import threading
 from collections.abc import Callable
@@ -28,6 +29,7 @@ _TICK = 1.0
 _STALLED_AFTER = 300.0
 # A write that outlasts this is still a compare-and-swap, and the fence stops the next one.
 _STOP_DEADLINE = 2.0
+_COLLECT_EVERY = 60.0
 
 
 class Mode(Struct, frozen=True):
@@ -90,7 +92,7 @@ class Controller:
         self._terms = 0
         self._crash: Exception | None = None
         self._logged: set[str] = set()
-        self._looped_at = self._endpoints_released_at = clock.now()
+        self._looped_at = self._endpoints_released_at = self._collected_at = clock.now()
 
     def run(self) -> None:
         """Returns once `stop` is set."""
@@ -134,6 +136,10 @@ class Controller:
         if now - self._endpoints_released_at >= self._settings.controller.interval:
             self._endpoints_released_at = now
             self._cluster.release_endpoints()
+        if now - self._collected_at >= _COLLECT_EVERY:
+            # Past terms and broken connections leave cycles, and a steady heap triggers no sweep.
+            self._collected_at = now
+            gc.collect()
         self._cluster.changed.clear()
         self._follow_leadership()
         news = self._cluster.news()
