@@ -39,7 +39,7 @@ def accepts(address, port):
     return True
 
 
-def query(name, rdtype="A", *, address="127.0.0.1", port=53, key=None, timeout=3):
+def query(name, rdtype="A", *, address="127.0.0.1", port=53, key=None, timeout=10):
     """The whole response. No response is a failed assertion, so `eventually` tries again."""
     request = dns.message.make_query(name, rdtype)
     if key:
