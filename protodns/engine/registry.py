@@ -164,6 +164,8 @@ class Registry:
             record = self._txt(location)
             if record is None or (types == {"NS"} and name == self.zone.name):
                 continue
+            if location != name and any(r.type == "A" for r in self.at(location)):
+                continue  # It may be the untyped marker of `a-team`, not the typed one of `team`.
             found = externaldns.parse_external(record, types)
             aliases = frozenset(r.type for r in records if r.alias)
             if found and types == {"CNAME"} and aliases:

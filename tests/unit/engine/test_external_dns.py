@@ -200,3 +200,11 @@ def test_written_markers_follow_a_type_change(world):
     assert set(markers(world)) == {"cname-www"}
     running.update(WEB)
     assert (set(markers(world)), world.writes()) == ({"a-www", "www"}, 3)
+
+
+def test_the_untyped_marker_of_a_name_that_looks_typed_claims_no_other_name(world):
+    world.put("a-team", "A", "192.0.2.5")
+    world.put("a-team", "TXT", payload())
+    world.put("team", "A", "192.0.2.6")
+    start(world, WEB)
+    assert world.values("team") == ["192.0.2.6"]
