@@ -14,6 +14,7 @@ from protodns.cli.common import (
     stop_on_signals,
 )
 from protodns.cli.logs import configure_logging
+from protodns.cli.terminal import counted
 from protodns.model.text import printable
 
 if TYPE_CHECKING:
@@ -80,15 +81,11 @@ def _once(settings: "Settings", kubeconfig: Path | None, dry_run: bool, release_
 def summary(report: "Report", dry_run: bool) -> str:
     if not (report.changes or report.held or report.problems or report.failed):
         return "Up to date."
-    parts = [f"{_counted(len(report.changes), 'change')} {'to write' if dry_run else 'written'}"]
+    parts = [f"{counted(len(report.changes), 'change')} {'to write' if dry_run else 'written'}"]
     if report.held:
         parts.append(f"{len(report.held)} held (see 'protodns plan'; --release-held makes them)")
     if report.problems:
-        parts.append(_counted(len(report.problems), "problem"))
+        parts.append(counted(len(report.problems), "problem"))
     if report.failed:
         parts.append("the pass is incomplete")
     return ", ".join(parts) + "."
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

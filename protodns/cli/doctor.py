@@ -13,14 +13,13 @@ from protodns.cli.terminal import counted, progress, say, say_all
 from protodns.config.settings import Settings
 from protodns.operations.doctor.check import Check
 from protodns.operations.doctor.delegation import check_delegation
-from protodns.operations.doctor.host import check_host
+from protodns.operations.doctor.host import check_any_host, check_host
 from protodns.operations.doctor.policies import Policy, least_policies
 from protodns.operations.doctor.rbac import check_rbac, parse_account
 from protodns.operations.doctor.zones import check_zones
 from protodns.operations.survey import survey
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
-_NO_MEMBER = Check("agent", "this host", "skipped", "on a control-plane host, give --member")
 
 
 @click.command("doctor")
@@ -45,7 +44,7 @@ def command(kubeconfig: Path | None, service_account: str | None, output: str, *
         if is_agent:
             checks += check_host(found)
         elif settings.bootstrap:
-            checks.append(_NO_MEMBER)
+            checks.append(check_any_host(settings))
         if not is_agent or kubeconfig or account:
             checks += check_rbac(settings, kubeconfig, account)
         policies = list(least_policies(found.zones))

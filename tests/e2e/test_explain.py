@@ -88,7 +88,7 @@ def test_held_by_the_brake(lab, bind, kube):
     cause, message = cause_of(Operator(lab, crowded.provider(), kube), "old1.example.com")
 
     assert cause == "Held"
-    assert "for Service/default/old1, because 12 of 12 owned names" in message
+    assert "for Service/default/old1 is held by the brake, because 12 of 12 owned names" in message
 
 
 def test_rejected_by_the_provider(lab, bind, kube):

@@ -6,12 +6,23 @@ from protodns.agent.addresses import assigned_addresses
 from protodns.agent.identity import Host, find_host
 from protodns.agent.suitability import check_providers
 from protodns.config.bootstrap import BootstrapSettings
+from protodns.config.settings import Settings
 from protodns.engine.bootstrap.names import ControlPlaneNames
 from protodns.engine.bootstrap.probe import ApiProber
 from protodns.engine.bootstrap.rosterbook import RosterUnusable, roster_in
 from protodns.model.errors import ProtodnsError
 from protodns.operations.doctor.check import Check
 from protodns.operations.survey import Survey
+
+
+def check_any_host(settings: Settings) -> Check:
+    """For a config that agents share, when this host's member is unknown."""
+    try:
+        addresses = f"an agent here would publish {', '.join(find_host(settings).internal)}"
+    except ProtodnsError as error:
+        addresses = str(error)
+    cure = "on a control-plane host, give --member to check its slot and its API server"
+    return Check("addresses", "this host", "skipped", f"{addresses}; {cure}")
 
 
 def check_host(found: Survey) -> Iterator[Check]:

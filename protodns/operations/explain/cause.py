@@ -10,6 +10,7 @@ from protodns.operations.explain.facts import Explanation
 # A word for programs, and a sentence for people.
 Cause = tuple[str, str]
 
+_NOUNS = {"create": "creation", "update": "update", "delete": "deletion"}
 # They stand beside a cause, or beside a name that is published all the same.
 _INCIDENTAL = frozenset(
     {Reason.INVALID_TTL, Reason.ANNOTATIONS_DISAGREE, Reason.KEPT_LAST_GOOD, Reason.CANNOT_PROBE}
@@ -35,8 +36,8 @@ def _held(found: Explanation) -> Cause | None:
         return None
     change = found.held[0]
     return Reason.HELD, (
-        f"the brake holds a change ({change.action}){_on_behalf(found)}, because {change.why}; "
-        f"let it go with 'protodns release {found.name}'"
+        f"its {_NOUNS.get(change.action, 'change')}{_on_behalf(found)} is held by the brake, "
+        f"because {change.why}; let it go with 'protodns release {found.name}'"
     )
 
 
@@ -71,7 +72,7 @@ def _pending(found: Explanation, zones: Zones) -> Cause | None:
         return None
     change = changes[0]
     if any(asker.targets for asker in found.objects) or change.action != "delete":
-        what = f"a change ({change.action}){_on_behalf(found)} is not written yet"
+        what = f"its {_NOUNS[change.action]}{_on_behalf(found)} is not written yet"
     else:
         _, unasked = _silence(found) or ("", "no object asks for it")
         what = f"{unasked}, and its deletion is not written yet"

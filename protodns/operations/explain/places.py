@@ -41,12 +41,11 @@ def _read(name: str, zone: Zone, zones: Zones) -> Holding:
     client = ZoneClient(Context(zones), zone, whole=False)
     registry = client.registry
     client.read_names([name])
-    types = {record.type for record in registry.at(name)} & RECORD_TYPES
-    if "NS" in types and name != zone.name:
-        markers = {hashed_location(name, zone.name) or name}
+    if name != zone.name and any(record.type == "NS" for record in registry.at(name)):
+        client.read_names([hashed_location(name, zone.name) or name])
     else:
-        markers = set(registry.marker_names(name))
-    client.read_names({*markers, *registry.external_names(name, {*types, "CNAME"})} - {name})
+        client.read_names(registry.marker_names(name))
+    client.read_external_markers([name])
     return registry.holding(name)
 
 
