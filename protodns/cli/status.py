@@ -35,12 +35,10 @@ def command(config: Path | None, owner_id: str | None, output: str) -> int:
 
 def _print_names(status: Status, *, whole: bool) -> None:
     if status.names:
+        several = len({owned.provider for owned in status.names}) > 1
         table(
             ("NAME", "TYPE", "TTL", "ZONE", "VIEW", "HELD BY", "VALUES"),
-            (
-                (s.name, s.type, str(s.ttl), s.zone, s.view, s.held_by, _values(s))
-                for s in status.names
-            ),
+            (_row(owned, with_provider=several) for owned in status.names),
         )
         say()
     names = counted(len({owned.name for owned in status.names}), "name")
@@ -48,6 +46,11 @@ def _print_names(status: Status, *, whole: bool) -> None:
     if status.other_owners:
         others = (f"{owner} ({count})" for owner, count in status.other_owners.items())
         say(f"Other owners in these zones: {', '.join(others)}.", "dim")
+
+
+def _row(owned: OwnedSet, *, with_provider: bool) -> tuple[str, ...]:
+    zone = f"{owned.zone} ({owned.provider})" if with_provider else owned.zone
+    return owned.name, owned.type, str(owned.ttl), zone, owned.view, owned.held_by, _values(owned)
 
 
 def _values(owned: OwnedSet) -> str:
