@@ -142,9 +142,13 @@ def _operations(changes: Sequence[Change]) -> Iterator[tuple[str, RecordSet]]:
     deleted: dict[RecordSet, bool] = {}  # whether it is only a condition, and so comes back
     created: list[RecordSet] = []
     for change in changes:
+        added = change.new
         for record in change.old:
-            deleted[record] = record in change.new and deleted.get(record, True)
-        created += [r for r in change.new if r not in change.old] if change.old else change.new
+            # A set whose answer stays also keeps its spelling, by which others may delete it.
+            rest = tuple([other for other in added if not other.same_as(record)])
+            deleted[record] = len(rest) < len(added) and deleted.get(record, True)
+            added = rest
+        created += added
     created += (record for record, comes_back in deleted.items() if comes_back)
     for record in deleted:
         yield "DELETE", record
