@@ -40,8 +40,8 @@ def main():
             )
     except (AssertionError, LabError) as error:
         sys.exit(f"FAILED: {error}")
-    if _report(result) > _MOST_GROWTH:
-        sys.exit(f"FAILED: memory grew by more than {_MOST_GROWTH:.0%}")
+    _report(result)
+    _judge_memory(result.samples)
     shutil.rmtree(directory)
 
 
@@ -52,22 +52,30 @@ def _positive(text):
 
 
 def _report(result):
-    """Returns the growth of memory, as a share."""
     print("\nThe controller that was never killed:\n   time   RSS MB  threads  files  role")
     for seconds, megabytes, threads, files, leads in result.samples:
         role = "leader" if leads else "standby"
         print(f"{seconds:5.0f} s {megabytes:8.1f} {threads:8} {files:6}  {role}")
-    sizes = [sample.megabytes for sample in result.samples]
-    quarter = max(1, len(sizes) // 4)
-    early = statistics.median(sizes[quarter : 2 * quarter] or sizes)
-    late = statistics.median(sizes[-quarter:])
     print(
         f"\n{result.edits} edits, {len(result.faults)} faults, {result.writes} names written.\n"
         f"The zone equalled render's {result.record_sets} record sets "
         f"{result.settled_in:.0f} s after the last edit.\n"
-        f"Median RSS: {early:.1f} MB in the second quarter, {late:.1f} MB in the last."
+        f"{result.released} names were held by the brake and had to be released."
     )
-    return late / early - 1
+
+
+def _judge_memory(samples):
+    """A standby holds no zone, so only the time as leader counts."""
+    sizes = [sample.megabytes for sample in samples if sample.leads]
+    quarter = len(sizes) // 4
+    if quarter < 2:
+        print("It did not lead for long enough to judge its memory.")
+        return
+    early = statistics.median(sizes[quarter : 2 * quarter])
+    late = statistics.median(sizes[-quarter:])
+    print(f"Median RSS as leader: {early:.1f} MB in the second quarter, {late:.1f} MB in the last.")
+    if late > early * (1 + _MOST_GROWTH):
+        sys.exit(f"FAILED: memory grew by more than {_MOST_GROWTH:.0%}")
 
 
 if __name__ == "__main__":

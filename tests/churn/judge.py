@@ -1,10 +1,15 @@
 """Compares what BIND serves with what `protodns render` makes of the cluster's objects."""
 
 import json
+import re
 
 from tests.churn.rig import FOREIGN
 from tests.churn.workload import KINDS
-from tests.lab import run, script
+from tests.lab import eventually, run, script
+
+_MARKER = "_protodns."
+_HASHED_MARKER = "_protodns-"
+_SETTLING = 90.0
 
 
 def rendered(rig):
@@ -29,20 +34,48 @@ def rendered(rig):
 
 
 def differences(bind, wanted):
-    """One line for each thing that is wrong with the zone."""
+    """{name: what is wrong with it}"""
     served = bind.records()
+    marked = {name.removeprefix(_MARKER) for name, _ in served if name.startswith(_MARKER)}
+    hashed = sum(name.startswith(_HASHED_MARKER) for name, _ in served)
+    served = {k: v for k, v in served.items() if not k[0].startswith((_MARKER, _HASHED_MARKER))}
     expected = FOREIGN | {key: values for key, (_, values) in wanted.items()}
-    markers = {key for key in served if key[0].startswith("_protodns")}
-    wrong = [
-        f"{' '.join(key)} is {served.get(key)}, not {expected.get(key)}"
-        for key in sorted((served.keys() - markers) | expected.keys())
-        if served.get(key) != expected.get(key)
-    ]
-    names = {name for name, _ in wanted}
-    if len(markers) != len(names):
-        wrong.append(f"there are {len(markers)} markers for {len(names)} names")
-    return wrong or [
-        f"{name} {kind} has the TTL {found}, not {ttl}"
+    wrong = {
+        name: f"{kind} is {served.get((name, kind))}, not {expected.get((name, kind))}"
+        for name, kind in served.keys() | expected.keys()
+        if served.get((name, kind)) != expected.get((name, kind))
+    }
+    wildcards = {name for name, _ in wanted if name.startswith("*")}
+    for name in marked ^ ({name for name, _ in wanted} - wildcards):
+        wrong.setdefault(name, "has a marker and no record, or the reverse")
+    if not wrong and hashed != len(wildcards):
+        return {"*": f"has {hashed} hashed markers for {len(wildcards)} wildcards"}
+    return wrong or {
+        name: f"{kind} has the TTL {found}, not {ttl}"
         for (name, kind), (ttl, _) in wanted.items()
         if (found := bind.query(name, kind).answer[0].ttl) != ttl
-    ]
+    }
+
+
+def settle(rig):
+    """Wait for the zone to be right. Returns its record sets, and the names that needed a release.
+
+    If too many names changed while no controller could see it, the brake holds those, as it should.
+    They are released as an operator would, but only once all others are right.
+    """
+    wanted = rendered(rig)
+
+    def only_held_names_differ():
+        wrong = differences(rig.bind, wanted)
+        held = set(re.findall(r"a change to (\S+) is held", rig.logs()))
+        unexplained = [f"{name} {wrong[name]}" for name in sorted(wrong.keys() - held)]
+        assert not unexplained, f"{len(unexplained)} names are wrong: {unexplained[:10]}"
+        return [wrong]
+
+    (held,) = eventually(only_held_names_differ, timeout=_SETTLING, interval=1)
+    if held:
+        options = ["--config", rig.config, "--kubeconfig", rig.api_server.kubeconfig(), "--yes"]
+        result = run([script("protodns"), "release", *options])
+        assert result.returncode == 0, result.stderr
+        eventually(lambda: differences(rig.bind, wanted), {}, timeout=_SETTLING, interval=1)
+    return len(wanted), len(held)

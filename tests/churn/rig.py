@@ -57,3 +57,6 @@ class Rig:
         self.victim = Replica(self.lab, self.config, kubeconfig)
         eventually(self.victim.leads, timeout=60, interval=0.2)
         self.survivor = Replica(self.lab, self.config, kubeconfig)
+
+    def logs(self):
+        return self.victim.process.output + self.survivor.process.output

@@ -9,13 +9,12 @@ from tests.churn import judge
 from tests.churn.faults import FAULTS
 from tests.churn.rig import Rig
 from tests.churn.workload import ZONE, Workload
-from tests.lab import eventually, holds_for
+from tests.lab import holds_for
 from tests.lab.objects import service
 
 _SAMPLES = 20
 # Beyond the Lease and every request's deadline.
 _LONGEST_FAULT = 20.0
-_SETTLING = 90.0
 
 
 class Sample(NamedTuple):
@@ -33,6 +32,7 @@ class Result(NamedTuple):
     faults: list[str]
     writes: int
     record_sets: int
+    released: int
     settled_in: float
     samples: list[Sample]
 
@@ -46,7 +46,7 @@ def churn(lab, *, seconds, seed, rate, size, say=print):
     asked = {"dns.alpha.kubernetes.io/external": f"steady.{ZONE}"}
     kube.apply(service("steady", "192.0.2.100", annotations=asked))
     rig.start_controllers()
-    _settle(rig)
+    judge.settle(rig)
 
     started, samples = time.monotonic(), []
 
@@ -77,17 +77,11 @@ def churn(lab, *, seconds, seed, rate, size, say=print):
     caused = faults.result()
 
     ended = time.monotonic()
-    record_sets = _settle(rig)
+    record_sets, released = judge.settle(rig)
     settled_in = time.monotonic() - ended
     holds_for(rig.bind.serial, rig.bind.serial(), seconds=2)
-    logs = rig.victim.process.output + rig.survivor.process.output
+    logs = rig.logs()
     assert "Traceback" not in logs, logs[logs.find("Traceback") :][:3000]
     assert logs.count(f"wrote steady.{ZONE}") == 1, "a name that no edit touched was written again"
     writes = logs.count(" info wrote ")
-    return Result(workload.edits, caused, writes, record_sets, settled_in, samples)
-
-
-def _settle(rig):
-    wanted = judge.rendered(rig)
-    eventually(lambda: judge.differences(rig.bind, wanted), [], timeout=_SETTLING, interval=1)
-    return len(wanted)
+    return Result(workload.edits, caused, writes, record_sets, released, settled_in, samples)

@@ -87,7 +87,9 @@ class Workload:
         asked = self._random.choice(
             [{_EXTERNAL: f"{label}.{ZONE}"}, {_INTERNAL: f"{label}.inside.{ZONE}"}]
         )
-        self._apply(pod(name, self._internal[host], node=host, host_network=True, annotations=asked))
+        self._apply(
+            pod(name, self._internal[host], node=host, host_network=True, annotations=asked)
+        )
 
     def _replace_pod(self, name=None):
         name = name or self._random.choice(list(self._pods))
