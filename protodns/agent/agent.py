@@ -90,8 +90,22 @@ class Agent:
         line = (
             f"member {slot.member} is published at {' '.join(slot.addresses)}, epoch {slot.epoch}"
         )
-        line += ", drained from the API names" if slot.drained else ""
+        if slot.drained:
+            line += ", drained from the API names"
+        elif lacking := self._api_names_without(slot.member, slot.epoch):
+            line += f", and not in {' or '.join(lacking)} until its API server answers"
         return f"{line}; but {problems[0]}" if problems else line
+
+    def _api_names_without(self, member: str, epoch: int) -> list[str]:
+        return sorted(
+            {
+                api.name
+                for keeper in self.plane.keepers.values()
+                for api in keeper.plan.api_names
+                for claim in api.claims or ()
+                if (claim.member, claim.epoch) == (member, epoch) and claim.state != "in"
+            }
+        )
 
     def _start_publishing(self) -> None:
         self._crew.hire(_AddressWatch(self.context, self._found))

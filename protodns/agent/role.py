@@ -71,6 +71,10 @@ class AgentRole(Role):
             return roster
         goes_on = tenure if tenure and tenure.epoch == slot.epoch else None
         self._remember(goes_on.moved_to(addresses) if goes_on else Tenure(slot.epoch, addresses))
+        if self.unsaved and tenure is None and held and held.has_any(addresses):
+            # It could not have remembered the slot either, so it is no new host: a drain stands.
+            slot = replace(held, addresses=addresses)
+            self._remember(Tenure(slot.epoch, addresses))
         roster = declare_fixed(declare_etcd(roster, self._etcd, self._names), self._fixed)
         return roster.with_slot(slot)
 

@@ -1,10 +1,5 @@
 """The control plane's rules, one scripted story each, on the simulation's world and judge."""
 
-import random
-
-import pytest
-from msgspec.structs import replace
-
 from protodns.config.bootstrap import FixedRecord
 from protodns.model.problems import Reason
 from protodns.model.records import RecordSet
@@ -13,69 +8,10 @@ from protodns.model.wants import Nominee
 from tests.simulation.faults import power_off
 from tests.simulation.judge import Judge
 from tests.simulation.names import API, BASTION, PUBLIC_API, ROSTER, member_name, srv_names
-from tests.simulation.timeline import Timeline
-from tests.simulation.world import INTERVAL, TAKEBACK, Shape, World
+from tests.simulation.story import external, internal, reasons
+from tests.simulation.world import INTERVAL, TAKEBACK
 
 TWO_PROVIDERS = (("one", "internal"), ("two", "external"))
-
-
-class Story(World):
-    def __init__(self, **shape):
-        super().__init__(Timeline(random.Random(1), print), Shape(**shape))
-        self.faulty = False
-        self.wait = self.timeline.run_for
-        self.home = self.judge.home
-
-    def boot(self, members=None, serving=True):
-        hosts = [self.new_host(member) for member in members or self.members]
-        for host in hosts:
-            host.serving = serving
-            self.start_agent(host)
-        self.wait(15)
-        return hosts
-
-    def hand_over(self):
-        self.refresh_nodes()
-        controller = self.start_controller()
-        self.wait(5)
-        return controller
-
-    def roll_out(self, **changes):
-        self.bootstrap = replace(self.bootstrap, **changes)
-        self.declared.append(self.bootstrap)
-
-    def restart(self, host):
-        host.bootstrap = self.bootstrap
-        self.start_agent(host)
-        self.wait(10)
-
-    def api(self, name=API, store=None):
-        return (store or self.home).addresses(name)
-
-    def is_quiet(self, seconds=2 * INTERVAL):
-        writes = self.judge.writes
-        self.wait(seconds)
-        return self.judge.writes == writes
-
-
-@pytest.fixture
-def story():
-    stories = []
-    yield lambda **shape: stories.append(Story(**shape)) or stories[-1]
-    for told in stories:
-        told.close()
-
-
-def internal(*hosts):
-    return {address for host in hosts for address in host.internal}
-
-
-def external(*hosts):
-    return {address for host in hosts for address in host.external}
-
-
-def reasons(writer):
-    return {problem.reason for problem in writer.problems()}
 
 
 def test_the_first_write_holds_the_whole_srv_set_and_placeholders(story):

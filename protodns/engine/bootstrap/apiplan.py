@@ -91,6 +91,12 @@ class ApiName:
         api, barred = self._bootstrap.api, self._disputes.is_barred
         rules = RoundRobin(api, roster, standpoint, sight, hosts, barred, external=self._external)
         claims = rules.settle(before, () if patient else real, marked=marker is not None)
+        if (
+            was_fixed
+            and not any(hosts.sighting(c, claims).serves for c in claims if c.state == "in")
+            and any(sight.host(slot.addresses).serves for slot in roster.slots if not slot.drained)
+        ):
+            return  # The fixed target may well work, so it gives way only to a host that does.
         self.claims, self._corrections = claims, rules.corrections
         self.waiting, self.soon = rules.waiting, rules.soon
         self.handed_over = all(c.holder == "controller" for c in claims if c.state == "in")

@@ -1,6 +1,7 @@
 """Keeps the control plane's names in one zone: reads, plans, writes, and retries lost races."""
 
 import math
+import threading
 from typing import TYPE_CHECKING
 
 from protodns.engine.bootstrap.draft import Draft
@@ -35,6 +36,8 @@ class Keeper(Worker):
         self._failures = 0
         self._problems: list[Problem] = []
         self._needs_plan = True
+        # Held to poke it and to call it settled, so that `--once` cannot end between the two.
+        self._settling = threading.Lock()
         # Its last call to the provider failed.
         self.unreachable = False
         # Something in the zone keeps a name from being written.
@@ -43,14 +46,16 @@ class Keeper(Worker):
     def poke(self, *, reread: bool = False) -> None:
         if reread:
             self._read_at = -math.inf
-        self._needs_plan = True
-        super().poke()
+        with self._settling:
+            self._needs_plan = True
+            super().poke()
 
     def step(self) -> float:
         clock = self.context.clock
-        if not self._plane.role.is_active() or clock.now() < self._retry_at:
-            self.settled = True
-            return self._retry_at - clock.now() if self._failures else math.inf
+        with self._settling:
+            if not self._plane.role.is_active() or clock.now() < self._retry_at:
+                self.settled = True
+                return self._retry_at - clock.now() if self._failures else math.inf
         went_well = self._try_work()
         if self._client.unsure:
             self._client.unsure, self._late_at = [], clock.now() + _LATE_WRITE
@@ -59,12 +64,11 @@ class Keeper(Worker):
             self._failures += 1
             self._read_at, self._needs_plan = -math.inf, True
             self._retry_at = clock.now() + clock.backoff(self._failures, *_AFTER_FAILURE)
-            self.settled = self.failed = True
+            self.failed = self.settled = True
             return self._retry_at - clock.now()
         self._failures, self.failed = 0, False
-        self.settled = not any(api.soon for api in self.plan.api_names)
-        if self._needs_plan:  # Checked last, so that a poke at any moment counts.
-            self.settled = False
+        with self._settling:
+            self.settled = not (self._needs_plan or any(api.soon for api in self.plan.api_names))
         return self._next_read() - clock.now()
 
     def _next_read(self) -> float:

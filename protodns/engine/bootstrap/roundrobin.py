@@ -66,16 +66,21 @@ class RoundRobin:
     def _take_in(self, found: Collection[str], marked: bool) -> None:
         """Adopted addresses stay until found dead. Those that an outsider adds must prove alive."""
         claimed = {value for claim in self._claims for value in claim.values}
+        can_prove = self._api.health_check != "none"
         for address in sorted(set(found) - claimed):
             claim = stray(address, self._holder)
-            if not marked or (not self._is_leaving(claim) and self._sighting(claim).serves):
+            if not marked or (
+                can_prove and not self._is_leaving(claim) and self._sighting(claim).serves
+            ):
                 self._claims.append(claim)
 
     def _follow_roster(self) -> None:
         for claim in list(self._claims):
             slot = self._roster.slot(claim.member)
             if slot and slot.epoch == claim.epoch:
-                state = "wait" if claim.state == "drained" and not slot.drained else claim.state
+                state = claim.state
+                if state == "drained" and not slot.drained:
+                    state = "in" if self._sighting(claim).serves else "wait"
                 values = claim.values if self._external else slot.addresses
                 self._swap(claim, replace(claim, values=values, state=state))
 
@@ -121,14 +126,13 @@ class RoundRobin:
                 continue
             own = self._is_own(claim)
             standing = self._standing()
-            if (
-                own
-                and claim.state == "wait"
-                and not any(self._sighting(c).serves for c in standing)
-            ):
+            alone = own and not any(self._sighting(c).serves for c in standing)
+            if alone and claim.state == "wait":
                 self._swap(claim, replace(claim, state="in"))
                 continue
-            at_once = self._is_controller or not standing or (own and claim.holder == "agent")
+            at_once = (
+                self._is_controller or alone or not standing or (own and claim.holder == "agent")
+            )
             seen = self._sighting(claim, needed=at_once)
             if not seen.serves or not self._has_lasted(seen, 0 if at_once else None):
                 continue
