@@ -41,7 +41,8 @@ def _cause_trouble(world):
         host = world.new_host(member)
         timeline.after(rng.choice((0, 0, rng.uniform(0, 4))), lambda h=host: faults.boot(world, h))
     if rng.random() < 0.7:
-        timeline.after(rng.uniform(1, 8), lambda: faults.change_leader(world))
+        # The calm may come first, and no leader may start with a failed listing after it.
+        timeline.after(rng.uniform(1, 8), lambda: world.faulty and faults.change_leader(world))
     timeline.run_for(rng.uniform(0, 8))
     # Each seed leaves some kinds of fault out, so that the others pile up.
     kinds = [kind for kind in faults.WEIGHTS if rng.random() < 0.7] or list(faults.WEIGHTS)

@@ -1,9 +1,10 @@
 """When an address may enter an API name, one scripted story each."""
 
 from protodns.agent.state import StateUnusable
-from protodns.config.bootstrap import ApiSettings, FixedRecord
+from protodns.config.bootstrap import ApiSettings, EtcdCluster, FixedRecord
 from protodns.model.problems import Reason
 from protodns.model.records import RecordSet
+from protodns.model.wants import Nominee
 from tests.simulation.names import API, PUBLIC_API
 from tests.simulation.story import external, internal, reasons
 from tests.simulation.world import TAKEBACK
@@ -82,3 +83,36 @@ def test_an_agent_says_which_api_names_still_lack_it(story):
     c.serving = True
     world.wait(5)
     assert API not in c.agent.describe()
+
+
+def test_the_controller_says_why_an_api_name_keeps_its_placeholder(story):
+    world = story(start="placeholders")
+    host = world.new_host("a")
+    world.nominees = [Nominee(host.internal, ())]
+    pipeline = world.start_controller().pipeline
+    world.wait(5)
+    assert [(p.reason, p.name) for p in pipeline.problems()] == [(Reason.NO_ADDRESS, API)]
+    host.serving = True
+    world.wait(5)
+    assert (world.api(), reasons(pipeline)) == (internal(host), set())
+
+
+def test_an_agent_that_runs_once_cannot_wait_for_a_takeback_and_mends_at_once(story):
+    world = story()
+    hosts = world.boot()
+    world.hand_over().process.crash()
+    for host in hosts:
+        world.stop_agent(host)
+    world.home.put(RecordSet(API, "A", 60, ("10.0.9.9",)))
+    world.start_agent(hosts[0])
+    hosts[0].agent.plane.role.reads_back = True
+    world.wait(TAKEBACK / 2)
+    assert world.api() == internal(*hosts)
+
+
+def test_a_host_that_declares_itself_alone_is_not_told_to_oust_the_others(story):
+    world = story(members="a")
+    world.boot()
+    world.roll_out(etcd=(EtcdCluster(members=("b",)),))
+    (b,) = world.boot("b")
+    assert "first list all members" in b.agent.describe()

@@ -103,7 +103,7 @@ class ApiName:
         for reason, message in rules.notes:
             draft.note(name, reason, message)
         if standpoint.holder == "controller":
-            self._note_blind_spots(draft, standpoint, sight)
+            self._note_failed_probes(draft, standpoint, sight, empty=not published(claims))
         if not published(claims) or (patient and claims == before):
             return
         ttl = roster.etcd.ttl if roster.etcd else self._bootstrap.ttl
@@ -115,7 +115,9 @@ class ApiName:
         if change := draft.change(holding, old, new, "api", {"c": spell_claims(claims)}):
             draft.together.append([change])
 
-    def _note_blind_spots(self, draft: Draft, standpoint: Standpoint, sight: Sight) -> None:
+    def _note_failed_probes(
+        self, draft: Draft, standpoint: Standpoint, sight: Sight, *, empty: bool
+    ) -> None:
         for nominee in standpoint.nominees:
             seen = sight.host(nominee.internal, needed=False)
             if seen.verdict is Verdict.UNKNOWN and seen is not UNSEEN:
@@ -124,6 +126,13 @@ class ApiName:
                     Reason.CANNOT_PROBE,
                     f"stays as it is for {nominee.internal[0]}, which cannot be probed from here "
                     f"({seen.detail}); check the route and bootstrap.api",
+                )
+            elif seen.dead and empty:
+                draft.note(
+                    self.name,
+                    Reason.NO_ADDRESS,
+                    f"has no address, and {nominee.internal[0]} fails the probe ({seen.detail}); "
+                    "check its API server, and the port and caFile in bootstrap.api",
                 )
 
 

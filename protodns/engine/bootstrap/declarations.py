@@ -70,7 +70,12 @@ def etcd_difference(roster: Roster, mine: EtcdDeclaration, who: str) -> list[Pro
         return []
     shown = "; ".join(f"{etcd.name}: {', '.join(etcd.members)}" for etcd in published.clusters)
     what = f"the etcd members, ports or TTL ({shown or 'no etcd'})"
-    return [_differs(who, what, published.generation, mine.generation)]
+    problem = _differs(who, what, published.generation, mine.generation)
+    if published.members and mine.members and published.members.isdisjoint(mine.members):
+        # Each host of a config that lists no members declares itself alone.
+        first = "first list all members in bootstrap.etcd, or this config would remove the others"
+        problem = replace(problem, message=f"{problem.message}, but {first}")
+    return [problem]
 
 
 def fixed_difference(roster: Roster, mine: FixedDeclaration, who: str) -> list[Problem]:

@@ -98,7 +98,7 @@ class ZonePlan:
         plane, context = self._plane, self._plane.context
         is_home, router = plane.home == self._zone, context.zones.router
         draft = Draft(context.settings, self._client, router, roster, is_home=is_home)
-        fixed, may_take_back = fixed_names_here(draft), self.drift.may_take_back
+        fixed, may_take_back = fixed_names_here(draft), self._may_take_back
         if plane.role.keeps_etcd and self._etcd_right_for != (roster, router):
             plan_etcd(draft, plane.names)
             is_right = not (draft.together or draft.problems or draft.followed > roster.revision)
@@ -118,6 +118,10 @@ class ZonePlan:
             plan_retired(draft, staying, roles)
         self.drift.end_plan()
         return draft
+
+    def _may_take_back(self, name: str) -> bool:
+        """A writer that runs once cannot wait, and must not call a wrong name published."""
+        return self._plane.role.reads_back or self.drift.may_take_back(name)
 
     def _tell_of(self, api: ApiName, is_home: bool) -> None:
         plane, claims = self._plane, api.claims
