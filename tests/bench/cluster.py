@@ -7,6 +7,7 @@ import uuid
 from itertools import islice
 from pathlib import Path
 
+from tests.bench.meters import cpu_seconds
 from tests.bench.workloads import balancer, balancer_address, busy_pod, hostname, serial
 from tests.lab import eventually, run
 from tests.lab.objects import load_balancer_status
@@ -94,6 +95,13 @@ class Cluster:
     def _wait_cached(self, plural, name):
         path = f"/api/v1/namespaces/default/{plural}/{name}?resourceVersion=0"
         eventually(lambda: self.kube.request("GET", path), timeout=300)
+        # Or the first contender would share the machine with the aftermath.
+        eventually(self._is_idle, timeout=300)
+
+    def _is_idle(self):
+        before = cpu_seconds(self.server)
+        time.sleep(0.3)
+        return cpu_seconds(self.server) - before < 0.03
 
 
 def _cluster_address(number):

@@ -1,6 +1,7 @@
 """The contenders in turn, on one cluster of annotated Services."""
 
 import random
+import sys
 import time
 from statistics import median
 from typing import NamedTuple
@@ -63,7 +64,7 @@ class Entry:
         self._zone = HostedZone(self._lab)
         began = time.time()
         self._start()
-        # Until the end, CPU is read so often that a contender's idle time adds little to it.
+        # The end is known only later, and a contender may burn CPU after it.
         cpu_at = {}
         done_at = self._zone.wait_right(
             self._cluster.wanted,
@@ -151,6 +152,7 @@ def race(lab, options):
         entry.stop()
     scores = {}
     for entry in entries:
+        print(f"  changes and restart: {entry.contender.name}", file=sys.stderr)
         entry.start_cold()
         scores[entry.contender.name] = entry.finish(options.changes)
     return _table(scores, options.services, small_cpu)
