@@ -1,5 +1,6 @@
 """What all commands share: options, the config, and how they end."""
 
+import gc
 import os
 import signal
 import sys
@@ -99,4 +100,5 @@ def run(command: Callable[[], object]) -> NoReturn:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
+    gc.freeze()  # Or the exit would first search the whole heap for garbage.
     sys.exit(status if isinstance(status, int) else 0)
