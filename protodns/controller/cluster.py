@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from protodns.config.settings import Settings
 from protodns.controller.client import Client, Resource
-from protodns.controller.errors import ClusterError
+from protodns.controller.errors import ClusterError, MissingCrd
 from protodns.controller.feed import Feed, Update
-from protodns.model.wants import Nominee, Outcome, Source
-from protodns.sources.kinds import KINDS, namespaces_of
+from protodns.model.wants import SOURCE_OF_KIND, Nominee, Outcome, Source
+from protodns.sources.kinds import KINDS, namespaces_of, starting_kinds
 from protodns.sources.objects import KubeObject
 from protodns.sources.resolver import Resolver
 
@@ -28,6 +28,8 @@ class News(Struct, frozen=True):
     nominees: list[Nominee]
     # The kinds that cannot be read, and why.
     unavailable: dict[str, str]
+    # Those of them that the cluster may well lack.
+    optional: frozenset[str]
 
 
 class Cluster:
@@ -78,7 +80,7 @@ class Cluster:
                     return None
                 self.settled = True
                 outcomes = self.resolver.outcomes()
-            return News(outcomes, self.resolver.nominees(), self._unavailable())
+            return News(outcomes, self.resolver.nominees(), self._unavailable(), self._optional())
 
     def total_failure(self) -> ClusterError | None:
         """Why nothing at all could be listed, once every feed has tried."""
@@ -91,6 +93,10 @@ class Cluster:
     def unavailable(self) -> dict[str, str]:
         with self._lock:
             return self._unavailable()
+
+    def optional(self) -> frozenset[str]:
+        with self._lock:
+            return self._optional()
 
     def outcomes(self) -> list[Outcome]:
         with self._lock:
@@ -153,6 +159,15 @@ class Cluster:
     def _unavailable(self) -> dict[str, str]:
         ordered = sorted(self._errors, key=lambda feed: feed.namespace, reverse=True)
         return {feed.kind.key: str(self._errors[feed]) for feed in ordered}
+
+    def _optional(self) -> frozenset[str]:
+        """The missing CRDs that no source needs: it has other kinds, or only objects name them."""
+        missing = {f.kind.key for f, error in self._errors.items() if isinstance(error, MissingCrd)}
+        if not missing:
+            return frozenset()
+        served = {source for kind, source in SOURCE_OF_KIND.items() if kind not in missing}
+        needed = {k for k in starting_kinds(self._settings) if SOURCE_OF_KIND.get(k) not in served}
+        return frozenset(missing - needed)
 
     def _start_needed_feeds(self) -> None:
         for needed in self.resolver.needed_kinds() - self._kinds:

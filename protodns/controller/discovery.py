@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from protodns.controller.client import Client, Resource
-from protodns.controller.errors import ClusterError
+from protodns.controller.errors import ClusterError, MissingCrd
 from protodns.sources.kinds import Kind
 
 _BUILT_IN_GROUPS = ("", "discovery.k8s.io", "networking.k8s.io")
@@ -28,10 +28,9 @@ def locate(client: Client, kind: Kind, namespace: str) -> Resource:
         resource = Resource(kind.group, version, kind.plural, namespace)
         if not is_custom(kind) or is_served(client, resource):
             return resource
-    raise ClusterError(
+    raise MissingCrd(
         f"the CRD {kind.plural}.{kind.group} is not served as {' or '.join(kind.versions)}; "
-        "install it, and it is picked up without a restart",
-        404,
+        "install it, and it is picked up without a restart"
     )
 
 

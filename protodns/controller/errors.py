@@ -9,3 +9,10 @@ class ClusterError(ProtodnsError):
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
+
+
+class MissingCrd(ClusterError):
+    """The API server answers, and does not serve the kind."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, 404)

@@ -28,19 +28,20 @@ class Snapshot(Struct, frozen=True):
     resolver: Resolver
     # The kinds that could not be listed, and why.
     unavailable: dict[str, str]
+    # Those of them that the cluster may well lack.
+    optional: frozenset[str]
 
 
 def read_cluster(client: Client, settings: Settings, observer: Observer | None = None) -> Snapshot:
     """List every needed kind once. Raises `ClusterError` if none can be listed."""
-    cluster = _listed(client, settings, observer)
-    return Snapshot(cluster.resolver, cluster.unavailable())
+    return _snapshot(_listed(client, settings, observer))
 
 
 def run_pass(snapshot: Snapshot, pipeline: Pipeline) -> Report:
     """Settle the zones for a snapshot. It takes no Lease and writes nothing to the cluster."""
     pipeline.update(snapshot.resolver.outcomes())
     pipeline.set_nominees(snapshot.resolver.nominees())
-    pipeline.set_sources(unavailable=snapshot.unavailable)
+    pipeline.set_sources(snapshot.unavailable, snapshot.optional)
     return pipeline.run_once()
 
 
@@ -53,7 +54,7 @@ def run_once(client: Client, settings: Settings, *, dry_run: bool, release_held:
         pipeline = Pipeline(settings, options)
         generations = Generations(client, clock)
         cluster = _listed(client, settings, generations.observe)
-        report = run_pass(Snapshot(cluster.resolver, cluster.unavailable()), pipeline)
+        report = run_pass(_snapshot(cluster), pipeline)
         if not leads():
             raise ProtodnsError("the Lease was lost, so the pass may be unfinished; run it again")
         if not dry_run:
@@ -61,6 +62,10 @@ def run_once(client: Client, settings: Settings, *, dry_run: bool, release_held:
             if settings.controller.events:
                 Events(client, cluster, clock).report(report.problems, leads)
         return report
+
+
+def _snapshot(cluster: Cluster) -> Snapshot:
+    return Snapshot(cluster.resolver, cluster.unavailable(), cluster.optional())
 
 
 def _listed(client: Client, settings: Settings, observer: Observer | None) -> Cluster:

@@ -54,14 +54,14 @@ class _Term:
         outcomes = news.outcomes if told else cluster.outcomes()
         if told and news.unavailable.keys() - told.unavailable.keys():
             # A kind is held before any outcome that follows from its failure.
-            self.pipeline.set_sources(unavailable=told.unavailable | news.unavailable)
+            self.pipeline.set_sources(told.unavailable | news.unavailable, news.optional)
         if outcomes:
             self.pipeline.update(outcomes)
         if not told or news.nominees != told.nominees:
             self.pipeline.set_nominees(news.nominees)
-        if not told or news.unavailable != told.unavailable:
-            self.pipeline.set_sources(unavailable=news.unavailable)
-        self.told = News([], news.nominees, news.unavailable)
+        if not told or (news.unavailable, news.optional) != (told.unavailable, told.optional):
+            self.pipeline.set_sources(news.unavailable, news.optional)
+        self.told = News([], news.nominees, news.unavailable, news.optional)
 
     def end(self) -> None:
         stopping = threading.Thread(target=self.pipeline.stop, daemon=True)
@@ -221,7 +221,7 @@ class Controller:
                 "leader": ("1 while this process is the one that writes.", self._leading),
                 "unavailable_kinds": (
                     "Kinds of object that cannot be read.",
-                    lambda: len(cluster.unavailable()),
+                    lambda: len(cluster.unavailable().keys() - cluster.optional()),
                 ),
             },
         ).close

@@ -1,6 +1,7 @@
 """The controller's engine: objects' wants go in, and zones follow."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import logging
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from protodns.config.settings import Settings
 from protodns.engine.admission import Admission
@@ -27,6 +28,8 @@ from protodns.providers.base import Provider
 
 __all__ = ["Options", "Pipeline"]
 
+log = logging.getLogger(__name__)
+
 
 class Pipeline:
     """Building it does no I/O. Its methods may be called from any thread."""
@@ -52,6 +55,7 @@ class Pipeline:
         self.lanes: dict[Zone, BulkLane] = {}
         self._routed_by = self.zones.router
         self._unavailable: Mapping[str, str] | None = None
+        self._optional: Collection[str] = ()
         self._role = ControllerRole(settings)
         self._plane = (
             ControlPlane(context, self._crew, self._role, prober) if settings.bootstrap else None
@@ -71,9 +75,15 @@ class Pipeline:
         """Take what these objects want now."""
         self._change(lambda: self.ledger.update(outcomes))
 
-    def set_sources(self, unavailable: Mapping[str, str]) -> None:
-        """Say which kinds cannot be read, and why. Nothing is written before the first call."""
+    def set_sources(self, unavailable: Mapping[str, str], optional: Collection[str] = ()) -> None:
+        """Say which kinds cannot be read, and why. Nothing is written before the first call.
+
+        The `optional` ones among them hold their names too, but are no problem and no failure.
+        """
         with self._crew.lock:
+            for kind in sorted(set(optional).difference(self._optional)):
+                log.warning("going on without %s objects: %s", kind, unavailable[kind])
+            self._optional = optional
             before, self._unavailable = self._unavailable, dict(unavailable)
             afresh = before is None or bool(before.keys() - unavailable)
             # In one step, so that no plan deletes a returned kind's names without being counted.
@@ -82,7 +92,9 @@ class Pipeline:
                     self._brake.start_count()
                 self.ledger.set_unavailable(unavailable)
             problems = (
-                Problem(k, Reason.SOURCE_UNAVAILABLE, why) for k, why in unavailable.items()
+                Problem(k, Reason.SOURCE_UNAVAILABLE, why)
+                for k, why in unavailable.items()
+                if k not in optional
             )
             self._context.board.post(self, problems)
             if self._plane and not self._role.caches_full:
@@ -121,7 +133,8 @@ class Pipeline:
             for lane in (bulk.urgent_lane, bulk)
             for _, change in sorted(lane.held.items())
         ]
-        failed = self._crew.has_failed() or bool(self._unavailable)
+        unread = any(kind not in self._optional for kind in self._unavailable or ())
+        failed = self._crew.has_failed() or unread
         return Report(list(journal), held, self.problems(), failed)
 
     def problems(self) -> list[Problem]:

@@ -15,9 +15,11 @@ from tests.e2e.controller_kit import (
     reading,
 )
 from tests.lab import eventually, free_port
-from tests.lab.objects import load_balancer_status, node, pod, service
+from tests.lab.objects import custom_resource_definition, load_balancer_status, node, pod, service
 
 BAD = service("bad", "192.0.2.9", annotations={EXTERNAL: "bad..example.com"})
+MANY = [f"n{number}.example.com" for number in range(12)]
+GATEWAY_GROUP = "gateway.networking.k8s.io"
 
 
 @pytest.fixture
@@ -109,6 +111,50 @@ def test_once_fails_and_deletes_nothing_when_a_kind_is_forbidden(lab, bind, kube
     assert result.returncode == 1
     assert "may not list services" in result.stdout
     assert bind.dig("web.example.com") == ["192.0.2.1"]
+
+
+def test_a_route_kind_that_is_not_installed_holds_its_names_and_fails_nothing(lab, bind, kube):
+    def install(kind):
+        kube.apply(custom_resource_definition(GATEWAY_GROUP, kind, f"{kind.lower()}s", "v1"))
+
+    def run():
+        return once(lab, bind, kube.kubeconfig(), sources=["gateway"], leaderElection=False)
+
+    install("Gateway")
+    assert run().returncode == 1
+
+    install("HTTPRoute")
+    install("TLSRoute")
+    metadata = {"name": "r", "annotations": {"protodns.io/target-ref": "Service/default/lb"}}
+    route = {"apiVersion": f"{GATEWAY_GROUP}/v1", "kind": "TLSRoute", "metadata": metadata}
+    kube.apply(service("lb", "192.0.2.1"), route | {"spec": {"hostnames": ["tls.example.com"]}})
+    result = run()
+    assert (result.returncode, result.stdout) == (0, "1 change written.\n")
+    assert result.stderr.count(f"tcproutes.{GATEWAY_GROUP} is not served") == 1
+
+    kube.delete("CustomResourceDefinition", f"tlsroutes.{GATEWAY_GROUP}")
+    result = run()
+    assert result.returncode == 0
+    assert "TLSRoute objects cannot be read" in result.stdout
+    assert bind.dig("tls.example.com") == ["192.0.2.1"]
+
+
+def test_a_dry_run_daemon_writes_nothing_and_release_held_ends_a_hold(lab, bind, kube):
+    kube.apply(service("many", "192.0.2.1", annotations={EXTERNAL: ",".join(MANY)}))
+    assert once(lab, bind, kube.kubeconfig(), leaderElection=False).returncode == 0
+    kube.delete("Service", "many")
+    serial = bind.serial()
+
+    held = once(lab, bind, kube.kubeconfig(), leaderElection=False)
+    assert f"{len(MANY)} held" in held.stdout
+    kube.apply(balancer("web", "192.0.2.2"), BAD)
+    dry = Monitored(lab, bind, kube.kubeconfig(), "--dry-run", leaderElection=True).wait_ready()
+    dry.process.wait_for_output("web.example.com")
+    assert dry.process.stop() == 0
+    assert (bind.serial(), our_events(kube), our_leases(kube)) == (serial, [], [])
+
+    Monitored(lab, bind, kube.kubeconfig(), "--release-held")
+    eventually(lambda: [value for name in MANY for value in bind.dig(name)], [])
 
 
 def test_once_names_why_it_cannot_read_the_cluster(lab, bind, api_server):

@@ -44,7 +44,7 @@ class ClusterView:
 
     def describe(self, found: Explanation) -> None:
         name, snapshot = self._name, self._snapshot
-        found.cluster_read = not snapshot.unavailable
+        found.cluster_read = snapshot.unavailable.keys() <= snapshot.optional
         found.unchecked += [f"{kind} objects: {why}" for kind, why in snapshot.unavailable.items()]
         asking = {
             outcome.source: targets
