@@ -20,8 +20,6 @@ from protodns.model.wants import Outcome, Source, Want
 
 ADDRESS_GRACE = 300.0
 
-# These spoil no name: the object's records are published all the same.
-_HARMLESS = frozenset({Reason.INVALID_TTL, Reason.ANNOTATIONS_DISAGREE})
 # These come with a name that the object cannot have, which may be a mistyped one that it had.
 _MISNAMED = frozenset({Reason.NO_ZONE, Reason.RESERVED_NAME, Reason.DOMAIN_NOT_ALLOWED})
 
@@ -228,8 +226,8 @@ def _kept_until(name: str, problems: Iterable[Problem], lost_at: float) -> float
     """When a name that an object no longer asks for goes, given that object's problems."""
     until = -math.inf
     for problem in problems:
-        if problem.reason in _HARMLESS:
-            continue
+        if problem.reason is Reason.INVALID_TTL:
+            continue  # It spoils no name: the object's records are published all the same.
         if problem.reason in _MISNAMED:
             if problem.name != name:
                 return math.inf

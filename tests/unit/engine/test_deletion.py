@@ -7,7 +7,12 @@ from tests.unit.engine.kit import asks, broken, contents, gone, many, published,
 
 WEB = asks("web", "web", "192.0.2.1")
 API = "api.internal.c1"
-FAULTS = [Reason.INVALID_NAME, Reason.INVALID_VALUE, Reason.BROKEN_REFERENCE]
+FAULTS = [
+    Reason.INVALID_NAME,
+    Reason.INVALID_VALUE,
+    Reason.BROKEN_REFERENCE,
+    Reason.ANNOTATIONS_DISAGREE,
+]
 
 
 def test_deleting_the_object_or_scaling_to_zero_takes_effect_at_once(world):
