@@ -7,7 +7,7 @@ from protodns.model.names import parse_name
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import View
 from protodns.model.text import printable, quoted
-from protodns.model.values import IP_TYPES
+from protodns.model.values import IP_TYPES, parse_ip
 from protodns.model.wants import AliasWish, Outcome, Source, Want
 from protodns.sources.annotations import ALIAS, CONTROLLER, RETAIN, TARGET, TARGET_REF, TTL, VIEW
 from protodns.sources.asking import KOPS_READERS, READERS, Reader
@@ -114,6 +114,9 @@ class Reading:
             if name.endswith(("._tcp.", "._udp.", "._sctp.", "._tls.")):
                 cure = f"add the domain, as in {name}example.com"
                 self._report(Reason.NO_ZONE, f"{quoted(host)} is in no zone; {cure}")
+            elif name[-2].isdigit() and parse_ip(name[:-1]):
+                cure = "write a name here, and give addresses as targets"
+                self._report(Reason.INVALID_NAME, f"{quoted(host)} is an address; {cure}")
             else:
                 names.append(name)
         return names
@@ -177,7 +180,15 @@ class Reading:
             by_type: dict[str, set[str]] = {}
             for want in wants:
                 by_type.setdefault(want.type, set()).update(want.values)
+            hosts = set(by_type.get("CNAME", ()))
             wants = [replace(first[kind], values=values) for kind, values in as_sets(by_type)]
+            if lost := hosts.difference(*(w.values for w in wants if w.type == "CNAME")):
+                name = wants[0].name
+                message = (
+                    f"{name} cannot also be a CNAME for {min(lost)}; "
+                    "give it addresses or one host name"
+                )
+                self._report(Reason.TYPE_CONFLICT, message, name)
         for want in wants:
             if len(want.values) > MAX_VALUES:
                 message = f"{want.name} would have over {MAX_VALUES:,} values; give it fewer"

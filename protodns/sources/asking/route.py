@@ -94,9 +94,9 @@ def _acceptance(route: Route, reference: ParentRef) -> str:
         if (given := status.parent_ref).name == reference.name
         and (given.group, given.kind) == (reference.group, reference.kind)
         and (given.namespace or own) == (reference.namespace or own)
-        # Some controllers leave the section and the port out of the status.
-        and given.section_name in ("", reference.section_name)
-        and given.port in (0, reference.port)
+        # The section and the port count only where both the spec and the status give them.
+        and len({given.section_name, reference.section_name} - {""}) < 2
+        and len({given.port, reference.port} - {0}) < 2
     }
     return next((verdict for verdict in ("true", "false") if verdict in verdicts), "unknown")
 

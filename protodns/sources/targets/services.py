@@ -103,7 +103,8 @@ def _endpoint_addresses(cluster: Cluster, service: Service, kind: str | None) ->
             if sets := cluster.rules.found(targets).sets:
                 members.append(Member(_hostname(endpoint, pod), sets, part.ports))
     if not ready:
-        return Found(silence="it has no ready endpoints")
+        which = " whose targetRef is a Pod" if spec.selector else ""
+        return Found(silence=f"it has no ready endpoints{which}")
     if not everyone:
         raise Fault(
             Reason.NO_ADDRESS,

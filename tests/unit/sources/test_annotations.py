@@ -81,6 +81,11 @@ def test_a_name_is_never_published_without_an_annotation_that_cannot_be_honoured
     assert (world.records, world.reasons) == ({}, [(reason, "app")])
 
 
+def test_an_address_is_no_name():
+    world = world_of(ext(hostname="192.0.2.5,app.example.com"))
+    assert (list(world.records), world.reasons) == (["app"], [("InvalidName", "")])
+
+
 def test_too_many_names_are_refused():
     world = world_of(ext(hostname=",".join(f"n{i}.example.com" for i in range(MAX_NAMES + 1))))
     assert (world.records, world.reasons) == ({}, [("LimitExceeded", "")])

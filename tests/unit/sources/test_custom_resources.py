@@ -129,6 +129,22 @@ def test_a_route_must_be_accepted(accepted, reasons):
     assert (world.records, world.reasons) == ({}, reasons)
 
 
+@pytest.mark.parametrize(
+    ("in_spec", "in_status", "accepted"), [("", "l", True), ("l", "", True), ("l", "old", False)]
+)
+def test_a_section_counts_where_spec_and_status_both_give_one(in_spec, in_status, accepted):
+    document = route(APP, GW | {"sectionName": in_status})
+    document["spec"]["parentRefs"] = [GW | {"sectionName": in_spec}]
+    assert bool(World(gateway("gw", "192.0.2.1"), document).wants) == accepted
+
+
+@pytest.mark.parametrize(("kind", "target"), [("A", "192.0.2.1"), ("CNAME", "a.example.net.")])
+def test_a_cname_that_must_give_way_is_reported(kind, target):
+    entries = ("x.example.com", "CNAME", ["b.example.net"]), ("x.example.com", kind, [target])
+    world = World(dns_endpoint(*entries))
+    assert (world.records, world.reasons) == ({"x": [target]}, [("TypeConflict", "x")])
+
+
 def test_a_route_follows_its_gateways():
     second = gateway("two", "192.0.2.5", notes=ext(target="192.0.2.2"))
     world = World(gateway("gw", "192.0.2.1"), second, route(APP, GW, {"name": "two"}))
