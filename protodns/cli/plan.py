@@ -50,6 +50,8 @@ def rehearse(config: Path | None, kubeconfig: Path | None, owner_id: str | None)
     settings = read_settings_as(config, owner_id)
     with progress("Reading the cluster"):
         snapshot = read_cluster(Client(kubeconfig), settings)
+    for kind in sorted(snapshot.optional):
+        click.echo(f"note: going on without {kind} objects: {snapshot.unavailable[kind]}", err=True)
     with progress("Reading the zones"):
         return Rehearsal(snapshot, settings)
 

@@ -131,6 +131,9 @@ def test_a_route_kind_that_is_not_installed_holds_its_names_and_fails_nothing(la
     result = run()
     assert (result.returncode, result.stdout) == (0, "1 change written.\n")
     assert result.stderr.count(f"tcproutes.{GATEWAY_GROUP} is not served") == 1
+    config = lab.config(bind.provider(), controller={"sources": ["gateway"]})
+    plan = lab.run("plan", "--config", config, "--kubeconfig", kube.kubeconfig())
+    assert (plan.returncode, plan.stderr.count("without TCPRoute objects")) == (0, 1)
 
     kube.delete("CustomResourceDefinition", f"tlsroutes.{GATEWAY_GROUP}")
     result = run()
