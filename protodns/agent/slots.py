@@ -23,6 +23,8 @@ def slot_for(
         return None
     if held is None:
         used = max((old.epoch for old in roster.gone if old.member == member), default=0)
+        if tenure and used > tenure.epoch:
+            return None  # It was replaced before the member was removed and declared again.
         return Slot(member, max(used + 1, tenure.epoch if tenure else 0), addresses)
     if tenure and tenure.epoch > held.epoch:
         # The write that was to take it has not landed, or the zone was restored from a backup.

@@ -142,6 +142,19 @@ def test_a_host_that_moved_knows_its_own_late_write(story):
     assert world.home.addresses(member_name("main", "a")) == internal(host)
 
 
+def test_a_replaced_host_does_not_take_a_slot_that_was_removed_and_declared_again(story):
+    world = story()
+    a, _, old = world.boot()
+    power_off(world, old)
+    power_off(world, *world.boot("c"))
+    for generation, members in enumerate(("ab", "abc"), start=1):
+        world.roll_out(generation=generation, etcd=world.declare(0, members).etcd)
+        world.restart(a)
+    world.restart(old)
+    assert world.home.addresses(member_name("main", "c")) == {PLACEHOLDER_V4}
+    assert reasons(old.agent) == {Reason.REPLACED}
+
+
 def test_circular_dependency_dead_addresses_go_with_no_controller(story):
     world = story(start="dead addresses", has_external=True)
     hosts = world.boot()
