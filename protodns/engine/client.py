@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
+from operator import sub
 
 from msgspec import Struct, field
 
@@ -94,14 +95,13 @@ class ZoneClient:
         unmarked = [name for name in appeared if not self.registry.holding(name).marker]
         return moved | self.read_external_markers(unmarked)
 
-    def write(self, changes: Sequence[Change], *, urgent: bool) -> Written:
-        """Write in as few batches as the limits allow. No change holds another one up."""
+    def write(self, batch: list[Change], *, urgent: bool) -> Written:
+        """Write one of `batches`. No change holds another one up."""
         result = Written()
-        for batch in self.batches(changes):
-            blamed = self._write_around_refusals(batch, urgent, result)
-            # A clash with a record that has just appeared may come as a plain refusal.
-            if 0 < len(blamed) <= _MAX_SUSPECTS:
-                self._note_outdated(blamed, blamed, result)
+        blamed = self._write_around_refusals(batch, urgent, result) if batch else []
+        # A clash with a record that has just appeared may come as a plain refusal.
+        if 0 < len(blamed) <= _MAX_SUSPECTS:
+            self._note_outdated(blamed, blamed, result)
         for name in result.outdated:
             result.rejected.pop(name, None)
         return result
@@ -134,16 +134,15 @@ class ZoneClient:
         return same_sets(self._cached(change), change.new)
 
     def batches(self, changes: Sequence[Change]) -> Iterator[list[Change]]:
-        limits = self.provider.capabilities.batch_limits
+        """As few batches as the provider's limits allow."""
+        left = limits = self.provider.capabilities.batch_limits
         batch: list[Change] = []
-        left = list(limits)
         for change in changes:
             cost = self.provider.cost(change)
-            left = [room - used for room, used in zip(left, cost, strict=True)]
+            left = tuple(map(sub, left, cost))
             if batch and min(left) < 0:
                 yield batch
-                batch = []
-                left = [room - used for room, used in zip(limits, cost, strict=True)]
+                batch, left = [], tuple(map(sub, limits, cost))
             batch.append(change)
         if batch:
             yield batch
@@ -216,9 +215,9 @@ class ZoneClient:
 
 def _log_entry(verb: str, zone: str, change: Change) -> tuple[str, dict[str, object]]:
     name = change.name
-    old = list(map(str, visible(name, change.old))) if change.old else []
-    new = list(map(str, visible(name, change.new)))
-    message = f"{verb} {name} in {zone}: {_summary(change, sorted(old), sorted(new))}"
+    old = sorted(map(str, visible(name, change.old))) if change.old else []
+    new = sorted(map(str, visible(name, change.new)))
+    message = f"{verb} {name} in {zone}: {_summary(change, old, new)}"
     return message, {"zone": zone, "name": name, "old": old, "new": new}
 
 

@@ -9,7 +9,7 @@ from protodns.config.settings import Settings
 from protodns.engine.admission import Admission
 from protodns.engine.coexistence import external_marker_edits
 from protodns.engine.doubts import Doubt
-from protodns.engine.fitting import Fitted, fit, group_of, grouped
+from protodns.engine.fitting import Fitted, fit, group_of, grouped, shape
 from protodns.engine.marker import Marker, marker_record
 from protodns.engine.merge import arbitrate, merge
 from protodns.engine.ownership import (
@@ -24,9 +24,10 @@ from protodns.engine.registry import Holding, Registry, same_sets
 from protodns.engine.tokens import capped, make_token, short_hash, source_hash, token_hash
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, RecordSet
-from protodns.model.values import ADDRESS_TYPES
+from protodns.model.values import ADDRESS_TYPES, IP_TYPES
 from protodns.model.wants import Want
 from protodns.providers.base import Provider
+from protodns.providers.errors import Unsupported
 
 _NO_ROOM = Obstacle(Reason.UNSUPPORTED_RECORD, "leaves no room for its marker; shorten it")
 _CREATE_ONLY = Obstacle(
@@ -70,6 +71,8 @@ class Planner:
         With `moved`, objects still ask for the name, but in other zones.
         """
         name, marker = holding.name, holding.marker
+        if len(wants) == 1 and (creation := self._plain_creation(holding, wants[0])):
+            return Plan(creation)
         owners = {self._owner}
         if wants:
             owners |= self._claimants | ({yielding} if yielding else set())
@@ -119,6 +122,29 @@ class Planner:
         change = None if unchanged else Change(name, tuple(old), tuple(new))
         drastic = bool(change and mine) and _is_drastic(mine, records)
         return Plan(change, tuple(problems), owned, drastic, doubt)
+
+    def _plain_creation(self, holding: Holding, want: Want) -> Change | None:
+        """A shortcut to the same change for one address at a vacant name: most of a cold start."""
+        name = want.name
+        if (
+            holding.records
+            or holding.marker_set
+            or holding.external
+            or want.type not in IP_TYPES
+            or len(want.values) > 1
+            or self._settings.registry.external_dns.write
+            or self._registry.delegation(name)
+        ):
+            return None
+        try:
+            wanted = RecordSet(name, want.type, want.ttl, want.values)
+            record = shape(self._provider, self._registry, wanted)
+        except Unsupported:
+            return None
+        token = make_token(want.source, want.dialect)
+        said = Marker(self._owner, (record.type,), (token,), self._holder(want), want.retain)
+        marker = marker_record(name, self._zone.name, said)
+        return Change(name, (), (record, marker)) if marker else None
 
     def _control_plane_name(self, name: str, wants: Sequence[Want]) -> Plan:
         if self._admission.is_reserved(name):
@@ -226,15 +252,18 @@ class Planner:
     ) -> RecordSet | None:
         if not records:
             return None
-        merged = self._settings.controller.merge_namespaces
         marker = Marker(
             owner=self._owner,
             types=tuple(sorted([record.type for record in records])),
             sources=capped([*(make_token(want.source, want.dialect) for want in wants), *doubted]),
-            incumbent="" if merged else _namespace_hash(wants[0].source.namespace),
+            incumbent=self._holder(wants[0]),
             retain=any(want.retain for want in wants),
         )
         return marker_record(holding.name, self._zone.name, marker)
+
+    def _holder(self, want: Want) -> str:
+        merged = self._settings.controller.merge_namespaces
+        return "" if merged else _namespace_hash(want.source.namespace)
 
 
 _namespace_hash = lru_cache(maxsize=4096)(short_hash)

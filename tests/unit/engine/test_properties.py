@@ -5,6 +5,7 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from protodns.engine.externaldns import parse_external
 from protodns.engine.marker import Marker, marker_record, parse_marker
@@ -74,6 +75,19 @@ def test_plans_apply_settle_mark_what_they_write_and_spare_the_foreign(layout, p
         rng = random.Random(seed)
         history = [[want(rng) for _ in range(rng.randrange(5))] for _ in range(4)]
         check_history(config, foreign_sets(rng), history)
+
+
+@pytest.mark.parametrize("merge", [False, True])
+@pytest.mark.parametrize("name", [NAME, "*.example.com.", "example.com.", "a.sub.example.com."])
+def test_the_shortcut_for_a_vacant_name_plans_what_the_long_way_does(name, merge):
+    config = settings(controller={"mergeNamespaces": merge})
+    registry = Registry(ZONE, config.registry.external_dns)
+    registry.load([RecordSet("sub.example.com.", "NS", 60, ("ns.example.net.",))])
+    planner = Planner(config, registry, PROVIDER, lambda token, name: None)
+    for seed in range(50):
+        asked = replace(want(random.Random(seed)), name=name, retain=seed % 2, keep_ttl=seed % 3)
+        holding = registry.holding(name)
+        assert planner.plan(holding, [asked]) == planner.plan(holding, [asked, asked])
 
 
 def check_history(config, foreign, history):
