@@ -1,6 +1,7 @@
 """Calls to the API server: each has a deadline, and each failure names its cause and cure."""
 
 import logging
+import ssl
 import threading
 import time
 from collections.abc import Iterator
@@ -30,6 +31,7 @@ _BUSY_PAUSE = 1.0
 _READ_SIZE = 1 << 18
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH"}
 _TRANSPORT_ERRORS = (exceptions.HTTPError, OSError)
+_TLS_CUTS = (ssl.SSLEOFError, ssl.SSLSyscallError, ssl.SSLZeroReturnError)
 
 
 class Resource(Struct, frozen=True):
@@ -168,8 +170,9 @@ class Client:
         if body is not None:
             form = "merge-patch+json" if verb == "patch" else "json"
             headers["Content-Type"] = f"application/{form}"
+        pool = access.watch_pool if verb == "watch" else access.pool
         try:
-            response = access.pool.request(
+            response = pool.request(
                 _METHODS.get(verb, "GET"),
                 access.server + target,
                 headers=headers,
@@ -209,8 +212,10 @@ class Client:
         assert access
         # The pool's other connections are likely dead too, and a certificate may have rotated.
         access.pool.clear()
+        access.watch_pool.clear()
         if isinstance(error, exceptions.SSLError):
             self._suspect = True
+        if _is_tls_refusal(error):
             return ClusterError(
                 f"TLS with the API server at {access.server} failed: {error}; "
                 f"check the CA and the client certificate of {access.origin}"
@@ -219,6 +224,12 @@ class Client:
             f"cannot reach the API server at {access.server}: {_cause(error)}; "
             f"check that it runs and that {access.origin} has its address"
         )
+
+
+def _is_tls_refusal(error: Exception) -> bool:
+    """A connection that is merely cut raises a TLS error too."""
+    is_cut = any(isinstance(cause, _TLS_CUTS) for cause in error.args)
+    return isinstance(error, exceptions.SSLError) and not is_cut
 
 
 def _cause(error: BaseException) -> str:

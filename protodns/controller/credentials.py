@@ -19,6 +19,7 @@ from protodns.controller.errors import ClusterError
 from protodns.controller.sdk import kubernetes_module
 from protodns.model.errors import InvalidInput
 from protodns.model.text import quoted
+from protodns.providers.deadline import bind_pools
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _MAX_KUBECONFIG_BYTES = 16 << 20
@@ -37,7 +38,10 @@ class Access(Struct, frozen=True):
     """A way into the cluster, to be loaded again after `lifetime` seconds."""
 
     server: str
+    # Its timeouts cover a whole call.
     pool: PoolManager
+    # Its timeouts cover each read, so a watch does not fail because its reader was busy.
+    watch_pool: PoolManager
     headers: dict[str, str]
     origin: str
     lifetime: float
@@ -61,8 +65,10 @@ def load_access(kubeconfig: Path | None) -> Access:
         if value:
             headers["Authorization"] = value
     configuration.connection_pool_maxsize = _POOL_SIZE
+    rest_client = kubernetes_module("client.rest").RESTClientObject
     try:
-        pool = kubernetes_module("client.rest").RESTClientObject(configuration).pool_manager
+        pool = bind_pools(rest_client(configuration).pool_manager)
+        watch_pool = rest_client(configuration).pool_manager
     except (ImportError, ValueError):
         raise InvalidInput(
             f"the proxy for {origin} cannot be used; write its proxy-url, or HTTPS_PROXY, "
@@ -70,7 +76,7 @@ def load_access(kubeconfig: Path | None) -> Access:
         ) from None
     # A password in the URL is never sent, and must not reach a message.
     server = re.sub("//[^/]*@", "//", configuration.host)
-    return Access(server, pool, headers, origin, lifetime)
+    return Access(server, pool, watch_pool, headers, origin, lifetime)
 
 
 def own_namespace() -> str:
