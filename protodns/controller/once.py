@@ -10,6 +10,7 @@ from msgspec import Struct
 from protodns.config.settings import Settings
 from protodns.controller.client import Client
 from protodns.controller.cluster import Cluster, Observer
+from protodns.controller.echoes import without_echoes
 from protodns.controller.election import Election
 from protodns.controller.feed import Feed
 from protodns.controller.feedback import Events, Generations
@@ -39,7 +40,9 @@ def read_cluster(client: Client, settings: Settings, observer: Observer | None =
 
 def run_pass(snapshot: Snapshot, pipeline: Pipeline) -> Report:
     """Settle the zones for a snapshot. It takes no Lease and writes nothing to the cluster."""
-    pipeline.update(snapshot.resolver.outcomes())
+    outcomes = snapshot.resolver.outcomes()
+    with without_echoes(outcomes):
+        pipeline.update(outcomes)
     pipeline.set_nominees(snapshot.resolver.nominees())
     pipeline.set_sources(snapshot.unavailable, snapshot.optional)
     return pipeline.run_once()

@@ -1,6 +1,5 @@
 """The controller as a daemon: it always watches the cluster, and writes while it leads."""
 
-import gc
 import logging
 import threading
 from collections.abc import Callable
@@ -12,9 +11,10 @@ from msgspec import Struct
 from protodns.config.settings import Settings
 from protodns.controller.client import Client
 from protodns.controller.cluster import Cluster, News
+from protodns.controller.echoes import without_echoes
 from protodns.controller.election import Election
 from protodns.controller.feedback import Events, Generations
-from protodns.controller.tuning import tune_interpreter
+from protodns.controller.tuning import release_memory, share_one_heap, tune_interpreter
 from protodns.daemon import monitor
 from protodns.model.clock import Clock
 from protodns.model.problems import Problem
@@ -56,7 +56,8 @@ class _Term:
             # A kind is held before any outcome that follows from its failure.
             self.pipeline.set_sources(told.unavailable | news.unavailable, news.optional)
         if outcomes:
-            self.pipeline.update(outcomes)
+            with without_echoes(outcomes):
+                self.pipeline.update(outcomes)
         if not told or news.nominees != told.nominees:
             self.pipeline.set_nominees(news.nominees)
         if not told or (news.unavailable, news.optional) != (told.unavailable, told.optional):
@@ -97,6 +98,7 @@ class Controller:
     def run(self) -> None:
         """Returns once `stop` is set."""
         tune_interpreter()
+        share_one_heap()
         with ExitStack() as stack:
             if self._settings.controller.listen:
                 stack.callback(self._serve())
@@ -137,9 +139,8 @@ class Controller:
             self._endpoints_released_at = now
             self._cluster.release_endpoints()
         if now - self._collected_at >= _COLLECT_EVERY:
-            # Past terms and broken connections leave cycles, and a steady heap triggers no sweep.
             self._collected_at = now
-            gc.collect()
+            release_memory()
         self._cluster.changed.clear()
         self._follow_leadership()
         news = self._cluster.news()

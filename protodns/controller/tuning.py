@@ -2,9 +2,12 @@
 
 import gc
 import sys
+from functools import cache
+from typing import Any
 
 # The API server accepts JSON nested 10,000 deep, and one such object must not fail its whole page.
 _RECURSION_LIMIT = 11_000
+_M_ARENA_MAX = -8
 
 
 def tune_interpreter() -> None:
@@ -13,3 +16,29 @@ def tune_interpreter() -> None:
     # A thread that reads a page waits this long after each TLS record, while another computes.
     sys.setswitchinterval(0.001)
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+
+
+def share_one_heap() -> None:
+    """Call it before threads start, or glibc gives each a heap that stays at its own peak size."""
+    if libc := _glibc():
+        libc.mallopt(_M_ARENA_MAX, 1)
+
+
+def release_memory() -> None:
+    # Past terms and broken connections leave cycles, and a steady heap triggers no sweep.
+    gc.collect()
+    if libc := _glibc():
+        # By itself glibc returns only the top of its heap, and not what a new list left below.
+        libc.malloc_trim(None)
+
+
+@cache
+def _glibc() -> Any:
+    """None with any other C library, or in a Python that cannot call one."""
+    try:
+        import ctypes
+
+        libc = ctypes.CDLL(None)
+    except (ImportError, OSError):
+        return None
+    return libc if hasattr(libc, "gnu_get_libc_version") else None
