@@ -111,8 +111,6 @@ def starting_kinds(settings: Settings) -> set[str]:
     kinds = {kind for kind, source in SOURCE_OF_KIND.items() if source in sources}
     if "pod" in sources or "service" in sources:
         kinds.add("Node")
-    if "service" in sources and reads_external_dns(settings):
-        kinds.add("EndpointSlice")
     if "gateway" in sources:
         kinds.add("Gateway")
     if "istio" in sources:

@@ -6,6 +6,7 @@ from tests.e2e.controller_kit import (
     DNS_ENDPOINT,
     DNS_ENDPOINT_CRD,
     EXTERNAL,
+    HOSTNAME,
     INTERNAL,
     ZONE,
     Monitored,
@@ -111,6 +112,23 @@ def test_once_fails_and_deletes_nothing_when_a_kind_is_forbidden(lab, bind, kube
     assert result.returncode == 1
     assert "may not list services" in result.stdout
     assert bind.dig("web.example.com") == ["192.0.2.1"]
+
+
+def test_endpoint_slices_are_missed_only_by_a_headless_service_and_logged_once(lab, bind, kube):
+    kube.apply(balancer("web", "192.0.2.1"))
+    limited = kube.as_account("limited", rules=[reading("pods", "nodes", "services")]).kubeconfig()
+    options = {"annotations": ["kops", "external-dns"], "leaderElection": False, "events": False}
+    assert once(lab, bind, limited, **options).returncode == 0
+
+    for name in ("db", "cache"):
+        asked = {HOSTNAME: f"{name}.example.com"}
+        kube.apply(service(name, type="ClusterIP", clusterIP="None", annotations=asked))
+    result = once(lab, bind, limited, **options)
+    assert result.returncode == 1
+    assert "Service/default/db: it depends on EndpointSlice objects" in result.stdout
+
+    controller = Monitored(lab, bind, limited, **options).wait_ready()
+    assert controller.process.output.count("may not list endpointslices") == 1
 
 
 def test_a_route_kind_that_is_not_installed_holds_its_names_and_fails_nothing(lab, bind, kube):

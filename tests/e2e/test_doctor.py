@@ -61,7 +61,7 @@ def test_a_cluster_name_that_no_zone_holds(lab, bind):
 
 
 def test_rbac(lab, bind, kube):
-    operator = Operator(lab, bind.provider())
+    operator = Operator(lab, bind.provider(), controller={"annotations": ["external-dns"]})
     limited = kube.as_account("limited", rules=[reading("pods", "nodes")])
     as_admin = ("--kubeconfig", kube.kubeconfig())
 
@@ -73,6 +73,7 @@ def test_rbac(lab, bind, kube):
         report = operator.json("doctor", *who, status=1)
         assert messages(report, "failed") == "may not list, watch services; grant that"
         assert "may not create events" in messages(report, "warning")
+        assert "may not list, watch endpointslices" in messages(report, "warning")
 
 
 def test_route53_quota_delegation_and_policy(lab, bind):

@@ -14,7 +14,7 @@ from protodns.controller.errors import ClusterError
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.text import quoted
 from protodns.operations.doctor.check import Check, Result
-from protodns.sources.kinds import KINDS, namespaces_of, starting_kinds
+from protodns.sources.kinds import KINDS, namespaces_of, reads_external_dns, starting_kinds
 
 _AUTHORIZATION = ("authorization.k8s.io", "v1")
 
@@ -60,7 +60,7 @@ def check_rbac(
 def _checks(
     client: Client, settings: Settings, subject: str, account: tuple[str, str] | None
 ) -> Iterator[Check]:
-    needs = list(_needs_of_reporting(settings))
+    needs = [*_needs_of_reporting(settings), *_needs_of_headless_services(settings)]
     for key in sorted(starting_kinds(settings)):
         try:
             places = [locate(client, KINDS[key], name) for name in namespaces_of(key, settings)]
@@ -96,6 +96,14 @@ def _needs_of_reporting(settings: Settings) -> Iterator[_Need]:
             kind = KINDS["DNSEndpoint"]
             resource = Resource(kind.group, kind.versions[0], kind.plural, namespace)
             yield _Need(resource, ("patch",), "warning", "status")
+
+
+def _needs_of_headless_services(settings: Settings) -> Iterator[_Need]:
+    if "service" in settings.controller.sources and reads_external_dns(settings):
+        kind = KINDS["EndpointSlice"]
+        for namespace in namespaces_of(kind.key, settings):
+            resource = Resource(kind.group, kind.versions[0], kind.plural, namespace)
+            yield _Need(resource, ("list", "watch"), "warning")
 
 
 def _is_allowed(client: Client, need: _Need, verb: str, account: tuple[str, str] | None) -> bool:
