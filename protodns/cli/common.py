@@ -1,5 +1,6 @@
 """What all commands share: options, the config, and how they end."""
 
+import errno
 import gc
 import os
 import signal
@@ -21,6 +22,7 @@ from protodns.model.text import printable
 F = TypeVar("F", bound=Callable[..., Any])
 
 DEFAULT_CONFIG = Path("/etc/protodns/config.yaml")
+_UNWRITABLE = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT)
 
 config_option = click.option(
     "--config",
@@ -97,7 +99,12 @@ def run(command: Callable[[], object]) -> NoReturn:
         status = 1  # Not click's 2, which `plan` uses for pending changes.
     except (click.Abort, KeyboardInterrupt):
         status = 130
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno not in _UNWRITABLE or error.filename:
+            raise
+        if error.errno != errno.EPIPE:
+            click.echo(f"error: cannot write the output: {error.strerror}; make room", err=True)
+        # Or the exit would try to flush it again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
     gc.freeze()  # Or the exit would first search the whole heap for garbage.

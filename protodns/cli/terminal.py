@@ -1,4 +1,4 @@
-"""Reports for people: colour, tables and progress on a terminal, plain lines anywhere else.
+"""Reports for people: colour and progress on a terminal, plain lines anywhere else.
 
 All text passes through `printable` and none is read as markup, so it cannot drive the terminal.
 """
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 # Text, and rich's name for its style.
 Line = tuple[str, str]
 
-# rich takes seconds to lay out thousands of rows.
-_MAX_RICH_ROWS = 500
 # A longer cell pushes its own row out, and does not widen the column.
 _MAX_COLUMN = 60
 
@@ -45,20 +43,12 @@ def say_problems(problems: Iterable[Problem]) -> None:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    cells = [[printable(cell) for cell in row] for row in rows]
-    if sys.stdout.isatty() and len(cells) <= _MAX_RICH_ROWS:
-        from rich.table import Column, Table
-        from rich.text import Text
-
-        columns = (Column(title, overflow="fold") for title in header)
-        grid = Table(*columns, box=None, pad_edge=False)
-        for row in cells:
-            grid.add_row(*map(Text, row))
-        _console().print(grid)
-        return
-    cells.insert(0, list(header))
+    """One line for each row, however narrow the terminal: a folded name could not be copied."""
+    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [min(_MAX_COLUMN, max(map(len, column))) for column in zip(*cells, strict=True)]
-    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+    title, *lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    say(title, "bold")
+    click.echo("\n".join(lines))
 
 
 @contextmanager

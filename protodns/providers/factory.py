@@ -26,7 +26,7 @@ def build_provider(settings: ProviderSettings) -> Provider:
         if not extra:
             raise
         raise ProtodnsError(
-            f"the {settings.type} provider needs the '{extra}' extra ({error.name} is missing); "
-            f"in a clone of protodns, run: pip install '.[{extra}]'"
+            f"the {settings.type} provider needs protodns[{extra}] ({error.name} is missing); "
+            f"in a clone, run: pip install '.[{extra}]', or build the bundle with --extra {extra}"
         ) from None
     return provider
