@@ -65,7 +65,8 @@ def check_bootstrap(bootstrap: BootstrapSettings) -> None:
         raise InvalidInput(
             f"bootstrap.records has over {MAX_FIXED_RECORDS} entries; use DNSEndpoints for the rest"
         )
-    _refuse_repeats((f"{r.name} {r.view or ''}".strip() for r in bootstrap.records), "records")
+    fixed = (f"{record.name} {record.view or ''}".strip() for record in bootstrap.records)
+    _refuse_repeats(fixed, "bootstrap.records")
     for index, record in enumerate(bootstrap.records):
         if not record.targets or (
             len(record.targets) > 1 and not all(map(parse_ip, record.targets))

@@ -17,36 +17,7 @@ from protodns.model.problems import Reason
 from tests.lab import REPOSITORY, run
 from tests.reference import DOCS, GENERATORS, served_metrics
 
-EVERY_SECTION = """
-ownerId: kops-c1.example.com
-providers:
-  - type: route53
-    zones: ["*/Z1"]
-    rateLimit: 5
-  - {type: google-clouddns, project: my-project, rateLimit: none}
-  - {type: rfc2136, server: "127.0.0.1:53", zones: [example.com], tsigKeyFile: tsig.key,
-     view: internal}
-  - {type: coredns, endpoints: ["http://127.0.0.1:2379"], zones: [example.com]}
-  - {type: zonefile, directory: zones, zones: [example.com]}
-  - {type: webhook, url: "http://127.0.0.1:8888"}
-strictViews: false
-registry:
-  adopt: matching
-  externalDns: {write: false, legacy: false, txtPrefix: "", txtSuffix: "", wildcardReplacement: ""}
-bootstrap:
-  generation: 0
-  etcd: [{name: main, members: [a, b, c]}, {name: events, members: [a, b, c]}]
-  api: {port: 443, healthCheck: readyz, caFile: ca.crt, takebackAfter: 60s}
-  records: [{name: bastion.c1.example.com, targets: [lb.example.net]}]
-controller:
-  sources: [pod, service]
-  annotations: [kops]
-  annotationPrefixes: []
-  endpointEvents: true
-  minEventSyncInterval: 1s
-  interval: 10m
-  leaderElection: true
-"""
+EXAMPLE = (REPOSITORY / "tests/fixtures/config.yaml").read_text()
 
 
 @pytest.mark.parametrize("name", GENERATORS)
@@ -75,14 +46,15 @@ def verdicts(text, directory):
 @pytest.mark.parametrize(
     "text",
     [
-        EVERY_SECTION,
+        EXAMPLE.partition("\n")[2],  # `verdicts` adds the first line
+        "providers: [{type: route53, rateLimit: none}]",
         "",
         "bootstrap:",
         "bootstrap: {etcd: [{members: [1, 2, 3]}]}",
         "controller: {sources: pod, interval: 1h30m, minEventSyncInterval: 0.5, policy: }",
         "controller: {namespaceDomains: {shop: [shop.example.com], '*': }}",
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_schema_and_loader_accept(text, tmp_path):
     assert verdicts(text, tmp_path) == (True, True)
@@ -122,15 +94,20 @@ def test_the_schemas_defaults_are_the_loaders(tmp_path):
     assert load_settings(spelled) == load_settings(bare)
 
 
-def test_alerts_use_only_metrics_and_reasons_that_exist():
+def test_alerts_use_only_what_exists_and_leave_out_no_lasting_problem():
     [group] = yaml.safe_load((REPOSITORY / "controller/alerts.yaml").read_text())["groups"]
+    unwatched = set(Reason)
     for rule in group["rules"]:
         used = set(re.findall(r"protodns_\w+", rule["expr"]))
         assert used
         assert used <= served_metrics()["controller"].keys()
         for alternatives in re.findall(r'reason=~?"(.*?)"', rule["expr"]):
             for pattern in alternatives.split("|"):
-                assert any(re.fullmatch(pattern, reason) for reason in Reason), pattern
+                matched = {reason for reason in Reason if re.fullmatch(pattern, reason)}
+                assert matched, pattern
+                unwatched -= matched
+    # The first passes by itself, the second follows from another, the third has its own metric.
+    assert unwatched == {"NoAddress", "KeptLastGood", "Held"}
 
 
 @pytest.mark.parametrize(

@@ -13,39 +13,10 @@ from protodns.config.registry import RegistrySettings
 from protodns.config.settings import Settings
 from protodns.config.yamltext import load_documents
 from protodns.model.errors import InvalidInput
+from tests.lab import REPOSITORY
 
 HEAD = "cluster: c1.example.com\n"
-EXAMPLE = """\
-cluster: c1.example.com  # a comment
-ownerId: kops-c1.example.com
-providers:
-  - type: route53
-    zones: ["*/Z1"]
-    rateLimit: 5
-  - {type: google-clouddns, project: my-project}
-  - {type: rfc2136, server: "127.0.0.1:53", zones: [example.com],
-     tsigKeyFile: tsig.key, view: internal}
-  - {type: coredns, endpoints: ["http://127.0.0.1:2379"], zones: [example.com]}
-  - {type: zonefile, directory: zones, zones: [example.com]}
-  - {type: webhook, url: "http://127.0.0.1:8888"}
-strictViews: false
-registry:
-  adopt: matching
-  externalDns: {write: false, legacy: false, txtPrefix: "", txtSuffix: "", wildcardReplacement: ""}
-bootstrap:
-  generation: 0
-  etcd: [{name: main, members: [a, b, c]}, {name: events, members: [a, b, c]}]
-  api: {port: 443, healthCheck: readyz, caFile: ca.crt, takebackAfter: 60s}
-  records: [{name: bastion.c1.example.com, targets: [lb.example.net]}]
-controller:
-  sources: [pod, service]
-  annotations: [kops]
-  annotationPrefixes: []
-  endpointEvents: true
-  minEventSyncInterval: 1s
-  interval: 10m
-  leaderElection: true
-"""
+EXAMPLE = (REPOSITORY / "tests/fixtures/config.yaml").read_text()
 
 
 @pytest.fixture
@@ -133,6 +104,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("strictViews: maybe", "neither true nor false"),
         ("bootstrap: {api: {port: 65536}}", "from 1 to 65535"),
         ("bootstrap: {api: {tokenFile: t}}", "set caFile too"),
+        ("bootstrap: {records: [&r {name: b.c, targets: d.e}, *r]}", "bootstrap.records: 'b.c.'"),
         ("bootstrap: {etcd: [{members: [a, A]}]}", "'a' is given twice"),
         ("bootstrap: {etcd: [{name: mine}]}", "set clientPort and peerPort"),
         (f"bootstrap: {{etcd: [{{members: {list(range(16))}}}]}}", "over 15 members"),

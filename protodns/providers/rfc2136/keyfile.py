@@ -40,7 +40,7 @@ def _parse(text: str, path: str) -> dns.tsig.Key:
     if sum(word.lower() == "key" for word in words[::8]) > 1:
         raise fault("holds several keys", "keep only the one for protodns")
     if len(words) != 8 or (words[0].lower(), words[2], words[7]) != ("key", "{", "}"):
-        raise fault('is not of the form key "NAME" { algorithm ...; secret "..."; };')
+        raise fault('is not of the form key "NAME" { algorithm ...; secret "..."; }')
     fields = {words[3].lower(): words[4], words[5].lower(): words[6]}
     if fields.keys() != {"algorithm", "secret"}:
         raise fault("must give an algorithm and a secret")
