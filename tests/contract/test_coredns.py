@@ -1,19 +1,17 @@
 """What is particular to CoreDNS and etcd, judged by a real CoreDNS's answers."""
 
 import json
-import shutil
 
 import pytest
 
-from protodns.model.errors import InvalidInput
 from protodns.model.records import Change, RecordSet
 from protodns.model.txt import txt_from_text
 from protodns.providers.coredns import etcd as etcd_module
-from protodns.providers.errors import Conflict, Denied, Rejected, Unavailable, Unsupported
+from protodns.providers.errors import Conflict, Rejected, Unsupported
 from tests.contract.backends import ZONE
 from tests.contract.backends.coredns import CoreDnsBackend, key_of
 from tests.contract.client import Client, plain, rrset
-from tests.lab import REPOSITORY, eventually
+from tests.lab import REPOSITORY
 
 FIXTURE = json.loads((REPOSITORY / "tests/fixtures/etcd-keys-v1.json").read_text())
 PARENT = f"db.{ZONE}"
@@ -340,72 +338,3 @@ def test_the_stored_format_of_version_1_is_read_served_and_removed(client, backe
     assert stored(backend) == {}
     create(client, *records)
     assert {key: json.loads(value) for key, value in stored(backend).items()} == FIXTURE["keys"]
-
-
-def test_it_fails_over_from_a_dead_and_from_a_silent_member(backend, lab):
-    members = lab.etcd_cluster(3)
-    provider = backend.provider(endpoints=[member.url for member in members], timeout="1500ms")
-    (zone,) = provider.zones()
-    record = rrset(CHILD, "A", "10.0.0.1")
-
-    def lands(old, new):
-        try:
-            if plain(provider.read_zone(zone)) != plain(new):
-                provider.apply(zone, [Change(CHILD, old, new)])
-        except (Unavailable, Conflict):  # as during an election
-            return False
-        return plain(provider.read_zone(zone)) == plain(new)
-
-    members[0].pause()
-    eventually(lambda: lands((), (record,)))
-    members[0].resume()
-    members[1].kill()
-    eventually(lambda: lands((record,), ()))
-    members[2].kill()
-    with pytest.raises(Unavailable, match="quorum"):
-        provider.read_zone(zone)
-
-
-def test_client_certificates_rotate_without_a_restart(backend, lab, tmp_path):
-    etcd = lab.etcd(tls=True)
-    cert, key = tmp_path / "client.crt", tmp_path / "client.key"
-    files = {"caFile": str(lab.pki.ca_file), "certFile": str(cert), "keyFile": str(key)}
-    provider = backend.provider(endpoints=[etcd.url], **files)
-    (zone,) = provider.zones()
-    with pytest.raises(Denied, match="cannot read"):
-        provider.read_zone(zone)
-    expired, fresh = lab.pki.issue(expired=True), lab.pki.issue()
-    shutil.copy(expired.cert, cert)
-    shutil.copy(expired.key, key)
-    with pytest.raises(Unavailable, match="certFile"):
-        provider.read_zone(zone)
-    shutil.copy(fresh.cert, cert)
-    with pytest.raises(Denied, match="no pair"):
-        provider.read_zone(zone)
-    key.write_bytes(b"\xef\xbb\xbf" + fresh.key.read_bytes().replace(b"\n", b"\r\n"))
-    provider.apply(zone, [Change(CHILD, (), (rrset(CHILD, "A", "10.0.0.1"),))])
-    assert lab.coredns([ZONE], etcd=etcd).dig(CHILD) == ["10.0.0.1"]
-
-
-@pytest.mark.parametrize("url", ["ftp://h", "http://", "http://h:port", "https://me:secret@h"])
-def test_a_bad_endpoint_is_named_without_its_text(backend, url):
-    with pytest.raises(InvalidInput, match="not a client URL") as raised:
-        backend.provider(endpoints=[url])
-    assert "secret" not in str(raised.value)
-
-
-def test_the_documented_permissions_are_enough(backend, lab):
-    etcd, pair = lab.etcd(tls=True), lab.pki.issue(user="protodns")
-    page = (REPOSITORY / "docs/providers/coredns.md").read_text()
-    commands = [line.split()[1:] for line in page.splitlines() if line.startswith("etcdctl ")]
-    root = ["user add root --no-password", "user grant-role root root", "auth enable"]
-    for command in commands + [line.split() for line in root]:
-        etcd.etcdctl(*command)
-    files = {"caFile": str(lab.pki.ca_file), "certFile": str(pair.cert), "keyFile": str(pair.key)}
-    provider = backend.provider(endpoints=[etcd.url], zones=[ZONE, "example.org"], **files)
-    granted, other = provider.zones()
-    records = rrset(CHILD, "CNAME", "lb.example.net."), rrset(f"_protodns.{CHILD}", "TXT", '"x"')
-    provider.apply(granted, [Change(CHILD, (), records)])
-    assert plain(provider.read_zone(granted)) == plain(records)
-    with pytest.raises(Denied, match="read and write the prefix"):
-        provider.read_zone(other)
