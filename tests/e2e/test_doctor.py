@@ -39,6 +39,12 @@ def test_an_agents_host_in_good_order(lab, bind):
     assert "warning probe      10.99.0.11: /readyz answered 500" in operator.run("doctor", *host)
 
 
+def test_a_probe_that_is_off_does_not_count_as_passed(lab, bind):
+    operator = Operator(lab, bind.provider(), bootstrap=THREE_MEMBERS)
+    report = operator.json("doctor", "--member", "a", "--internal-ip", "10.99.0.11")
+    assert results(report, "probe") == ["skipped"]
+
+
 def test_a_wrong_key_and_a_key_that_may_only_read(lab, bind):
     other = lab.bind()
     wrong = Operator(lab, other.provider(tsigKeyFile=str(bind.key_file)))

@@ -39,6 +39,9 @@ def check_host(found: Survey) -> Iterator[Check]:
         return
     yield _check_addresses(host, subject)
     yield from _check_slot(found, host, subject)
+    if api.health_check == "none":
+        yield Check("probe", subject, "skipped", "bootstrap.api.healthCheck is none")
+        return
     for address, finding in prober.probe(host.internal).items():
         if finding.verdict.serves:
             yield Check("probe", address, "ok", finding.detail)
