@@ -2,29 +2,22 @@
 
 from pathlib import Path
 
-import urllib3
-
 from tests.churn.workload import ZONE
-from tests.lab import eventually, free_port
+from tests.lab import eventually
+from tests.lab.listening import ListeningDaemon
 
 FOREIGN = {(f"foreign.{ZONE}.", "A"): ["192.0.2.200"], (f"{ZONE}.", "MX"): [f"10 foreign.{ZONE}."]}
 
 
-class Replica:
+class Replica(ListeningDaemon):
     def __init__(self, lab, config, kubeconfig):
-        self._listen = f"127.0.0.1:{free_port()}"
-        self.process = lab.daemon(
-            "controller", "--config", config, "--kubeconfig", kubeconfig, "--listen", self._listen
-        )
+        super().__init__(lab, "controller", "--config", config, "--kubeconfig", kubeconfig)
 
     def leads(self):
         try:
-            page = urllib3.request(
-                "GET", f"http://{self._listen}/metrics", retries=False, timeout=5
-            )
-        except urllib3.exceptions.HTTPError:
+            return self.metric("leader") == 1
+        except AssertionError:
             return False
-        return b"\nprotodns_leader 1" in page.data
 
     def usage(self):
         """Resident megabytes, threads and open files."""

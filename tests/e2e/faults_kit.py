@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 
 import dns.rdatatype
 import dns.zone
-import urllib3
 
 from tests.e2e.controller_kit import EXTERNAL, ZONE
-from tests.lab import dig, eventually, free_port
+from tests.lab import dig, eventually
+from tests.lab.listening import ListeningDaemon
 from tests.lab.objects import service
 from tests.standins.clouddns import CloudDnsStandIn
 from tests.standins.route53 import Route53StandIn
@@ -108,33 +108,15 @@ def many_names(kube, count, address="192.0.2.1", per_service=50):
     return names
 
 
-class Daemon:
+class Daemon(ListeningDaemon):
     """An agent or a controller that logs at the debug level."""
 
     def __init__(self, lab, backend, arguments, secrets=()):
-        self._listen = f"127.0.0.1:{free_port()}"
+        super().__init__(lab, *arguments, "--log-level", "debug", env=backend.env)
         self._secrets = (*backend.secrets, *secrets)
-        self.process = lab.daemon(
-            *arguments, "--listen", self._listen, "--log-level", "debug", env=backend.env
-        )
-
-    def page(self, path):
-        try:
-            return urllib3.request("GET", f"http://{self._listen}{path}", retries=False, timeout=10)
-        except urllib3.exceptions.HTTPError as error:
-            raise AssertionError(str(error)) from error
 
     def health(self):
         return self.page("/healthz").status, self.page("/readyz").status
-
-    def metric(self, name, label=""):
-        """The sum of the series of a metric whose labels hold that text."""
-        series = (line.rpartition(" ") for line in self.page("/metrics").data.decode().splitlines())
-        return sum(
-            float(value)
-            for key, _, value in series
-            if key.partition("{")[0] == f"protodns_{name}" and label in key
-        )
 
     def wait_ready(self, timeout=60):
         eventually(self.health, (200, 200), timeout=timeout, interval=0.2)

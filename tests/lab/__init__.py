@@ -29,6 +29,7 @@ The product
     lab.config(provider, ..., cluster=CLUSTER, bootstrap={...}) -> path of a config file
     lab.run("plan", "--config", path, env={}, input="") -> CompletedProcess
     lab.daemon("agent", ...) -> Process         both take command="dns-controller"
+    listening.py: ListeningDaemon(lab, "agent", ...) has process, page(path) and metric(name)
     plane.py: Plane(lab).boot() gives three hosts with agents; Client records a name's answers
 
 Every server is a Process (process.py)
