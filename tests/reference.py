@@ -113,9 +113,7 @@ def type_name(kind):
     return scalar_name(kind) or "text"
 
 
-def section_blocks(section, path):
-    title = f"`{path}`" if path else "Top level"
-    yield f"## {title} with `type: {section.tag}`" if section.tag else f"## {title}"
+def settings_table(section, fields):
     rows = [
         [
             code(field.encode_name),
@@ -123,17 +121,35 @@ def section_blocks(section, path):
             "required" if field.required else code(spelled_default(field)),
             description(section.cls, field),
         ]
-        for field in section.fields
+        for field in fields
     ]
-    yield table(["Key", "Type", "Default", "Meaning"], rows)
+    return table(["Key", "Type", "Default", "Meaning"], rows)
+
+
+def tagged_blocks(sections, path):
+    """The keys that all types have come once, and then each type's own."""
+    shared = [field for field in sections[0].fields if all(field in s.fields for s in sections)]
+    yield f"## `{path}`"
+    yield "Each entry has a `type`, these keys, and those of its type."
+    yield settings_table(sections[0], shared)
+    for section in sections:
+        yield f"### `type: {section.tag}`"
+        yield settings_table(section, [field for field in section.fields if field not in shared])
+
+
+def section_blocks(section, path):
+    yield f"## `{path}`" if path else "## Top level"
+    yield settings_table(section, section.fields)
     for field in section.fields:
         where = f"{path}.{field.encode_name}".removeprefix(".")
         kinds = alternatives(field.type)
         if isinstance(kinds[0], inspect.VarTupleType):
             where, kinds = f"{where}[]", alternatives(kinds[0].item_type)
-        for kind in kinds:
-            if isinstance(kind, inspect.StructType):
-                yield from section_blocks(kind, where)
+        sections = [kind for kind in kinds if isinstance(kind, inspect.StructType)]
+        if len(sections) > 1:
+            yield from tagged_blocks(sections, where)
+        elif sections:
+            yield from section_blocks(sections[0], where)
 
 
 def settings_page():

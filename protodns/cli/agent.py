@@ -32,7 +32,11 @@ _READY_AT_LATEST = 30.0
 )
 @click.option("--once", is_flag=True, help="Publish, read back through the provider, and exit.")
 @click.option("--reclaim", is_flag=True, help="Take the slot although this host was replaced.")
-@click.option("--listen", metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics here.")
+@click.option(
+    "--listen",
+    metavar="[HOST]:PORT",
+    help="Serve /healthz, /readyz and /metrics here. Default: agent.listen.",
+)
 @log_options
 def command(
     state_dir: Path | None,

@@ -107,6 +107,6 @@ class AgentSettings(Section, frozen=True, kw_only=True):
     metadata_url: str = ""
     """The metadata service's address, if not the cloud's usual one."""
     state_dir: FilePath = ""
-    """Where the agent remembers its slot. Default: systemd's state directory."""
+    """Where the agent remembers its slot. Default: systemd's, else any `/var/lib/protodns`."""
     listen: str = ""
-    """`HOST:PORT` for `/healthz`, `/readyz` and `/metrics`. Default: none."""
+    """`[HOST]:PORT` for `/healthz`, `/readyz` and `/metrics`. Default: none."""

@@ -33,7 +33,7 @@ class ControllerSettings(Section, frozen=True, kw_only=True):
     events: bool = True
     """Report each problem as a Kubernetes Event on its object."""
     listen: str = ""
-    """`HOST:PORT` for `/healthz`, `/readyz` and `/metrics`. Default: none."""
+    """`[HOST]:PORT` for `/healthz`, `/readyz` and `/metrics`. Default: none."""
     policy: Literal["sync", "upsert-only", "create-only"] = "sync"
     """`upsert-only` never deletes a name. `create-only` never changes one either."""
     namespaces: tuple[str, ...] = ()

@@ -13,7 +13,8 @@ class ProviderSettings(Section, frozen=True, kw_only=True, tag_field="type"):
     name: str = ""
     """What messages and metrics call this provider. Default: its type, numbered if repeated."""
     zones: tuple[ZonePattern, ...] = ()
-    """The zones to use, each as `NAME`, `NAME/ID`, `*/ID` or `*`. Default: all that it lists."""
+    """The zones to use, each as `NAME`, `NAME/ID`, `*/ID` or `*`. Default: all that it lists.
+    `rfc2136`, `coredns` and `zonefile` list none, so they need each `NAME`."""
     view: View = "external"
     """The view of its zones. A private cloud zone is always internal."""
     include_domains: tuple[Domain, ...] = ()
@@ -61,7 +62,7 @@ class CloudDnsSettings(CloudSettings, frozen=True, kw_only=True, tag="google-clo
 
 class Rfc2136Settings(ProviderSettings, frozen=True, kw_only=True, tag="rfc2136"):
     server: str = ""
-    """The primary, as `HOST` or `HOST:PORT`."""
+    """The primary, as `HOST` or `HOST:PORT`. Required, unless `servers` is set."""
     servers: tuple[str, ...] = ()
     """Further addresses that take updates for the same zones, tried in order."""
     tsig_key_file: FilePath = ""
@@ -70,7 +71,7 @@ class Rfc2136Settings(ProviderSettings, frozen=True, kw_only=True, tag="rfc2136"
 
 class CoreDnsSettings(ProviderSettings, frozen=True, kw_only=True, tag="coredns"):
     endpoints: tuple[str, ...] = ()
-    """The client URLs of the etcd that CoreDNS reads."""
+    """The client URLs of the etcd that CoreDNS reads. Required."""
     prefix: str = "/skydns"
     """The `path` of CoreDNS's etcd plugin."""
     ca_file: FilePath = ""
