@@ -30,6 +30,8 @@ _STALLED_AFTER = 300.0
 # A write that outlasts this is still a compare-and-swap, and the fence stops the next one.
 _STOP_DEADLINE = 2.0
 _COLLECT_EVERY = 60.0
+# By then no thread holds the past term, and the next one can reuse its memory.
+_COLLECT_AFTER_TERM = 2 * _TICK
 
 
 class Mode(Struct, frozen=True):
@@ -93,7 +95,8 @@ class Controller:
         self._terms = 0
         self._crash: Exception | None = None
         self._logged: set[str] = set()
-        self._looped_at = self._endpoints_released_at = self._collected_at = clock.now()
+        self._looped_at = self._endpoints_released_at = clock.now()
+        self._collect_at = clock.now() + _COLLECT_EVERY
 
     def run(self) -> None:
         """Returns once `stop` is set."""
@@ -138,8 +141,8 @@ class Controller:
         if now - self._endpoints_released_at >= self._settings.controller.interval:
             self._endpoints_released_at = now
             self._cluster.release_endpoints()
-        if now - self._collected_at >= _COLLECT_EVERY:
-            self._collected_at = now
+        if now >= self._collect_at:
+            self._collect_at = now + _COLLECT_EVERY
             release_memory()
         self._cluster.changed.clear()
         self._follow_leadership()
@@ -159,6 +162,7 @@ class Controller:
             log.warning("lost the %s; writing has stopped", election)
             term, self._term = self._term, None
             term.end()
+            self._collect_at = self._clock.now() + _COLLECT_AFTER_TERM
         if self._term or (election and not election.leads()):
             return
         number = election.term if election else 0
