@@ -41,7 +41,7 @@ def command(config: Path | None, member: str, undo: bool, no_wait: bool, timeout
     settings = read_settings(config)
     ttl = drain(settings, member, undo=undo)
     if undo:
-        click.echo(f"member {member} is no longer drained; it returns once it passes a probe")
+        click.echo(f"member {member} is not drained now; it is in the API names while it answers")
     elif no_wait:
         click.echo(f"member {member} is out of the API names; caches may hold it for {ttl} s more")
     else:

@@ -210,6 +210,7 @@ def test_an_underscore_that_would_stop_bind_is_unsupported_unless_allowed(tmp_pa
         (b"\nexample.com. SOA a b 1 2 3 4 5", "2 SOA records"),
         (b"\n; caf\xe9", "not UTF-8"),
         (bytes(100), "NUL"),
+        (b"\n\x1b[32mx\x1b[0m A 10.0.0.1", "line 24: .* escape codes"),
     ],
 )
 def test_a_corrupt_file_names_the_cause_and_is_left_alone(zone, damage, cause):

@@ -1,6 +1,7 @@
 """The control plane's rules, one scripted story each, on the simulation's world and judge."""
 
 from protodns.config.bootstrap import FixedRecord
+from protodns.engine.bootstrap.verdict import Verdict
 from protodns.model.problems import Reason
 from protodns.model.records import RecordSet
 from protodns.model.values import PLACEHOLDER_V4
@@ -66,6 +67,18 @@ def test_an_agent_without_a_200_of_its_own_removes_nobody_and_says_why(story):
     world.wait(5 * TAKEBACK)
     assert world.api() == internal(a, b, c)
     assert Reason.CANNOT_PROBE in reasons(b.agent)
+
+
+def test_a_probe_that_cannot_be_made_removes_nobody_and_is_reported_if_it_lasts(story):
+    world = story()
+    a, b, c = world.boot()
+    world.verdict = lambda process, address: Verdict.UNKNOWN
+    power_off(world, a)
+    world.wait(TAKEBACK / 2)
+    assert reasons(b.agent) == set()
+    world.wait(2 * TAKEBACK)
+    assert reasons(b.agent) == {Reason.CANNOT_PROBE}
+    assert world.api() == internal(a, b, c)
 
 
 def test_an_eviction_binds_through_a_total_outage_and_ends_with_a_passing_probe(story):

@@ -104,6 +104,8 @@ class ApiName:
             draft.note(name, reason, message)
         if standpoint.holder == "controller":
             self._note_failed_probes(draft, standpoint, sight, empty=not published(claims))
+        elif standpoint.holder == "agent":
+            self._note_lasting_blindness(draft, sight)
         if not published(claims) or (patient and claims == before):
             return
         ttl = roster.etcd.ttl if roster.etcd else self._bootstrap.ttl
@@ -115,18 +117,34 @@ class ApiName:
         if change := draft.change(holding, old, new, "api", {"c": spell_claims(claims)}):
             draft.together.append([change])
 
+    def _note_lasting_blindness(self, draft: Draft, sight: Sight) -> None:
+        """At first boot the CA file may come a little later than the agent."""
+        for slot in draft.roster.slots:
+            if sight.consulted.isdisjoint(slot.addresses):
+                continue
+            seen = sight.host(slot.addresses, needed=False)
+            if seen.verdict is not Verdict.UNKNOWN or seen is UNSEEN:
+                continue
+            if seen.span < self._bootstrap.api.takeback_after:
+                self.waiting = True
+            else:
+                self._cannot_probe(draft, slot.addresses[0], seen.detail)
+
+    def _cannot_probe(self, draft: Draft, address: str, detail: str) -> None:
+        draft.note(
+            self.name,
+            Reason.CANNOT_PROBE,
+            f"stays as it is for {address}, which cannot be probed from here ({detail}); "
+            "check the route and bootstrap.api",
+        )
+
     def _note_failed_probes(
         self, draft: Draft, standpoint: Standpoint, sight: Sight, *, empty: bool
     ) -> None:
         for nominee in standpoint.nominees:
             seen = sight.host(nominee.internal, needed=False)
             if seen.verdict is Verdict.UNKNOWN and seen is not UNSEEN:
-                draft.note(
-                    self.name,
-                    Reason.CANNOT_PROBE,
-                    f"stays as it is for {nominee.internal[0]}, which cannot be probed from here "
-                    f"({seen.detail}); check the route and bootstrap.api",
-                )
+                self._cannot_probe(draft, nominee.internal[0], seen.detail)
             elif seen.dead and empty:
                 draft.note(
                     self.name,

@@ -57,6 +57,8 @@ class Parser:
         if text[0] == "$":
             self._directive(words[0].upper(), words[1:])
             return Entry(text)
+        if "\x1b" in text and "\x1b" in "".join(words):
+            raise InvalidInput("it holds a terminal's escape codes, as if pasted from one")
         entry = Entry(text, comments=tuple(comments))
         previous = self._previous
         if text[0] not in " \t":
