@@ -1,5 +1,7 @@
 """The control plane's rules, one scripted story each, on the simulation's world and judge."""
 
+import pytest
+
 from protodns.config.bootstrap import FixedRecord
 from protodns.engine.bootstrap.verdict import Verdict
 from protodns.model.problems import Reason
@@ -79,6 +81,20 @@ def test_a_probe_that_cannot_be_made_removes_nobody_and_is_reported_if_it_lasts(
     world.wait(2 * TAKEBACK)
     assert reasons(b.agent) == {Reason.CANNOT_PROBE}
     assert world.api() == internal(a, b, c)
+
+
+@pytest.mark.parametrize("phase", range(10))
+def test_an_old_failed_probe_does_not_undo_a_hosts_return(story, phase):
+    world = story()
+    a, b, c = world.boot()
+    world.wait(phase / 3)
+    world.restart(c)
+    c.serving = False
+    world.wait(2 * TAKEBACK + phase / 5)
+    assert world.api() == internal(a, b)
+    writes, c.serving = world.judge.writes, True
+    world.wait(TAKEBACK)
+    assert (world.api(), world.judge.writes) == (internal(a, b, c), writes + 1)
 
 
 def test_an_eviction_binds_through_a_total_outage_and_ends_with_a_passing_probe(story):

@@ -1,5 +1,6 @@
 """One API name in one zone: from its records and claims to a change."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from protodns.config.bootstrap import BootstrapSettings
@@ -29,6 +30,9 @@ class ApiName:
         self._bootstrap = bootstrap
         self._disputes = Disputes(clock, bootstrap.api.takeback_after)
         self._corrections: list[Correction] = []
+        self._clock = clock
+        self._stored: list[Claim] = []
+        self._changed_at = -math.inf
         # None while the name is no round robin of ours.
         self.claims: list[Claim] | None = None
         self.waiting = self.soon = False
@@ -89,7 +93,18 @@ class ApiName:
             roster, standpoint, sight, external=self._external, internal_strays=internal_strays
         )
         api, barred = self._bootstrap.api, self._disputes.is_barred
-        rules = RoundRobin(api, roster, standpoint, sight, hosts, barred, external=self._external)
+        if before != self._stored:
+            self._stored, self._changed_at = before, self._clock.now()
+        rules = RoundRobin(
+            api,
+            roster,
+            standpoint,
+            sight,
+            hosts,
+            barred,
+            external=self._external,
+            changed_at=self._changed_at,
+        )
         claims = rules.settle(before, () if patient else real, marked=marker is not None)
         if (
             was_fixed

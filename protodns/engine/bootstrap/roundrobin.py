@@ -32,7 +32,10 @@ class RoundRobin:
         is_barred: Callable[[Correction], bool],
         *,
         external: bool,
+        changed_at: float,
     ) -> None:
+        """`changed_at` is when the claims were first seen as they are now."""
+        self._changed_at = changed_at
         self._api = api
         self._roster = roster
         self._me = standpoint
@@ -220,6 +223,9 @@ class RoundRobin:
     def _may_correct(self, claim: Claim, state: State, seen: Sighting) -> bool:
         correction = claim.key, state, seen.since
         if not self._is_barred(correction):
+            if seen.until < self._changed_at:
+                # The writer of these claims may have had a newer result than ours.
+                self._sight.missing.update(self._hosts.addresses(claim) or claim.values)
             self.corrections.append(correction)
             return True
         self.waiting = True
