@@ -170,7 +170,7 @@ def test_foreign_records_are_read_and_left_alone(client, domain):
     foreign = [
         rrset(domain, "TXT", '"v=spf1 -all"', ttl=300),
         rrset(f"www.{domain}", "A", "192.0.2.1", "192.0.2.2", ttl=300),
-        rrset(f"docs.{domain}", "CNAME", "pages.example.net.", ttl=300),
+        rrset(f"docs-{domain}", "CNAME", "pages.example.net.", ttl=300),
     ]
     for record in foreign:
         client.backend.plant(record)
