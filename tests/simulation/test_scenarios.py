@@ -205,6 +205,21 @@ def test_an_adopted_external_address_stays_while_a_live_host_could_own_it(story)
     assert (world.api(), world.api(PUBLIC_API)) == (internal(*hosts), external(*hosts))
 
 
+def test_a_replaced_host_that_still_serves_keeps_no_dead_external_address_in(story):
+    world = story(has_external=True, start="dead addresses")
+    for member in "abca":
+        world.new_host(member).serving = True
+    old, b, c, new = world.hosts
+    for host in world.hosts:
+        world.start_agent(host)
+        world.wait(2)
+        world.stop_agent(host)
+    world.hand_over()
+    world.wait(10)
+    assert Nominee(old.internal, old.external) in world.nominees
+    assert world.api(PUBLIC_API) == external(new, b, c)
+
+
 def test_the_controller_gives_a_member_its_nodes_external_address(story):
     world = story()
     hosts = world.boot()

@@ -10,6 +10,7 @@ from tests.simulation.run import SAFEGUARDS
 SEEDS, SHARDS = 500, 5
 # A change to the product can change a seed's story, so each also has a scripted test.
 FOUND_BEFORE = {
+    3584: "a removed host that still served kept a dead external address in",
     5908: "a replaced host took a slot that had been removed and declared again",
     728: "a host stood down for its own late write from a former address",
     2848: "the simulation itself caused a fault after the calm had begun",

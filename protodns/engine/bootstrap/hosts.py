@@ -76,6 +76,8 @@ class Hosts:
             if not direct.dead or not all(map(roster.slot, declared)):
                 return UNSEEN
         accounted = {address for other in claims for address in self.addresses(other)}
+        # The cluster tells these hosts' external addresses, and this one is not among them.
+        accounted.update(a for host in self._nominees if host.external for a in host.internal)
         candidates = [slot.addresses for slot in roster.slots]
         candidates += [(address,) for address in self._internal_strays or ()]
         candidates += [nominee.internal for nominee in self._nominees]
