@@ -212,7 +212,7 @@ def test_a_replaced_host_that_still_serves_keeps_no_dead_external_address_in(sto
     old, b, c, new = world.hosts
     for host in world.hosts:
         world.start_agent(host)
-        world.wait(2)
+        world.wait(TAKEBACK / 2)
         world.stop_agent(host)
     world.hand_over()
     world.wait(10)
