@@ -8,8 +8,9 @@ import pytest
 from tests.simulation.run import SAFEGUARDS
 
 SEEDS, SHARDS = 500, 5
-# A change to the product can change a seed's story, so each also has a scripted test.
+# A change to the product can change a seed's story, so each also has a test of its own.
 FOUND_BEFORE = {
+    15419: "a member's name was deleted while a newer SRV set pointed at it",
     3584: "a removed host that still served kept a dead external address in",
     5908: "a replaced host took a slot that had been removed and declared again",
     728: "a host stood down for its own late write from a former address",

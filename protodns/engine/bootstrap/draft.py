@@ -27,6 +27,11 @@ from protodns.providers.errors import Unsupported
 ROLES = frozenset({"api", "member", "srv", "fixed"})
 
 
+def condition(name: str, sets: tuple[RecordSet, ...]) -> Change:
+    """It changes nothing, and fails its batch unless the sets are still there."""
+    return Change(name, sets, sets)
+
+
 class Draft:
     def __init__(
         self,

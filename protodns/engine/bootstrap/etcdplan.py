@@ -2,7 +2,7 @@
 
 from protodns.config.bootstrap import EtcdCluster
 from protodns.engine.bootstrap.claims import Claim, spell_claims
-from protodns.engine.bootstrap.draft import Draft
+from protodns.engine.bootstrap.draft import Draft, condition
 from protodns.engine.bootstrap.names import ControlPlaneNames
 from protodns.engine.ownership import Obstacle, is_placeholder, unmarked
 from protodns.model.problems import Reason
@@ -32,7 +32,8 @@ def _cluster_changes(
     draft: Draft, names: ControlPlaneNames, etcd: EtcdCluster, ttl: int
 ) -> list[Change]:
     """One group, because etcd founds a smaller cluster if only some SRV targets resolve."""
-    changes: list[Change | None] = []
+    changes: list[Change] = []
+    standing: list[Change] = []
     all_resolve = True
     for member in etcd.members:
         name = names.member(etcd, member)
@@ -47,20 +48,26 @@ def _cluster_changes(
         elif all(map(is_placeholder, old)):
             new, claims = old or _placeholder(draft, name), ""
         else:
-            continue  # A host with no agent yet, as during a migration.
+            # A host with no agent yet, as during a migration.
+            standing += [condition(name, holding.marker_sets)] if draft.marker(holding) else []
+            continue
         if draft.is_free(holding, new, ADDRESS_TYPES):
-            changes.append(draft.change(holding, old, new, "member", {"c": claims}))
+            if change := draft.change(holding, old, new, "member", {"c": claims}):
+                changes.append(change)
+            else:
+                standing.append(condition(name, holding.marker_sets))
         elif not old:
             all_resolve = False
     for name, values in names.services(etcd).items():
         if not draft.is_here(name, "internal"):
             continue
-        if all_resolve:
-            changes.append(_service_change(draft, RecordSet(name, "SRV", ttl, values)))
-        else:
+        if not all_resolve:
             cause = "is not published while a member's name cannot be; mend that name or its zone"
             draft.block(name, Obstacle(Reason.NO_ADDRESS, cause))
-    return [change for change in changes if change]
+        elif change := _service_change(draft, RecordSet(name, "SRV", ttl, values)):
+            # Outside the home zone no roster keeps another writer from deleting a target meanwhile.
+            changes, standing = [*changes, change, *standing], []
+    return changes
 
 
 def _service_change(draft: Draft, wanted: RecordSet) -> Change | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from protodns.config.bootstrap import BootstrapSettings, FixedRecord
 from protodns.engine.bootstrap.claims import Holder
 from protodns.engine.bootstrap.declarations import fixed_declaration, view_of
-from protodns.engine.bootstrap.draft import Draft
+from protodns.engine.bootstrap.draft import Draft, condition
 from protodns.engine.bootstrap.names import ControlPlaneNames
 from protodns.engine.registry import same_sets
 from protodns.model.records import RecordSet, address_sets
@@ -61,6 +61,7 @@ def plan_retired(draft: Draft, declared: Collection[str], roles: Collection[str]
         if record.type == "SRV"
         for value in record.values
     }
+    members = []
     for name in draft.roster.retired:
         if name in declared or name in targets or not draft.may_touch(name):
             continue
@@ -68,8 +69,16 @@ def plan_retired(draft: Draft, declared: Collection[str], roles: Collection[str]
         marker = draft.marker(holding)
         if marker and marker.role in roles:
             old = [record for record in draft.rivals(holding, marker.types) if not record.routed]
-            if change := draft.change(holding, old, (), marker.role):
+            change = draft.change(holding, old, (), marker.role)
+            if change and marker.role == "member":
+                members.append(change)
+            elif change:
                 draft.apart.append([change])
+    if members:
+        # An SRV set may have come to point at them since it was read.
+        services = (r for name in sorted(declared) for r in draft.registry.at(name))
+        guards = [condition(r.name, (r,)) for r in services if r.type == "SRV" and not r.routed]
+        draft.apart.append(members + guards)
 
 
 def _sets(draft: Draft, record: FixedRecord, ttl: int) -> list[RecordSet]:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from protodns.engine.bootstrap.apiplan import ApiName
 from protodns.engine.bootstrap.claims import STRAY, published
-from protodns.engine.bootstrap.draft import Draft
+from protodns.engine.bootstrap.draft import Draft, condition
 from protodns.engine.bootstrap.drift import Drift
 from protodns.engine.bootstrap.etcdplan import plan_etcd
 from protodns.engine.bootstrap.evidence import Sight
@@ -38,6 +38,8 @@ class ZonePlan:
         self._reader = NameReader(client, self.drift, names.roster)
         # The revision that other zones followed before the last read began.
         self._floor = 0
+        self._names_here: set[str] = set()
+        self._names_are_for: tuple[Roster | None, Router] | None = None
         # Most plans come of a probe, which etcd's names do not depend on.
         self._etcd_right_for: tuple[Roster, Router] | None = None
 
@@ -88,7 +90,7 @@ class ZonePlan:
         sets = holding.marker_sets
         if amended == stored and stored.revision >= self._floor and not inherited:
             plane.adopt(stored)
-            return stored, Change(holding.name, sets, sets) if sets else None
+            return stored, condition(holding.name, sets) if sets else None
         amended = replace(amended, revision=max(stored.revision, self._floor) + 1)
         marker = roster_marker(amended, settings.owner, plane.names.domain)
         record = marker_record(holding.name, self._zone.name, marker)
@@ -134,5 +136,8 @@ class ZonePlan:
 
     def _names(self, roster: Roster | None) -> set[str]:
         router = self._plane.context.zones.router
-        names = self._plane.names_of_interest(roster)
-        return {name for name in names if self._zone in router.zones_of(name)}
+        if self._names_are_for != (roster, router):
+            names = self._plane.names_of_interest(roster)
+            self._names_here = {name for name in names if self._zone in router.zones_of(name)}
+            self._names_are_for = roster, router
+        return self._names_here
