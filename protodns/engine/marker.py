@@ -86,7 +86,12 @@ def parse_marker(record: RecordSet) -> Marker | None:
     """None for anything but exactly one marker of this version: such a name is left alone."""
     if len(record.values) != 1 or record.routed:
         return None
-    text = txt_text(record.values[0])
+    return _parse_value(record.values[0])
+
+
+@lru_cache(maxsize=128)  # The control plane's markers are read again every few seconds.
+def _parse_value(spelled: str) -> Marker | None:
+    text = txt_text(spelled)
     version, *pairs = text.split(" ")
     if version != _VERSION or not _PRINTABLE.fullmatch(text):
         return None
