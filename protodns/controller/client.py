@@ -170,6 +170,9 @@ class Client:
         if body is not None:
             form = "merge-patch+json" if verb == "patch" else "json"
             headers["Content-Type"] = f"application/{form}"
+        if verb == "list":
+            # A plain page arrives in hundreds of pieces, and each waits for the interpreter's lock.
+            headers["Accept-Encoding"] = "gzip"
         pool = access.watch_pool if verb == "watch" else access.pool
         try:
             response = pool.request(
