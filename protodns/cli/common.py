@@ -88,6 +88,7 @@ def stop_on_signals() -> threading.Event:
 
 def run(command: Callable[[], object]) -> NoReturn:
     """Run a command and exit with the status that it returns. Our errors become one message."""
+    _fill_closed_streams()
     configure_logging("error", "text")
     try:
         status = command()
@@ -109,3 +110,10 @@ def run(command: Callable[[], object]) -> NoReturn:
         status = 1
     gc.freeze()  # Or the exit would first search the whole heap for garbage.
     sys.exit(status if isinstance(status, int) else 0)
+
+
+def _fill_closed_streams() -> None:
+    """Python has None for a standard stream that the caller closed."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115

@@ -52,6 +52,14 @@ def test_a_closed_pipe_is_silent():
         assert schema_into(pipe) == (1, "")
 
 
+@pytest.mark.parametrize("closing", [">&-", "2>&-", "<&- >&- 2>&-"])
+def test_a_closed_stream_fails_no_command(lab, tmp_path, closing):
+    config = lab.config(ZONEFILE | {"directory": str(tmp_path)})
+    command = [script("protodns"), "status", "--config", config]
+    result = run(["sh", "-c", f'"$@" {closing}', "sh", *command])
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 def test_a_narrow_terminal_folds_no_name(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "30")
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
