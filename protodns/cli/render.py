@@ -22,6 +22,10 @@ from protodns.sources.silence import mentioned_names, why_silent
 
 _MAX_NOTES = 20
 _MAX_COLUMN = 50
+_NO_OBJECTS = (
+    "the input holds no object that can ask for a name, such as a Service; "
+    "give manifests with -f, and a config with --config"
+)
 # With no config there is no cluster, and so no name is reserved.
 _DEFAULTS = Settings(cluster="cluster.invalid.")
 
@@ -54,7 +58,9 @@ def command(
     resolver = Resolver(settings)
     manifests = Manifests()
     mentioning: dict[Source, KubeObject] = {}
+    found_any = False
     for kind, obj in manifests.read(files + more_files):
+        found_any = True
         resolver.put(kind, obj)
         if output == "text" and not isinstance(obj, Node) and mentioned_names(obj):
             mentioning[Source(kind, obj.metadata.namespace, obj.metadata.name)] = obj
@@ -71,7 +77,8 @@ def command(
     else:
         for outcome in outcomes:
             mentioning.pop(outcome.source, None)
-        _print_text(records, problems, islice(_silences(resolver, mentioning), _MAX_NOTES))
+        notes = _silences(resolver, mentioning) if found_any or problems else [_NO_OBJECTS]
+        _print_text(records, problems, islice(notes, _MAX_NOTES))
     return int(manifests.incomplete or (strict and bool(problems)))
 
 

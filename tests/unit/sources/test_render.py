@@ -174,6 +174,12 @@ def test_text_output_is_a_zone_file_whatever_users_wrote(render, tmp_path):
     assert [record.strings for _, _, record in zone.iterate_rdatas()] == [(b'a"; \x1b[31m\nb',)]
 
 
+def test_a_config_given_as_a_manifest_gets_a_note(render):
+    status, out, err = render("-f", "-", stdin="cluster: c1.example.com")
+    assert (status, out) == (0, "; no records\n")
+    assert err.startswith("note: the input holds no object")
+
+
 def test_text_output_says_why_an_object_gives_nothing(render):
     status, out, err = render("-f", "-", stdin=MANIFEST.replace("LoadBalancer", "ClusterIP"))
     assert (status, out) == (0, "; no records\n")
