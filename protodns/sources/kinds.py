@@ -120,16 +120,6 @@ def starting_kinds(settings: Settings) -> set[str]:
     return kinds
 
 
-def on_demand_kinds(settings: Settings) -> set[str]:
-    """The further kinds that are watched once an object refers to one."""
-    kinds = {"Service", "Ingress", "Gateway", "Node", "EndpointSlice"}
-    if reads_external_dns(settings):
-        kinds.add("Pod")
-    if "gateway" in settings.controller.sources:
-        kinds |= {"Namespace", "ListenerSet"}
-    return kinds - starting_kinds(settings)
-
-
 def namespaces_of(kind: str, settings: Settings) -> tuple[str, ...]:
     """The namespaces in which to list a kind. The empty one stands for the whole cluster."""
     chosen = settings.controller.namespaces

@@ -8,7 +8,7 @@ import yaml
 
 from protodns import __version__
 from protodns.config.loader import load_settings, parse_settings
-from protodns.sources.kinds import KINDS, namespaces_of, on_demand_kinds, starting_kinds
+from protodns.sources.kinds import KINDS, namespaces_of, reads_external_dns, starting_kinds
 from tests.lab import CLUSTER, REPOSITORY, program, run
 from tests.lab.kube import ApiError
 
@@ -68,6 +68,16 @@ def grants(objects):
         for resource in rule["resources"]
         for verb in rule["verbs"]
     }
+
+
+def on_demand_kinds(settings):
+    """The further kinds that are watched once an object refers to one."""
+    kinds = {"Service", "Ingress", "Gateway", "Node", "EndpointSlice"}
+    if reads_external_dns(settings):
+        kinds.add("Pod")
+    if "gateway" in settings.controller.sources:
+        kinds |= {"Namespace", "ListenerSet"}
+    return kinds - starting_kinds(settings)
 
 
 def reads(kinds, settings):

@@ -2,7 +2,7 @@ import pytest
 
 from protodns.config.settings import Settings
 from protodns.model.wants import Nominee, Outcome, Source
-from protodns.sources.kinds import on_demand_kinds, starting_kinds
+from protodns.sources.kinds import starting_kinds
 from protodns.sources.silence import why_silent
 from protodns.sources.targets.references import MAX_REFERENCES
 from tests.unit.sources.kit import (
@@ -38,7 +38,6 @@ def test_the_defaults_need_three_kinds_and_a_reference_adds_its_own():
     assert starting_kinds(settings) == {"Pod", "Service", "Node"}
     world = World(pod("p", KOPS_APP | refer("Ingress/web/i")), unlisted=["Ingress"], **DEFAULTS)
     assert world.resolver.needed_kinds() - starting_kinds(settings) == {"Ingress"}
-    assert "Ingress" in on_demand_kinds(settings)
     assert world.reasons == [("SourceUnavailable", "app")]
     world.resolver.finish_listing("Ingress")
     world.put(ingress("i", ["unread.example.com"], "192.0.2.1"))
