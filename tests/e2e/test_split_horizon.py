@@ -98,3 +98,29 @@ def test_two_clouds_at_once_and_either_while_the_other_is_down(lab, kube, aws):
         aws.hang = False
         expect("two", ["192.0.2.2"], ["192.0.2.2"])
         expect("one", [], [])
+
+
+def test_control_plane_names_leave_the_public_zone_only_on_release(lab, kube, aws):
+    public = aws.add_zone(ZONE)
+    bootstrap = {"etcd": [{"name": "main", "members": ["a"]}]}
+    config = lab.config({"type": "route53", "rateLimit": "none"}, bootstrap=bootstrap)
+
+    def status(*command):
+        return lab.run(*command, "--config", config, env=aws.env()).returncode
+
+    def answers():
+        return [
+            route53_answer(aws, "etcd-a.internal.c1", view) for view in ("internal", "external")
+        ]
+
+    agent = ("agent", "--once", "--member", "a", "--internal-ip", "10.99.0.11")
+    in_cluster = ("--kubeconfig", kube.kubeconfig())
+    assert status(*agent) == 0
+    aws.add_zone(ZONE, private=True)
+    assert status(*agent) == 0
+    status("controller", "--once", *in_cluster)
+    assert (answers(), status("plan", *in_cluster)) == ([["10.99.0.11"]] * 2, 2)
+
+    assert status("release", "--yes", *in_cluster) == 0
+    assert answers() == [["10.99.0.11"], []]
+    assert "10.99.0.11" not in str(public.sets())
