@@ -184,6 +184,12 @@ def test_a_name_that_check_names_refuses_is_blamed(bind):
     assert bind.dig("fine.example.com") == []
 
 
+def test_a_refusal_to_delete_a_name_servers_address_says_so(lab):
+    provider, zone = connect(lab.bind({"example.com": "@ NS www\nwww A 10.0.0.1"}).provider())
+    with pytest.raises(Rejected, match="name servers"):
+        provider.apply(zone, [Change(WWW, (rrset(WWW, "A", "10.0.0.1"),), ())])
+
+
 def test_a_set_above_the_servers_limit_is_blamed(lab):
     bind = lab.bind(options="max-records-per-type 2;")
     provider, zone = connect(bind.provider())

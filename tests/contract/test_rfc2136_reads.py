@@ -171,3 +171,34 @@ def test_a_signed_zone_reads_and_changes_like_any_other(lab):
     assert (
         plain(provider.read_names(zone, [WWW])) == stored(provider, zone, [WWW]) == plain([alias])
     )
+
+
+# BIND takes these, and dnspython does not.
+ODD = """
+    www A 10.0.0.1
+    www TLSA 3 1 1 01234567
+    www TXT "after"
+    svc SVCB 0 svc.example.net. alpn=h2
+"""
+
+
+def test_a_malformed_foreign_record_hides_no_other(lab):
+    bind = lab.bind({"example.com": ODD})
+    provider, zone = connect(bind.provider())
+    listed = stored(provider, zone, [WWW])
+    assert [record[1] for record in listed] == ["A", "TLSA", "TXT"]
+    assert plain(provider.read_names(zone, [WWW])) == listed
+    provider.apply(zone, [create("new.example.com.")])
+    bind.set(WWW, "TLSA")
+    fresh, _ = connect(bind.provider())
+    assert plain(provider.read_zone(zone)) == plain(fresh.read_zone(zone))
+
+
+def test_a_malformed_record_excuses_no_wrong_signature(lab):
+    bind = lab.bind({"example.com": ODD})
+    with closing(Relay(bind, lambda wire: wire.replace(b"after", b"other"))) as relay:
+        provider, zone = connect(bind.provider(server=relay.server))
+        with pytest.raises(Unavailable, match="signature of an answer"):
+            provider.read_zone(zone)
+        with pytest.raises(Unavailable, match="signature of an answer"):
+            provider.read_names(zone, [WWW])

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 import dns.exception
 import dns.flags
-import dns.message
 import dns.rcode
 import dns.tsig
 from dns.message import Message
 
 from protodns.providers.deadline import time_left
 from protodns.providers.errors import Denied, Unavailable
+from protodns.providers.rfc2136.replies import parse_reply
 from protodns.providers.rfc2136.servers import Server
 
 MAX_MESSAGE = 65_535
@@ -77,7 +77,7 @@ class Connection:
                     asked = waiting.pop(int.from_bytes(wire[:2]), None)
                     if asked is None:
                         raise dns.exception.FormError
-                    reply = dns.message.from_wire(wire, keyring=self.key, request_mac=asked.mac)
+                    reply = parse_reply(wire, keyring=self.key, request_mac=asked.mac)
                     received[asked.id] = self._checked(asked, reply)
             replies += [received[request.id] for request in window]
         return replies
@@ -100,7 +100,7 @@ class Connection:
             )
 
     def _transfer_message(self, request: Message, previous: Message | None) -> Message:
-        return dns.message.from_wire(
+        return parse_reply(
             self._receive(),
             keyring=self.key,
             request_mac=request.mac,

@@ -9,6 +9,7 @@ from dns.message import Message
 from dns.rcode import Rcode
 
 from protodns.model.records import Zone
+from protodns.model.values import IP_TYPES
 from protodns.providers.errors import Conflict, Denied, ProviderError, Rejected, Unavailable
 from protodns.providers.rfc2136 import messages
 from protodns.providers.rfc2136.connection import MAX_MESSAGE, Connection
@@ -70,6 +71,8 @@ def _refusal(connection: Connection, refused: Sequence[Swap]) -> str:
     policy = f"grant {connection.signer} the name and its TXT marker in the zone's update-policy"
     if any(record.type == "MX" for swap in refused for record in swap.written):
         policy += ", and give an MX target inside the zone an address"
+    if any(record.type in IP_TYPES for swap in refused for record in swap.deleted):
+        policy += ", and leave each of the zone's own name servers an address"
     cures = dict.fromkeys(underscore if found else policy for found in has_underscore)
     subject = refused[0].name if len(refused) == 1 else "some names"
     return f"it does not accept {subject}; {'; or '.join(cures) or 'its log says why'}"
