@@ -225,6 +225,30 @@ def test_a_corrupt_file_names_the_cause_and_is_left_alone(zone, damage, cause):
     assert zone.read() == by_dnspython(HANDWRITTEN)
 
 
+def test_a_no_break_space_is_named(zone):
+    zone.path.write_text(HANDWRITTEN + "\nnew\u00a0A\u00a010.0.0.1\n")
+    with pytest.raises(Denied, match="no-break space"):
+        zone.read()
+
+
+def test_quoted_service_parameters_are_read_and_kept(zone):
+    text = HANDWRITTEN + '\nh HTTPS 1 . alpn="h2,h3" key65000="a b= " port=443\n'
+    zone.path.write_text(text)
+    assert zone.read() == by_dnspython(text)
+    zone.swap(new=[NEW])
+    assert zone.path.read_text().startswith(text.replace("41 ", "42 "))
+
+
+@pytest.mark.parametrize("new", [[], [rrset("ns1.example.com.", "CNAME", "lb.example.net.")]])
+def test_the_zones_name_server_keeps_an_address(zone, new):
+    """BIND would not load the file again."""
+    old = rrset("ns1.example.com.", "A", "192.0.2.53", ttl=300)
+    with pytest.raises(Rejected, match="name server"):
+        zone.swap([old], new)
+    assert zone.path.read_text() == HANDWRITTEN
+    zone.swap([old], [rrset(old.name, "AAAA", "fd00::53")])
+
+
 def test_a_signed_file_is_not_edited(zone):
     signature = "RRSIG SOA 13 2 60 20300101000000 20200101000000 1 example.com. AAAA"
     zone.path.write_text(f"{HANDWRITTEN}\n{ZONE} {signature}\n")

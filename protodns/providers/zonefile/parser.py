@@ -49,7 +49,8 @@ class Parser:
             try:
                 yield self._entry(*_statement(line, lines))
             except InvalidInput as error:
-                raise InvalidInput(f"line {number}: {error}") from None
+                hint = " (the line holds a no-break space)" if "\xa0" in line else ""
+                raise InvalidInput(f"line {number}: {error}{hint}") from None
 
     def _entry(self, text: str, words: list[str], comments: list[str]) -> Entry:
         if not words:

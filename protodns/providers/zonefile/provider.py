@@ -9,6 +9,7 @@ from protodns.config.files import read_stream
 from protodns.config.providers import ZoneFileSettings
 from protodns.model.errors import InvalidInput
 from protodns.model.records import Change, RecordSet, Zone
+from protodns.model.values import IP_TYPES
 from protodns.providers.base import Capabilities, Provider
 from protodns.providers.conditions import check_conditions
 from protodns.providers.errors import Denied, Rejected, Unsupported
@@ -110,6 +111,7 @@ class _ZoneFile:
                 f"{self.path} is signed, and an edit would break its signatures; "
                 "give protodns the unsigned file and let the server sign it"
             )
+        self._check_name_servers(document, swaps)
         self._document = None  # It is ahead of the file until the write has succeeded.
         document.ensure_header()
         for swap in swaps:
@@ -123,6 +125,22 @@ class _ZoneFile:
             content = content.replace(b"\n", b"\r\n")
         storage.replace(target, self._content, content)
         self._document, self._content = document, content
+
+    def _check_name_servers(self, document: Document, swaps: Sequence[Swap]) -> None:
+        servers = document.sets_at(self._zone).get("NS")
+        for swap in swaps:
+            for record in swap.deleted:
+                if not (servers and record.name in servers.values and record.type in IP_TYPES):
+                    continue
+                left = set(document.sets_at(record.name))
+                left -= {gone.type for gone in swap.deleted if gone.name == record.name}
+                left |= {new.type for new in swap.written if new.name == record.name}
+                if left.isdisjoint(IP_TYPES):
+                    raise Rejected(
+                        f"{record.name} is a name server of {self._zone}, and BIND loads no zone "
+                        "whose server has no address; change the zone's NS records first",
+                        [swap.name],
+                    )
 
     def _parse(self, content: bytes) -> Document:
         try:

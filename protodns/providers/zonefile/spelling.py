@@ -63,6 +63,10 @@ def spell_value(record_type: str, words: list[str], origin: str) -> tuple[str, s
         ):
             spelled = [str(int(number)) for number in numbers]
             return record_type, " ".join([*spelled, spell_name(host.strip('"') or host, origin)])
+    if record_type in ("HTTPS", "SVCB"):
+        # The quote of key="value" has ended a word.
+        text = "".join(word if word[0] == '"' else f" {word}" for word in words).lstrip()
+        return _spell_unusual(record_type, text, origin)
     return _spell_unusual(record_type, " ".join(words), origin)
 
 
