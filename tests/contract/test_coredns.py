@@ -238,6 +238,28 @@ def test_a_name_that_foreign_children_would_spoil_is_refused(client, backend, va
     assert stored(backend) == {key_of(CHILD): value}
 
 
+@pytest.mark.parametrize(
+    ("record_type", "entry"), [("TXT", {"text": "spf"}), ("CNAME", {"host": "lb.example.net"})]
+)
+def test_the_cure_for_a_hidden_key_keeps_its_answer(client, backend, record_type, entry):
+    put(backend, key_of(PARENT), **entry)
+    answer = backend.answer(PARENT, record_type)
+    with pytest.raises(Rejected, match=f"copy that entry to {key_of(PARENT)}/x1"):
+        create(client, rrset(CHILD, "A", "10.0.0.2"))
+    put(backend, key_of(PARENT) + "/x1", **entry)
+    create(client, rrset(CHILD, "A", "10.0.0.2"))
+    assert backend.answer(PARENT, record_type) == answer != []
+
+
+@pytest.mark.parametrize("group", [{}, {"group": "theirs"}])
+@pytest.mark.parametrize("record", [("MX", "1 m.example.net."), ("SRV", "0 1 80 s.example.net.")])
+def test_a_target_never_joins_addresses_written_by_hand(client, backend, record, group):
+    put(backend, key_of(PARENT) + "/x1", host="192.0.2.1", **group)
+    with pytest.raises(Rejected, match=f"{key_of(PARENT)}/x1"):
+        create(client, rrset(PARENT, *record))
+    assert whole_answer(backend, PARENT) == ["192.0.2.1"]
+
+
 def test_a_foreign_child_that_was_moved_down_spoils_nothing(client, backend):
     put(backend, key_of(CHILD) + "/x1", host="192.0.2.1", targetstrip=1, group="theirs")
     create(client, rrset(PARENT, "A", "10.0.0.1"))

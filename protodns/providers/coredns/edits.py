@@ -60,7 +60,7 @@ class Edits:
         for swap, record in created:
             fault = self._hides(record, staying) or _mixes(record, staying, created, layout)
             if not fault and record in swap.created:
-                fault = self._spoiled_from_below(record)
+                fault = self._spoiled_from_below(record) or self._spoils_leaves(record)
             if fault:
                 raise Rejected(refusal(record, fault), [swap.name])
         self.keys = {key: item for key, item in self.keys.items() if self._differs(key, item)}
@@ -144,10 +144,12 @@ class Edits:
         for place in (record.name, *self._layout.ancestors(home)):
             own, ours, others = (self._survey.items[span] for span in self._survey_spans(place))
             if not ours and not others:
-                hidden += [item.key for item in own if item.key not in self._freed]
+                hidden += [item for item in own if item.key not in self._freed]
         if hidden:
-            key = _show(hidden[0])
-            return f"CoreDNS would stop serving the key {key}; move that entry to {key}/x1"
+            key = _show(hidden[0].key)
+            facts = entries.read_facts(hidden[:1], self._layout)
+            verb = "copy" if any(fact.type in COPIED_TYPES for fact in facts) else "move"
+            return f"CoreDNS would stop serving the key {key}; {verb} that entry to {key}/x1"
         if home != record.name:
             inside = self._layout.key(home)
             for fact in staying:
@@ -182,6 +184,24 @@ class Edits:
                 return f"{added}; move that entry to {_show(item.key)}/x1, or use another name"
         return ""
 
+    def _spoils_leaves(self, record: RecordSet) -> str:
+        """Keys like `<key>/x1` read as other names, and yet they give this name's addresses."""
+        if record.name in self._layout.zones or not any(
+            _is_followed(record.name, record.type, value) for value in record.values
+        ):
+            return ""
+        key = self._layout.key(record.name)
+        leaves = [
+            item
+            for old in self._seen.items[below(key)]
+            if old.key.rpartition(b"/")[0] == key and (item := self._now(old.key))
+        ]
+        for fact in entries.read_facts(leaves, self._layout):
+            if fact.type in IP_TYPES:
+                shown = _show(fact.item.key)
+                return f"CoreDNS would mix its targets with the address in {shown}; rename it"
+        return ""
+
     def _is_fenced_copy(self, key: bytes) -> bool:
         name = name_at(self._layout.parts(key))
         return self._now(self._layout.value_key(name, "CNAME", 0)) is not None
@@ -199,11 +219,14 @@ def _mixes(
     values = [(fact.type, fact.value) for fact in staying if fact.name == record.name]
     values += [(r.type, value) for _, r in written if r.name == record.name for value in r.values]
     if any(kind in IP_TYPES for kind, _ in values) and any(
-        kind in ("MX", "SRV") and not is_within(value.rpartition(" ")[2], record.name)
-        for kind, value in values
+        _is_followed(record.name, kind, value) for kind, value in values
     ):
         return "CoreDNS would mix MX or SRV targets into the name's addresses; use separate names"
     return ""
+
+
+def _is_followed(name: str, record_type: str, value: str) -> bool:
+    return record_type in ("MX", "SRV") and not is_within(value.rpartition(" ")[2], name)
 
 
 def _show(key: bytes) -> str:
