@@ -179,6 +179,12 @@ def test_a_providers_own_settings_outlive_an_update(client, webhook):
     assert webhook.endpoints[NAME[:-1], "A", ""]["providerSpecific"] == proxied
 
 
+def test_null_stands_for_an_empty_field_as_in_go(client, webhook):
+    webhook.put(NAME, "A", None, ["192.0.2.1"], setIdentifier=None, labels=None)
+    (record,) = client.read(NAME)
+    assert (record.ttl, record.values, record.routed) == (0, ("192.0.2.1",), False)
+
+
 def test_sets_with_an_identifier_and_aliases_are_routed(client, webhook):
     webhook.put(NAME, "A", 60, ["192.0.2.1"], setIdentifier="blue")
     webhook.put(NAME, "A", 60, ["192.0.2.2"], setIdentifier="green")

@@ -50,7 +50,7 @@ def _merge(name: str, record_type: str, found: list[Endpoint]) -> RecordSet:
     return RecordSet(
         name,
         record_type,
-        min(endpoint.record_ttl for endpoint in found),
+        min(endpoint.record_ttl or 0 for endpoint in found),
         read_values(record_type, targets),
         routed=is_alias or any(endpoint.set_identifier for endpoint in found),
         native=replace(found[0], targets=targets),

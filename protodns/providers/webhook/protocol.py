@@ -27,8 +27,8 @@ class Endpoint(Struct, frozen=True, rename="camel", omit_defaults=True):
     dns_name: str = ""
     targets: list[str] | None = None
     record_type: str = ""
-    set_identifier: str = ""
-    record_ttl: int = msgspec.field(default=0, name="recordTTL")
+    set_identifier: str | None = None
+    record_ttl: int | None = msgspec.field(default=None, name="recordTTL")
     labels: dict[str, Any] | None = None
     provider_specific: list[dict[str, Any]] | None = None
 
