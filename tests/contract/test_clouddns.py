@@ -227,3 +227,8 @@ def test_missing_credentials_give_the_cure(backend, monkeypatch, tmp_path):
     provider = backend.provider(endpointUrl=f"http://10.99.0.1:{free_port()}")
     with pytest.raises(Denied, match="set credentialsFile"):
         provider.zones()
+
+
+def test_an_endpoint_that_is_no_url_is_named(backend):
+    with pytest.raises(Denied, match="endpointUrl"):
+        backend.provider(endpointUrl="http://[::1").zones()

@@ -39,6 +39,11 @@ class TestCredentials(Route53Case):
         with pytest.raises(Denied, match="three"):
             self.connect(profile="three").zones()
 
+    def test_an_endpoint_that_is_no_url_is_named_and_not_quoted(self):
+        with pytest.raises(Denied, match="endpointUrl") as caught:
+            self.connect(endpoint_url="user:hush@127.0.0.1:1").zones()
+        assert "hush" not in str(caught.value)
+
     def test_the_file_may_come_late_break_and_rotate(self, keys):
         provider = self.connect()
         with pytest.raises(Denied, match="no AWS credentials"):

@@ -87,5 +87,8 @@ def _ask_once(url: str, **options: Any) -> Any:
 
 
 def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
+    try:
+        host = urlsplit(url).hostname or ""
+    except ValueError:
+        raise Denied("endpointUrl is not a URL; write it like https://HOST:PORT") from None
     return host in ("localhost", "::1") or (parse_ip(host) or "").startswith("127.")

@@ -102,8 +102,11 @@ class Api:
                 )
             case exceptions.IncompleteReadError() | ResponseParserError():
                 return Unavailable("AWS's answer is cut short or garbled; check any proxy")
+        cause = printable(str(error))
+        if cause.startswith("Invalid endpoint"):  # It goes on to quote the URL, password and all.
+            cause = "the endpoint is not a URL like https://HOST:PORT"
         return Denied(
-            f"cannot use the AWS settings: {printable(str(error))}; "
+            f"cannot use the AWS settings: {cause}; "
             "check profile, region, roleArn, endpointUrl and the AWS_ variables"
         )
 
