@@ -1,8 +1,10 @@
 """The rules that span several settings."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import product
 
 from msgspec.structs import replace
 
@@ -32,6 +34,7 @@ def checked(settings: Settings) -> Settings:
     _check_external_dns(settings.registry.external_dns, settings.owner)
     for index, provider in enumerate(settings.providers):
         _check_provider(provider, f"providers[{index}]")
+    _refuse_shared_copies(settings.providers)
     if settings.bootstrap:
         check_bootstrap(settings.bootstrap)
     controller = settings.controller
@@ -121,6 +124,33 @@ def _check_provider(provider: AnyProviderSettings, where: str) -> None:
         if not provider.endpoints:
             raise InvalidInput(f"{where}: 'endpoints' is missing; list etcd's client URLs")
         _check_pair(provider.cert_file, provider.key_file, where)
+
+
+def _refuse_shared_copies(providers: Iterable[AnyProviderSettings]) -> None:
+    """Two views in one copy of a zone would publish internal addresses, and undo each other."""
+    users: dict[tuple[str, ...], tuple[int, str]] = {}
+    for index, provider in enumerate(providers):
+        setting, stores = _stores(provider)
+        for zone, store in product(provider.zones, stores):
+            other, view = users.setdefault((provider.type, zone, store), (index, provider.view))
+            if view != provider.view:
+                raise InvalidInput(
+                    f"providers[{other}] and providers[{index}] would write both views of {zone} "
+                    f"into one copy of it; give each its own '{setting}'"
+                )
+
+
+def _stores(provider: AnyProviderSettings) -> tuple[str, list[str]]:
+    """The setting that tells a server's copies of a zone apart, and the copies that are reached."""
+    match provider:
+        case ZoneFileSettings():
+            return "directory", [os.path.normpath(provider.directory)]
+        case Rfc2136Settings():
+            servers = filter(None, (provider.server, *provider.servers))
+            return "tsigKeyFile", [f"{server} {provider.tsig_key_file}" for server in servers]
+        case CoreDnsSettings():
+            return "prefix", [f"{url} {provider.prefix.strip('/')}" for url in provider.endpoints]
+    return "", []
 
 
 def _check_pair(cert_file: str, key_file: str, where: str) -> None:

@@ -79,6 +79,25 @@ def test_anchors_merge_and_providers_are_numbered(load, tmp_path):
     assert second.directory == str(tmp_path / "zones")
 
 
+@pytest.mark.parametrize(
+    ("provider", "setting"),
+    [
+        ("type: zonefile", "directory"),
+        ("type: rfc2136, server: ns.a.test, tsigKeyFile: a.key", "tsigKeyFile"),
+        ("type: coredns, endpoints: 'http://etcd.a.test:2379'", "prefix"),
+    ],
+)
+def test_two_views_cannot_share_one_copy_of_a_zone(load, provider, setting):
+    def twins(second):
+        first = f"&a {{{provider}, zones: [a.test, b.test]}}"
+        return load(HEAD + f"providers: [{first}, {{<<: *a, view: internal, {second}}}]")
+
+    with pytest.raises(InvalidInput, match=rf"both views of b\.test\. .* its own '{setting}'"):
+        twins("zones: B.test.")
+    for apart in (f"{setting}: /inside", "zones: c.test"):
+        assert [entry.view for entry in twins(apart).providers] == ["external", "internal"]
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 
