@@ -1,5 +1,6 @@
 """The providers of a config, and the zones that they offer."""
 
+import logging
 import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -17,6 +18,8 @@ from protodns.providers.factory import build_provider
 from protodns.providers.retry import retrying
 
 T = TypeVar("T")
+
+log = logging.getLogger(__name__)
 
 
 class Zones:
@@ -41,13 +44,21 @@ class Zones:
     def refresh(self) -> None:
         """List every provider's zones, all at once. Failures become problems."""
         threads = [
-            threading.Thread(target=self.refresh_provider, args=(name,), daemon=True)
+            threading.Thread(target=self._refresh_guarded, args=(name,), daemon=True)
             for name in self.providers
         ]
         for thread in threads:
             thread.start()
         for thread in threads:
             thread.join()
+
+    def _refresh_guarded(self, name: str) -> None:
+        try:
+            self.refresh_provider(name)
+        except Exception:
+            # Lost with its thread, it would pass for a provider without zones.
+            log.exception("a bug in protodns stopped the listing of %s", name)
+            self._note_failure(name, "this is a bug; report it with the log")
 
     def refresh_provider(self, name: str) -> None:
         """List one provider's zones. If that fails, those already known stay."""
@@ -64,9 +75,7 @@ class Zones:
                 ),
             )
         except ProviderError as error:
-            message = f"cannot list its zones: {error}"
-            self._failures[name] = Problem(name, Reason.PROVIDER_ERROR, message)
-            self._asked.add(name)
+            self._note_failure(name, str(error))
             return
         with self._lock:
             self._failures.pop(name, None)
@@ -74,6 +83,11 @@ class Zones:
                 self._listings[name] = listing
                 self.router = Router(self.settings, list(self._listings.values()))
             self._asked.add(name)
+
+    def _note_failure(self, name: str, cause: str) -> None:
+        message = f"cannot list its zones: {cause}"
+        self._failures[name] = Problem(name, Reason.PROVIDER_ERROR, message)
+        self._asked.add(name)
 
     def route(self, name: str, view: View) -> tuple[Zone, ...]:
         return self.router.route(name, view).zones

@@ -4,6 +4,7 @@ import pytest
 
 from protodns.engine.options import Options
 from protodns.engine.routing import Listing, Router
+from protodns.engine.zones import Zones
 from protodns.model.records import Zone
 from protodns.providers.errors import Denied
 from tests.unit.engine.kit import ROUTE53, Running, asks, contents, published, settings, together
@@ -108,6 +109,15 @@ def test_nothing_falls_back_or_is_deleted_until_every_provider_has_listed(world,
     monkeypatch.setattr(other, "zones", list)
     assert running.wait(31).reasons() == []
     assert published(world.zone) == {"old.example.com.", "web.example.com."}
+
+
+def test_a_listing_that_crashes_does_not_pass_for_an_empty_one(world, monkeypatch, caplog):
+    monkeypatch.setattr(world.provider, "zones", lambda: 1 / 0)
+    zones = Zones(settings(), [world.provider])
+    zones.refresh()
+    assert [problem.reason for problem in zones.problems()] == ["ProviderError"]
+    assert "ZeroDivisionError" in caplog.text
+    caplog.clear()
 
 
 def test_ambiguous_zone_lists_the_ids_and_other_zones_carry_on(world):
