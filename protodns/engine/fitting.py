@@ -74,6 +74,12 @@ def _misplaced(registry: Registry, record: RecordSet) -> Obstacle | None:
             Reason.UNSUPPORTED_RECORD,
             "is a zone's apex, whose NS records are never changed; choose a name below it",
         )
+    if dname := registry.redirection(record.name):
+        return Obstacle(
+            Reason.NO_ZONE,
+            f"lies below the DNAME at {dname.name}, and would never be served; choose another "
+            "name, or remove that DNAME",
+        )
     cut = registry.delegation(record.name)
     if cut is None or record.name in cut.values or (record.type, record.name) == ("NS", cut.name):
         return None

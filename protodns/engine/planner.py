@@ -134,6 +134,7 @@ class Planner:
             or len(want.values) > 1
             or self._settings.registry.external_dns.write
             or self._registry.delegation(name)
+            or self._registry.redirection(name)
         ):
             return None
         try:

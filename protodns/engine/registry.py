@@ -57,7 +57,7 @@ class Registry:
         self._layout = layout
         self._sets: dict[str, tuple[RecordSet, ...]] = {}
         # Most zones have none of these, which spares a search for each name.
-        self._has_hashed = self._has_external = self._has_cuts = False
+        self._has_hashed = self._has_external = self._has_cuts = self._has_dname = False
 
     def __len__(self) -> int:
         return sum(map(len, self._sets.values()))
@@ -157,6 +157,15 @@ class Registry:
             name = parent(name)
         return None
 
+    def redirection(self, name: str) -> RecordSet | None:
+        """The DNAME above a name. Servers answer with it, and never with the name's own records."""
+        while self._has_dname and name != self.zone.name and name != ".":
+            name = parent(name)
+            for record in self._sets.get(name, ()):
+                if record.type == "DNAME":
+                    return record
+        return None
+
     def _external_markers(
         self, name: str, records: tuple[RecordSet, ...], marker: Marker | None
     ) -> Iterator[ExternalMarker]:
@@ -183,6 +192,8 @@ class Registry:
     def _note(self, record: RecordSet) -> None:
         if record.type == "NS":
             self._has_cuts |= record.name != self.zone.name
+        elif record.type == "DNAME":
+            self._has_dname = True
         elif record.type != "TXT" or record.name.startswith(PLAIN_PREFIX):
             return
         elif record.name.startswith(HASHED_PREFIX):

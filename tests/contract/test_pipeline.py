@@ -2,12 +2,14 @@
 
 import pytest
 
+from protodns.config.loader import load_settings
 from protodns.engine.pipeline import Options, Pipeline
 from protodns.model.names import parse_name
 from protodns.model.txt import txt_from_text
 from protodns.model.wants import Outcome, Source, Want
 from tests.contract.cases import HOSTILE_TEXTS, NAMES, VALUES, longest_name
 from tests.contract.client import plain, rrset
+from tests.unit.engine.kit import asks
 
 
 class Cluster:
@@ -128,3 +130,13 @@ def test_a_dry_run_writes_nothing(cluster, client, domain):
     report = cluster.run(rrset(domain, "A", "10.0.0.1"), dry_run=True)
     assert [change.name for _, change in report.changes] == [domain]
     assert plain(client.provider.read_zone(client.zone)) == before
+
+
+def test_a_name_below_a_dname_is_reported_and_not_written(lab):
+    bind = lab.bind({"example.com": "moved DNAME example.net."})
+    pipeline = Pipeline(load_settings(lab.config(bind.provider())))
+    pipeline.update([asks("a", "x.moved", "192.0.2.1"), asks("b", "moved", "192.0.2.2")])
+    report = pipeline.run_once()
+    assert [(p.name, p.reason) for p in report.problems] == [("x.moved.example.com.", "NoZone")]
+    assert bind.dig("moved.example.com") == ["192.0.2.2"]
+    assert "x.moved" not in str(bind.records())
