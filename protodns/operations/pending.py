@@ -11,10 +11,11 @@ from protodns.engine.admission import Admission
 from protodns.engine.client import ZoneClient
 from protodns.engine.context import Context
 from protodns.engine.doubts import RELEASE_HINT
+from protodns.engine.ownership import only_placeholders
 from protodns.engine.pipeline import Options, Pipeline
 from protodns.engine.report import Report
 from protodns.engine.zones import Zones
-from protodns.model.errors import InvalidInput
+from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, Zone
 from protodns.operations.differences import Difference, difference
@@ -22,6 +23,7 @@ from protodns.operations.survey import misses_a_zone
 from protodns.providers.errors import ProviderError
 
 _MOVED = "its records have changed since they were read"
+_NOT_MOVED_IN = "no internal zone has it yet; check that the agents publish there"
 
 
 class Pending(Struct, frozen=True):
@@ -41,6 +43,8 @@ class Rehearsal:
         self.report: Report = run_pass(snapshot, pipeline)
         self.zones: Zones = pipeline.zones
         self._settings = settings
+        self._admission = Admission(settings)
+        self._unread = {k: v for k, v in snapshot.unavailable.items() if k not in snapshot.optional}
         whys = {p.name: _why_held(p) for p in self.report.problems if p.reason is Reason.HELD}
         self._whys = {(zone, c.name): whys.get(c.name, "") for zone, c in self.report.held}
 
@@ -64,8 +68,8 @@ class Rehearsal:
         """
         if not names:
             return self.report.held
-        admission = Admission(self._settings)
-        pending = [(z, c) for z, c in self.report.changes if not admission.is_reserved(c.name)]
+        is_reserved = self._admission.is_reserved
+        pending = [(z, c) for z, c in self.report.changes if not is_reserved(c.name)]
         chosen = [(z, c) for z, c in self.report.held + pending if c.name in names]
         if unknown := set(names) - {change.name for _, change in chosen}:
             raise InvalidInput(
@@ -78,19 +82,37 @@ class Rehearsal:
         self, changes: Iterable[tuple[Zone, Change]], advance: Callable[[int], None]
     ) -> tuple[list[Difference], list[Difference]]:
         """Write exactly these changes. Returns those that were written, and the others."""
+        # An object that was not seen may ask for a name that looks unwanted.
+        if self._unread:
+            kind, cause = min(self._unread.items())
+            raise ProtodnsError(f"{kind} objects cannot be read, so nothing was written: {cause}")
         by_zone = defaultdict(list)
         for zone, change in changes:
             by_zone[zone].append(change)
         written, unwritten = [], []
         for zone, of_zone in by_zone.items():
             client = ZoneClient(Context(self.zones), zone, whole=True)
-            failures = _write(client, of_zone, advance)
+            failures = {c.name: _NOT_MOVED_IN for c in of_zone if self._is_last_copy(c)}
+            failures |= _write(client, [c for c in of_zone if c.name not in failures], advance)
             for change in of_zone:
                 if why := failures.get(change.name):
                     unwritten.append(difference(zone, change, self._settings.owner, why))
                 else:
                     written.append((zone, change))
         return self.shown(written), unwritten
+
+    def _is_last_copy(self, change: Change) -> bool:
+        """Whether it deletes a control-plane name that has not yet moved to an internal zone."""
+        name = change.name
+        if name not in self._admission.control_plane:
+            return False
+        for zone in self.zones.route(name, "internal"):
+            client = ZoneClient(Context(self.zones), zone, whole=False)
+            client.read_names([name, *client.registry.marker_names(name)])
+            there = client.registry.holding(name)
+            if there.marker and there.marker.owner == self._settings.owner:
+                return only_placeholders(there.records) and not only_placeholders(change.old)
+        return True
 
 
 def _write(

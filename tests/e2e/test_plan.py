@@ -1,9 +1,10 @@
 """`protodns plan` and `protodns release`."""
 
 from tests.e2e.controller_kit import EXTERNAL, Monitored, balancer, expect, reading
-from tests.e2e.operator_kit import Operator, marker, owned_zone
+from tests.e2e.operator_kit import THREE_MEMBERS, Operator, marker, owned_zone
 from tests.lab import eventually, free_port
 from tests.lab.objects import service
+from tests.standins.route53 import Route53StandIn
 
 
 def test_it_shows_each_kind_of_change_and_writes_none(lab, kube):
@@ -91,3 +92,33 @@ def test_release_writes_nothing_that_is_merely_pending(lab, kube):
 
     assert len(released["changes"]) == 12
     assert bind.records() == {}
+
+
+def test_release_writes_nothing_while_a_source_cannot_be_listed(lab, kube):
+    bind = lab.bind({"example.com": owned_zone(12)})
+    kube.apply(balancer("old0", "192.0.2.1"))
+    half_blind = kube.as_account("half-blind", rules=[reading("pods", "nodes")])
+
+    shown = Operator(lab, bind.provider(), half_blind).run("release", "--yes", status=1)
+
+    assert "Service objects cannot be read" in shown
+    assert bind.serial() == 1
+
+
+def test_release_keeps_control_plane_names_that_the_internal_zone_lacks(lab, kube):
+    with Route53StandIn() as aws:
+        public = aws.add_zone("example.com")
+        provider = {"type": "route53", "rateLimit": "none"}
+        operator = Operator(lab, provider, kube, env=aws.env(), bootstrap=THREE_MEMBERS)
+        operator.publish("a", "10.99.0.11")
+        operator.publish("b", "10.99.0.12")
+        aws.add_zone("example.com", private=True)
+        before = list(public.sets())
+
+        assert "no internal zone has it yet" in operator.run("release", "--yes", status=1)
+        assert list(public.sets()) == before
+
+        operator.publish("a", "10.99.0.11")
+        unwritten = operator.json("release", "--yes", status=1)["unwritten"]
+        assert [change["name"] for change in unwritten] == ["etcd-b.internal.c1.example.com."]
+        assert not public.get("etcd-a.internal.c1.example.com", "A")
