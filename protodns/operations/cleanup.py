@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from protodns.engine.client import ZoneClient
 from protodns.engine.externaldns import ExternalMarker, parse_external
@@ -10,7 +11,7 @@ from protodns.engine.ownership import UNREADABLE
 from protodns.engine.registry import Holding, Registry
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, RecordSet, Zone
-from protodns.model.values import RECORD_TYPES
+from protodns.model.values import ADDRESS_TYPES, RECORD_TYPES
 from protodns.operations.status import owned_sets
 from protodns.operations.survey import Survey
 from protodns.providers.errors import ProviderError
@@ -23,6 +24,14 @@ _STOP_WRITERS = "stop this owner's agents and controller, and run it again"
 _ORPHANS = (
     "some external-dns markers speak for no record; if external-dns ran with a TXT prefix or "
     "suffix, set it in registry.externalDns first, or their records stay behind"
+)
+_OTHER_LAYOUT = (
+    "its external-dns markers speak for no record, but {marker} may be that of {name}, so they "
+    "stay; set external-dns's TXT prefix or suffix in registry.externalDns, or delete them by hand"
+)
+_UNDELEGATED = (
+    "it was not read, as the pinned zone above it does not delegate to it; "
+    "name it in the provider's 'zones' to clean it too, or give --zone for the others"
 )
 
 
@@ -41,9 +50,13 @@ class Cleanup:
         self._keep_records = keep_records
 
     def preview(self) -> Removal:
-        removal = Removal(problems=list(self._found.problems) if self._found.failed else [])
+        removal = Removal()
+        removal.problems += [
+            replace(p, message=_UNDELEGATED) if p.reason is Reason.UNDELEGATED_ZONE else p
+            for p in self._found.problems
+        ]
         for client in self._found.clients:
-            changes = self._changes(client.registry, removal.notes)
+            changes = self._changes(client.registry, removal)
             removal.changes += [(client.zone, change) for change in changes]
         return removal
 
@@ -65,7 +78,7 @@ class Cleanup:
     def _empty(self, client: ZoneClient, removal: Removal, advance: Callable[[int], None]) -> bool:
         """Returns whether all of it was removed."""
         zone, refused = client.zone, dict[str, str]()
-        left = self._changes(client.registry, [])
+        left = self._changes(client.registry)
         try:
             for _ in range(_MAX_ROUNDS):
                 for batch in client.batches(left):
@@ -75,7 +88,7 @@ class Cleanup:
                     done = [(zone, change) for change in batch if change.name not in failed]
                     removal.changes += done
                     advance(len(done))
-                left = [c for c in self._changes(client.registry, []) if c.name not in refused]
+                left = [c for c in self._changes(client.registry) if c.name not in refused]
                 if not left:
                     break
             else:
@@ -96,10 +109,12 @@ class Cleanup:
             message = f"cannot be read back: {error}"
             removal.problems.append(Problem(str(client.zone), Reason.PROVIDER_ERROR, message))
             return
-        if back := self._changes(client.registry, []):
+        if back := self._changes(client.registry):
             removal.problems.append(_interference(client.zone, back, "has put back"))
 
-    def _changes(self, registry: Registry, notes: list[Problem]) -> list[Change]:
+    def _changes(self, registry: Registry, told: Removal | None = None) -> list[Change]:
+        """What is left alone goes to `told`."""
+        notes, problems = (told.notes, told.problems) if told else ([], [])
         zone, router = registry.zone, self._found.zones.router
         changes = []
         # The names of the external-dns markers that are accounted for.
@@ -119,8 +134,12 @@ class Cleanup:
                 changes.append(change)
         if not self._keep_records:
             orphans = list(self._orphans(registry, seen))
-            changes += orphans
-            notes += [Problem(str(zone), Reason.UNMARKED_RECORD, _ORPHANS)] if orphans else []
+            # Without their markers, nothing could ever prove those records ours.
+            if orphans and not seen and (doubt := _other_layout(registry, orphans)):
+                problems.append(Problem(str(zone), Reason.UNMARKED_RECORD, doubt))
+            elif orphans:
+                changes += orphans
+                notes.append(Problem(str(zone), Reason.UNMARKED_RECORD, _ORPHANS))
         allowed = []
         for change in changes:
             if router.may_touch(zone, change.name):
@@ -150,6 +169,20 @@ class Cleanup:
             found = parse_external(record, frozenset()) if record.name not in seen else None
             if found and found.owner == self._owner:
                 yield Change(record.name, (record,), found.remainder())
+
+
+def _other_layout(registry: Registry, orphans: list[Change]) -> str:
+    """Empty unless an orphan is named like an unowned address record with an affix."""
+    for name in sorted({r.name for r in registry.records() if r.type in ADDRESS_TYPES}):
+        holding = registry.holding(name)
+        if name == registry.zone.name or holding.marker_set or holding.external:
+            continue
+        label, _, rest = name.partition(".")
+        for orphan in orphans:
+            head = orphan.name.removesuffix(f".{rest}")
+            if head != orphan.name and label in head:
+                return _OTHER_LAYOUT.format(marker=orphan.name, name=name)
+    return ""
 
 
 def _is_removable(record: RecordSet, zone: Zone) -> bool:

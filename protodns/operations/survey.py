@@ -38,7 +38,8 @@ def survey(settings: Settings, only: Sequence[ZoneSpec] = ()) -> Survey:
     """Read every zone, or those that match `only`. One that fails becomes a problem."""
     zones = Zones(settings)
     zones.refresh()
-    problems = zones.problems()
+    # A zone that `only` can match is in use, so an undelegated one is beside the point.
+    problems = [problem for problem in zones.problems() if not only or misses_a_zone([problem])]
     context = Context(zones)
     clients = [ZoneClient(context, zone, whole=True) for zone in _chosen(zones, only)]
     with ThreadPoolExecutor(_MAX_PARALLEL_READS) as pool:

@@ -1,5 +1,7 @@
 """After `protodns cleanup` all that we wrote or adopted is gone, and nothing else has changed."""
 
+import pytest
+
 from tests.e2e.controller_kit import EXTERNAL, balancer
 from tests.e2e.operator_kit import THREE_MEMBERS, Operator, external_marker, marker, owned_zone
 from tests.lab import eventually
@@ -78,6 +80,53 @@ def test_one_zone_only_and_the_domain_filters(lab):
     assert "old1.example.org. is ours, but the domain filters" in shown
     assert (bind.dig("old0.example.org"), bind.dig("old1.example.org")) == ([], ["192.0.2.2"])
     assert bind.records("example.com") == before
+
+
+def test_a_zone_that_has_lost_its_delegation_is_not_passed_over_in_silence(lab):
+    with Route53StandIn() as aws:
+        aws.add_zone("example.com")
+        child = aws.add_zone("c1.example.com")
+        child.put("web.c1.example.com", "A", 60, ["192.0.2.1"])
+        child.put("_protodns.web.c1.example.com", "TXT", 300, [marker()])
+
+        def operator(*zones):
+            return Operator(lab, {"type": "route53", "zones": list(zones)}, env=aws.env())
+
+        shown = operator("example.com", "*").run("cleanup", "--yes", status=1)
+        assert "c1.example.com." in shown and "was not read" in shown
+        operator("example.com", "*").run("cleanup", "--yes", "--zone", "example.com")
+        operator("example.com", "c1.example.com").run("cleanup", "--yes")
+        assert not child.get("web.c1.example.com", "A")
+
+
+@pytest.mark.parametrize(
+    ("location", "layout"),
+    [
+        ("p-a-web", {"txtPrefix": "p-"}),
+        ("a-web-s", {"txtSuffix": "-s"}),
+        ("a-p.web", {"txtPrefix": "%{record_type}-p."}),
+    ],
+)
+def test_markers_with_an_affix_that_the_config_lacks_are_kept(lab, location, layout):
+    bind = lab.bind({"example.com": ["web A 192.0.2.1", f"{location} TXT {external_marker()}"]})
+    before = bind.records()
+
+    assert "registry.externalDns" in Operator(lab, bind.provider()).run(
+        "cleanup", "--yes", status=1
+    )
+    assert bind.records() == before
+
+    Operator(lab, bind.provider(), registry={"externalDns": layout}).run("cleanup", "--yes")
+    assert bind.records() == {}
+
+
+def test_orphans_alone_are_removed(lab):
+    zone = ["@ A 192.0.2.1", "www A 192.0.2.1", f"a-gone TXT {external_marker()}"]
+    bind = lab.bind({"example.com": zone})
+
+    Operator(lab, bind.provider()).run("cleanup", "--yes")
+
+    assert set(bind.records()) == {("example.com.", "A"), ("www.example.com.", "A")}
 
 
 def test_a_refused_name_stops_no_other_and_is_an_error(lab):
