@@ -120,6 +120,7 @@ install_bundle() {
     digest=$({ cat "$bundle/SHA256SUMS" && echo "$python"; } | sha256sum | cut -c 1-12)
     release=$(cat "$bundle/VERSION")-$digest
     intact "$home/releases/$release" || stage_release
+    bundle=$home/releases/$release # The given one may be an old release, which goes below.
     before=$(readlink "$home/current") || before=
     if [ "$before" != "releases/$release" ]; then
         [ -z "$before" ] || switch_link "$before" "$home/previous"
@@ -139,6 +140,11 @@ install_bundle() {
 }
 
 uninstall() {
+    # systemd would stop such a unit with ours, and never start it again.
+    needy=$(grep -rlE '^\s*(Requires|Requisite|BindsTo)\s*=.*protodns-(wait|agent)\.service' \
+        --exclude='protodns-*.service' "$unit_dir" 2>/dev/null | head -n 1)
+    [ -z "$needy" ] || fail "$needy requires a protodns unit, so nothing was removed;" \
+        "delete that line and run: systemctl daemon-reload"
     lock
     for unit in $units; do
         [ -e "$unit_dir/$unit" ] || continue

@@ -142,6 +142,20 @@ def test_an_upgrade_keeps_one_release_to_go_back_to(bundle, root):
     assert releases(root) == ["2.0", "3.0"]
 
 
+def test_going_back_with_another_path_to_the_interpreter(bundle, root, tmp_path):
+    for version in ("1.0", "2.0"):
+        release(bundle, version)
+        install(bundle, root)
+    python = tmp_path / "python3"
+    python.symlink_to(os.path.realpath(sys.executable))
+
+    result = install(root / "opt/protodns/previous", root, f"--python={python}")
+
+    assert result.returncode == 0, result.stderr
+    assert installed_version(root) == "1.0"
+    assert releases(root) == ["1.0", "2.0"]
+
+
 def test_a_damaged_installation_is_mended(bundle, root):
     install(bundle, root)
     (root / "opt/protodns/current/lib/protodns/cli/main.py").unlink()
@@ -196,4 +210,17 @@ def test_uninstalling_keeps_the_config_and_the_state(bundle, root):
     assert install(root / "opt/protodns/current", root, "--uninstall").returncode == 0
 
     assert {path for path in root.rglob("*") if not path.is_dir()} == kept
+    assert install(bundle, root, "--uninstall").returncode == 0
+
+
+def test_uninstalling_never_takes_etcd_down_with_the_gate(bundle, root):
+    install(bundle, root, "--gate")
+    override = root / "etc/systemd/system/etcd.service.d/override.conf"
+    override.parent.mkdir()
+    override.write_text("[Unit]\nRequires=protodns-wait.service\n")
+
+    assert_refused(install(bundle, root, "--uninstall"), str(override))
+    assert enabled(root) == {"protodns-agent.service", "protodns-wait.service"}
+
+    override.write_text("[Unit]\n# Requires=protodns-wait.service\n")
     assert install(bundle, root, "--uninstall").returncode == 0
