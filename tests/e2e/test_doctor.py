@@ -82,6 +82,16 @@ def test_rbac(lab, bind, kube):
         assert "may not list, watch endpointslices" in messages(report, "warning")
 
 
+def test_an_accounts_lease_is_in_its_own_namespace(lab, bind, kube):
+    kube.as_account("dns", "team", rules=[reading("pods", "nodes", "services")])
+    operator = Operator(lab, bind.provider(), controller={"leaderElection": True})
+    who = ("--kubeconfig", kube.kubeconfig(), "--service-account", "team/dns")
+
+    failed = messages(operator.json("doctor", *who, status=1), "failed")
+
+    assert ("leases" in failed, "team" in failed, "kube-system" in failed) == (True, True, False)
+
+
 def test_route53_quota_delegation_and_policy(lab, bind):
     with Route53StandIn() as aws:
         parent = aws.add_zone("example.com", zone_id="ZPARENT")

@@ -81,6 +81,18 @@ def test_a_served_name_and_another_namespace_that_wants_it(lab, bind, kube):
     assert (cause, message.startswith("Service/team/shop: ")) == ("OtherNamespace", True)
 
 
+@pytest.mark.parametrize("owner", [None, "former"])
+def test_a_name_that_is_yet_to_be_adopted(lab, bind, kube, owner):
+    zone = ["web A 192.0.2.1", *([f"_protodns.web TXT {marker(owner)}"] if owner else [])]
+    provider = lab.bind({"example.com": zone}).provider()
+    operator = Operator(lab, provider, kube, registry={"takeOverFrom": ["former"]})
+    kube.apply(balancer("web", "192.0.2.1"))
+
+    cause, message = cause_of(operator, "web.example.com")
+
+    assert (cause, "its adoption for Service/default/web" in message) == ("Pending", True)
+
+
 def test_held_by_the_brake(lab, bind, kube):
     crowded = lab.bind({"example.com": owned_zone(12)})
     kube.apply(balancer("old1", "192.0.2.200"))

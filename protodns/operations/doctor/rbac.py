@@ -60,7 +60,7 @@ def check_rbac(
 def _checks(
     client: Client, settings: Settings, subject: str, account: tuple[str, str] | None
 ) -> Iterator[Check]:
-    needs = [*_needs_of_reporting(settings), *_needs_of_headless_services(settings)]
+    needs = [*_needs_of_reporting(settings, account), *_needs_of_headless_services(settings)]
     for key in sorted(starting_kinds(settings)):
         try:
             places = [locate(client, KINDS[key], name) for name in namespaces_of(key, settings)]
@@ -82,10 +82,12 @@ def _checks(
         yield Check("rbac", subject, "ok", "may do all that the controller needs")
 
 
-def _needs_of_reporting(settings: Settings) -> Iterator[_Need]:
+def _needs_of_reporting(settings: Settings, account: tuple[str, str] | None) -> Iterator[_Need]:
     controller = settings.controller
     if controller.leader_election:
         namespace, name = lease_of(settings)
+        if account and not controller.lease_namespace:
+            namespace = account[0]  # Its pods run there, wherever this command does.
         leases = Resource("coordination.k8s.io", "v1", "leases", namespace)
         yield _Need(leases, ("get", "update"), name=name)
         yield _Need(leases, ("create",))

@@ -10,7 +10,7 @@ from protodns.operations.explain.facts import Explanation
 # A word for programs, and a sentence for people.
 Cause = tuple[str, str]
 
-_NOUNS = {"create": "creation", "update": "update", "delete": "deletion"}
+_NOUNS = {"create": "creation", "update": "update", "delete": "deletion", "adopt": "adoption"}
 # They stand beside a cause, or beside a name that is published all the same.
 _INCIDENTAL = frozenset(
     {Reason.INVALID_TTL, Reason.ANNOTATIONS_DISAGREE, Reason.KEPT_LAST_GOOD, Reason.CANNOT_PROBE}
@@ -68,6 +68,8 @@ def _placeholder(found: Explanation) -> Cause | None:
 
 def _pending(found: Explanation, zones: Zones) -> Cause | None:
     changes = [change for change in found.pending if change.old != change.new]
+    if not any(place.owned for place in found.zones):
+        changes += [change for change in found.pending if change.action == "adopt"]
     if not changes:
         return None
     change = changes[0]
