@@ -122,6 +122,29 @@ def test_what_is_not_carried_over_is_named(migrate, flag, note):
 
 
 @pytest.mark.parametrize(
+    ("flags", "note", "noted"),
+    [
+        ("--source=istio-gateway --label-filter=a=b", "0.21 ignores it for the istio", True),
+        ("--source=pod --annotation-filter=a=b", "0.19 ignores it for the pod", True),
+        ("--label-filter=a=b --annotation-filter=a=b", "ignores it", False),
+        ("--source=gateway-httproute --namespace=apps", "limits Gateways too", True),
+        ("--source=crd", "MX, NS, TXT", True),
+        ("--domain-filter=a.example.com", "zones above", True),
+        ("--domain-filter=a.example.com --zone-id-filter=Z1", "zones above", False),
+        ("--domain-filter=a.example.com --aws-zone-match-parent", "--domain-filter", False),
+    ],
+)
+def test_a_flag_that_reaches_otherwise_here_is_named(migrate, flags, note, noted):
+    assert (note in migrate("external-dns", "--", *AWS, *flags.split())[1]) == noted
+
+
+def test_ignored_tls_hosts_stay_ignored(migrate):
+    settings, notes = migrate("external-dns", "--", *AWS, "--ignore-ingress-tls-spec")
+    assert not settings.controller.ingress_tls_hosts
+    assert "--ignore" not in notes
+
+
+@pytest.mark.parametrize(
     ("flags", "expected"),
     [
         ("google --google-project=p --zone-id-filter=z", {"project": "p", "zones": ("*/z",)}),

@@ -1,6 +1,7 @@
 """external-dns's flags as a config, with its defaults where they differ from ours."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -24,6 +25,12 @@ _SOURCES = {
 }
 _USUAL_PREFIXES = ("external-dns.kubernetes.io/", "external-dns.alpha.kubernetes.io/")
 _LAST_WITH_LEGACY_MARKERS = (0, 17)
+# A filter, a source, and the first version of external-dns that applies the one to the other.
+_LATE_FILTERS = (
+    ("label-filter", "istio", (0, 21)),
+    ("label-filter", "pod", (0, 19)),
+    ("annotation-filter", "pod", (0, 19)),
+)
 
 # A flag at this value asks for what protodns does anyway.
 _SAME = {
@@ -70,7 +77,7 @@ def translate_external_dns(installation: Installation, cluster: str | None) -> T
         "includeDomains": domains,
         "excludeDomains": _domains(flags, "exclude-domains", notes),
         "registry": _registry(flags, owner, installation.version, notes),
-        "controller": _controller(flags, notes),
+        "controller": _controller(flags, installation.version, notes),
     }
     return Translation(document, notes + _left_over(flags))
 
@@ -117,8 +124,9 @@ def _registry(
     }
 
 
-def _controller(flags: Flags, notes: list[str]) -> dict[str, Any]:
+def _controller(flags: Flags, version: tuple[int, int] | None, notes: list[str]) -> dict[str, Any]:
     sources = _sources(flags, notes)
+    notes += _other_reach(flags, sources, version)
     compatibility = flags.text("compatibility")
     kops = compatibility == "kops-dns-controller"
     if compatibility and not kops:
@@ -138,6 +146,7 @@ def _controller(flags: Flags, notes: list[str]) -> dict[str, Any]:
         "labelFilter": flags.text("label-filter"),
         "annotationFilter": flags.text("annotation-filter"),
         "ingressClasses": flags.items("ingress-class"),
+        "ingressTlsHosts": False if flags.switch("ignore-ingress-tls-spec") else None,
         "targetNetworks": flags.items("target-net-filter"),
         "excludeTargetNetworks": flags.items("exclude-target-net"),
         "publishInternalServices": flags.switch("publish-internal-services") or None,
@@ -164,6 +173,23 @@ def _sources(flags: Flags, notes: list[str]) -> list[str]:
         if extra := [name for name in _SOURCES[source] if name not in given]:
             notes.append(f"--source: the {source} source also covers {', '.join(extra)}")
     return sources
+
+
+def _other_reach(
+    flags: Flags, sources: list[str], version: tuple[int, int] | None
+) -> Iterator[str]:
+    """Flags that are carried over, but cover other objects or records here."""
+    for name, source, since in _LATE_FILTERS:
+        if flags.text(name) and source in sources and (version or (0, 0)) < since:
+            yield (
+                f"--{name}: external-dns before {since[0]}.{since[1]} ignores it for the {source} "
+                "source; protodns applies it, and under policy: sync DELETES the names that it "
+                "shuts out"
+            )
+    if flags.items("namespace") and "gateway" in sources:
+        yield "--namespace: it limits Gateways too here; add theirs to controller.namespaces"
+    if "dnsendpoint" in sources and "managed-record-types" not in flags.unread():
+        yield "--source: protodns publishes a DNSEndpoint's MX, NS, TXT and other types too"
 
 
 def _node_template(flags: Flags, sources: list[str], notes: list[str]) -> str:

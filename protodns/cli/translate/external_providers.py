@@ -47,6 +47,8 @@ class ProviderTranslator:
                 "--aws-assume-role-external-id: not shown, as it may be a secret; "
                 "set it as the provider's externalId"
             )
+        if not flags.switch("aws-zone-match-parent"):
+            self._note_parent_zones()
         region = self._env.get("AWS_REGION") or self._env.get("AWS_DEFAULT_REGION") or ""
         size = flags.text("aws-batch-change-size")
         entry = {
@@ -61,6 +63,7 @@ class ProviderTranslator:
         return [entry | {"profile": profile} for profile in flags.items("aws-profile") or [""]]
 
     def _cloud_dns(self) -> list[Entry]:
+        self._note_parent_zones()
         zones = self._flags.items("zone-id-filter")
         entry = {
             "type": "google-clouddns",
@@ -69,6 +72,13 @@ class ProviderTranslator:
             "visibility": self._flags.text("google-zone-visibility"),
         }
         return [entry]
+
+    def _note_parent_zones(self) -> None:
+        if self._domains and not self._flags.items("zone-id-filter"):
+            self._notes.append(
+                "--domain-filter: external-dns skips the zones above its domains, while protodns "
+                "may write these domains' names there; name the zones in the provider's 'zones'"
+            )
 
     def _rfc2136(self) -> list[Entry]:
         flags = self._flags
