@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from protodns.config.controller import ControllerSettings
-from protodns.engine.tokens import token_dialect, token_kind
+from protodns.engine.tokens import NAMELESS_TOKEN, token_dialect, token_kind
 from protodns.model.problems import Reason
 from protodns.model.wants import SOURCE_OF_KIND
 
@@ -29,6 +29,8 @@ def doubt_about_source(
     token: str, controller: ControllerSettings, unavailable: Mapping[str, str]
 ) -> Doubt | None:
     """The doubt that covers all objects of a token's kind or dialect."""
+    if token == NAMELESS_TOKEN:
+        return Doubt(Reason.HELD, "its external-dns marker names no object, so any may mean it")
     kind, dialect = token_kind(token), token_dialect(token)
     if not kind or not dialect:
         return Doubt(Reason.HELD, "it came from a kind of object that this release does not read")

@@ -5,15 +5,16 @@ import re
 from msgspec import Struct
 
 from protodns.config.registry import ExternalDnsSettings
-from protodns.engine.tokens import UNKNOWN_TOKEN, make_token
+from protodns.engine.tokens import NAMELESS_TOKEN, UNKNOWN_TOKEN, make_token
 from protodns.model.names import MAX_LABEL, MAX_NAME
 from protodns.model.records import RecordSet
 from protodns.model.txt import txt_from_text, txt_text
 from protodns.model.wants import Source
 
 TTL = 300
-# Stands for the owner of a marker that cannot be read. No owner id can equal it.
+# These stand for the owner of a marker that cannot be read, or has several. No id can equal them.
 ENCRYPTED = "\0encrypted"
+SEVERAL = "\0several"
 
 _HERITAGE = "heritage=external-dns"
 _TEMPLATE = "%{record_type}"
@@ -46,11 +47,11 @@ class ExternalMarker(Struct, frozen=True, gc=False):
         parts = self.resource.split("/")
         return parts[1] if len(parts) == 3 else ""
 
-    def token(self) -> str | None:
+    def token(self) -> str:
         """The object that it names, as one of our own markers would."""
         resource, *path = self.resource.split("/")
         if not path:
-            return None
+            return NAMELESS_TOKEN
         kind = _KINDS.get(resource)
         if kind is None:
             return UNKNOWN_TOKEN
@@ -78,12 +79,16 @@ def may_be_marker(record: RecordSet) -> bool:
 def parse_external(record: RecordSet, types: frozenset[str]) -> ExternalMarker | None:
     if record.routed or not may_be_marker(record):
         return None
+    resources: dict[str, str] = {}  # by owner
     for value in filter(is_marker_value, record.values):
         labels = dict(item.partition("=")[::2] for item in txt_text(value).strip('"').split(","))
         if labels.get("heritage") == "external-dns":
             owner = labels.get("external-dns/owner", "")
-            return ExternalMarker(record, owner, types, labels.get("external-dns/resource", ""))
-    return ExternalMarker(record, ENCRYPTED, types)
+            resources.setdefault(owner, labels.get("external-dns/resource", ""))
+    if len(resources) != 1:
+        return ExternalMarker(record, SEVERAL if resources else ENCRYPTED, types)
+    owner, resource = resources.popitem()
+    return ExternalMarker(record, owner, types, resource)
 
 
 def locations(name: str, layout: ExternalDnsSettings) -> dict[str, frozenset[str]]:

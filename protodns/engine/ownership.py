@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from msgspec import Struct
 
 from protodns.config.settings import Settings
-from protodns.engine.externaldns import ENCRYPTED
+from protodns.engine.externaldns import ENCRYPTED, SEVERAL
 from protodns.engine.registry import Holding
 from protodns.model.problems import Reason
 from protodns.model.records import RecordSet
@@ -41,6 +41,11 @@ def other_owner(owner: str) -> Obstacle:
             Reason.OTHER_OWNER,
             "has an encrypted external-dns marker, so its owner is unknown; delete that TXT "
             "record to hand the name over",
+        )
+    if owner == SEVERAL:
+        return Obstacle(
+            Reason.OTHER_OWNER,
+            "has an external-dns marker with several owners; leave one value in that TXT record",
         )
     return Obstacle(
         Reason.OTHER_OWNER,

@@ -21,7 +21,14 @@ from protodns.engine.ownership import (
     overlaps,
 )
 from protodns.engine.registry import Holding, Registry, same_sets
-from protodns.engine.tokens import capped, make_token, short_hash, source_hash, token_hash
+from protodns.engine.tokens import (
+    NAMELESS_TOKEN,
+    capped,
+    make_token,
+    short_hash,
+    source_hash,
+    token_hash,
+)
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, RecordSet
 from protodns.model.values import ADDRESS_TYPES, IP_TYPES
@@ -172,7 +179,7 @@ class Planner:
             tokens = holding.marker.sources if holding.marker.owner == self._owner else ()
         else:
             ours = (found.token() for found in holding.external if found.owner == self._owner)
-            tokens = tuple(token for token in ours if token)
+            tokens = tuple(token for token in ours if not wants or token != NAMELESS_TOKEN)
         found = {token: doubt for token in tokens if (doubt := self._doubt(token, holding.name))}
         if not found:
             return found, None

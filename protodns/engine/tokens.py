@@ -10,8 +10,9 @@ from hashlib import sha256
 from protodns.model.wants import Dialect, Source
 
 MAX_TOKENS = 20
-# For an object of a kind that protodns cannot read. It is never written.
+# Neither is ever written: for an object of a kind that protodns cannot read, and for no object.
 UNKNOWN_TOKEN = "??"
+NAMELESS_TOKEN = "?-"
 
 _KIND_LETTERS = {
     "Pod": "P",

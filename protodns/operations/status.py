@@ -12,7 +12,7 @@ from protodns.engine.bootstrap.claims import STRAY, Holder, held_by, parse_claim
 from protodns.engine.bootstrap.names import ControlPlaneNames
 from protodns.engine.bootstrap.roster import Roster
 from protodns.engine.bootstrap.rosterbook import RosterUnusable, roster_in
-from protodns.engine.externaldns import ENCRYPTED
+from protodns.engine.externaldns import ENCRYPTED, SEVERAL
 from protodns.engine.ownership import UNREADABLE, is_placeholder
 from protodns.engine.registry import Holding, Registry
 from protodns.model.errors import ProtodnsError
@@ -112,7 +112,8 @@ def owned_sets(holding: Holding, owner: str) -> list[RecordSet]:
 def owners_of(holding: Holding) -> set[str]:
     if holding.marker_set:
         return {holding.marker.owner} if holding.marker else set()
-    return {"(encrypted)" if m.owner == ENCRYPTED else m.owner for m in holding.external}
+    labels = {ENCRYPTED: "(encrypted)", SEVERAL: "(several)"}
+    return {labels.get(m.owner, m.owner) for m in holding.external}
 
 
 def absent_claims(holding: Holding, zone: Zone) -> list[AbsentClaim]:

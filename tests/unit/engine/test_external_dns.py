@@ -97,6 +97,25 @@ def test_a_name_from_a_kind_that_is_not_read_is_held(world, resource):
     assert (start(world).reasons(), world.writes()) == (["Held"], 0)
 
 
+def test_a_marker_that_names_no_object_holds_an_unwanted_name_and_no_wanted_one(world):
+    for label in ("www", "old"):
+        world.put(label, "A", "192.0.2.9")
+        world.put(f"a-{label}", "TXT", payload().partition(",external-dns/resource")[0] + '"')
+    (held,) = start(world, WEB).told("Held")
+    assert (held.name, "names no object" in held.message) == ("old.example.com.", True)
+    assert (world.values("www"), world.values("old")) == (["192.0.2.1"], ["192.0.2.9"])
+
+
+@pytest.mark.parametrize("other", ["a-first", "z-last"])
+def test_a_marker_with_two_owners_is_foreign(world, other):
+    world.put("www", "A", "192.0.2.1", "192.0.2.2")
+    world.put("a-www", "TXT", payload(), payload(other))
+    running = start(world, WEB)
+    assert "several owners" in running.told("OtherOwner")[0].message
+    running.update(gone("web"))
+    assert world.writes() == 0
+
+
 def test_an_untyped_marker_takes_neither_mail_nor_other_text_with_it(world):
     world.put("@", "A", "192.0.2.1")
     world.put("@", "MX", "10 mail.example.net.")

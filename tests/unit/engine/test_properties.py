@@ -11,7 +11,7 @@ from protodns.engine.externaldns import parse_external
 from protodns.engine.marker import Marker, marker_record, parse_marker
 from protodns.engine.planner import Planner
 from protodns.engine.registry import Registry, same_sets
-from protodns.engine.tokens import MAX_TOKENS, capped, make_token
+from protodns.engine.tokens import MAX_TOKENS, NAMELESS_TOKEN, capped, make_token
 from protodns.model.records import RecordSet, Zone
 from protodns.model.txt import txt_from_text
 from protodns.model.values import ADDRESS_TYPES, PLACEHOLDERS, RECORD_TYPES
@@ -148,7 +148,7 @@ def test_no_text_makes_an_external_dns_marker_ours(labels, resource):
     text = f"heritage=external-dns,{labels},external-dns/resource={resource}"
     found = parse_external(RecordSet(NAME, "TXT", 300, (txt_from_text(text),)), frozenset("A"))
     assert found.owner != OWNER
-    assert found.token() is None or "/" in resource
+    assert found.token() == NAMELESS_TOKEN or "/" in resource
 
 
 @given(st.lists(tokens, min_size=15, max_size=40))
