@@ -1,5 +1,7 @@
 """Puts every test process into the lab's network, and provides the lab's fixtures."""
 
+import logging
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -55,6 +57,15 @@ def pytest_runtest_makereport(item):
             if isinstance(value, Lab):
                 report.sections.extend(value.logs().items())
     return report
+
+
+@pytest.fixture(autouse=True)
+def _plain_logging():
+    """A command that is run in this process would hide all later logs from `caplog`."""
+    yield
+    ours = logging.getLogger("protodns")
+    ours.handlers, ours.propagate = [], True
+    ours.setLevel(logging.NOTSET)
 
 
 @pytest.fixture
