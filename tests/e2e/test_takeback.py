@@ -1,6 +1,6 @@
 """Agents on their own: failed, replaced and returning hosts."""
 
-from tests.lab import holds_for
+from tests.lab import eventually, holds_for
 from tests.lab.plane import API, NEW, PEERS, A, B, C, Client, Plane, etcd_name, srv_set
 
 NEW_C = NEW["c"]
@@ -8,6 +8,10 @@ NEW_C = NEW["c"]
 
 def assert_at_rest(plane, seconds=3):
     holds_for(plane.dns.serial, plane.dns.serial(), seconds=seconds)
+
+
+def last_verdict(host, address):
+    return host.agent.output.rpartition(f"probe of {address}: ")[2].partition(" ")[0]
 
 
 def test_a_replaced_host_that_returns_stands_down(lab):
@@ -53,6 +57,8 @@ def test_an_unready_server_leaves_and_returns_and_the_last_ones_stay(lab):
         assert plane.dns.dig(etcd_name("c")) == [C]
         c.api_server.status = 200
         plane.expect(API, [A, B, C])
+        # To an agent that missed the recovery, c would be the one long failure among new ones.
+        eventually(lambda: {last_verdict(host, C) for host in (a, b, c)}, {"ready"})
         for host in (a, b, c):
             host.api_server.status = 500
         assert_at_rest(plane, seconds=6)
