@@ -12,7 +12,7 @@ from msgspec import Struct
 from protodns.config.bootstrap import Family
 from protodns.model.errors import ProtodnsError
 from protodns.model.text import quoted
-from protodns.model.values import PLACEHOLDERS
+from protodns.model.values import PLACEHOLDERS, family_of
 
 # Documentation addresses, which only a default route covers.
 _ELSEWHERE = {
@@ -39,10 +39,6 @@ class Assigned(Struct, frozen=True):
     interface: int
     prefix: int
     flags: int
-
-
-def family_of(address: str) -> Family:
-    return "ipv6" if ":" in address else "ipv4"
 
 
 def is_publishable(address: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from protodns.agent.addresses import family_of, is_publishable, local_addresses
+from protodns.agent.addresses import is_publishable, local_addresses
 from protodns.config.bootstrap import AgentSettings, BootstrapSettings, EtcdCluster, Family
 from protodns.config.checks import check_bootstrap
 from protodns.config.files import read_text
@@ -15,6 +15,7 @@ from protodns.engine.bootstrap.names import ControlPlaneNames
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.names import parse_label
 from protodns.model.text import quoted
+from protodns.model.values import family_of
 
 MAX_MEMBER_FILE_BYTES = 4096
 

@@ -13,6 +13,7 @@ from msgspec import Struct
 from protodns.config.files import read_text
 from protodns.model.errors import InvalidInput
 from protodns.model.text import printable
+from protodns.model.values import bracketed
 from protodns.providers.deadline import time_left, timed_reader
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class Url(Struct, frozen=True):
 
     @property
     def authority(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        return f"{bracketed(self.host)}:{self.port}"
 
 
 def parse_url(text: str, where: str) -> Url:

@@ -19,7 +19,7 @@ from msgspec import Struct
 
 from protodns.model.errors import ProtodnsError
 from protodns.model.records import Zone
-from protodns.model.values import parse_ip
+from protodns.model.values import bracketed, parse_ip
 from protodns.providers.base import Provider
 from protodns.providers.rdata import spell_rdata
 
@@ -40,7 +40,7 @@ class Server(Struct, frozen=True):
 
     def __repr__(self) -> str:
         """Without the key."""
-        host = f"[{self.address}]" if ":" in self.address else self.address
+        host = bracketed(self.address)
         return self.address if self.port == 53 else f"{host}:{self.port}"
 
 

@@ -42,6 +42,15 @@ def ip_type(address: str) -> str:
     return "AAAA" if ":" in address else "A"
 
 
+def family_of(address: str) -> str:
+    return "ipv6" if ":" in address else "ipv4"
+
+
+def bracketed(host: str) -> str:
+    """A host as it stands before a port."""
+    return f"[{host}]" if ":" in host else host
+
+
 def parse_target(text: str) -> tuple[str, str]:
     """The record type and value that point at an address or a host name."""
     if address := parse_ip(text):

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterable, Iterator
 
 from protodns.config.settings import Settings
 from protodns.engine.bootstrap.names import ControlPlaneNames
+from protodns.model.values import family_of
 from protodns.model.wants import Nominee
 from protodns.sources.annotations import KOPS_EXTERNAL, KOPS_INTERNAL, spelling, split_list
 from protodns.sources.objects import Endpoints, EndpointSlice, Node, Pod
 from protodns.sources.store import Store
 from protodns.sources.targets.nodes import (
     external_ips,
-    family_of,
     internal_ips,
     of_families,
     pod_ips,

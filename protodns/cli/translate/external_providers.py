@@ -7,6 +7,7 @@ from typing import Any
 from protodns.cli.translate.kingpin import Flags, Value
 from protodns.model.errors import InvalidInput
 from protodns.model.text import quoted
+from protodns.model.values import bracketed
 
 Entry = dict[str, Any]
 
@@ -83,7 +84,7 @@ class ProviderTranslator:
     def _rfc2136(self) -> list[Entry]:
         flags = self._flags
         port = flags.text("rfc2136-port", "53")
-        hosts = [f"[{host}]" if ":" in host else host for host in flags.items("rfc2136-host")]
+        hosts = [bracketed(host) for host in flags.items("rfc2136-host")]
         if not hosts:
             raise InvalidInput("--rfc2136-host is missing; give the primary server")
         first, *others = [f"{host}:{53 if port == '0' else port}" for host in hosts]

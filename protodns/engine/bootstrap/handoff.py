@@ -13,7 +13,7 @@ from protodns.engine.bootstrap.names import ControlPlaneNames
 from protodns.engine.bootstrap.roster import Roster
 from protodns.engine.bootstrap.standpoint import Role, Standpoint
 from protodns.model.problems import Problem
-from protodns.model.values import PLACEHOLDERS
+from protodns.model.values import PLACEHOLDERS, family_of
 from protodns.model.wants import Nominee
 
 # Agents may still be taking their slots, and nothing in the cluster tells when they have.
@@ -58,5 +58,5 @@ class ControllerRole(Role):
         return tuple(
             address
             for address in sorted(set(addresses) - PLACEHOLDERS)
-            if ("ipv6" if ":" in address else "ipv4") in families
+            if family_of(address) in families
         )

@@ -18,6 +18,7 @@ from protodns.config.files import read_text
 from protodns.config.providers import CoreDnsSettings
 from protodns.model.errors import InvalidInput
 from protodns.model.text import printable
+from protodns.model.values import bracketed
 from protodns.providers.coredns.entries import Item
 from protodns.providers.coredns.layout import Span
 from protodns.providers.errors import Denied, ProviderError, Rejected, Throttled, Unavailable
@@ -187,7 +188,7 @@ def _parse_endpoint(url: str, settings: CoreDnsSettings) -> _Address:
             f"{settings.name}: an http:// endpoint would not use the certificates; write https://"
         )
     secure = parts.scheme == "https" or has_tls_files
-    return _Address(f"[{host}]" if ":" in host else host, port, secure)
+    return _Address(bracketed(host), port, secure)
 
 
 def _read_pem(path: str) -> bytes | None:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
 from protodns.model.text import quoted
-from protodns.model.values import parse_ip
+from protodns.model.values import bracketed, parse_ip
 from protodns.providers.deadline import time_left
 
 _HOST_PORT = re.compile(r"(\[[^\]]+\]|[^:/\s]+)(?::([0-9]{1,5}))?")
@@ -23,7 +23,7 @@ class Server(Struct, frozen=True):
     port: int
 
     def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        return f"{bracketed(self.host)}:{self.port}"
 
     def connect(self, deadline: float) -> socket.socket:
         """Raises `OSError`."""

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from protodns.model.problems import Reason
-from protodns.model.values import parse_ip
+from protodns.model.values import family_of, parse_ip
 from protodns.sources.cluster import Cluster, label_of
 from protodns.sources.objects import Node, Pod, status_of
 from protodns.sources.requests import Fault, Found
@@ -40,10 +40,6 @@ def internal_ips(node: Node) -> list[str]:
 
 def external_ips(node: Node) -> list[str]:
     return valid_ips(a.address for a in node.status.addresses if a.type == "ExternalIP")
-
-
-def family_of(ip: str) -> str:
-    return "ipv6" if ":" in ip else "ipv4"
 
 
 def of_families(ips: Iterable[str], families: Collection[str]) -> list[str]:
