@@ -1,5 +1,7 @@
 """What the controller's end-to-end tests share."""
 
+import re
+
 from tests.lab import eventually
 from tests.lab.listening import ListeningDaemon
 from tests.lab.objects import custom_resource_definition, service
@@ -49,3 +51,8 @@ class Monitored(ListeningDaemon):
     def wait_ready(self):
         eventually(lambda: self.page("/readyz").status, 200)
         return self
+
+
+def shows_403(output):
+    """The status, and not those digits within a timestamp or a port."""
+    return bool(re.search(r"(?<![0-9.])403(?![0-9])", output))

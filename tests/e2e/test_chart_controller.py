@@ -6,6 +6,7 @@ import pytest
 import urllib3
 
 from protodns.sources.kinds import KINDS
+from tests.e2e.controller_kit import shows_403
 from tests.lab import CLUSTER, REPOSITORY, Process, eventually, program, run, script
 from tests.lab.objects import custom_resource_definition, load_balancer_status, node, pod, service
 
@@ -100,7 +101,8 @@ def custom(key, name, spec, **more):
 
 def assert_nothing_was_forbidden(controller):
     assert controller.stop() == 0
-    assert not any(word in controller.output.lower() for word in ("forbidden", "rbac", "403"))
+    assert not any(word in controller.output.lower() for word in ("forbidden", "rbac"))
+    assert not shows_403(controller.output)
 
 
 def test_default_sources(kube, bind, install):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.controller_kit import INTERNAL, ZONE, balancer
+from tests.e2e.controller_kit import INTERNAL, ZONE, balancer, shows_403
 from tests.lab import dig, eventually, holds_for
 from tests.lab.objects import load_balancer_status, node, pod
 from tests.standins.route53 import Route53StandIn
@@ -62,7 +62,7 @@ def test_it_does_what_the_original_does(lab, aws, kube):
     kube.delete("Service", "web", "other")
     eventually(answers(aws, "web"), ["192.0.2.1"])
     assert f"k8s-uid-{kube.get('Service', 'kubernetes')['metadata']['uid']}" in process.output
-    assert "(403:" not in process.output
+    assert not shows_403(process.output)
     assert process.stop() == 0
 
 
@@ -93,5 +93,5 @@ def test_with_a_config_it_reads_the_api_servers_from_endpoints(lab, aws, kube, a
     process = start(lab, aws, kube, f"--config={config}", "--watch-ingress=false")
 
     eventually(lambda: bind.dig("api.internal.c1.example.com"), [api_server.address])
-    assert "(403:" not in process.output
+    assert not shows_403(process.output)
     assert aws.log == []
