@@ -26,8 +26,8 @@ from protodns.config.schema import (
     spelled_default,
 )
 from protodns.config.settings import Settings
-from protodns.engine.stats import METRICS
 from protodns.model.problems import Reason
+from protodns.telemetry.stats import METRICS
 from tests.lab import CLUSTER, REPOSITORY, Lab, eventually, free_port
 from tests.lab.kube import Kube
 

@@ -3,20 +3,20 @@
 from collections.abc import Callable, Sequence
 
 from protodns.agent.identity import Host, find_host
-from protodns.agent.role import AgentRole
 from protodns.agent.state import State
+from protodns.agent.writer import AgentWriter
 from protodns.config.settings import Settings
-from protodns.engine.bootstrap.plane import ControlPlane
-from protodns.engine.bootstrap.probe import ApiProber
-from protodns.engine.bootstrap.verdict import Prober
-from protodns.engine.context import Context
-from protodns.engine.crew import Crew
-from protodns.engine.workers import Scheduler, Worker
-from protodns.engine.zones import Zones
+from protodns.controlplane.coordinator import ControlPlane
+from protodns.controlplane.health import Prober
+from protodns.controlplane.probe import ApiProber
 from protodns.model.clock import Clock
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.providers.base import Provider
+from protodns.runtime.context import Context
+from protodns.runtime.manager import Manager
+from protodns.runtime.workers import Scheduler, Worker
+from protodns.zones.catalog import ZoneCatalog
 
 _ADDRESS_POLL = 10.0
 _ADDRESS_RETRY = 1.0
@@ -37,52 +37,52 @@ class Agent:
         prober: Prober | None = None,
         scheduler: Scheduler | None = None,
     ) -> None:
-        self.context = context = Context(Zones(settings, providers, clock))
-        self._crew = Crew(context, scheduler)
-        self._role = AgentRole(settings, state, reclaim=reclaim)
+        self.context = context = Context(ZoneCatalog(settings, providers, clock))
+        self._manager = Manager(context, scheduler)
+        self._writer = AgentWriter(settings, state, reclaim=reclaim)
         self._own_addresses: set[str] = set()
         if prober is None and settings.bootstrap:
             api_name = f"api.internal.{settings.cluster}"
             prober = ApiProber(settings.bootstrap.api, api_name, self._own_addresses)
-        self.plane = ControlPlane(context, self._crew, self._role, prober)
+        self.plane = ControlPlane(context, self._manager, self._writer, prober)
 
     def start(self) -> None:
         self._start_publishing()
         self.plane.start()
         if any(etcd.endpoints for etcd in self.plane.bootstrap.etcd or ()):
-            self._crew.hire(_MembershipCheck(self.plane))
+            self._manager.add(_MembershipCheck(self.plane))
 
     def run_once(self) -> bool:
         """Publish and read back. Returns whether all of this host's names are in every zone."""
-        self._role.reads_back = True
+        self._writer.reads_back = True
         self._start_publishing()
         try:
-            self._crew.settle()
+            self._manager.settle()
         finally:
             self.stop()
         return self.is_published()
 
     def stop(self) -> None:
-        self._crew.stop()
+        self._manager.stop()
 
-    def is_settled(self) -> bool:
-        return self._crew.is_settled()
+    def is_idle(self) -> bool:
+        return self._manager.is_idle()
 
     def is_published(self) -> bool:
         roster = self.plane.roster
-        blocked = any(keeper.blocked for keeper in self.plane.keepers.values())
-        sound = not (blocked or self._crew.has_failed() or self.plane.homeless)
-        return sound and roster is not None and self._role.is_published(roster)
+        blocked = any(reconciler.blocked for reconciler in self.plane.reconcilers.values())
+        sound = not (blocked or self._manager.has_failed() or self.plane.zoneless)
+        return sound and roster is not None and self._writer.is_published(roster)
 
     def problems(self) -> list[Problem]:
         return self.context.board.problems()
 
     def stalled_for(self) -> float:
-        return self._crew.stalled_for()
+        return self._manager.stalled_for()
 
     def describe(self) -> str:
         """One line on where this host stands."""
-        roster, host = self.plane.roster, self._role.host
+        roster, host = self.plane.roster, self._writer.host
         slot = roster.slot(host.member) if roster and host else None
         problems = self.problems()
         if slot is None or not self.is_published():
@@ -100,26 +100,26 @@ class Agent:
         return sorted(
             {
                 api.name
-                for keeper in self.plane.keepers.values()
-                for api in keeper.plan.api_names
+                for reconciler in self.plane.reconcilers.values()
+                for api in reconciler.plan.api_names
                 for claim in api.claims or ()
                 if (claim.member, claim.epoch) == (member, epoch) and claim.state != "in"
             }
         )
 
     def _start_publishing(self) -> None:
-        self._crew.hire(_AddressWatch(self.context, self._found))
-        self._crew.start(self.plane.survey, lambda: bool(self.plane.homeless))
+        self._manager.add(_AddressWatch(self.context, self._found))
+        self._manager.start(self.plane.assign_zones, lambda: bool(self.plane.zoneless))
 
     def _found(self, host: Host) -> None:
-        moved = host != self._role.host
+        moved = host != self._writer.host
         if moved:
             self._own_addresses.update(host.internal)
             self._own_addresses.intersection_update(host.internal)
-            self._role.host = host
-        if moved or self._role.unsaved:
-            with self._crew.lock:
-                self.plane.poke(reread=moved)
+            self._writer.host = host
+        if moved or self._writer.unsaved:
+            with self._manager.lock:
+                self.plane.enqueue(reread=moved)
 
 
 class _AddressWatch(Worker):
@@ -137,7 +137,7 @@ class _AddressWatch(Worker):
             member = f"member {self.context.settings.agent.member}"
             problems.append(Problem(member, Reason.NO_ADDRESS, str(error)))
         self.context.board.post(self, problems)
-        self.failed, self.settled = bool(problems), True
+        self.failed, self.idle = bool(problems), True
         return _ADDRESS_RETRY if problems else _ADDRESS_POLL
 
 
@@ -147,7 +147,7 @@ class _MembershipCheck(Worker):
     def __init__(self, plane: ControlPlane) -> None:
         super().__init__(plane.context, "etcd membership")
         self._plane = plane
-        self.settled = True
+        self.idle = True
 
     def step(self) -> float:
         from protodns.agent.membership import membership_problems, read_members

@@ -3,19 +3,19 @@
 from msgspec.structs import replace
 
 from protodns.config.settings import Settings
-from protodns.engine.bootstrap.plane import ControlPlane
-from protodns.engine.bootstrap.roster import Roster
-from protodns.engine.bootstrap.standpoint import Role, Standpoint
-from protodns.engine.context import Context
-from protodns.engine.crew import Crew
-from protodns.engine.options import Options
-from protodns.engine.zones import Zones
+from protodns.controlplane.coordinator import ControlPlane
+from protodns.controlplane.roster import Roster
+from protodns.controlplane.writer import Writer, WriterView
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.model.text import quoted
+from protodns.runtime.context import Context
+from protodns.runtime.manager import Manager
+from protodns.runtime.options import Options
+from protodns.zones.catalog import ZoneCatalog
 
 
-class DrainRole(Role):
+class DrainWriter(Writer):
     label = "drain"
     reads_back = True
 
@@ -35,8 +35,8 @@ class DrainRole(Role):
         self._epoch = slot.epoch
         return roster.with_slot(replace(slot, drained=self.drained))
 
-    def standpoint(self, roster: Roster) -> Standpoint | None:
-        return Standpoint(None) if roster.slot(self._member) else None
+    def writer_view(self, roster: Roster) -> WriterView | None:
+        return WriterView(None) if roster.slot(self._member) else None
 
     def problems(self, roster: Roster) -> list[Problem]:
         return []
@@ -47,37 +47,39 @@ class DrainRole(Role):
 
 def drain(settings: Settings, member: str, *, undo: bool) -> int:
     """Returns the seconds for which caches may still give the member's address."""
-    role = DrainRole(member, drained=not undo)
-    zones = Zones(settings)
+    writer = DrainWriter(member, drained=not undo)
+    zones = ZoneCatalog(settings)
     if not undo:
         # Rehearse it, so that a drain which cannot be done leaves no order behind.
-        _run(Context(zones, Options(dry_run=True)), role, member)
-    plane = _run(Context(zones), role, member)
+        _run(Context(zones, Options(dry_run=True)), writer, member)
+    plane = _run(Context(zones), writer, member)
     return plane.roster.etcd.ttl if plane.roster and plane.roster.etcd else plane.bootstrap.ttl
 
 
-def _run(context: Context, role: DrainRole, member: str) -> ControlPlane:
-    crew = Crew(context)
-    plane = ControlPlane(context, crew, role, None)
-    crew.start(plane.survey)
+def _run(context: Context, writer: DrainWriter, member: str) -> ControlPlane:
+    manager = Manager(context)
+    plane = ControlPlane(context, manager, writer, None)
+    manager.start(plane.assign_zones)
     try:
-        crew.settle()
+        manager.settle()
     finally:
-        crew.stop()
+        manager.stop()
     # An API name that points at a load balancer holds no member, so it is no obstacle.
     hands_off = any(problem.reason is Reason.OTHER_OWNER for problem in context.board.problems())
-    if hands_off or crew.has_failed() or plane.roster is None:
+    if hands_off or manager.has_failed() or plane.roster is None:
         raise ProtodnsError(
             "; ".join(map(str, context.board.problems())) or "no zone could be read"
         )
-    for api in (api for keeper in plane.keepers.values() for api in keeper.plan.api_names):
-        if role.drained and any(c.member == member and c.state == "in" for c in api.claims or ()):
+    for api in (
+        api for reconciler in plane.reconcilers.values() for api in reconciler.plan.api_names
+    ):
+        if writer.drained and any(c.member == member and c.state == "in" for c in api.claims or ()):
             raise ProtodnsError(
                 f"member {member} is the last one that serves {api.name}, which is never emptied; "
                 "bring another API server up first"
             )
     if plane.roster.slot(member) is None:
         members = ", ".join(slot.member for slot in plane.roster.slots)
-        cure = f"give one of {members}" if members else "no agent has published here yet"
-        raise InvalidInput(f"member {quoted(member)} has no slot; {cure}")
+        fix = f"give one of {members}" if members else "no agent has published here yet"
+        raise InvalidInput(f"member {quoted(member)} has no slot; {fix}")
     return plane

@@ -9,9 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from protodns.agent.identity import Host, find_host
+from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
-from protodns.engine.bootstrap.names import ControlPlaneNames
-from protodns.engine.lookup import (
+from protodns.model.clock import Clock
+from protodns.model.errors import ProtodnsError
+from protodns.model.records import RecordSet, Zone
+from protodns.providers.base import Provider
+from protodns.zones.catalog import ZoneCatalog
+from protodns.zones.lookup import (
     MAX_SERVERS,
     NoAnswer,
     Server,
@@ -19,11 +24,6 @@ from protodns.engine.lookup import (
     ask_server,
     servers_of_view,
 )
-from protodns.engine.zones import Zones
-from protodns.model.clock import Clock
-from protodns.model.errors import ProtodnsError
-from protodns.model.records import RecordSet, Zone
-from protodns.providers.base import Provider
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +38,8 @@ class Gate:
     def __init__(self, settings: Settings, clock: Clock) -> None:
         self._settings = settings
         self._clock = clock
-        self._zones = Zones(settings, clock=clock)
-        self._routed = False
+        self._zones = ZoneCatalog(settings, clock=clock)
+        self._matched = False
         self._read_at = clock.now()
         names = ControlPlaneNames(settings.cluster)
         member = settings.agent.member
@@ -62,7 +62,7 @@ class Gate:
             return str(error)
 
     def _in_zones(self, host: Host) -> str:
-        zones, failures = self._route()
+        zones, failures = self._match()
         read = False
         for zone in zones:
             try:
@@ -77,12 +77,12 @@ class Gate:
             return ""
         return "; ".join(failures)
 
-    def _route(self) -> tuple[tuple[Zone, ...], list[str]]:
+    def _match(self) -> tuple[tuple[Zone, ...], list[str]]:
         name = self.own_names[0]
-        if not self._routed or self._zones.problems():
+        if not self._matched or self._zones.problems():
             self._zones.refresh()
-        if zones := self._zones.route(name, "internal"):
-            self._routed = True
+        if zones := self._zones.match(name, "internal"):
+            self._matched = True
             return zones, []
         failures = [str(problem) for problem in self._zones.problems()]
         return (), failures or [f"no zone covers {name}; add its zone to a provider's 'zones'"]

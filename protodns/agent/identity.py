@@ -10,8 +10,8 @@ from protodns.agent.addresses import is_publishable, local_addresses
 from protodns.config.bootstrap import AgentSettings, BootstrapSettings, EtcdCluster, Family
 from protodns.config.checks import check_bootstrap
 from protodns.config.files import read_text
+from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
-from protodns.engine.bootstrap.names import ControlPlaneNames
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.names import parse_label
 from protodns.model.text import quoted

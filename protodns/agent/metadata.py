@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from protodns.agent.addresses import is_loopback, is_publishable
-from protodns.engine.exchange import describe, exchange, parse_url
 from protodns.model.errors import ProtodnsError
 from protodns.model.values import parse_ip
+from protodns.net.exchange import describe, exchange, parse_url
 
 DEADLINE = 3.0
 

@@ -7,26 +7,26 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
-from protodns.engine.bootstrap.names import ControlPlaneNames
-from protodns.engine.lookup import MAX_SERVERS, NoAnswer, Server, ask_server, servers_of_view
-from protodns.engine.zones import Zones
 from protodns.model.records import Zone
 from protodns.model.values import IP_TYPES
+from protodns.zones.catalog import ZoneCatalog
+from protodns.zones.lookup import MAX_SERVERS, NoAnswer, Server, ask_server, servers_of_view
 
 log = logging.getLogger(__name__)
 
 
 class Propagation:
     def __init__(self, settings: Settings) -> None:
-        self._zones = zones = Zones(settings)
+        self._zones = zones = ZoneCatalog(settings)
         zones.refresh()
         names = ControlPlaneNames(settings.cluster)
         self._places = [
-            (zone, names.api_internal) for zone in zones.route(names.api_internal, "internal")
+            (zone, names.api_internal) for zone in zones.match(names.api_internal, "internal")
         ]
         self._places += [
-            (zone, names.api_external) for zone in zones.route(names.api_external, "external")
+            (zone, names.api_external) for zone in zones.match(names.api_external, "external")
         ]
 
     def lag(self) -> str:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from protodns.agent.state import Tenure
-from protodns.engine.bootstrap.roster import Roster, Slot
+from protodns.controlplane.roster import Roster, Slot
 
 
 def slot_for(

@@ -5,12 +5,12 @@ from contextlib import suppress
 from protodns.agent.addresses import assigned_addresses, is_loopback
 from protodns.config.bootstrap import BootstrapSettings, EtcdCluster
 from protodns.config.providers import CoreDnsSettings, ProviderSettings, WebhookSettings
+from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
-from protodns.engine.bootstrap.names import ControlPlaneNames
-from protodns.engine.exchange import Url, parse_url
 from protodns.model.errors import InvalidInput
 from protodns.model.values import parse_ip
 from protodns.model.zonespec import parse_zone_spec, within_any
+from protodns.net.exchange import Url, parse_url
 
 
 def check_providers(settings: Settings) -> None:

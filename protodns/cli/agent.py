@@ -12,7 +12,7 @@ from protodns.agent.suitability import check_providers
 from protodns.cli.common import log_options, stop_on_signals
 from protodns.cli.host_options import host_options, read_host_settings
 from protodns.cli.logs import configure_logging
-from protodns.engine.crew import STALL_LIMIT
+from protodns.runtime.manager import STALL_LIMIT
 
 log = logging.getLogger(__name__)
 
@@ -86,12 +86,12 @@ def _serve(agent: Agent, listen: str) -> None:
     started, ready, said = clock.now(), False, ""
     tick = min(_TICK, notifier.watchdog_interval or _TICK)
     while not stop.wait(tick if ready else min(tick, _TICK_WHILE_STARTING)):
-        settled = agent.is_settled()
-        if settled and (status := agent.describe()) != said:
+        idle = agent.is_idle()
+        if idle and (status := agent.describe()) != said:
             notifier.status(said := status)
             if not agent.problems():
                 log.info("%s", status)
-        if not ready and (settled or clock.now() - started > _READY_AT_LATEST):
+        if not ready and (idle or clock.now() - started > _READY_AT_LATEST):
             notifier.ready()
             ready = True
         if notifier.watchdog_interval and agent.stalled_for() < STALL_LIMIT:

@@ -11,7 +11,7 @@ from protodns.cli.terminal import counted, progress, say, say_problems
 from protodns.model.zonespec import parse_zone_spec
 from protodns.operations.cleanup import Cleanup, Removal
 from protodns.operations.differences import difference
-from protodns.operations.survey import survey
+from protodns.operations.snapshot import read_zones
 
 
 @click.command("cleanup")
@@ -46,7 +46,7 @@ def command(
     settings = read_settings_as(config, owner_id)
     only = [parse_zone_spec(zone) for zone in zones]
     with progress("Reading the zones"):
-        cleanup = Cleanup(survey(settings, only), keep_records=keep_records)
+        cleanup = Cleanup(read_zones(settings, only), keep_records=keep_records)
         removal = cleanup.preview()
     if yes:
         with progress("Removing", len(removal.changes)) as advance:

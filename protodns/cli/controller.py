@@ -55,8 +55,8 @@ def command(
     if listen is not None:
         settings = replace(settings, controller=replace(settings.controller, listen=listen))
 
-    from protodns.controller.client import Client
     from protodns.controller.service import Controller, Mode
+    from protodns.kube.client import Client
 
     mode = Mode(dry_run=dry_run, release_held=release_held)
     Controller(Client(kubeconfig), settings, mode, stop).run()
@@ -66,8 +66,8 @@ def command(
 def _once(settings: "Settings", kubeconfig: Path | None, dry_run: bool, release_held: bool) -> int:
     import signal
 
-    from protodns.controller.client import Client
     from protodns.controller.once import run_once
+    from protodns.kube.client import Client
 
     # An interrupted pass is no success, and must still give the Lease back.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -18,11 +18,11 @@ from protodns.config.loader import load_settings
 from protodns.config.providers import AnyProviderSettings, CloudDnsSettings, Route53Settings
 from protodns.config.settings import Settings
 from protodns.daemon.monitor import parse_listen
-from protodns.engine.admission import NO_CLUSTER
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_label
 from protodns.model.text import quoted
 from protodns.model.zonespec import parse_zone_spec
+from protodns.planner.admission import NO_CLUSTER
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +45,9 @@ def _main(flags: Flags) -> None:
         log.warning("ignoring the argument %s; write a switch as --flag=false", quoted(word))
     settings = settings_from(flags)
 
-    from protodns.controller.client import Client
     from protodns.controller.identity import derive_owner
     from protodns.controller.service import Controller, Mode
+    from protodns.kube.client import Client
 
     client = Client(Path(flags.text("kubeconfig")) if flags.text("kubeconfig") else None)
     derived = not (settings.owner_id or flags.text("config"))

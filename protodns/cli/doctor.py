@@ -17,7 +17,7 @@ from protodns.operations.doctor.host import check_any_host, check_host
 from protodns.operations.doctor.policies import Policy, least_policies
 from protodns.operations.doctor.rbac import check_rbac, parse_account
 from protodns.operations.doctor.zones import check_zones
-from protodns.operations.survey import survey
+from protodns.operations.snapshot import read_zones
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 
@@ -39,7 +39,7 @@ def command(kubeconfig: Path | None, service_account: str | None, output: str, *
     account = parse_account(service_account) if service_account else None
     settings, is_agent = _settings(host)
     with progress("Checking"):
-        found = survey(settings)
+        found = read_zones(settings)
         checks = [*check_zones(found), *check_delegation(found)]
         if is_agent:
             checks += check_host(found)

@@ -130,8 +130,8 @@ def _read_flag(word: str, rest: Iterator[str]) -> tuple[str, str]:
         name, value = _SHORT[word[1]], word[2:].removeprefix("=") if word[2:] else None
     if name not in FLAGS:
         nearest = get_close_matches(name[:100], FLAGS, 1)
-        cure = f"did you mean --{nearest[0]}?" if nearest else "see --help"
-        raise InvalidInput(f"unknown flag {quoted(spelled)}; {cure}")
+        fix = f"did you mean --{nearest[0]}?" if nearest else "see --help"
+        raise InvalidInput(f"unknown flag {quoted(spelled)}; {fix}")
     kind = FLAGS[name].kind
     if value is None:
         value = "true" if kind == "bool" else next(rest, None)

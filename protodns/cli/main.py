@@ -55,8 +55,8 @@ class _LazyGroup(click.Group):
             from difflib import get_close_matches
 
             near = get_close_matches(args[0], _COMMANDS, n=1)
-            cure = f"did you mean '{near[0]}'?" if near else f"give one of {', '.join(_COMMANDS)}"
-            ctx.fail(f"there is no command {quoted(args[0])}; {cure}")
+            fix = f"did you mean '{near[0]}'?" if near else f"give one of {', '.join(_COMMANDS)}"
+            ctx.fail(f"there is no command {quoted(args[0])}; {fix}")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -9,9 +9,9 @@ from protodns.cli.common import config_option, kubeconfig_option, output_option,
 from protodns.cli.diff import say_differences
 from protodns.cli.owner import owner_option, read_settings_as
 from protodns.cli.terminal import counted, progress, say, say_problems
-from protodns.controller.client import Client
 from protodns.controller.once import read_cluster
-from protodns.operations.pending import Pending, Rehearsal
+from protodns.kube.client import Client
+from protodns.operations.pending import DryRun, Pending
 
 _PENDING = 2
 _ACTIONS = {
@@ -46,14 +46,14 @@ def command(config: Path | None, kubeconfig: Path | None, owner_id: str | None, 
     return _PENDING if pending.changes or pending.held else 0
 
 
-def rehearse(config: Path | None, kubeconfig: Path | None, owner_id: str | None) -> Rehearsal:
+def rehearse(config: Path | None, kubeconfig: Path | None, owner_id: str | None) -> DryRun:
     settings = read_settings_as(config, owner_id)
     with progress("Reading the cluster"):
         snapshot = read_cluster(Client(kubeconfig), settings)
     for kind in sorted(snapshot.optional):
         click.echo(f"note: going on without {kind} objects: {snapshot.unavailable[kind]}", err=True)
     with progress("Reading the zones"):
-        return Rehearsal(snapshot, settings)
+        return DryRun(snapshot, settings)
 
 
 def _summary(pending: Pending) -> str:

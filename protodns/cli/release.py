@@ -33,14 +33,14 @@ def command(
     It is safe beside a running controller. Exits with 1 if one could not be written.
     """
     wanted = {parse_name(name) for name in names}
-    rehearsal = rehearse(config, kubeconfig, owner_id)
-    pending = rehearsal.pending()
-    chosen = rehearsal.releasable(wanted)
-    changes = rehearsal.shown(chosen)
+    dry_run = rehearse(config, kubeconfig, owner_id)
+    pending = dry_run.pending()
+    chosen = dry_run.releasable(wanted)
+    changes = dry_run.shown(chosen)
     unwritten: list[Difference] = []
     if yes:
         with progress("Writing", len(chosen)) as advance:
-            changes, unwritten = rehearsal.release(chosen, advance)
+            changes, unwritten = dry_run.release(chosen, advance)
     problems = pending.problems if pending.incomplete else []
     if output == "json":
         print_json(

@@ -9,15 +9,15 @@ import click
 from protodns.cli.common import config_option, find_config, output_option, print_json
 from protodns.config.loader import load_settings
 from protodns.config.settings import Settings
-from protodns.engine.preview import Rendered, preview
+from protodns.model.desired import ObjectRef
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Problem
 from protodns.model.text import printable
-from protodns.model.wants import Source
+from protodns.planner.render import Rendered, preview
 from protodns.sources.kinds import KINDS
 from protodns.sources.manifests import Manifests
 from protodns.sources.objects import KubeObject, Node
-from protodns.sources.resolver import Resolver
+from protodns.sources.resolver import SourceIndex
 from protodns.sources.silence import mentioned_names, why_silent
 
 _MAX_NOTES = 20
@@ -55,15 +55,15 @@ def command(
         raise InvalidInput("there is nothing to read; name manifests with -f FILE, or use -f -")
     path = find_config(config)
     settings = load_settings(path) if path else _DEFAULTS
-    resolver = Resolver(settings)
+    resolver = SourceIndex(settings)
     manifests = Manifests()
-    mentioning: dict[Source, KubeObject] = {}
+    mentioning: dict[ObjectRef, KubeObject] = {}
     found_any = False
     for kind, obj in manifests.read(files + more_files):
         found_any = True
         resolver.put(kind, obj)
         if output == "text" and not isinstance(obj, Node) and mentioned_names(obj):
-            mentioning[Source(kind, obj.metadata.namespace, obj.metadata.name)] = obj
+            mentioning[ObjectRef(kind, obj.metadata.namespace, obj.metadata.name)] = obj
     if manifests.problems and not manifests.documents:
         first = manifests.problems[0]
         raise InvalidInput(first.message if first.source in first.message else str(first))
@@ -86,7 +86,7 @@ def _as_json(problem: Problem) -> dict[str, str]:
     return {"source": problem.source, "reason": problem.reason, "message": problem.message}
 
 
-def _silences(resolver: Resolver, objects: dict[Source, KubeObject]) -> Iterator[str]:
+def _silences(resolver: SourceIndex, objects: dict[ObjectRef, KubeObject]) -> Iterator[str]:
     for source, obj in objects.items():
         if why := why_silent(resolver, source.kind, obj, mentioned_names(obj)[0]):
             yield f"{source} gives no record: {why}"

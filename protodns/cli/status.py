@@ -7,8 +7,8 @@ import click
 from protodns.cli.common import config_option, output_option, print_json
 from protodns.cli.owner import owner_option, read_settings_as
 from protodns.cli.terminal import counted, progress, say, say_problems, table
+from protodns.operations.snapshot import read_zones
 from protodns.operations.status import OwnedSet, Status, status_of
-from protodns.operations.survey import survey
 
 
 @click.command("status")
@@ -22,7 +22,7 @@ def command(config: Path | None, owner_id: str | None, output: str) -> int:
     """
     settings = read_settings_as(config, owner_id)
     with progress("Reading the zones"):
-        found = survey(settings)
+        found = read_zones(settings)
         status = status_of(found)
     if output == "json":
         print_json(status)

@@ -106,14 +106,14 @@ def _explain(error: yaml.YAMLError, text: str, label: str) -> str:
         return f"{label} is not YAML: it holds a control character; remove it"
     lines = text.split("\n")
     line = lines[min(mark.line, len(lines) - 1)]
-    cure = "check the indentation, brackets and quotes there"
+    fix = "check the indentation, brackets and quotes there"
     if "\t" in line[: mark.column + 1]:
-        cure = "indent with spaces, not tabs"
+        fix = "indent with spaces, not tabs"
     elif line.startswith("```"):
-        cure = "remove the Markdown fence"
+        fix = "remove the Markdown fence"
     elif any("\N{NO-BREAK SPACE}" in near for near in lines[max(0, mark.line - 1) : mark.line + 1]):
-        cure = "replace the no-break space on this line or the one before with a plain one"
+        fix = "replace the no-break space on this line or the one before with a plain one"
     elif "alias" in str(getattr(error, "context", "")):
-        cure = "put quotes around a value that starts with *"
+        fix = "put quotes around a value that starts with *"
     # The line itself is not shown: it might hold a secret.
-    return f"{label}, line {mark.line + 1}: not YAML ({getattr(error, 'problem', '')}); {cure}"
+    return f"{label}, line {mark.line + 1}: not YAML ({getattr(error, 'problem', '')}); {fix}"

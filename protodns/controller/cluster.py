@@ -8,13 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from protodns.config.settings import Settings
-from protodns.controller.client import Client, Resource
-from protodns.controller.errors import ClusterError, MissingCrd
-from protodns.controller.feed import Feed, Update
-from protodns.model.wants import SOURCE_OF_KIND, Nominee, Outcome, Source
+from protodns.kube.client import Client, Resource
+from protodns.kube.errors import ClusterError, MissingCrd
+from protodns.kube.reflector import Reflector, Update
+from protodns.model.desired import SOURCE_OF_KIND, Candidate, ObjectRef, SourceResult
 from protodns.sources.kinds import KINDS, namespaces_of, starting_kinds
 from protodns.sources.objects import KubeObject
-from protodns.sources.resolver import Resolver
+from protodns.sources.resolver import SourceIndex
 
 log = logging.getLogger(__name__)
 
@@ -22,10 +22,10 @@ log = logging.getLogger(__name__)
 Observer = Callable[[str, KubeObject, bool], None]
 
 
-class News(Struct, frozen=True):
+class Delta(Struct, frozen=True):
     # Only those that changed.
-    outcomes: list[Outcome]
-    nominees: list[Nominee]
+    outcomes: list[SourceResult]
+    candidates: list[Candidate]
     # The kinds that cannot be read, and why.
     unavailable: dict[str, str]
     # Those of them that the cluster may well lack.
@@ -33,19 +33,19 @@ class News(Struct, frozen=True):
 
 
 class Cluster:
-    """Feeds write from their threads and set `changed`. One reader clears it and calls `news`."""
+    """Feeds write from their threads and set `changed`. One reader clears it and calls `delta`."""
 
     def __init__(
         self,
         client: Client,
         settings: Settings,
-        run: Callable[[Feed], None],
+        run: Callable[[Reflector], None],
         *,
         endpoint_slices: bool = True,
         observer: Observer | None = None,
     ) -> None:
         """`run` is each feed's thread. Without `endpoint_slices` Endpoints name the API servers."""
-        self.resolver = Resolver(settings)
+        self.resolver = SourceIndex(settings)
         self.changed = threading.Event()
         self._client = client
         self._settings = settings
@@ -54,9 +54,9 @@ class Cluster:
         self._observer = observer
         self._lock = threading.Lock()
         self._kinds: set[str] = set()
-        self._feeds: list[Feed] = []
-        self._pending: set[Feed] = set()
-        self._errors: dict[Feed, ClusterError] = {}
+        self._reflectors: list[Reflector] = []
+        self._pending: set[Reflector] = set()
+        self._errors: dict[Reflector, ClusterError] = {}
         self._resources: dict[str, Resource] = {}
         self._any_listed = False
         # Every kind needed at the start was listed, or has failed while another was listed.
@@ -64,23 +64,25 @@ class Cluster:
 
     def start(self) -> None:
         with self._lock:
-            self._start_needed_feeds()
+            self._start_needed_reflectors()
         self.changed.set()
 
-    def news(self) -> News | None:
+    def delta(self) -> Delta | None:
         """What changed since the last call, or nothing before the cluster has settled."""
         with self._lock:
             # Even before then: this work is done while the server prepares the next page.
             outcomes = self.resolver.flush()
             if not self.settled and (self._pending or (self._errors and not self._any_listed)):
                 return None
-            self._start_needed_feeds()
+            self._start_needed_reflectors()
             if not self.settled:
                 if self._pending:
                     return None
                 self.settled = True
                 outcomes = self.resolver.outcomes()
-            return News(outcomes, self.resolver.nominees(), self._unavailable(), self._optional())
+            return Delta(
+                outcomes, self.resolver.candidates(), self._unavailable(), self._optional()
+            )
 
     def total_failure(self) -> ClusterError | None:
         """Why nothing at all could be listed, once every feed has tried."""
@@ -98,38 +100,38 @@ class Cluster:
         with self._lock:
             return self._optional()
 
-    def outcomes(self) -> list[Outcome]:
+    def outcomes(self) -> list[SourceResult]:
         with self._lock:
             return self.resolver.outcomes()
 
-    def uid(self, source: Source) -> str:
+    def uid(self, source: ObjectRef) -> str:
         with self._lock:
             return self.resolver.uid(source)
 
-    def resource(self, source: Source) -> Resource:
+    def resource(self, source: ObjectRef) -> Resource:
         """The collection that holds a known object."""
         return replace(self._resources[source.kind], namespace=source.namespace)
 
     def distrust(self) -> None:
         """Hold every kind until it has been listed again."""
         error = ClusterError("the API server was out of reach; it is being read again")
-        for feed in self._feeds.copy():
-            if feed not in self._errors:
-                self.fail(feed, error)
-            feed.list_due = True
+        for reflector in self._reflectors.copy():
+            if reflector not in self._errors:
+                self.fail(reflector, error)
+            reflector.list_due = True
         self._client.break_watches()
 
     def release_endpoints(self) -> None:
         with self._lock:
             self.resolver.release_endpoints()
 
-    def begin_listing(self, feed: Feed) -> None:
+    def begin_listing(self, reflector: Reflector) -> None:
         with self._lock:
-            self._resources[feed.kind.key] = feed.resource
-            self.resolver.begin_listing(feed.kind.key, feed.namespace)
+            self._resources[reflector.kind.key] = reflector.resource
+            self.resolver.begin_listing(reflector.kind.key, reflector.namespace)
 
-    def apply(self, feed: Feed, updates: Sequence[Update]) -> None:
-        key = feed.kind.key
+    def apply(self, reflector: Reflector, updates: Sequence[Update]) -> None:
+        key = reflector.kind.key
         with self._lock:
             for found, gone in updates:
                 if gone:
@@ -140,25 +142,25 @@ class Cluster:
                     self._observer(key, found, gone)
         self.changed.set()
 
-    def finish_listing(self, feed: Feed) -> None:
+    def finish_listing(self, reflector: Reflector) -> None:
         with self._lock:
-            self.resolver.finish_listing(feed.kind.key, feed.namespace)
-            self._pending.discard(feed)
+            self.resolver.finish_listing(reflector.kind.key, reflector.namespace)
+            self._pending.discard(reflector)
             self._any_listed = True
-            if self._errors.pop(feed, None):
-                log.info("%s can be read again", feed.resource)
+            if self._errors.pop(reflector, None):
+                log.info("%s can be read again", reflector.resource)
         self.changed.set()
 
-    def fail(self, feed: Feed, error: ClusterError) -> None:
+    def fail(self, reflector: Reflector, error: ClusterError) -> None:
         with self._lock:
-            self.resolver.fail(feed.kind.key, str(error), feed.namespace)
-            self._pending.discard(feed)
-            self._errors[feed] = error
+            self.resolver.fail(reflector.kind.key, str(error), reflector.namespace)
+            self._pending.discard(reflector)
+            self._errors[reflector] = error
         self.changed.set()
 
     def _unavailable(self) -> dict[str, str]:
-        ordered = sorted(self._errors, key=lambda feed: feed.namespace, reverse=True)
-        return {feed.kind.key: str(self._errors[feed]) for feed in ordered}
+        ordered = sorted(self._errors, key=lambda reflector: reflector.namespace, reverse=True)
+        return {reflector.kind.key: str(self._errors[reflector]) for reflector in ordered}
 
     def _optional(self) -> frozenset[str]:
         """The missing CRDs that no source needs: it has other kinds, or only objects name them."""
@@ -169,12 +171,12 @@ class Cluster:
         needed = {k for k in starting_kinds(self._settings) if SOURCE_OF_KIND.get(k) not in served}
         return frozenset(missing - needed)
 
-    def _start_needed_feeds(self) -> None:
+    def _start_needed_reflectors(self) -> None:
         for needed in self.resolver.needed_kinds() - self._kinds:
             self._kinds.add(needed)
             key = self._substitutes.get(needed, needed)
             for namespace in namespaces_of(key, self._settings):
-                feed = Feed(self._client, KINDS[key], namespace, self)
-                self._feeds.append(feed)
-                self._pending.add(feed)
-                threading.Thread(target=self._run, args=(feed,), name=key, daemon=True).start()
+                reflector = Reflector(self._client, KINDS[key], namespace, self)
+                self._reflectors.append(reflector)
+                self._pending.add(reflector)
+                threading.Thread(target=self._run, args=(reflector,), name=key, daemon=True).start()

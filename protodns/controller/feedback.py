@@ -8,13 +8,13 @@ from hashlib import sha256
 
 from msgspec import Raw
 
-from protodns.controller.client import Client, Resource
 from protodns.controller.cluster import Cluster
-from protodns.controller.errors import ClusterError
+from protodns.kube.client import Client, Resource
+from protodns.kube.errors import ClusterError
 from protodns.model.clock import Clock
+from protodns.model.desired import ObjectRef
 from protodns.model.problems import Problem
 from protodns.model.text import printable
-from protodns.model.wants import Source
 from protodns.sources.custom import DnsEndpoint
 from protodns.sources.kinds import KINDS
 from protodns.sources.objects import KubeObject
@@ -72,7 +72,7 @@ class Events:
                 reported.add((problem, uid))
         self._reported = reported
 
-    def _record(self, problem: Problem, source: Source, uid: str) -> bool:
+    def _record(self, problem: Problem, source: ObjectRef, uid: str) -> bool:
         namespace = source.namespace or "default"
         if self._allowance < 1 or self._complaints.recent(namespace):
             return False
@@ -89,13 +89,13 @@ class Events:
         return True
 
 
-def _object_of(problem: Problem) -> Source | None:
+def _object_of(problem: Problem) -> ObjectRef | None:
     kind, _, rest = problem.source.partition("/")
     namespace, _, name = rest.rpartition("/")
-    return Source(kind, namespace, name) if kind in KINDS else None
+    return ObjectRef(kind, namespace, name) if kind in KINDS else None
 
 
-def _event(problem: Problem, source: Source, uid: str, api_version: str) -> dict[str, object]:
+def _event(problem: Problem, source: ObjectRef, uid: str, api_version: str) -> dict[str, object]:
     # The same problem always gets the same name, so the server refuses a repeat after a restart.
     identity = "\n".join((uid, problem.reason, problem.name, problem.message))
     digest = sha256(identity.encode(errors="replace")).hexdigest()[:16]
@@ -126,11 +126,11 @@ class Generations:
         self._client = client
         self._complaints = _Complaints("observedGeneration was not set", clock)
         self._lock = threading.Lock()
-        self._behind: dict[Source, DnsEndpoint] = {}
+        self._behind: dict[ObjectRef, DnsEndpoint] = {}
 
     def observe(self, key: str, found: KubeObject, gone: bool) -> None:
         if isinstance(found, DnsEndpoint):
-            source = Source(key, found.metadata.namespace, found.metadata.name)
+            source = ObjectRef(key, found.metadata.namespace, found.metadata.name)
             with self._lock:
                 if gone or found.status.observed_generation == found.metadata.generation:
                     self._behind.pop(source, None)

@@ -3,8 +3,8 @@
 import logging
 import threading
 
-from protodns.controller.client import Client, Resource
-from protodns.controller.errors import ClusterError
+from protodns.kube.client import Client, Resource
+from protodns.kube.errors import ClusterError
 from protodns.model.clock import Clock
 from protodns.sources.objects import KubeObject
 

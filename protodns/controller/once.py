@@ -8,25 +8,25 @@ from contextlib import contextmanager
 from msgspec import Struct
 
 from protodns.config.settings import Settings
-from protodns.controller.client import Client
 from protodns.controller.cluster import Cluster, Observer
-from protodns.controller.echoes import without_echoes
-from protodns.controller.election import Election
-from protodns.controller.feed import Feed
+from protodns.controller.duplicate_logs import without_duplicate_logs
 from protodns.controller.feedback import Events, Generations
 from protodns.controller.tuning import tune_interpreter
 from protodns.engine.pipeline import Options, Pipeline
 from protodns.engine.report import Report
+from protodns.kube.client import Client
+from protodns.kube.election import Election
+from protodns.kube.reflector import Reflector
 from protodns.model.clock import Clock
 from protodns.model.errors import ProtodnsError
-from protodns.sources.resolver import Resolver
+from protodns.sources.resolver import SourceIndex
 
 log = logging.getLogger(__name__)
 
 
 class Snapshot(Struct, frozen=True):
     # Filled and flushed.
-    resolver: Resolver
+    resolver: SourceIndex
     # The kinds that could not be listed, and why.
     unavailable: dict[str, str]
     # Those of them that the cluster may well lack.
@@ -41,9 +41,9 @@ def read_cluster(client: Client, settings: Settings, observer: Observer | None =
 def run_pass(snapshot: Snapshot, pipeline: Pipeline) -> Report:
     """Settle the zones for a snapshot. It takes no Lease and writes nothing to the cluster."""
     outcomes = snapshot.resolver.outcomes()
-    with without_echoes(outcomes):
+    with without_duplicate_logs(outcomes):
         pipeline.update(outcomes)
-    pipeline.set_nominees(snapshot.resolver.nominees())
+    pipeline.set_nominees(snapshot.resolver.candidates())
     pipeline.set_sources(snapshot.unavailable, snapshot.optional)
     return pipeline.run_once()
 
@@ -73,9 +73,9 @@ def _snapshot(cluster: Cluster) -> Snapshot:
 
 def _listed(client: Client, settings: Settings, observer: Observer | None) -> Cluster:
     tune_interpreter()
-    cluster = Cluster(client, settings, Feed.list_once, observer=observer)
+    cluster = Cluster(client, settings, Reflector.list_once, observer=observer)
     cluster.start()
-    while cluster.news() is None:
+    while cluster.delta() is None:
         if failure := cluster.total_failure():
             raise failure
         cluster.changed.wait()

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from protodns.config.settings import Settings
-from protodns.controller.client import Client
-from protodns.controller.cluster import Cluster, News
-from protodns.controller.echoes import without_echoes
-from protodns.controller.election import Election
+from protodns.controller.cluster import Cluster, Delta
+from protodns.controller.duplicate_logs import without_duplicate_logs
 from protodns.controller.feedback import Events, Generations
 from protodns.controller.tuning import release_memory, share_one_heap, tune_interpreter
 from protodns.daemon import monitor
+from protodns.kube.client import Client
+from protodns.kube.election import Election
 from protodns.model.clock import Clock
 from protodns.model.problems import Problem
 
@@ -49,22 +49,22 @@ class _Term:
     def __init__(self, pipeline: "Pipeline", may_write: Callable[[], bool]) -> None:
         self.pipeline = pipeline
         self.may_write = may_write
-        self.told: News | None = None
+        self.told: Delta | None = None
 
-    def tell(self, news: News, cluster: Cluster) -> None:
+    def tell(self, delta: Delta, cluster: Cluster) -> None:
         told = self.told
-        outcomes = news.outcomes if told else cluster.outcomes()
-        if told and news.unavailable.keys() - told.unavailable.keys():
+        outcomes = delta.outcomes if told else cluster.outcomes()
+        if told and delta.unavailable.keys() - told.unavailable.keys():
             # A kind is held before any outcome that follows from its failure.
-            self.pipeline.set_sources(told.unavailable | news.unavailable, news.optional)
+            self.pipeline.set_sources(told.unavailable | delta.unavailable, delta.optional)
         if outcomes:
-            with without_echoes(outcomes):
+            with without_duplicate_logs(outcomes):
                 self.pipeline.update(outcomes)
-        if not told or news.nominees != told.nominees:
-            self.pipeline.set_nominees(news.nominees)
-        if not told or (news.unavailable, news.optional) != (told.unavailable, told.optional):
-            self.pipeline.set_sources(news.unavailable, news.optional)
-        self.told = News([], news.nominees, news.unavailable, news.optional)
+        if not told or delta.candidates != told.candidates:
+            self.pipeline.set_nominees(delta.candidates)
+        if not told or (delta.unavailable, delta.optional) != (told.unavailable, told.optional):
+            self.pipeline.set_sources(delta.unavailable, delta.optional)
+        self.told = Delta([], delta.candidates, delta.unavailable, delta.optional)
 
     def end(self) -> None:
         stopping = threading.Thread(target=self.pipeline.stop, daemon=True)
@@ -84,7 +84,7 @@ class Controller:
         self._cluster = Cluster(
             client,
             settings,
-            lambda feed: feed.follow(stop),
+            lambda reflector: reflector.follow(stop),
             endpoint_slices=mode.endpoint_slices,
             observer=self._generations.observe,
         )
@@ -146,9 +146,9 @@ class Controller:
             release_memory()
         self._cluster.changed.clear()
         self._follow_leadership()
-        news = self._cluster.news()
-        if news and self._term:
-            self._term.tell(news, self._cluster)
+        delta = self._cluster.delta()
+        if delta and self._term:
+            self._term.tell(delta, self._cluster)
         else:
             # Otherwise the pipeline reports them.
             reasons = set(self._cluster.unavailable().values())

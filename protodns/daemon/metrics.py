@@ -9,8 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from protodns import __version__
-from protodns.engine.stats import METRICS, Stats
 from protodns.model.problems import Problem, Reason
+from protodns.telemetry.stats import METRICS, Stats
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from protodns.engine.stats import Stats
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.problems import Problem
 from protodns.model.text import quoted
+from protodns.telemetry.stats import Stats
 
 if TYPE_CHECKING:
     from protodns.daemon.server import Page, PageServer
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Gauges = Mapping[str, tuple[str, Callable[[], float]]]
 
 _LISTEN = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9.-]*)):([0-9]{1,5})")
-_CURES = {
+_FIXES = {
     errno.EADDRINUSE: "stop the program that has this port, or choose another port",
     errno.EACCES: "choose a port above 1023",
 }
@@ -54,9 +54,9 @@ def serve(
     try:
         return PageServer(_open(host, port), pages)
     except OSError as error:
-        cure = _CURES.get(error.errno or 0, "give an address of this host, or only :PORT")
+        fix = _FIXES.get(error.errno or 0, "give an address of this host, or only :PORT")
         cause = (error.strerror or str(error)).partition(" (while")[0]
-        raise ProtodnsError(f"cannot listen on {quoted(listen)}: {cause}; {cure}") from None
+        raise ProtodnsError(f"cannot listen on {quoted(listen)}: {cause}; {fix}") from None
 
 
 def parse_listen(text: str) -> tuple[str, int]:

@@ -1,1 +1,1 @@
-"""The one pipeline: zone routing, ownership registry, planner and reconciler."""
+"""The controller's pipeline: desired records go in, and the zones follow."""

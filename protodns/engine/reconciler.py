@@ -7,16 +7,16 @@ from collections.abc import Collection, Iterator
 
 from msgspec import Struct
 
-from protodns.engine.client import NotLeading, ZoneClient
-from protodns.engine.context import Context
-from protodns.engine.doubts import RELEASE_HINT
-from protodns.engine.ledger import Ledger
-from protodns.engine.placement import ZonePlanner
-from protodns.engine.planner import Plan
-from protodns.engine.workers import Worker
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, Zone
+from protodns.planner.holds import RELEASE_HINT
+from protodns.planner.index import DesiredStateIndex
+from protodns.planner.objects import Plan
+from protodns.planner.placement import ZonePlanner
 from protodns.providers.errors import ProviderError
+from protodns.runtime.client import NotLeading, ZoneClient
+from protodns.runtime.context import Context
+from protodns.runtime.workers import Worker
 
 # A name that loses this many races in one pass waits like a rejected one.
 _MAX_ROUNDS = 8
@@ -42,13 +42,13 @@ class Reconciler(Worker):
 
     urgent: bool
 
-    def __init__(self, context: Context, zone: Zone, ledger: Ledger) -> None:
+    def __init__(self, context: Context, zone: Zone, index: DesiredStateIndex) -> None:
         super().__init__(context, str(zone))
         self.zone = zone
-        self.ledger = ledger
+        self.index = index
         self.client = ZoneClient(context, zone, whole=not self.urgent)
         self.client.on_progress = self.progress
-        self.planner = ZonePlanner(context, self.client.registry, ledger)
+        self.planner = ZonePlanner(context, self.client.cache, index)
         self.has_passed = self.was_asked = False
         self.owned: set[str] = set()
         self.held: dict[str, Change] = {}
@@ -68,13 +68,13 @@ class Reconciler(Worker):
             return
         with self._lock:
             self._dirty.update(names)
-            self.was_asked, self.settled = True, False
+            self.was_asked, self.idle = True, False
         self.wake()
 
     def begin(self) -> None:
         """The sources are listed, or they or the zones have changed: plan everything."""
         with self._lock:
-            self._sources_ready, self.settled = True, False
+            self._sources_ready, self.idle = True, False
         self.wake()
 
     def pending(self) -> int:
@@ -82,14 +82,14 @@ class Reconciler(Worker):
 
     def step(self) -> float:
         clock = self.context.clock
-        longest = self.context.settings.controller.interval if self.is_idle() else 0.0
+        longest = self.context.settings.controller.interval if self.is_unused() else 0.0
         if clock.now() < self._retry_at <= clock.now() + max(longest, _LONGEST_ZONE_RETRY):
-            self.settled = True
+            self.idle = True
             return self._retry_at - clock.now()
         try:
             return self._work()
         except NotLeading:
-            self.settled = self.failed = True
+            self.idle = self.failed = True
             return 0.5
         except ProviderError as error:
             self._failures += 1
@@ -99,7 +99,7 @@ class Reconciler(Worker):
                 self._failures, _FIRST_ZONE_RETRY, max(longest, _LONGEST_ZONE_RETRY)
             )
             self.context.board.post(self, [Problem(self.label, Reason.PROVIDER_ERROR, str(error))])
-            self.failed = self.settled = True
+            self.failed = self.idle = True
             return self._retry_at - clock.now()
 
     @abstractmethod
@@ -116,7 +116,7 @@ class Reconciler(Worker):
     def must_wait(self) -> bool:
         return False
 
-    def is_idle(self) -> bool:
+    def is_unused(self) -> bool:
         return False
 
     def _work(self) -> float:
@@ -138,8 +138,8 @@ class Reconciler(Worker):
             self._pass()
         self._note_recovery()
         with self._lock:
-            settled = self.settled = not self.has_work()
-        if not settled:
+            idle = self.idle = not self.has_work()
+        if not idle:
             return 0.0
         return min(self._reread_at(), self._late_at, self._refused_due) - clock.now()
 
@@ -229,18 +229,18 @@ class Reconciler(Worker):
 
     def _record(self, name: str, plan: Plan) -> Change | None:
         """Note all that a plan says about a name, and return its change if it may go out now."""
-        change, problems, doubt = plan.change, plan.problems, plan.doubt
+        change, problems, hold = plan.change, plan.problems, plan.hold
         if plan.owned:
             self.owned.add(name)
         else:
             self.owned.discard(name)
         self.held.pop(name, None)
-        if doubt and not doubt.needs_release:
-            message = f"{name} keeps its last good records, because {doubt.cause}"
-            problems += (Problem(doubt.source or self.label, doubt.reason, message, name),)
-        elif doubt and change and not self.context.options.release_held:
+        if hold and not hold.needs_release:
+            message = f"{name} keeps its last good records, because {hold.cause}"
+            problems += (Problem(hold.source or self.label, hold.reason, message, name),)
+        elif hold and change and not self.context.options.release_held:
             self.held[name], change = change, None
-            message = f"a change to {name} is held, because {doubt.cause}; {RELEASE_HINT}"
+            message = f"a change to {name} is held, because {hold.cause}; {RELEASE_HINT}"
             problems += self._on_sources(name, Reason.HELD, message)
         if refusal := self._refused.get(name):
             if change != refusal.change:
@@ -272,10 +272,10 @@ class Reconciler(Worker):
 
     def _update_problems(self, name: str) -> None:
         """Anything new that is left to write waits for a pass."""
-        change = self._record(name, self.planner.plan(name, self.context.zones.router))
+        change = self._record(name, self.planner.plan(name, self.context.zones.matcher))
         if change and name not in self._refused:
             self.mark([name])
 
     def _on_sources(self, name: str, reason: Reason, message: str) -> tuple[Problem, ...]:
-        sources = {str(want.source) for want in self.ledger.wants(name)} or {self.label}
+        sources = {str(item.source) for item in self.index.desired(name)} or {self.label}
         return tuple(Problem(source, reason, message, name) for source in sources)

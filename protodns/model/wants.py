@@ -1,77 +1,12 @@
-"""What Kubernetes objects ask for."""
+"""The names under which the Python API first offered `protodns.model.desired`."""
 
-from typing import Literal
+from protodns.model import desired
+from protodns.model.desired import SOURCE_OF_KIND, Dialect
 
-from msgspec import Struct
+__all__ = ["SOURCE_OF_KIND", "AliasWish", "Dialect", "Nominee", "Outcome", "Source", "Want"]
 
-from protodns.model.problems import Problem
-from protodns.model.records import View
-
-# Each kind that can ask for a name, and the entry of `controller.sources` that switches it on.
-SOURCE_OF_KIND = {
-    "Pod": "pod",
-    "Service": "service",
-    "Ingress": "ingress",
-    "Node": "node",
-    "DNSEndpoint": "dnsendpoint",
-    "HTTPRoute": "gateway",
-    "GRPCRoute": "gateway",
-    "TLSRoute": "gateway",
-    "TCPRoute": "gateway",
-    "UDPRoute": "gateway",
-    "IstioGateway": "istio",
-    "VirtualService": "istio",
-}
-
-# How an object asked: by an annotation of one dialect, or by its own spec.
-Dialect = Literal["kops", "external-dns", "spec"]
-# Whether a CNAME should be a provider's alias: never, only for a load balancer, or wherever it can.
-AliasWish = Literal["never", "elb", "always"]
-
-
-class Source(Struct, frozen=True, gc=False):
-    """An object's identity. `namespace` is empty for a Node."""
-
-    kind: str
-    namespace: str
-    name: str
-
-    def __str__(self) -> str:
-        return "/".join(part for part in (self.kind, self.namespace, self.name) if part)
-
-
-class Want(Struct, frozen=True, gc=False):
-    """One record set that one object asks for. `values` are sorted and never empty."""
-
-    source: Source
-    name: str
-    type: str
-    ttl: int
-    values: tuple[str, ...]
-    view: View = "external"
-    dialect: Dialect = "kops"
-    alias: AliasWish = "never"
-    retain: bool = False
-    # The object's TTL is unreadable: a published TTL stays, and `ttl` serves for a new name.
-    keep_ttl: bool = False
-    # Used only while no other want of the name has values: a pod on an unreachable node.
-    last_resort: bool = False
-    # The object's creationTimestamp. The oldest wins a name that has no incumbent.
-    created: str = ""
-
-
-class Outcome(Struct, frozen=True, gc=False):
-    """All that one object asks for. With neither wants nor problems it asks nothing, or is gone."""
-
-    source: Source
-    wants: tuple[Want, ...] = ()
-    problems: tuple[Problem, ...] = ()
-
-
-class Nominee(Struct, frozen=True, order=True):
-    """A host that the cluster says runs an API server. The probe decides whether it does."""
-
-    internal: tuple[str, ...]
-    external: tuple[str, ...] = ()
-    # The Node's name, where one is known.
-    node: str = ""
+AliasWish = desired.AliasMode
+Nominee = desired.Candidate
+Outcome = desired.SourceResult
+Source = desired.ObjectRef
+Want = desired.DesiredRecord

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from protodns.engine.client import ZoneClient
-from protodns.engine.externaldns import ExternalMarker, parse_external
-from protodns.engine.ownership import UNREADABLE
-from protodns.engine.registry import Holding, Registry
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.values import ADDRESS_TYPES, RECORD_TYPES
+from protodns.operations.snapshot import ZoneSnapshot
 from protodns.operations.status import owned_sets
-from protodns.operations.survey import Survey
 from protodns.providers.errors import ProviderError
+from protodns.registry.cache import NameState, ZoneCache
+from protodns.registry.externaldns import ExternalMarker, parse_external
+from protodns.registry.ownership import UNREADABLE
+from protodns.runtime.client import ZoneClient
 
 _MAX_ROUNDS = 5
 # The time that a running writer gets to show itself.
@@ -44,7 +44,7 @@ class Removal(Struct):
 
 
 class Cleanup:
-    def __init__(self, found: Survey, *, keep_records: bool) -> None:
+    def __init__(self, found: ZoneSnapshot, *, keep_records: bool) -> None:
         self._found = found
         self._owner = found.zones.settings.owner
         self._keep_records = keep_records
@@ -56,7 +56,7 @@ class Cleanup:
             for p in self._found.problems
         ]
         for client in self._found.clients:
-            changes = self._changes(client.registry, removal)
+            changes = self._changes(client.cache, removal)
             removal.changes += [(client.zone, change) for change in changes]
         return removal
 
@@ -78,7 +78,7 @@ class Cleanup:
     def _empty(self, client: ZoneClient, removal: Removal, advance: Callable[[int], None]) -> bool:
         """Returns whether all of it was removed."""
         zone, refused = client.zone, dict[str, str]()
-        left = self._changes(client.registry)
+        left = self._changes(client.cache)
         try:
             for _ in range(_MAX_ROUNDS):
                 for batch in client.batches(left):
@@ -88,7 +88,7 @@ class Cleanup:
                     done = [(zone, change) for change in batch if change.name not in failed]
                     removal.changes += done
                     advance(len(done))
-                left = [c for c in self._changes(client.registry) if c.name not in refused]
+                left = [c for c in self._changes(client.cache) if c.name not in refused]
                 if not left:
                     break
             else:
@@ -109,40 +109,40 @@ class Cleanup:
             message = f"cannot be read back: {error}"
             removal.problems.append(Problem(str(client.zone), Reason.PROVIDER_ERROR, message))
             return
-        if back := self._changes(client.registry):
+        if back := self._changes(client.cache):
             removal.problems.append(_interference(client.zone, back, "has put back"))
 
-    def _changes(self, registry: Registry, told: Removal | None = None) -> list[Change]:
+    def _changes(self, cache: ZoneCache, told: Removal | None = None) -> list[Change]:
         """What is left alone goes to `told`."""
         notes, problems = (told.notes, told.problems) if told else ([], [])
-        zone, router = registry.zone, self._found.zones.router
+        zone, matcher = cache.zone, self._found.zones.matcher
         changes = []
         # The names of the external-dns markers that are accounted for.
         seen: set[str] = set()
-        for name in sorted(registry.marked_names()):
-            holding = registry.holding(name)
+        for name in sorted(cache.marked_names()):
+            current = cache.state(name)
             external = [
                 found
-                for found in holding.external
+                for found in current.external
                 if found.owner == self._owner and found.record.name not in seen
             ]
             seen.update(found.record.name for found in external)
-            if holding.unreadable:
+            if current.unreadable:
                 message = f"{name} {UNREADABLE.message}"
                 notes.append(Problem(str(zone), UNREADABLE.reason, message, name))
-            elif change := self._change(holding, zone, external):
+            elif change := self._change(current, zone, external):
                 changes.append(change)
         if not self._keep_records:
-            orphans = list(self._orphans(registry, seen))
+            orphans = list(self._orphans(cache, seen))
             # Without their markers, nothing could ever prove those records ours.
-            if orphans and not seen and (doubt := _other_layout(registry, orphans)):
+            if orphans and not seen and (doubt := _other_layout(cache, orphans)):
                 problems.append(Problem(str(zone), Reason.UNMARKED_RECORD, doubt))
             elif orphans:
                 changes += orphans
                 notes.append(Problem(str(zone), Reason.UNMARKED_RECORD, _ORPHANS))
         allowed = []
         for change in changes:
-            if router.may_touch(zone, change.name):
+            if matcher.may_touch(zone, change.name):
                 allowed.append(change)
             else:
                 message = f"{change.name} is ours, but the domain filters forbid touching it"
@@ -150,32 +150,32 @@ class Cleanup:
         return allowed
 
     def _change(
-        self, holding: Holding, zone: Zone, external: list[ExternalMarker]
+        self, current: NameState, zone: Zone, external: list[ExternalMarker]
     ) -> Change | None:
-        ours = holding.marker is not None and holding.marker.owner == self._owner
-        old = list(holding.marker_sets) if ours else []
+        ours = current.marker is not None and current.marker.owner == self._owner
+        old = list(current.marker_sets) if ours else []
         new: list[RecordSet] = []
         if not self._keep_records:
-            old += [r for r in owned_sets(holding, self._owner) if _is_removable(r, zone)]
+            old += [r for r in owned_sets(current, self._owner) if _is_removable(r, zone)]
             for found in external:
                 if found.record not in old:
                     old.append(found.record)
                     new += found.remainder()
-        return Change(holding.name, tuple(old), tuple(new)) if old else None
+        return Change(current.name, tuple(old), tuple(new)) if old else None
 
-    def _orphans(self, registry: Registry, seen: set[str]) -> Iterator[Change]:
+    def _orphans(self, cache: ZoneCache, seen: set[str]) -> Iterator[Change]:
         """Our external-dns markers that speak for no record."""
-        for record in registry.records():
+        for record in cache.records():
             found = parse_external(record, frozenset()) if record.name not in seen else None
             if found and found.owner == self._owner:
                 yield Change(record.name, (record,), found.remainder())
 
 
-def _other_layout(registry: Registry, orphans: list[Change]) -> str:
+def _other_layout(cache: ZoneCache, orphans: list[Change]) -> str:
     """Empty unless an orphan is named like an unowned address record with an affix."""
-    for name in sorted({r.name for r in registry.records() if r.type in ADDRESS_TYPES}):
-        holding = registry.holding(name)
-        if name == registry.zone.name or holding.marker_set or holding.external:
+    for name in sorted({r.name for r in cache.records() if r.type in ADDRESS_TYPES}):
+        current = cache.state(name)
+        if name == cache.zone.name or current.marker_set or current.external:
             continue
         label, _, rest = name.partition(".")
         for orphan in orphans:

@@ -5,11 +5,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from protodns.engine.client import visible
-from protodns.engine.externaldns import is_marker_value
-from protodns.engine.marker import MARKER_LABEL, parse_marker
-from protodns.engine.registry import same_sets
 from protodns.model.records import Change, RecordSet, View, Zone
+from protodns.registry.cache import same_sets
+from protodns.registry.externaldns import is_marker_value
+from protodns.registry.marker import MARKER_LABEL, parse_marker
+from protodns.runtime.client import visible
 
 # `adopt` and `marker` change no answer.
 Action = Literal["create", "update", "delete", "adopt", "marker"]

@@ -7,20 +7,20 @@ from msgspec import Struct
 
 from protodns.config.settings import Settings
 from protodns.controller.once import Snapshot, run_pass
-from protodns.engine.admission import Admission
-from protodns.engine.client import ZoneClient
-from protodns.engine.context import Context
-from protodns.engine.doubts import RELEASE_HINT
-from protodns.engine.ownership import only_placeholders
 from protodns.engine.pipeline import Options, Pipeline
 from protodns.engine.report import Report
-from protodns.engine.zones import Zones
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, Zone
 from protodns.operations.differences import Difference, difference
-from protodns.operations.survey import misses_a_zone
+from protodns.operations.snapshot import misses_a_zone
+from protodns.planner.admission import Admission
+from protodns.planner.holds import RELEASE_HINT
 from protodns.providers.errors import ProviderError
+from protodns.registry.ownership import only_placeholders
+from protodns.runtime.client import ZoneClient
+from protodns.runtime.context import Context
+from protodns.zones.catalog import ZoneCatalog
 
 _MOVED = "its records have changed since they were read"
 _NOT_MOVED_IN = "no internal zone has it yet; check that the agents publish there"
@@ -35,13 +35,13 @@ class Pending(Struct, frozen=True):
     incomplete: bool
 
 
-class Rehearsal:
+class DryRun:
     """The controller's pass over a snapshot, stopped before each write."""
 
     def __init__(self, snapshot: Snapshot, settings: Settings) -> None:
         pipeline = Pipeline(settings, Options(dry_run=True))
         self.report: Report = run_pass(snapshot, pipeline)
-        self.zones: Zones = pipeline.zones
+        self.zones: ZoneCatalog = pipeline.zones
         self._settings = settings
         self._admission = Admission(settings)
         self._unread = {k: v for k, v in snapshot.unavailable.items() if k not in snapshot.optional}
@@ -106,10 +106,10 @@ class Rehearsal:
         name = change.name
         if name not in self._admission.control_plane:
             return False
-        for zone in self.zones.route(name, "internal"):
+        for zone in self.zones.match(name, "internal"):
             client = ZoneClient(Context(self.zones), zone, whole=False)
-            client.read_names([name, *client.registry.marker_names(name)])
-            there = client.registry.holding(name)
+            client.read_names([name, *client.cache.marker_names(name)])
+            there = client.cache.state(name)
             if there.marker and there.marker.owner == self._settings.owner:
                 return only_placeholders(there.records) and not only_placeholders(change.old)
         return True

@@ -7,18 +7,18 @@ from contextlib import suppress
 from msgspec import Struct, field
 
 from protodns.agent.membership import membership_problems, read_members
+from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
-from protodns.engine.bootstrap.claims import STRAY, Holder, held_by, parse_claims
-from protodns.engine.bootstrap.names import ControlPlaneNames
-from protodns.engine.bootstrap.roster import Roster
-from protodns.engine.bootstrap.rosterbook import RosterUnusable, roster_in
-from protodns.engine.externaldns import ENCRYPTED, SEVERAL
-from protodns.engine.ownership import UNREADABLE, is_placeholder
-from protodns.engine.registry import Holding, Registry
+from protodns.controlplane.claims import UNOWNED, Holder, held_by, parse_claims
+from protodns.controlplane.roster import Roster
+from protodns.controlplane.rosterbook import RosterUnusable, roster_in
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import RecordSet, View, Zone
-from protodns.operations.survey import Survey
+from protodns.operations.snapshot import ZoneSnapshot
+from protodns.registry.cache import NameState, ZoneCache
+from protodns.registry.externaldns import ENCRYPTED, SEVERAL
+from protodns.registry.ownership import UNREADABLE, is_placeholder
 
 _ABSENCES = {
     "wait": "its API server has not answered yet",
@@ -80,63 +80,63 @@ class Status(Struct, rename="camel"):
     problems: list[Problem] = field(default_factory=list)
 
 
-def status_of(found: Survey) -> Status:
+def status_of(found: ZoneSnapshot) -> Status:
     settings = found.zones.settings
     status = Status(settings.owner, problems=list(found.problems))
     names = ControlPlaneNames(settings.cluster)
-    home = found.zones.router.first_zone(names.roster)
+    home = found.zones.matcher.first_zone(names.roster)
     others: Counter[str] = Counter()
     for client in found.clients:
-        zone, registry = client.zone, client.registry
-        for name in sorted(registry.marked_names() - {names.roster}):
-            holding = registry.holding(name)
-            status.names += _described(holding, zone, settings.owner)
-            others.update(owners_of(holding) - {settings.owner})
-            if holding.unreadable:
+        zone, cache = client.zone, client.cache
+        for name in sorted(cache.marked_names() - {names.roster}):
+            current = cache.state(name)
+            status.names += _described(current, zone, settings.owner)
+            others.update(owners_of(current) - {settings.owner})
+            if current.unreadable:
                 message = f"{name} {UNREADABLE.message}"
                 status.problems.append(Problem(str(zone), UNREADABLE.reason, message, name))
-            elif holding.marker and holding.marker.owner == settings.owner:
-                status.absent += absent_claims(holding, zone)
+            elif current.marker and current.marker.owner == settings.owner:
+                status.absent += absent_claims(current, zone)
         if zone == home:
-            _add_control_plane(status, registry, settings)
+            _add_control_plane(status, cache, settings)
     status.names.sort(key=lambda owned: (owned.name, owned.type))
     status.other_owners = dict(sorted(others.items()))
     return status
 
 
-def owned_sets(holding: Holding, owner: str) -> list[RecordSet]:
-    types = holding.owned_types({owner})
-    return [record for record in holding.records if record.type in types and not record.routed]
+def owned_sets(current: NameState, owner: str) -> list[RecordSet]:
+    types = current.owned_types({owner})
+    return [record for record in current.records if record.type in types and not record.routed]
 
 
-def owners_of(holding: Holding) -> set[str]:
-    if holding.marker_set:
-        return {holding.marker.owner} if holding.marker else set()
+def owners_of(current: NameState) -> set[str]:
+    if current.marker_set:
+        return {current.marker.owner} if current.marker else set()
     labels = {ENCRYPTED: "(encrypted)", SEVERAL: "(several)"}
-    return {labels.get(m.owner, m.owner) for m in holding.external}
+    return {labels.get(m.owner, m.owner) for m in current.external}
 
 
-def absent_claims(holding: Holding, zone: Zone) -> list[AbsentClaim]:
-    if holding.marker and holding.marker.role == "api":
+def absent_claims(current: NameState, zone: Zone) -> list[AbsentClaim]:
+    if current.marker and current.marker.role == "api":
         with suppress(ValueError):  # The writers report damaged claims.
             return [
                 AbsentClaim(
-                    holding.name,
+                    current.name,
                     zone.name,
                     zone.view,
-                    "" if claim.member == STRAY else claim.member,
+                    "" if claim.member == UNOWNED else claim.member,
                     claim.values,
                     claim.state,
                 )
-                for claim in parse_claims(holding.marker)
+                for claim in parse_claims(current.marker)
                 if claim.state != "in"
             ]
     return []
 
 
-def _described(holding: Holding, zone: Zone, owner: str) -> Iterator[OwnedSet]:
-    marker = holding.marker
-    for record in owned_sets(holding, owner):
+def _described(current: NameState, zone: Zone, owner: str) -> Iterator[OwnedSet]:
+    marker = current.marker
+    for record in owned_sets(current, owner):
         yield OwnedSet(
             name=record.name,
             type=record.type,
@@ -154,10 +154,10 @@ def _described(holding: Holding, zone: Zone, owner: str) -> Iterator[OwnedSet]:
         )
 
 
-def _add_control_plane(status: Status, home: Registry, settings: Settings) -> None:
+def _add_control_plane(status: Status, home: ZoneCache, settings: Settings) -> None:
     names = ControlPlaneNames(settings.cluster)
     try:
-        roster = roster_in(home.holding(names.roster), home.zone, settings)
+        roster = roster_in(home.state(names.roster), home.zone, settings)
     except RosterUnusable as error:
         status.problems.append(error.problem)
         return

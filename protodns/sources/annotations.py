@@ -15,7 +15,7 @@ from protodns.model.names import parse_name
 from protodns.model.problems import Reason
 from protodns.model.text import quoted
 from protodns.model.values import MAX_TTL, parse_target
-from protodns.sources.requests import MAX_VALUES, Fault
+from protodns.sources.requests import MAX_VALUES, SourceProblem
 
 T = TypeVar("T")
 
@@ -135,7 +135,7 @@ _EXTERNAL_DNS_KEYS = {HOSTNAME, INTERNAL_HOSTNAME} | {
 }
 
 
-class Notes:
+class Annotations:
     """One object's annotations. A blank value counts as absent."""
 
     __slots__ = ("given",)
@@ -152,7 +152,7 @@ class Notes:
             try:
                 values.append(key.parse(text))
             except InvalidInput as error:
-                raise Fault(key.reason, f"{spelled}: {error}") from None
+                raise SourceProblem(key.reason, f"{spelled}: {error}") from None
         if any(value != values[0] for value in values):
             raise _disagreement(spellings)
         return values[0]
@@ -168,7 +168,7 @@ class Notes:
     def check(self, *, external_dns: bool) -> None:
         """Refuse an annotation whose meaning the records would lack."""
         if unknown := self.given.get(_UNKNOWN_OWN):
-            raise Fault(
+            raise SourceProblem(
                 Reason.INVALID_ANNOTATION,
                 f"{quoted(min(unknown)[0])} is unknown; use one of {', '.join(_OWN_KEYS)}",
             )
@@ -176,15 +176,15 @@ class Notes:
             raise unsupported_fault(f"the annotation {quoted(min(unsupported)[0])}")
 
 
-def unsupported_fault(what: str) -> Fault:
-    return Fault(
+def unsupported_fault(what: str) -> SourceProblem:
+    return SourceProblem(
         Reason.UNSUPPORTED_ANNOTATION,
         f"protodns does not support {what}, and publishes no record without it; "
         "remove it or leave the name to another controller",
     )
 
 
-class Vocabulary:
+class AnnotationParser:
     """The annotations that a config reads."""
 
     def __init__(self, settings: ControllerSettings) -> None:
@@ -200,12 +200,12 @@ class Vocabulary:
     def has_names(self, annotations: dict[str, str]) -> bool:
         return not NAME_KEYS.isdisjoint(map(self._meaning, annotations))
 
-    def notes(self, annotations: dict[str, str]) -> Notes:
+    def notes(self, annotations: dict[str, str]) -> Annotations:
         given: dict[str, list[tuple[str, str]]] = {}
         for key, text in annotations.items():
             if (meaning := self._meaning(key)) and text.strip():
                 given.setdefault(meaning, []).append((key, text))
-        return Notes(given)
+        return Annotations(given)
 
     def _look_up(self, key: str) -> str:
         if key in (KOPS_INTERNAL, KOPS_EXTERNAL):
@@ -234,6 +234,6 @@ def _normalised(text: str) -> frozenset[str]:
     return frozenset(map(spelling, split_list(text)))
 
 
-def _disagreement(spellings: list[tuple[str, str]]) -> Fault:
+def _disagreement(spellings: list[tuple[str, str]]) -> SourceProblem:
     listed = " and ".join(f"{key} is {quoted(text)}" for key, text in sorted(spellings))
-    return Fault(Reason.ANNOTATIONS_DISAGREE, f"{listed}; make them agree or remove one")
+    return SourceProblem(Reason.ANNOTATIONS_DISAGREE, f"{listed}; make them agree or remove one")

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Hashable
 from typing import TypeVar
 
+from protodns.model.desired import ObjectRef
 from protodns.model.problems import Reason
 from protodns.model.text import printable
-from protodns.model.wants import Source
-from protodns.sources.annotations import Notes
+from protodns.sources.annotations import Annotations
 from protodns.sources.dependencies import Dependencies
 from protodns.sources.objects import KubeObject, Undecodable
-from protodns.sources.requests import Fault
+from protodns.sources.requests import SourceProblem
 from protodns.sources.rules import Rules
 from protodns.sources.store import Store
 
@@ -40,8 +40,8 @@ class Cluster:
         spaces = self.rules.settings.namespaces or ("",)
         return max(states.get(space, "they have not been listed yet") for space in spaces)
 
-    def notes(self, obj: KubeObject) -> Notes:
-        return self.rules.vocabulary.notes(obj.metadata.annotations)
+    def notes(self, obj: KubeObject) -> Annotations:
+        return self.rules.annotation_parser.notes(obj.metadata.annotations)
 
     def find(self, struct: type[K], namespace: str, name: str) -> K | None:
         kind = self._open(struct, namespace, name)
@@ -51,7 +51,7 @@ class Cluster:
     def get(self, struct: type[K], namespace: str, name: str) -> K:
         """An object that must exist."""
         if (obj := self.find(struct, namespace, name)) is None:
-            raise Fault(
+            raise SourceProblem(
                 Reason.BROKEN_REFERENCE,
                 f"it refers to {_shown(struct, namespace, name)}, which does not exist; "
                 "create it or correct the reference",
@@ -82,7 +82,7 @@ class Cluster:
     def _open(self, struct: type[KubeObject], namespace: str, *terms: str) -> str:
         kind = struct.__name__
         if not self.rules.reads_namespace(namespace):
-            raise Fault(
+            raise SourceProblem(
                 Reason.BROKEN_REFERENCE,
                 f"it refers to the namespace {printable(namespace)}, which is not read; "
                 "add it to controller.namespaces",
@@ -94,11 +94,13 @@ class Cluster:
     def _check(self, kind: str, namespace: str) -> None:
         self.demanded.add(kind)
         if why := self.why_unavailable(kind, namespace):
-            raise Fault(Reason.SOURCE_UNAVAILABLE, f"it depends on {kind} objects, but {why}")
+            raise SourceProblem(
+                Reason.SOURCE_UNAVAILABLE, f"it depends on {kind} objects, but {why}"
+            )
 
 
 def _shown(struct: type[KubeObject], namespace: str, name: str) -> str:
-    return printable(str(Source(struct.__name__, namespace, name)))
+    return printable(str(ObjectRef(struct.__name__, namespace, name)))
 
 
 def label_of(obj: KubeObject) -> str:
@@ -111,4 +113,6 @@ def _readable(struct: type[K], obj: KubeObject) -> K:
         return obj
     assert isinstance(obj, Undecodable)
     shown = _shown(struct, obj.metadata.namespace, obj.metadata.name)
-    raise Fault(Reason.BROKEN_REFERENCE, f"it depends on {shown}, which is invalid; mend that")
+    raise SourceProblem(
+        Reason.BROKEN_REFERENCE, f"it depends on {shown}, which is invalid; mend that"
+    )

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
-from protodns.model.wants import Source
-from protodns.sources.requests import Fault
+from protodns.model.desired import ObjectRef
+from protodns.sources.requests import SourceProblem
 
 T = TypeVar("T")
 
 
 class Dependencies:
-    """A reader is a `Source`, or a shared computation, which in turn has readers of its own."""
+    """A reader is a `ObjectRef`, or a shared computation, which in turn has readers of its own."""
 
     def __init__(self) -> None:
         # The sources whose outcome may have changed.
-        self.dirty: set[Source] = set()
+        self.dirty: set[ObjectRef] = set()
         self._readers: dict[Hashable, set[Hashable]] = {}
         self._reads: dict[Hashable, set[Hashable]] = {}
         self._results: dict[Hashable, Any] = {}
@@ -39,11 +39,11 @@ class Dependencies:
         if key not in self._results:
             try:
                 self._results[key] = self.track(key, compute, *args)
-            except Fault as fault:
-                self._results[key] = Fault(fault.reason, fault.message)
+            except SourceProblem as fault:
+                self._results[key] = SourceProblem(fault.reason, fault.message)
         result: T = self._results[key]
-        if isinstance(result, Fault):
-            raise Fault(result.reason, result.message)
+        if isinstance(result, SourceProblem):
+            raise SourceProblem(result.reason, result.message)
         return result
 
     def is_read(self, queries: Iterable[Hashable]) -> bool:
@@ -52,7 +52,7 @@ class Dependencies:
     def changed(self, queries: Iterable[Hashable]) -> None:
         for query in queries:
             for reader in self._readers.pop(query, ()):
-                if isinstance(reader, Source):
+                if isinstance(reader, ObjectRef):
                     self.dirty.add(reader)
                 else:
                     self.forget(reader)

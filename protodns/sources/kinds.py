@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from protodns.config.settings import Settings
-from protodns.model.wants import SOURCE_OF_KIND
+from protodns.model.desired import SOURCE_OF_KIND
 from protodns.sources import custom, objects
 from protodns.sources.objects import KubeObject, Metadata, Undecodable
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
+from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
-from protodns.engine.bootstrap.names import ControlPlaneNames
+from protodns.model.desired import Candidate
 from protodns.model.values import family_of
-from protodns.model.wants import Nominee
 from protodns.sources.annotations import KOPS_EXTERNAL, KOPS_INTERNAL, spelling, split_list
 from protodns.sources.objects import Endpoints, EndpointSlice, Node, Pod
 from protodns.sources.store import Store
@@ -19,12 +19,12 @@ from protodns.sources.targets.nodes import (
 )
 
 SYSTEM_NAMESPACE = "kube-system"
-NOMINATING_KINDS = frozenset({"Node", "ApiEndpointSlice", "ApiEndpoints"})
+CANDIDATE_KINDS = frozenset({"Node", "ApiEndpointSlice", "ApiEndpoints"})
 
 _API_ROLES = ("master", "control-plane", "api-server")
 
 
-def find_nominees(store: Store, settings: Settings) -> list[Nominee]:
+def find_candidates(store: Store, settings: Settings) -> list[Candidate]:
     """One nominee for each host, with at most one internal address of each family."""
     nodes = {n.metadata.name: n for n in store.all("Node") if isinstance(n, Node)}
     node_of = {ip: name for name in sorted(nodes) for ip in internal_ips(nodes[name])}
@@ -41,14 +41,14 @@ def find_nominees(store: Store, settings: Settings) -> list[Nominee]:
     strays |= {(ip,) for ip in serving.difference(node_of, *strays)}
 
     families = settings.bootstrap.families if settings.bootstrap else ("ipv4", "ipv6")
-    nominees = {Nominee(_one_per_family(ips, families)) for ips in strays}
+    candidates = {Candidate(_one_per_family(ips, families)) for ips in strays}
     confirmed = {node_of[ip] for ip in serving if ip in node_of}
     for name, node in nodes.items():
         if name in by_pods or name in confirmed or role_of(node) in _API_ROLES:
             ips = by_pods.get(name) or sorted(internal_ips(node), key=lambda ip: ip not in serving)
             external = tuple(sorted(set(of_families(external_ips(node), families))))
-            nominees.add(Nominee(_one_per_family(ips, families), external, name))
-    return sorted(nominee for nominee in nominees if nominee.internal)
+            candidates.add(Candidate(_one_per_family(ips, families), external, name))
+    return sorted(candidate for candidate in candidates if candidate.internal)
 
 
 def _api_pods(store: Store, names: ControlPlaneNames) -> Iterator[Pod]:

@@ -2,18 +2,18 @@
 
 from msgspec.structs import replace
 
+from protodns.model.desired import AliasMode, DesiredRecord, ObjectRef, SourceResult
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import View
 from protodns.model.text import printable, quoted
 from protodns.model.values import IP_TYPES, parse_ip
-from protodns.model.wants import AliasWish, Outcome, Source, Want
 from protodns.sources.annotations import ALIAS, CONTROLLER, RETAIN, TARGET, TARGET_REF, TTL, VIEW
 from protodns.sources.asking import KOPS_READERS, READERS, Reader
 from protodns.sources.cluster import Cluster
 from protodns.sources.objects import KubeObject, Undecodable
-from protodns.sources.requests import MAX_NAMES, MAX_VALUES, Fault, Found, Request, Sets
+from protodns.sources.requests import MAX_NAMES, MAX_VALUES, HostSpec, Sets, SourceProblem, Targets
 from protodns.sources.rules import as_sets
 from protodns.sources.srv import srv_names, srv_records
 from protodns.sources.targets.references import follow
@@ -32,20 +32,20 @@ class _TooManyNames(Exception):
 class Reading:
     """One pass over one object."""
 
-    def __init__(self, source: Source, obj: KubeObject, cluster: Cluster) -> None:
+    def __init__(self, source: ObjectRef, obj: KubeObject, cluster: Cluster) -> None:
         # Why names are not asked for, each with the names concerned; none if it may be any.
         self.silences: list[tuple[list[str], str]] = []
         self._source = source
         self._obj = obj
         self._cluster = cluster
         self._notes = cluster.notes(obj)
-        self._wants: dict[tuple[str, str], list[Want]] = {}
+        self._wants: dict[tuple[str, str], list[DesiredRecord]] = {}
         self._problems: set[Problem] = set()
         # The names that external-dns's rules gave or failed to give. They come before kops'.
         self._taken: set[tuple[str, str]] = set()
         self._hosts = 0
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> SourceResult:
         kind, rules = self._source.kind, self._cluster.rules
         try:
             if isinstance(self._obj, Undecodable):
@@ -59,7 +59,7 @@ class Reading:
             self._wants, self._problems = {}, set()
             self._report(Reason.LIMIT_EXCEEDED, f"it asks for over {MAX_NAMES:,} names; split it")
         wants = [want for key in sorted(self._wants) for want in self._merged(self._wants[key])]
-        return Outcome(self._source, tuple(wants), tuple(sorted(self._problems)))
+        return SourceResult(self._source, tuple(wants), tuple(sorted(self._problems)))
 
     def _read(self, reader: Reader, *, external_dns: bool) -> None:
         try:
@@ -70,14 +70,14 @@ class Reading:
                 )
                 return
             for item in reader(self._obj, self._notes, self._cluster):
-                if isinstance(item, Fault):
+                if isinstance(item, SourceProblem):
                     self._report(item.reason, item.message)
                 else:
                     self._serve(item, external_dns)
-        except Fault as fault:
+        except SourceProblem as fault:
             self._report(fault.reason, fault.message)
 
-    def _serve(self, request: Request, external_dns: bool) -> None:
+    def _serve(self, request: HostSpec, external_dns: bool) -> None:
         if not request.hosts:
             if request.silence:
                 self.silences.append(([], request.silence))
@@ -97,7 +97,7 @@ class Reading:
                 self._publish(request, names, found, self._template(request, view, found))
             else:
                 self.silences.append((names, found.silence))
-        except Fault as fault:
+        except SourceProblem as fault:
             self._fail(request, names, fault)
 
     def _valid_names(self, hosts: list[str]) -> list[str]:
@@ -112,16 +112,16 @@ class Reading:
                 self._report(Reason.INVALID_NAME, str(error))
                 continue
             if name.endswith(("._tcp.", "._udp.", "._sctp.", "._tls.")):
-                cure = f"add the domain, as in {name}example.com"
-                self._report(Reason.NO_ZONE, f"{quoted(host)} is in no zone; {cure}")
+                fix = f"add the domain, as in {name}example.com"
+                self._report(Reason.NO_ZONE, f"{quoted(host)} is in no zone; {fix}")
             elif name[-2].isdigit() and parse_ip(name[:-1]):
-                cure = "write a name here, and give addresses as targets"
-                self._report(Reason.INVALID_NAME, f"{quoted(host)} is an address; {cure}")
+                fix = "write a name here, and give addresses as targets"
+                self._report(Reason.INVALID_NAME, f"{quoted(host)} is an address; {fix}")
             else:
                 names.append(name)
         return names
 
-    def _targets(self, request: Request, external_dns: bool) -> Found:
+    def _targets(self, request: HostSpec, external_dns: bool) -> Targets:
         if request.takes_reference and (reference := self._notes.get(TARGET_REF)):
             kind, namespace, name = reference
             return follow(self._cluster, kind, namespace or self._source.namespace, name)
@@ -129,27 +129,29 @@ class Reading:
             return self._cluster.rules.found(targets)
         return request.targets()
 
-    def _template(self, request: Request, view: View, found: Found) -> Want:
+    def _template(self, request: HostSpec, view: View, found: Targets) -> DesiredRecord:
         """A want with all but its name, type and values."""
         ttl, keep_ttl = KOPS_TTL, False
-        alias: AliasWish = "never"
+        alias: AliasMode = "never"
         if request.dialect != "kops":
             ttl, keep_ttl = request.ttl or DEFAULT_TTL, request.keep_ttl
             try:
                 ttl = request.ttl or self._notes.get(TTL) or DEFAULT_TTL
-            except Fault as fault:
+            except SourceProblem as fault:
                 keep_ttl = True
                 self._report(fault.reason, fault.message)
             wish = self._notes.get(ALIAS)
             alias = request.alias or ("elb" if wish is None else "always" if wish else "never")
         retain = bool(self._notes.get(RETAIN))
         created = self._obj.metadata.creation_timestamp
-        return Want(
+        return DesiredRecord(
             *(self._source, "", "", ttl, (), view, request.dialect, alias),
             *(retain, keep_ttl, found.last_resort, created),
         )
 
-    def _publish(self, request: Request, names: list[str], found: Found, template: Want) -> None:
+    def _publish(
+        self, request: HostSpec, names: list[str], found: Targets, template: DesiredRecord
+    ) -> None:
         for name in names:
             self._add(template, name, found.sets)
             if not (request.ports or found.members) or name.startswith("*"):
@@ -162,10 +164,10 @@ class Reading:
                     self._add(template, srv_name, (("SRV", values),))
             except InvalidInput as error:
                 self._report(Reason.INVALID_NAME, str(error))
-            except Fault as fault:
+            except SourceProblem as fault:
                 self._report(fault.reason, fault.message)
 
-    def _add(self, template: Want, name: str, sets: Sets) -> None:
+    def _add(self, template: DesiredRecord, name: str, sets: Sets) -> None:
         wants = self._wants.setdefault((name, template.view), [])
         for kind, values in sets:
             alias = template.alias if kind == "CNAME" else "never"
@@ -173,7 +175,7 @@ class Reading:
         if len(self._wants) > MAX_NAMES:
             raise _TooManyNames
 
-    def _merged(self, wants: list[Want]) -> list[Want]:
+    def _merged(self, wants: list[DesiredRecord]) -> list[DesiredRecord]:
         """One want of each type, from all that the object asked of one name."""
         if len(wants) > 1 and _overlap(wants):
             first = {want.type: want for want in reversed(wants)}
@@ -196,7 +198,7 @@ class Reading:
                 return []
         return wants
 
-    def _fail(self, request: Request, names: list[str], fault: Fault) -> None:
+    def _fail(self, request: HostSpec, names: list[str], fault: SourceProblem) -> None:
         """Report a fault so that every name that the request once gave keeps its records."""
         if request.per_pod:
             self._report(fault.reason, fault.message)  # Its pods' names are not known here.
@@ -209,7 +211,7 @@ class Reading:
         self._problems.add(Problem(str(self._source), reason, message, name))
 
 
-def _overlap(wants: list[Want]) -> bool:
+def _overlap(wants: list[DesiredRecord]) -> bool:
     """Whether two are of one type, or a CNAME stands beside an address."""
     kinds = {want.type for want in wants}
     return len(kinds) < len(wants) or ("CNAME" in kinds and not kinds.isdisjoint(IP_TYPES))

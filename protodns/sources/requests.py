@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from protodns.model.desired import AliasMode, Dialect
 from protodns.model.problems import Reason
 from protodns.model.records import View
-from protodns.model.wants import AliasWish, Dialect
 from protodns.sources.objects import Port
 
 MAX_NAMES = 20_000  # of one object, with its per-pod and SRV names
@@ -16,7 +16,7 @@ MAX_VALUES = 1_000  # of one name and type
 Sets = tuple[tuple[str, tuple[str, ...]], ...]
 
 
-class Fault(Exception):
+class SourceProblem(Exception):
     """Becomes a problem on the object that is being read."""
 
     def __init__(self, reason: Reason, message: str) -> None:
@@ -34,7 +34,7 @@ class Member(Struct, frozen=True, gc=False):
     ports: tuple[Port, ...]
 
 
-class Found(Struct, frozen=True, gc=False):
+class Targets(Struct, frozen=True, gc=False):
     """Where a reference leads."""
 
     sets: Sets = ()
@@ -44,11 +44,11 @@ class Found(Struct, frozen=True, gc=False):
     silence: str = ""
 
 
-class Request(Struct, frozen=True):
+class HostSpec(Struct, frozen=True):
     # As the user wrote them.
     hosts: list[str]
-    # Called only if no annotation gives the targets instead. It may raise `Fault`.
-    targets: Callable[[], Found]
+    # Called only if no annotation gives the targets instead. It may raise `SourceProblem`.
+    targets: Callable[[], Targets]
     dialect: Dialect
     view: View = "external"
     # Whether the `target` annotation replaces the targets.
@@ -61,12 +61,12 @@ class Request(Struct, frozen=True):
     per_pod: bool = False
     # These come before the object's annotations.
     ttl: int = 0
-    alias: AliasWish | None = None
+    alias: AliasMode | None = None
     keep_ttl: bool = False
     # With no hosts: why a name that the object mentions may be missing.
     silence: str = ""
 
 
-def silent(why: str) -> Request:
+def silent(why: str) -> HostSpec:
     """Asks for nothing, and says why to whoever wonders."""
-    return Request([], Found, "spec", silence=why)
+    return HostSpec([], Targets, "spec", silence=why)

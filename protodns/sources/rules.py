@@ -4,16 +4,16 @@ import ipaddress
 from collections.abc import Iterable
 
 from protodns.config.settings import Settings
+from protodns.model.desired import SOURCE_OF_KIND
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
 from protodns.model.problems import Reason
 from protodns.model.text import quoted
 from protodns.model.values import parse_target
-from protodns.model.wants import SOURCE_OF_KIND
-from protodns.sources.annotations import Vocabulary
+from protodns.sources.annotations import AnnotationParser
 from protodns.sources.kinds import reads_external_dns
 from protodns.sources.objects import Ingress, KubeObject
-from protodns.sources.requests import Fault, Found, Sets
+from protodns.sources.requests import Sets, SourceProblem, Targets
 from protodns.sources.selectors import matches, parse_selector
 
 _LEGACY_CLASS = "kubernetes.io/ingress.class"
@@ -22,7 +22,7 @@ _LEGACY_CLASS = "kubernetes.io/ingress.class"
 class Rules:
     def __init__(self, settings: Settings) -> None:
         self.settings = controller = settings.controller
-        self.vocabulary = Vocabulary(controller)
+        self.annotation_parser = AnnotationParser(controller)
         self.kops = "kops" in controller.annotations
         self.external_dns = reads_external_dns(settings)
         self._namespaces = frozenset(controller.namespaces)
@@ -60,22 +60,22 @@ class Rules:
                 return f"its class, {quoted(name)}, is not in controller.ingressClasses"
         return ""
 
-    def found(self, targets: Iterable[str]) -> Found:
+    def found(self, targets: Iterable[str]) -> Targets:
         """The records that point at these addresses and host names."""
         by_type: dict[str, set[str]] = {}
         for target in targets:
             try:
                 kind, value = parse_target(target)
             except InvalidInput as error:
-                raise Fault(Reason.INVALID_VALUE, f"its target {error}") from None
+                raise SourceProblem(Reason.INVALID_VALUE, f"its target {error}") from None
             if kind == "CNAME" or not (self._allowed or self._barred) or self._counts(value):
                 # Where the spellings are equal, the object's own string saves memory.
                 by_type.setdefault(kind, set()).add(target if target == value else value)
         if not by_type:
-            return Found(
+            return Targets(
                 silence="controller.targetNetworks or excludeTargetNetworks leaves it no address"
             )
-        return Found(as_sets(by_type))
+        return Targets(as_sets(by_type))
 
     def _counts(self, address: str) -> bool:
         ip = ipaddress.ip_address(address)

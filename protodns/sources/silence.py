@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from protodns.model.desired import SOURCE_OF_KIND
 from protodns.model.text import quoted
-from protodns.model.wants import SOURCE_OF_KIND
 from protodns.sources.annotations import (
     EXTERNAL_DNS_PREFIXES,
     HOSTNAME,
@@ -15,7 +15,7 @@ from protodns.sources.annotations import (
 )
 from protodns.sources.custom import DnsEndpoint, IstioGateway, Route, VirtualService
 from protodns.sources.objects import Ingress, KubeObject, Node, Service
-from protodns.sources.resolver import Resolver
+from protodns.sources.resolver import SourceIndex
 
 
 def mentions(obj: KubeObject, name: str) -> bool:
@@ -23,7 +23,7 @@ def mentions(obj: KubeObject, name: str) -> bool:
     return _mention(obj, name) is not None
 
 
-def why_silent(resolver: Resolver, kind: str, obj: KubeObject, name: str) -> str | None:
+def why_silent(resolver: SourceIndex, kind: str, obj: KubeObject, name: str) -> str | None:
     """None if the object does not mention the name, asks for it, or has a problem that tells."""
     if kind not in SOURCE_OF_KIND or (mention := _mention(obj, name)) is None:
         return None
@@ -34,7 +34,7 @@ def why_silent(resolver: Resolver, kind: str, obj: KubeObject, name: str) -> str
     outcome = reading.outcome()
     if any(want.name == name for want in outcome.wants):
         return None
-    if key and not resolver.rules.vocabulary.relevant({key: listed}):
+    if key and not resolver.rules.annotation_parser.relevant({key: listed}):
         return f"its annotation {quoted(key)} is not read; {_how_to_read(key)}"
     if any(problem.name in ("", name) for problem in outcome.problems):
         return None

@@ -28,7 +28,9 @@ _NONE: dict[str, str] = {}
 def slim(kind: str, obj: KubeObject, rules: Rules, *, asks: bool) -> KubeObject | None:
     """The object without what nothing reads, or None if nothing can read it at all."""
     given = obj.metadata
-    annotations = (given.annotations and rules.vocabulary.relevant(given.annotations)) or _NONE
+    annotations = (
+        given.annotations and rules.annotation_parser.relevant(given.annotations)
+    ) or _NONE
     # Without annotations a pod matters only as the back end of a Service.
     if kind == "Pod" and not (asks or annotations or rules.external_dns):
         return None

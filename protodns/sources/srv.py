@@ -7,7 +7,7 @@ from protodns.model.problems import Reason
 from protodns.model.text import quoted
 from protodns.sources.annotations import spelling
 from protodns.sources.objects import Port
-from protodns.sources.requests import Fault, Member
+from protodns.sources.requests import Member, SourceProblem
 
 
 def srv_names(name: str, ports: tuple[Port, ...]) -> list[str]:
@@ -25,7 +25,7 @@ def srv_records(
             for member in members
         } or {(port.port, name)}
         if not all(0 < number < 2**16 for number, _ in targets):
-            raise Fault(
+            raise SourceProblem(
                 Reason.INVALID_VALUE,
                 f"its port {quoted(port.name)} has no valid number for an SRV record; "
                 "set port, and for a NodePort Service nodePort",

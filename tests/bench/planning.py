@@ -11,13 +11,13 @@ from protodns.controller.tuning import tune_interpreter
 from protodns.engine.pipeline import Options, Pipeline
 from protodns.sources.kinds import KINDS
 from protodns.sources.manifests import Manifests
-from protodns.sources.resolver import Resolver
+from protodns.sources.resolver import SourceIndex
 
 
 def count_changes(config, manifests):
     tune_interpreter()
     settings = load_settings(Path(config))
-    resolver = Resolver(settings)
+    resolver = SourceIndex(settings)
     for kind, found in Manifests().read([manifests]):
         resolver.put(kind, found)
     for kind in KINDS:

@@ -4,9 +4,9 @@ import pytest
 
 from protodns.config.loader import load_settings
 from protodns.engine.pipeline import Options, Pipeline
+from protodns.model.desired import DesiredRecord, ObjectRef, SourceResult
 from protodns.model.names import parse_name
 from protodns.model.txt import txt_from_text
-from protodns.model.wants import Outcome, Source, Want
 from tests.contract.cases import HOSTILE_TEXTS, NAMES, VALUES, longest_name
 from tests.contract.client import plain, rrset
 from tests.unit.engine.kit import asks
@@ -23,9 +23,9 @@ class Cluster:
         pipeline = Pipeline(self.settings, Options(dry_run=dry_run))
         outcomes = []
         for index, record in enumerate(records):
-            source = Source("Service", "default", f"{record.type.lower()}-{index}")
-            want = Want(source, record.name, record.type, record.ttl, record.values)
-            outcomes.append(Outcome(source, (want,)))
+            source = ObjectRef("Service", "default", f"{record.type.lower()}-{index}")
+            want = DesiredRecord(source, record.name, record.type, record.ttl, record.values)
+            outcomes.append(SourceResult(source, (want,)))
         pipeline.update(outcomes)
         pipeline.set_sources(unavailable={})
         return pipeline.run_once()

@@ -6,10 +6,10 @@ import pytest
 import yaml
 from msgspec import Raw
 
-from protodns.controller import credentials
-from protodns.controller.client import Client, Resource
-from protodns.controller.credentials import load_access
-from protodns.controller.errors import ClusterError
+from protodns.kube import kubeconfig as credentials
+from protodns.kube.client import Client, Resource
+from protodns.kube.errors import ClusterError
+from protodns.kube.kubeconfig import load_access
 from protodns.model.errors import InvalidInput
 from tests.lab import eventually, run
 
@@ -154,7 +154,7 @@ def test_a_pod_uses_its_service_account_without_the_heavy_modules(api_server, tm
     (account / "token").write_text(api_server.kube.token + "\n")
     (account / "ca.crt").write_bytes(api_server.ca_file.read_bytes())
     code = (
-        "import sys; from protodns.controller.client import Client, Resource;"
+        "import sys; from protodns.kube.client import Client, Resource;"
         "print(Client(None).call('list', Resource('', 'v1', 'nodes'), into=dict)['kind']);"
         "print('pydantic' in sys.modules);"
         "import kubernetes; print(kubernetes.watch.Watch.__name__)"

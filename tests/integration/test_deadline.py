@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import urllib3
 
-from protodns.providers.deadline import bind_pools
+from protodns.net.deadline import bind_pools
 
 
 class Dripping(BaseHTTPRequestHandler):

@@ -3,8 +3,9 @@ from pathlib import Path
 import pytest
 
 from protodns.config.loader import parse_settings
-from protodns.engine import lookup
-from protodns.engine.lookup import (
+from protodns.providers.factory import build_provider
+from protodns.zones import lookup
+from protodns.zones.lookup import (
     Answer,
     NoAnswer,
     Server,
@@ -12,7 +13,6 @@ from protodns.engine.lookup import (
     ask_server,
     authoritative_servers,
 )
-from protodns.providers.factory import build_provider
 from tests.lab import free_port
 from tests.lab.bind import zone_text
 

@@ -8,9 +8,9 @@ from contextlib import ExitStack
 import pytest
 
 from protodns.config.bootstrap import ApiSettings
-from protodns.engine.bootstrap import probe
-from protodns.engine.bootstrap.probe import ApiProber
-from protodns.engine.bootstrap.verdict import Finding, Verdict
+from protodns.controlplane import probe
+from protodns.controlplane.health import Health, ProbeResult
+from protodns.controlplane.probe import ApiProber
 from protodns.model.values import PLACEHOLDER_V4, PLACEHOLDER_V6
 from tests.lab import black_hole, free_port
 from tests.lab.pki import Pki
@@ -41,20 +41,20 @@ def finding(prober, address=HERE):
 @pytest.mark.parametrize(
     ("status", "verdict"),
     [
-        (200, Verdict.READY),
-        (401, Verdict.ALIVE),
-        (403, Verdict.ALIVE),
-        (429, Verdict.ALIVE),
-        (302, Verdict.DEAD),
-        (404, Verdict.DEAD),
-        (500, Verdict.DEAD),
-        (503, Verdict.DEAD),
+        (200, Health.READY),
+        (401, Health.ALIVE),
+        (403, Health.ALIVE),
+        (429, Health.ALIVE),
+        (302, Health.DEAD),
+        (404, Health.DEAD),
+        (500, Health.DEAD),
+        (503, Health.DEAD),
     ],
 )
 def test_the_status_decides_after_one_direct_request(pki, monkeypatch, status, verdict):
     monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{free_port()}")
     with serving(lambda _: (status, ""), pair=pki.issue(NAME)) as server:
-        assert finding(prober(server.port, ca_file=pki.ca_file)).verdict is verdict
+        assert finding(prober(server.port, ca_file=pki.ca_file)).health is verdict
     assert [request.path for request in server.requests] == ["/readyz"]
 
 
@@ -65,9 +65,9 @@ def test_a_wrong_certificate_is_dead_and_gets_no_token(pki, tmp_path, fault):
     (tmp_path / "token").write_text("secret")
     with serving(ok, pair=pair) as server:
         found = finding(prober(server.port, ca_file=pki.ca_file, token_file=tmp_path / "token"))
-        assert (found.verdict, server.requests) == (Verdict.DEAD, [])
+        assert (found.health, server.requests) == (Health.DEAD, [])
         assert "certificate" in found.detail
-        assert finding(prober(server.port, token_file=tmp_path / "token")).verdict is Verdict.READY
+        assert finding(prober(server.port, token_file=tmp_path / "token")).health is Health.READY
     assert "Authorization" not in server.requests[0].headers
 
 
@@ -75,7 +75,7 @@ def test_files_may_come_late_and_change(pki, tmp_path):
     ca, token = tmp_path / "ca.crt", tmp_path / "token"
     with serving(ok, pair=pki.issue(NAME)) as server:
         subject = prober(server.port, ca_file=ca, token_file=token)
-        assert finding(subject).verdict is Verdict.UNKNOWN
+        assert finding(subject).health is Health.UNKNOWN
         ca.write_text("")
         assert "holds no certificate" in finding(subject).detail
         pem = pki.ca_file.read_text().replace("\n", "\r\n")
@@ -83,12 +83,12 @@ def test_files_may_come_late_and_change(pki, tmp_path):
         assert str(token) in finding(subject).detail
         token.write_text("two secret\nlines")
         found = finding(subject)
-        assert found.verdict is Verdict.UNKNOWN and "secret" not in found.detail
+        assert found.health is Health.UNKNOWN and "secret" not in found.detail
         for text in ("\ufefffirst\r\n", "second"):
             token.write_text(text)
-            assert finding(subject).verdict is Verdict.READY
+            assert finding(subject).health is Health.READY
         ca.write_bytes(Pki(tmp_path / "other").ca_file.read_bytes())
-        assert finding(subject).verdict is Verdict.DEAD
+        assert finding(subject).health is Health.DEAD
     sent = [request.headers["Authorization"] for request in server.requests]
     assert sent == ["Bearer first", "Bearer second"]
 
@@ -100,14 +100,14 @@ def test_a_client_certificate_is_presented(pki):
     cert, key = pki.issue()
     with serving(answer, pair=pki.issue(NAME), client_ca=pki.ca_file) as server:
         verdicts = [
-            finding(prober(server.port, ca_file=pki.ca_file, **files)).verdict
+            finding(prober(server.port, ca_file=pki.ca_file, **files)).health
             for files in (
                 {},
                 {"cert_file": cert, "key_file": key},
                 {"cert_file": cert, "key_file": pki.issue().key},
             )
         ]
-    assert verdicts == [Verdict.ALIVE, Verdict.READY, Verdict.UNKNOWN]
+    assert verdicts == [Health.ALIVE, Health.READY, Health.UNKNOWN]
 
 
 @pytest.mark.parametrize("check", ["readyz", "tcp"])
@@ -115,20 +115,20 @@ def test_refused_and_silent_are_dead_but_no_route_is_unknown(monkeypatch, check)
     monkeypatch.setattr(probe, "DEADLINE", 0.5)
     with black_hole("10.99.0.77"):
         found = prober(free_port(), health_check=check).probe([HERE, "10.99.0.77", "192.0.2.1"])
-    assert {address: each.verdict for address, each in found.items()} == {
-        HERE: Verdict.DEAD,
-        "10.99.0.77": Verdict.DEAD,
-        "192.0.2.1": Verdict.UNKNOWN,
+    assert {address: each.health for address, each in found.items()} == {
+        HERE: Health.DEAD,
+        "10.99.0.77": Health.DEAD,
+        "192.0.2.1": Health.UNKNOWN,
     }
 
 
 @pytest.mark.parametrize(
     ("number", "verdict"),
     [
-        (errno.EMFILE, Verdict.UNKNOWN),
-        (errno.ENOBUFS, Verdict.UNKNOWN),
-        (errno.EPERM, Verdict.UNKNOWN),
-        (errno.EHOSTUNREACH, Verdict.DEAD),
+        (errno.EMFILE, Health.UNKNOWN),
+        (errno.ENOBUFS, Health.UNKNOWN),
+        (errno.EPERM, Health.UNKNOWN),
+        (errno.EHOSTUNREACH, Health.DEAD),
     ],
 )
 def test_a_fault_of_this_host_kills_no_address(monkeypatch, number, verdict):
@@ -136,7 +136,7 @@ def test_a_fault_of_this_host_kills_no_address(monkeypatch, number, verdict):
         raise OSError(number, os.strerror(number))
 
     monkeypatch.setattr(socket, "create_connection", fail)
-    assert finding(prober(443)).verdict is verdict
+    assert finding(prober(443)).health is verdict
 
 
 def test_addresses_are_probed_together(pki):
@@ -152,7 +152,7 @@ def test_addresses_are_probed_together(pki):
         for address in addresses:
             servers.enter_context(serving(answer, address=address, port=port, pair=pair))
         found = prober(port).probe(addresses)
-    assert [each.verdict for each in found.values()] == [Verdict.READY] * 4
+    assert [each.health for each in found.values()] == [Health.READY] * 4
 
 
 def test_a_server_that_drips_bytes_times_out(pki, monkeypatch):
@@ -165,19 +165,19 @@ def test_a_server_that_drips_bytes_times_out(pki, monkeypatch):
     monkeypatch.setattr(probe, "DEADLINE", 0.5)
     with serving(drip, pair=pki.issue(NAME)) as server:
         found = finding(prober(server.port))
-    assert (found.verdict, found.detail) == (Verdict.DEAD, "no answer in time")
+    assert (found.health, found.detail) == (Health.DEAD, "no answer in time")
 
 
 def test_an_open_port_passes_only_the_tcp_check():
     with serving(ok) as server:
-        assert finding(prober(server.port, health_check="tcp")).verdict is Verdict.READY
-        assert finding(prober(server.port)).verdict is Verdict.DEAD
+        assert finding(prober(server.port, health_check="tcp")).health is Health.READY
+        assert finding(prober(server.port)).health is Health.DEAD
 
 
 def test_placeholders_are_never_probed():
-    assert finding(prober(443), PLACEHOLDER_V4) == Finding(Verdict.DEAD, "a placeholder")
+    assert finding(prober(443), PLACEHOLDER_V4) == ProbeResult(Health.DEAD, "a placeholder")
     found = prober(free_port(), health_check="none").probe([HERE, PLACEHOLDER_V6])
-    assert [each.verdict for each in found.values()] == [Verdict.READY, Verdict.DEAD]
+    assert [each.health for each in found.values()] == [Health.READY, Health.DEAD]
 
 
 def test_only_own_addresses_use_the_local_url(pki, tmp_path):
@@ -190,6 +190,6 @@ def test_only_own_addresses_use_the_local_url(pki, tmp_path):
             ca_file=pki.ca_file,
             token_file=tmp_path / "token",
         ).probe(["10.99.0.11", "10.99.0.12"])
-    assert [each.verdict for each in found.values()] == [Verdict.READY, Verdict.DEAD]
+    assert [each.health for each in found.values()] == [Health.READY, Health.DEAD]
     (request,) = sidecar.requests
     assert (request.path, request.headers["Authorization"]) == ("/healthz?verbose", None)

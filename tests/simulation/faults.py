@@ -108,7 +108,7 @@ def change_leader(world):
 
 def inform_controllers(world):
     world.refresh_nodes()
-    world.backups.append((dict(world.services), world.nominees))
+    world.backups.append((dict(world.services), world.candidates))
     for controller in world.controllers:
         if controller.process.alive and world.rng.random() < 0.85:
             world.inform(controller)
@@ -131,7 +131,7 @@ def change_service(world):
 
 def restore_cluster(world):
     if world.backups:
-        services, world.nominees = world.rng.choice(world.backups)
+        services, world.candidates = world.rng.choice(world.backups)
         world.services = dict(services)
         return change_leader(world)
     return None

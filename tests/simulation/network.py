@@ -1,11 +1,11 @@
 """What a process can reach: zones that compare and swap, and API servers that answer probes."""
 
-from protodns.engine.bootstrap.verdict import Finding, Verdict
+from protodns.controlplane.health import Health, ProbeResult
 from protodns.providers.base import Capabilities, Provider
 from protodns.providers.errors import Conflict, Throttled, Unavailable
 
 _TIMEOUT = 3.0
-_FINDINGS = {verdict: Finding(verdict) for verdict in Verdict}
+_FINDINGS = {verdict: ProbeResult(verdict) for verdict in Health}
 
 
 class Store:
@@ -131,6 +131,6 @@ class Probes:
 
     def probe(self, addresses):
         verdicts = {address: self._world.verdict(self._process, address) for address in addresses}
-        timed_out = Verdict.DEAD in verdicts.values() and self._world.timeline.rng.random() < 0.5
+        timed_out = Health.DEAD in verdicts.values() and self._world.timeline.rng.random() < 0.5
         self._process.sleep(2.0 if timed_out else 0.01)
         return {address: _FINDINGS[verdict] for address, verdict in verdicts.items()}

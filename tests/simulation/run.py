@@ -6,7 +6,7 @@ import traceback
 from contextlib import ExitStack
 from unittest import mock
 
-from protodns.agent import role
+from protodns.agent import writer
 from protodns.agent.slots import slot_for
 from tests.simulation import faults
 from tests.simulation.timeline import Timeline, Violation
@@ -28,7 +28,7 @@ def run_seed(seed, without=None, trace=lambda line: None):
         stack.callback(world.close)
         stack.enter_context(_bugs_fail())
         if without == "epochs":
-            stack.enter_context(mock.patch.object(role, "slot_for", _forgetful_slot_for))
+            stack.enter_context(mock.patch.object(writer, "slot_for", _forgetful_slot_for))
         _cause_trouble(world)
         _calm_down(world)
         _converge(world)

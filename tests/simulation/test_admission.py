@@ -2,9 +2,9 @@
 
 from protodns.agent.state import StateUnusable
 from protodns.config.bootstrap import ApiSettings, EtcdCluster, FixedRecord
+from protodns.model.desired import Candidate
 from protodns.model.problems import Reason
 from protodns.model.records import RecordSet
-from protodns.model.wants import Nominee
 from tests.simulation.names import API, PUBLIC_API
 from tests.simulation.story import external, internal, reasons
 from tests.simulation.world import TAKEBACK
@@ -88,7 +88,7 @@ def test_an_agent_says_which_api_names_still_lack_it(story):
 def test_the_controller_says_why_an_api_name_keeps_its_placeholder(story):
     world = story(start="placeholders")
     host = world.new_host("a")
-    world.nominees = [Nominee(host.internal, ())]
+    world.candidates = [Candidate(host.internal, ())]
     pipeline = world.start_controller().pipeline
     world.wait(5)
     assert [(p.reason, p.name) for p in pipeline.problems()] == [(Reason.NO_ADDRESS, API)]
@@ -105,7 +105,7 @@ def test_an_agent_that_runs_once_cannot_wait_for_a_takeback_and_mends_at_once(st
         world.stop_agent(host)
     world.home.put(RecordSet(API, "A", 60, ("10.0.9.9",)))
     world.start_agent(hosts[0])
-    hosts[0].agent.plane.role.reads_back = True
+    hosts[0].agent.plane.writer.reads_back = True
     world.wait(TAKEBACK / 2)
     assert world.api() == internal(*hosts)
 

@@ -3,11 +3,11 @@
 import pytest
 
 from protodns.config.bootstrap import FixedRecord
-from protodns.engine.bootstrap.verdict import Verdict
+from protodns.controlplane.health import Health
+from protodns.model.desired import Candidate
 from protodns.model.problems import Reason
 from protodns.model.records import RecordSet
 from protodns.model.values import PLACEHOLDER_V4
-from protodns.model.wants import Nominee
 from tests.simulation.faults import power_off
 from tests.simulation.judge import Judge
 from tests.simulation.names import API, BASTION, PUBLIC_API, ROSTER, member_name, srv_names
@@ -74,7 +74,7 @@ def test_an_agent_without_a_200_of_its_own_removes_nobody_and_says_why(story):
 def test_a_probe_that_cannot_be_made_removes_nobody_and_is_reported_if_it_lasts(story):
     world = story()
     a, b, c = world.boot()
-    world.verdict = lambda process, address: Verdict.UNKNOWN
+    world.verdict = lambda process, address: Health.UNKNOWN
     power_off(world, a)
     world.wait(TAKEBACK / 2)
     assert reasons(b.agent) == set()
@@ -129,7 +129,7 @@ def test_stale_state_never_brings_a_replaced_host_back_even_if_it_serves(story):
     (new,) = world.boot("a")
     world.restart(old)
     world.hand_over()
-    assert Nominee(old.internal, old.external) in world.nominees
+    assert Candidate(old.internal, old.external) in world.candidates
     assert (world.api(), world.api(PUBLIC_API)) == (internal(new, b, c), external(new, b, c))
     assert world.home.addresses(member_name("events", "a")) == internal(new)
     assert world.is_quiet()
@@ -216,7 +216,7 @@ def test_a_replaced_host_that_still_serves_keeps_no_dead_external_address_in(sto
         world.stop_agent(host)
     world.hand_over()
     world.wait(10)
-    assert Nominee(old.internal, old.external) in world.nominees
+    assert Candidate(old.internal, old.external) in world.candidates
     assert world.api(PUBLIC_API) == external(new, b, c)
 
 

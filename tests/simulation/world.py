@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from protodns.agent.agent import Agent
-from protodns.agent.drain import DrainRole
+from protodns.agent.drain import DrainWriter
 from protodns.agent.state import State
 from protodns.config.bootstrap import (
     AgentSettings,
@@ -19,16 +19,16 @@ from protodns.config.bootstrap import (
 from protodns.config.controller import ControllerSettings
 from protodns.config.providers import Route53Settings
 from protodns.config.settings import Settings
-from protodns.engine.bootstrap.plane import ControlPlane
-from protodns.engine.bootstrap.verdict import Verdict
-from protodns.engine.context import Context
-from protodns.engine.crew import Crew
+from protodns.controlplane.coordinator import ControlPlane
+from protodns.controlplane.health import Health
 from protodns.engine.pipeline import Options, Pipeline
-from protodns.engine.zones import Zones
+from protodns.model.desired import Candidate, DesiredRecord, ObjectRef, SourceResult
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import RecordSet, Zone
 from protodns.model.values import PLACEHOLDER_V4
-from protodns.model.wants import Nominee, Outcome, Source, Want
+from protodns.runtime.context import Context
+from protodns.runtime.manager import Manager
+from protodns.zones.catalog import ZoneCatalog
 from tests.simulation.judge import Judge
 from tests.simulation.names import API, BASTION, CLUSTER, ORIGIN, PUBLIC_API
 from tests.simulation.network import Link, Probes, Store
@@ -136,7 +136,7 @@ class World:
         self.controllers = []
         # Name -> (internal address, external target); None for a Service that is broken.
         self.services = {}
-        self.nominees = []
+        self.candidates = []
         self.backups = []
         # (process name, provider name or address) -> until when.
         self.cuts = {}
@@ -208,22 +208,26 @@ class World:
         controller.view = dict(self.services)
         controller.seen_unwanted |= self.judge.service_names - set(self.services)
         controller.pipeline.update([self._outcome(name) for name in names])
-        controller.pipeline.set_nominees(self.nominees)
+        controller.pipeline.set_nominees(self.candidates)
         controller.pipeline.set_sources({})
 
     def refresh_nodes(self):
         """Nodes and mirror pods outlive their hosts, so some stale ones stay."""
-        stale = [nominee for nominee in self.nominees if self.rng.random() < 0.6]
-        live = [Nominee(host.internal, host.external) for host in self.hosts if host.serving]
-        self.nominees = sorted({*stale, *live})
+        stale = [candidate for candidate in self.candidates if self.rng.random() < 0.6]
+        live = [Candidate(host.internal, host.external) for host in self.hosts if host.serving]
+        self.candidates = sorted({*stale, *live})
 
     def drain(self, member, drained):
         process = self._process(f"drain {member}")
         outside = self._outside(process)
-        context = Context(Zones(self._settings(self.bootstrap), outside["providers"], process))
-        crew = Crew(context, process)
-        plane = ControlPlane(context, crew, DrainRole(member, drained=drained), outside["prober"])
-        crew.start(plane.survey)
+        context = Context(
+            ZoneCatalog(self._settings(self.bootstrap), outside["providers"], process)
+        )
+        manager = Manager(context, process)
+        plane = ControlPlane(
+            context, manager, DrainWriter(member, drained=drained), outside["prober"]
+        )
+        manager.start(plane.assign_zones)
         self.timeline.after(self.rng.uniform(0.5, 4), process.crash)
 
     def crash(self, process):
@@ -238,14 +242,14 @@ class World:
 
     def verdict(self, process, address):
         if not self.probes:
-            return Verdict.READY
+            return Health.READY
         host = self.host_at(address)
         # A firewall keeps the hosts from each other's external addresses.
         if host is None or address not in host.internal or not host.serving:
-            return Verdict.DEAD
+            return Health.DEAD
         if self.is_cut(process, host.member):
-            return Verdict.DEAD
-        return Verdict.ALIVE if host.refuses_probes else Verdict.READY
+            return Health.DEAD
+        return Health.ALIVE if host.refuses_probes else Health.READY
 
     def live_processes(self):
         return [process for process in self._processes if process.alive]
@@ -255,16 +259,18 @@ class World:
             process.release()
 
     def _outcome(self, name):
-        source = Source("Service", "default", name.partition(".")[0])
+        source = ObjectRef("Service", "default", name.partition(".")[0])
         if name not in self.services:
-            return Outcome(source)
+            return SourceResult(source)
         if self.services[name] is None:
-            return Outcome(source, (), (Problem(str(source), Reason.INVALID_NAME, "a typo"),))
+            return SourceResult(source, (), (Problem(str(source), Reason.INVALID_NAME, "a typo"),))
         internal, target = self.services[name]
-        wants = [Want(source, name, "CNAME" if target.endswith(".") else "A", 60, (target,))]
+        wants = [
+            DesiredRecord(source, name, "CNAME" if target.endswith(".") else "A", 60, (target,))
+        ]
         if internal:
-            wants.append(Want(source, name, "A", 60, (internal,), "internal"))
-        return Outcome(source, tuple(wants))
+            wants.append(DesiredRecord(source, name, "A", 60, (internal,), "internal"))
+        return SourceResult(source, tuple(wants))
 
     def _seed_zones(self):
         start = self.shape.start

@@ -10,9 +10,9 @@ from protodns import __version__
 from protodns.daemon import monitor
 from protodns.daemon.notify import Notifier
 from protodns.daemon.server import MAX_CLIENTS
-from protodns.engine.stats import Stats
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
+from protodns.telemetry.stats import Stats
 
 
 def serve(listen="127.0.0.1:0", **given):

@@ -148,7 +148,7 @@ def test_the_host_modules_load_nothing_heavy():
     code = """if True:
         import sys
         import protodns.agent.membership, protodns.agent.suitability, protodns.cli.wait
-        import protodns.daemon.monitor, protodns.daemon.notify, protodns.engine.bootstrap.probe
+        import protodns.daemon.monitor, protodns.daemon.notify, protodns.controlplane.probe
         print(sorted({"ssl", "http", "dns", "prometheus_client"} & set(sys.modules)))
     """
     assert run([sys.executable, "-c", code]).stdout == "[]\n"

@@ -3,18 +3,18 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from protodns.config.providers import CloudSettings
-from protodns.engine.client import ZoneClient
-from protodns.engine.lookup import NoAnswer, ask_resolver, ask_server, authoritative_servers
 from protodns.model.names import is_within
 from protodns.operations.doctor.check import Check, Result
 from protodns.operations.doctor.zones import entry_of
-from protodns.operations.survey import Survey
+from protodns.operations.snapshot import ZoneSnapshot
 from protodns.providers.errors import ProviderError
+from protodns.runtime.client import ZoneClient
+from protodns.zones.lookup import NoAnswer, ask_resolver, ask_server, authoritative_servers
 
 _MAX_QUESTIONS_AT_ONCE = 16
 
 
-def check_delegation(found: Survey) -> list[Check]:
+def check_delegation(found: ZoneSnapshot) -> list[Check]:
     with ThreadPoolExecutor(_MAX_QUESTIONS_AT_ONCE) as pool:
         checks = [
             pool.submit(check, client, found)
@@ -24,7 +24,7 @@ def check_delegation(found: Survey) -> list[Check]:
         return [check.result() for check in checks]
 
 
-def _check_servers(client: ZoneClient, found: Survey) -> Check:
+def _check_servers(client: ZoneClient, found: ZoneSnapshot) -> Check:
     zone = client.zone
     if zone.view == "internal" and isinstance(entry_of(zone, found.zones), CloudSettings):
         return Check("servers", str(zone), "skipped", "only its networks' resolvers serve it")
@@ -39,18 +39,18 @@ def _check_servers(client: ZoneClient, found: Survey) -> Check:
     return Check("servers", str(zone), "ok", f"it is served by {', '.join(map(str, servers))}")
 
 
-def _check_referral(client: ZoneClient, found: Survey) -> Check:
+def _check_referral(client: ZoneClient, found: ZoneSnapshot) -> Check:
     result, message = _referral(client, found)
     return Check("delegation", str(client.zone), result, message)
 
 
-def _referral(client: ZoneClient, found: Survey) -> tuple[Result, str]:
+def _referral(client: ZoneClient, found: ZoneSnapshot) -> tuple[Result, str]:
     zone = client.zone
     own = _name_servers(client, zone.name)
     # A public cloud zone has no other way to be found. Any other may be reached by forwarding.
     public = zone.view == "external" and isinstance(entry_of(zone, found.zones), CloudSettings)
     broken: Result = "failed" if public else "warning"
-    cure = f"give {zone.name} NS records for {', '.join(sorted(own)) or 'its servers'}"
+    fix = f"give {zone.name} NS records for {', '.join(sorted(own)) or 'its servers'}"
     above = [
         other
         for other in found.clients
@@ -60,9 +60,9 @@ def _referral(client: ZoneClient, found: Survey) -> tuple[Result, str]:
     ]
     if own and above:
         parent = max(above, key=lambda other: len(other.zone.name))
-        cut = parent.registry.delegation(zone.name)
+        cut = parent.cache.delegation(zone.name)
         if cut is None or (cut.name == zone.name and own.isdisjoint(cut.values)):
-            return broken, f"{parent.zone} does not delegate to it; {cure} there"
+            return broken, f"{parent.zone} does not delegate to it; {fix} there"
     try:
         if zone.view == "internal" or not own:
             if ask_resolver(zone.name, "SOA").values:
@@ -75,8 +75,8 @@ def _referral(client: ZoneClient, found: Survey) -> tuple[Result, str]:
         return "ok", "this host's resolver is led to its servers"
     # From inside a network, a private twin hides the public zone.
     where = f"is led to {', '.join(sorted(seen))}" if seen else "finds no such zone"
-    return "warning", f"this host's resolver {where}; unless it sees another view, {cure} above it"
+    return "warning", f"this host's resolver {where}; unless it sees another view, {fix} above it"
 
 
 def _name_servers(client: ZoneClient, name: str) -> set[str]:
-    return {host for r in client.registry.at(name) if r.type == "NS" for host in r.values}
+    return {host for r in client.cache.at(name) if r.type == "NS" for host in r.values}

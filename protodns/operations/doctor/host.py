@@ -6,13 +6,13 @@ from protodns.agent.addresses import assigned_addresses
 from protodns.agent.identity import Host, find_host
 from protodns.agent.suitability import check_providers
 from protodns.config.bootstrap import BootstrapSettings
+from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
-from protodns.engine.bootstrap.names import ControlPlaneNames
-from protodns.engine.bootstrap.probe import ApiProber
-from protodns.engine.bootstrap.rosterbook import RosterUnusable, roster_in
+from protodns.controlplane.probe import ApiProber
+from protodns.controlplane.rosterbook import RosterUnusable, roster_in
 from protodns.model.errors import ProtodnsError
 from protodns.operations.doctor.check import Check
-from protodns.operations.survey import Survey
+from protodns.operations.snapshot import ZoneSnapshot
 
 
 def check_any_host(settings: Settings) -> Check:
@@ -21,11 +21,11 @@ def check_any_host(settings: Settings) -> Check:
         addresses = f"an agent here would publish {', '.join(find_host(settings).internal)}"
     except ProtodnsError as error:
         addresses = str(error)
-    cure = "on a control-plane host, give --member to check its slot and its API server"
-    return Check("addresses", "this host", "skipped", f"{addresses}; {cure}")
+    fix = "on a control-plane host, give --member to check its slot and its API server"
+    return Check("addresses", "this host", "skipped", f"{addresses}; {fix}")
 
 
-def check_host(found: Survey) -> Iterator[Check]:
+def check_host(found: ZoneSnapshot) -> Iterator[Check]:
     settings = found.zones.settings
     subject = f"member {settings.agent.member}"
     names = ControlPlaneNames(settings.cluster)
@@ -43,11 +43,11 @@ def check_host(found: Survey) -> Iterator[Check]:
         yield Check("probe", subject, "skipped", "bootstrap.api.healthCheck is none")
         return
     for address, finding in prober.probe(host.internal).items():
-        if finding.verdict.serves:
+        if finding.health.serves:
             yield Check("probe", address, "ok", finding.detail)
         else:
-            cure = "that is normal before the API server first starts; else check bootstrap.api"
-            yield Check("probe", address, "warning", f"{finding.detail}; {cure}")
+            fix = "that is normal before the API server first starts; else check bootstrap.api"
+            yield Check("probe", address, "warning", f"{finding.detail}; {fix}")
 
 
 def _check_addresses(host: Host, subject: str) -> Check:
@@ -62,13 +62,13 @@ def _check_addresses(host: Host, subject: str) -> Check:
     return Check("addresses", subject, "ok", shown)
 
 
-def _check_slot(found: Survey, host: Host, subject: str) -> Iterator[Check]:
+def _check_slot(found: ZoneSnapshot, host: Host, subject: str) -> Iterator[Check]:
     settings = found.zones.settings
     name = ControlPlaneNames(settings.cluster).roster
-    home = found.zones.router.first_zone(name)
+    home = found.zones.matcher.first_zone(name)
     for client in (client for client in found.clients if client.zone == home):
         try:
-            slot = roster_in(client.registry.holding(name), client.zone, settings).slot(host.member)
+            slot = roster_in(client.cache.state(name), client.zone, settings).slot(host.member)
         except RosterUnusable as error:
             yield Check("slot", subject, "failed", str(error))
             return

@@ -6,9 +6,9 @@ from contextlib import suppress
 from msgspec import Struct
 
 from protodns.config.providers import CloudDnsSettings, Route53Settings
-from protodns.engine.zones import Zones
 from protodns.model.zonespec import parse_zone_spec
 from protodns.providers.errors import ProviderError
+from protodns.zones.catalog import ZoneCatalog
 
 _CLOUD_DNS_PERMISSIONS = (
     "dns.changes.create",
@@ -27,7 +27,7 @@ class Policy(Struct, frozen=True):
     policy: dict[str, object]
 
 
-def least_policies(zones: Zones) -> Iterator[Policy]:
+def least_policies(zones: ZoneCatalog) -> Iterator[Policy]:
     for entry in zones.settings.providers:
         if isinstance(entry, Route53Settings):
             yield Policy(entry.name, entry.type, _route53_policy(entry, zones))
@@ -36,12 +36,12 @@ def least_policies(zones: Zones) -> Iterator[Policy]:
             yield Policy(entry.name, entry.type, dict(role))
 
 
-def _route53_policy(entry: Route53Settings, zones: Zones) -> dict[str, object]:
+def _route53_policy(entry: Route53Settings, zones: ZoneCatalog) -> dict[str, object]:
     from protodns.providers.route53 import Route53Provider, least_policy
 
     ids = {parse_zone_spec(text).id for text in entry.zones}
     if zones.is_whole(entry.name):
-        ids = {zone.id for zone in zones.router.zones if zone.provider == entry.name}
+        ids = {zone.id for zone in zones.matcher.zones if zone.provider == entry.name}
     elif "" in ids:
         ids = set()  # Some are unknown, as they are before the first policy is granted.
     provider, partition = zones.providers[entry.name], "aws"

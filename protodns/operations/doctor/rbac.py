@@ -7,10 +7,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from protodns.config.settings import Settings
-from protodns.controller.client import Client, Resource
-from protodns.controller.discovery import locate
-from protodns.controller.election import lease_of
-from protodns.controller.errors import ClusterError
+from protodns.kube.client import Client, Resource
+from protodns.kube.discovery import locate
+from protodns.kube.election import lease_of
+from protodns.kube.errors import ClusterError
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.text import quoted
 from protodns.operations.doctor.check import Check, Result

@@ -6,31 +6,31 @@ from pathlib import Path
 from secrets import token_hex
 
 from protodns.config.providers import ProviderSettings, ZoneFileSettings
-from protodns.engine.bootstrap.names import ControlPlaneNames
-from protodns.engine.client import ZoneClient
-from protodns.engine.marker import MARKER_TTL, PLAIN_PREFIX
-from protodns.engine.zones import Zones
+from protodns.config.reserved import ControlPlaneNames
 from protodns.model.names import is_within
 from protodns.model.problems import Reason
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.operations.doctor.check import Check, Result
-from protodns.operations.survey import Survey
+from protodns.operations.snapshot import ZoneSnapshot
 from protodns.providers.errors import Conflict, ProviderError, Rejected
+from protodns.registry.marker import MARKER_TTL, PLAIN_PREFIX
+from protodns.runtime.client import ZoneClient
+from protodns.zones.catalog import ZoneCatalog
 
 _QUOTA_WARNING = 0.8
 
 
-def check_zones(found: Survey) -> Iterator[Check]:
+def check_zones(found: ZoneSnapshot) -> Iterator[Check]:
     zones = found.zones
     for problem in found.problems:
         result: Result = "warning" if problem.reason is Reason.UNDELEGATED_ZONE else "failed"
         yield Check("zones", problem.source, result, problem.message)
     for name in zones.providers:
-        if not zones.problems_of(name) and all(z.provider != name for z in zones.router.zones):
-            cure = "create one, or check the credentials' account and the provider's 'visibility'"
-            yield Check("zones", name, "failed", f"it lists no zone; {cure}")
+        if not zones.problems_of(name) and all(z.provider != name for z in zones.matcher.zones):
+            fix = "create one, or check the credentials' account and the provider's 'visibility'"
+            yield Check("zones", name, "failed", f"it lists no zone; {fix}")
     for client in found.clients:
-        count = len(client.registry)
+        count = len(client.cache)
         yield Check("read", str(client.zone), "ok", f"it can be read; record sets: {count:,}")
         yield _check_writing(client, zones)
         if quota := client.provider.capabilities.zone_quota:
@@ -39,11 +39,11 @@ def check_zones(found: Survey) -> Iterator[Check]:
         yield from _check_control_plane(found)
 
 
-def entry_of(zone: Zone, zones: Zones) -> ProviderSettings:
+def entry_of(zone: Zone, zones: ZoneCatalog) -> ProviderSettings:
     return next(entry for entry in zones.settings.providers if entry.name == zone.provider)
 
 
-def _check_writing(client: ZoneClient, zones: Zones) -> Check:
+def _check_writing(client: ZoneClient, zones: ZoneCatalog) -> Check:
     """Ask to delete a record that does not exist. Only who may write is told that it does not."""
     zone, entry, cluster = client.zone, entry_of(client.zone, zones), zones.settings.cluster
     subject = str(zone)
@@ -70,28 +70,28 @@ def _check_directory(subject: str, directory: Path) -> Check:
     nearest = next(path for path in (directory, *directory.parents) if os.path.exists(path))
     if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
         return Check("write", subject, "ok", f"this user may write in {nearest}")
-    cure = "run as the user that protodns runs as, or set 'directory' to one that it may write"
-    return Check("write", subject, "failed", f"this user may not write in {nearest}; {cure}")
+    fix = "run as the user that protodns runs as, or set 'directory' to one that it may write"
+    return Check("write", subject, "failed", f"this user may not write in {nearest}; {fix}")
 
 
 def _check_quota(zone: Zone, count: int, quota: int) -> Check:
     used = f"it holds {count:,} of the {quota:,} record sets of the default quota"
     if count < _QUOTA_WARNING * quota:
         return Check("quota", str(zone), "ok", used)
-    cure = "each name takes one more for its marker, so have the quota raised if it has not been"
-    return Check("quota", str(zone), "warning", f"{used}; {cure}")
+    fix = "each name takes one more for its marker, so have the quota raised if it has not been"
+    return Check("quota", str(zone), "warning", f"{used}; {fix}")
 
 
-def _check_control_plane(found: Survey) -> Iterator[Check]:
+def _check_control_plane(found: ZoneSnapshot) -> Iterator[Check]:
     name = ControlPlaneNames(found.zones.settings.cluster).api_internal
-    routed = found.zones.route(name, "internal")
+    routed = found.zones.match(name, "internal")
     if not routed:
-        cure = "check 'cluster', the providers' 'zones', the domain filters and strictViews"
-        yield Check("names", name, "failed", f"no zone can hold the control plane's names; {cure}")
+        fix = "check 'cluster', the providers' 'zones', the domain filters and strictViews"
+        yield Check("names", name, "failed", f"no zone can hold the control plane's names; {fix}")
     for client in found.clients:
         if client.zone not in routed:
             continue
-        if cut := client.registry.delegation(name):
+        if cut := client.cache.delegation(name):
             cause = f"{client.zone} delegates {cut.name} away; add that zone to a provider"
             yield Check("names", name, "failed", cause)
         else:

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from protodns.config.settings import Settings
-from protodns.engine.zones import Zones
 from protodns.model.errors import ProtodnsError
 from protodns.operations.explain.answers import ask_around
 from protodns.operations.explain.cause import find_cause
 from protodns.operations.explain.facts import Explanation
 from protodns.operations.explain.objects import ClusterView
 from protodns.operations.explain.places import read_places
+from protodns.zones.catalog import ZoneCatalog
 
 __all__ = ["Explanation", "explain"]
 
@@ -21,10 +21,10 @@ def explain(name: str, settings: Settings, kubeconfig: Path | None) -> Explanati
         cluster = ClusterView(name, settings, kubeconfig)
     except ProtodnsError as error:
         found.unchecked.append(f"the cluster's objects: {error}")
-        zones = Zones(settings)
+        zones = ZoneCatalog(settings)
         zones.refresh()
     else:
-        zones = cluster.rehearsal.zones
+        zones = cluster.dry_run.zones
         cluster.describe(found)
     read_places(found, zones)
     ask_around(found, zones)

@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from protodns.engine.lookup import Answer, NoAnswer, ask_resolver, ask_server, authoritative_servers
-from protodns.engine.zones import Zones
 from protodns.operations.differences import Values
 from protodns.operations.explain.facts import Explanation, Place, Reply
 from protodns.providers.errors import ProviderError
+from protodns.zones.catalog import ZoneCatalog
+from protodns.zones.lookup import Answer, NoAnswer, ask_resolver, ask_server, authoritative_servers
 
 _MAX_QUESTIONS_AT_ONCE = 16
 _RESOLVER = "this host's resolver"
 
 
-def ask_around(found: Explanation, zones: Zones) -> None:
+def ask_around(found: Explanation, zones: ZoneCatalog) -> None:
     """Ask each zone's servers, and the resolver, for every type that the name has or should."""
     stored = {values.type for place in found.zones for values in place.records}
     wanted = {target.type for asker in found.objects for target in asker.targets}

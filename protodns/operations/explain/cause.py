@@ -1,11 +1,11 @@
 """From the facts about a name to the one cause that matters most."""
 
-from protodns.engine.admission import Admission
-from protodns.engine.bootstrap.names import ControlPlaneNames
-from protodns.engine.zones import Zones
+from protodns.config.reserved import ControlPlaneNames
 from protodns.model.problems import Reason
 from protodns.model.values import PLACEHOLDERS
 from protodns.operations.explain.facts import Explanation
+from protodns.planner.admission import Admission
+from protodns.zones.catalog import ZoneCatalog
 
 # A word for programs, and a sentence for people.
 Cause = tuple[str, str]
@@ -17,7 +17,7 @@ _INCIDENTAL = frozenset(
 )
 
 
-def find_cause(found: Explanation, zones: Zones) -> Cause:
+def find_cause(found: Explanation, zones: ZoneCatalog) -> Cause:
     return (
         _held(found)
         or _problem(found, zones)
@@ -41,7 +41,7 @@ def _held(found: Explanation) -> Cause | None:
     )
 
 
-def _problem(found: Explanation, zones: Zones) -> Cause | None:
+def _problem(found: Explanation, zones: ZoneCatalog) -> Cause | None:
     # One pod without an address does not explain a name that other objects fill.
     asked = any(asker.targets for asker in found.objects)
     asking = {asker.source for asker in found.objects if asker.targets}
@@ -49,7 +49,7 @@ def _problem(found: Explanation, zones: Zones) -> Cause | None:
     for problem in sorted(found.problems, key=lambda p: p.reason is not Reason.REJECTED):
         if problem.reason in _INCIDENTAL or (asked and problem.source in idle):
             continue
-        if problem.reason is Reason.NO_ZONE and zones.router.is_filtered_out(found.name):
+        if problem.reason is Reason.NO_ZONE and zones.matcher.is_filtered_out(found.name):
             return "FilteredOut", str(problem)
         return problem.reason, str(problem)
     return None
@@ -66,7 +66,7 @@ def _placeholder(found: Explanation) -> Cause | None:
     return None
 
 
-def _pending(found: Explanation, zones: Zones) -> Cause | None:
+def _pending(found: Explanation, zones: ZoneCatalog) -> Cause | None:
     changes = [change for change in found.pending if change.old != change.new]
     if not any(place.owned for place in found.zones):
         changes += [change for change in found.pending if change.action == "adopt"]
@@ -135,10 +135,10 @@ def _foreign(found: Explanation) -> Cause | None:
     return None
 
 
-def _absent(found: Explanation, zones: Zones) -> Cause:
+def _absent(found: Explanation, zones: ZoneCatalog) -> Cause:
     settings, name = zones.settings, found.name
     unasked = f"no object asks for {name}" if found.cluster_read else f"{name} is not published"
-    if zones.router.is_filtered_out(name):
+    if zones.matcher.is_filtered_out(name):
         return "FilteredOut", f"{unasked}, and includeDomains or excludeDomains filters it out"
     if not found.zones:
         cause = "NoObject" if found.cluster_read and not found.objects else Reason.NO_ZONE

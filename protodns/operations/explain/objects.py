@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from protodns.config.controller import SourceName
 from protodns.config.settings import Settings
-from protodns.controller.client import Client, Resource
-from protodns.controller.errors import ClusterError
 from protodns.controller.once import Snapshot, read_cluster
+from protodns.kube.client import Client, Resource
+from protodns.kube.errors import ClusterError
+from protodns.model.desired import SOURCE_OF_KIND, ObjectRef
 from protodns.model.problems import Problem, Reason
-from protodns.model.wants import SOURCE_OF_KIND, Source
 from protodns.operations.explain.facts import Asker, Explanation, Target
-from protodns.operations.pending import Rehearsal
+from protodns.operations.pending import DryRun
 from protodns.sources.objects import KubeObject
 from protodns.sources.silence import mentions, why_silent
 
@@ -38,9 +38,9 @@ class ClusterView:
         self._name = name
         self._settings = settings
         self._client = Client(kubeconfig)
-        self._mentioning: dict[Source, KubeObject] = {}
+        self._mentioning: dict[ObjectRef, KubeObject] = {}
         self._snapshot = self._read(settings)
-        self.rehearsal = Rehearsal(self._snapshot, settings)
+        self.dry_run = DryRun(self._snapshot, settings)
 
     def describe(self, found: Explanation) -> None:
         name, snapshot = self._name, self._snapshot
@@ -62,7 +62,7 @@ class ClusterView:
         found.objects += map(self._silent, silent)
         found.objects.sort(key=lambda asker: (not asker.targets, asker.source))
 
-        pending = self.rehearsal.pending()
+        pending = self.dry_run.pending()
         found.pending = [change for change in pending.changes if change.name == name]
         found.held = [change for change in pending.held if change.name == name]
         unasked = set(map(str, silent))
@@ -77,7 +77,7 @@ class ClusterView:
     def _read(self, settings: Settings) -> Snapshot:
         def observe(key: str, obj: KubeObject, gone: bool) -> None:
             if key in SOURCE_OF_KIND and mentions(obj, self._name):
-                self._mentioning[Source(key, obj.metadata.namespace, obj.metadata.name)] = obj
+                self._mentioning[ObjectRef(key, obj.metadata.namespace, obj.metadata.name)] = obj
 
         return read_cluster(self._client, settings, observe)
 
@@ -87,13 +87,13 @@ class ClusterView:
         with suppress(ClusterError):
             self._read(replace(self._settings, controller=controller, bootstrap=None))
 
-    def _silent(self, source: Source) -> Asker:
+    def _silent(self, source: ObjectRef) -> Asker:
         resolver, obj = self._snapshot.resolver, self._mentioning[source]
         silence = why_silent(resolver, source.kind, obj, self._name) or ""
         filtered = bool(resolver.rules.why_filtered(source.kind, obj))
         return Asker(str(source), silence=silence, filtered=filtered)
 
-    def _add_refusal(self, found: Explanation, sources: list[Source]) -> None:
+    def _add_refusal(self, found: Explanation, sources: list[ObjectRef]) -> None:
         """Only a write shows that a provider refuses it, so ask what the controller saw."""
         for source in sources:
             uid = self._snapshot.resolver.uid(source)

@@ -16,8 +16,8 @@ from google.cloud.dns import Client
 
 from protodns.config.providers import CloudDnsSettings
 from protodns.model.text import printable
+from protodns.net.deadline import bind_pools
 from protodns.providers.clouddns.credentials import find_credentials, key_text
-from protodns.providers.deadline import bind_pools
 from protodns.providers.errors import (
     Conflict,
     Denied,

@@ -10,7 +10,7 @@ import dns.rcode
 import dns.tsig
 from dns.message import Message
 
-from protodns.providers.deadline import time_left
+from protodns.net.deadline import time_left
 from protodns.providers.errors import Denied, Unavailable
 from protodns.providers.rfc2136.replies import parse_reply
 from protodns.providers.rfc2136.servers import Server

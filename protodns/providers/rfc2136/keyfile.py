@@ -33,8 +33,8 @@ def read_key(path: str) -> dns.tsig.Key:
 
 
 def _parse(text: str, path: str) -> dns.tsig.Key:
-    def fault(cause: str, cure: str = "make it with: tsig-keygen protodns") -> InvalidInput:
-        return InvalidInput(f"{path} {cause}; {cure}")
+    def fault(cause: str, fix: str = "make it with: tsig-keygen protodns") -> InvalidInput:
+        return InvalidInput(f"{path} {cause}; {fix}")
 
     words = [token.strip('"') for token in _TOKEN.findall(text) if token and token != ";"]
     if sum(word.lower() == "key" for word in words[::8]) > 1:

@@ -12,7 +12,7 @@ from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
 from protodns.model.text import quoted
 from protodns.model.values import bracketed, parse_ip
-from protodns.providers.deadline import time_left
+from protodns.net.deadline import time_left
 
 _HOST_PORT = re.compile(r"(\[[^\]]+\]|[^:/\s]+)(?::([0-9]{1,5}))?")
 _SHUNNED_FOR = 30.0

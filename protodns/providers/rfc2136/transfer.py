@@ -138,12 +138,12 @@ class _Transfer:
         if begun or rcode in (Rcode.SERVFAIL, Rcode.NOERROR):
             return self._broken(f"failed with {dns.rcode.to_text(rcode)}")
         signer = self._connection.signer
-        cure = f"add {signer} to the zone's allow-transfer"
+        fix = f"add {signer} to the zone's allow-transfer"
         if rcode == Rcode.NOTAUTH:
-            cure = f"create the zone in the view for {signer}, or correct 'zones'"
+            fix = f"create the zone in the view for {signer}, or correct 'zones'"
         return Denied(
             f"{self._connection.server} answered {dns.rcode.to_text(rcode)} to a transfer of "
-            f"{self._zone.name}; {cure}"
+            f"{self._zone.name}; {fix}"
         )
 
     def _broken(self, cause: str) -> Unavailable:

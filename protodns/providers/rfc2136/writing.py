@@ -73,9 +73,9 @@ def _refusal(connection: Connection, refused: Sequence[Swap]) -> str:
         policy += ", and give an MX target inside the zone an address"
     if any(record.type in IP_TYPES for swap in refused for record in swap.deleted):
         policy += ", and leave each of the zone's own name servers an address"
-    cures = dict.fromkeys(underscore if found else policy for found in has_underscore)
+    fixes = dict.fromkeys(underscore if found else policy for found in has_underscore)
     subject = refused[0].name if len(refused) == 1 else "some names"
-    return f"it does not accept {subject}; {'; or '.join(cures) or 'its log says why'}"
+    return f"it does not accept {subject}; {'; or '.join(fixes) or 'its log says why'}"
 
 
 def _server_failure(said: str, swaps: Sequence[Swap]) -> ProviderError:

@@ -12,7 +12,7 @@ from botocore.credentials import AssumeRoleCredentialFetcher, DeferredRefreshabl
 from botocore.exceptions import NoCredentialsError
 
 from protodns.config.providers import Route53Settings
-from protodns.providers.deadline import timed_connection
+from protodns.net.deadline import timed_connection
 from protodns.providers.route53.loader import lean_loader
 
 # Route 53 is global, and each partition signs its requests for one region.

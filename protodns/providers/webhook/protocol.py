@@ -13,7 +13,7 @@ from protodns.config.providers import WebhookSettings
 from protodns.model.errors import InvalidInput
 from protodns.model.names import is_within
 from protodns.model.text import printable, quoted
-from protodns.providers.deadline import bind_pools
+from protodns.net.deadline import bind_pools
 from protodns.providers.errors import Denied, ProviderError, Rejected, Throttled, Unavailable
 from protodns.providers.spelling import read_name
 

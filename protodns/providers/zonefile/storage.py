@@ -15,7 +15,7 @@ MAX_BYTES = 256 * 2**20
 
 _LOCK_POLL = 0.005
 _NEW_FILE_MODE = 0o644  # whatever the umask: the DNS server is usually another user
-_CURES = {
+_FIXES = {
     errno.ENOSPC: "free some space on its disk",
     errno.EDQUOT: "free some space or raise the disk quota",
     errno.EFBIG: "raise this process's limit on file size",
@@ -24,7 +24,7 @@ _CURES = {
     errno.EPERM: "run protodns as the file's owner, or in the file's group",
     errno.EBUSY: "mount the directory, not the file alone",
 }
-_OTHER_CURE = "check the provider's 'directory' and the disk"
+_OTHER_FIX = "check the provider's 'directory' and the disk"
 
 
 def read(path: Path) -> bytes:
@@ -133,7 +133,7 @@ def _sync_directory(directory: Path) -> None:
     except OSError as error:
         if error.errno != errno.EINVAL:  # Some file systems cannot sync a directory.
             raise Unavailable(
-                f"cannot flush {directory} to disk: {error.strerror}; {_OTHER_CURE}"
+                f"cannot flush {directory} to disk: {error.strerror}; {_OTHER_FIX}"
             ) from None
 
 
@@ -142,5 +142,5 @@ def _beside(path: Path, suffix: str) -> Path:
 
 
 def _denied(verb: str, path: Path, error: OSError) -> Denied:
-    cure = _CURES.get(error.errno or 0, _OTHER_CURE)
-    return Denied(f"cannot {verb} {path}: {error.strerror}; {cure}")
+    fix = _FIXES.get(error.errno or 0, _OTHER_FIX)
+    return Denied(f"cannot {verb} {path}: {error.strerror}; {fix}")

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from protodns.sources.annotations import Notes
+from protodns.sources.annotations import Annotations
 from protodns.sources.asking import dnsendpoint, ingress, istio, node, pod, route, service
 from protodns.sources.cluster import Cluster
-from protodns.sources.requests import Fault, Request
+from protodns.sources.requests import HostSpec, SourceProblem
 
 # It yields a fault that concerns a part of the object, and raises one that concerns all the rest.
-Reader = Callable[[Any, Notes, Cluster], Iterable[Request | Fault]]
+Reader = Callable[[Any, Annotations, Cluster], Iterable[HostSpec | SourceProblem]]
 
 # By external-dns's rules.
 READERS: dict[str, Reader] = {

@@ -1,13 +1,13 @@
 """The names that annotations list, by view."""
 
+from protodns.model.desired import Dialect
 from protodns.model.records import View
-from protodns.model.wants import Dialect
 from protodns.sources.annotations import (
     HOSTNAME,
     INTERNAL_HOSTNAME,
     KOPS_EXTERNAL,
     KOPS_INTERNAL,
-    Notes,
+    Annotations,
 )
 
 Hosts = list[tuple[list[str], Dialect, View]]
@@ -19,11 +19,11 @@ _EXTERNAL_DNS: tuple[tuple[View, str], ...] = (
 )
 
 
-def kops_hosts(notes: Notes) -> Hosts:
+def kops_hosts(notes: Annotations) -> Hosts:
     return [(notes.hosts(key), "kops", view) for view, key in _KOPS if key in notes.given]
 
 
-def annotated_hosts(notes: Notes) -> Hosts:
+def annotated_hosts(notes: Annotations) -> Hosts:
     return [
         (notes.hosts(key), "external-dns", view)
         for view, key in _EXTERNAL_DNS
@@ -31,7 +31,7 @@ def annotated_hosts(notes: Notes) -> Hosts:
     ]
 
 
-def all_hosts(notes: Notes, defined: list[str], hostname_source: str | None = None) -> Hosts:
+def all_hosts(notes: Annotations, defined: list[str], hostname_source: str | None = None) -> Hosts:
     """Those of the spec and those of annotations, as far as a `*-hostname-source` allows."""
     hosts: Hosts = []
     if defined and hostname_source != "annotation-only":

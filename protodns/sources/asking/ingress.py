@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from functools import partial
 
-from protodns.sources.annotations import INGRESS_HOSTNAME_SOURCE, Notes
+from protodns.sources.annotations import INGRESS_HOSTNAME_SOURCE, Annotations
 from protodns.sources.asking.hosts import all_hosts, kops_hosts
 from protodns.sources.cluster import Cluster
 from protodns.sources.objects import Ingress
-from protodns.sources.requests import Request, silent
+from protodns.sources.requests import HostSpec, silent
 from protodns.sources.rules import Rules
 from protodns.sources.targets.services import balancer_addresses
 
 
-def requests(ingress: Ingress, notes: Notes, cluster: Cluster) -> Iterator[Request]:
+def requests(ingress: Ingress, notes: Annotations, cluster: Cluster) -> Iterator[HostSpec]:
     if not cluster.rules.settings.ingress_tls_hosts:
         yield silent("controller.ingressTlsHosts is off")
     if _as_kops(cluster.rules):
@@ -23,15 +23,15 @@ def requests(ingress: Ingress, notes: Notes, cluster: Cluster) -> Iterator[Reque
     for hosts, dialect, view in all_hosts(
         notes, _spec_hosts(ingress, cluster.rules), hostname_source
     ):
-        yield Request(hosts, targets, dialect, view)
+        yield HostSpec(hosts, targets, dialect, view)
 
 
-def kops_requests(ingress: Ingress, notes: Notes, cluster: Cluster) -> Iterator[Request]:
+def kops_requests(ingress: Ingress, notes: Annotations, cluster: Cluster) -> Iterator[HostSpec]:
     targets = partial(balancer_addresses, cluster, ingress.status)
     if _as_kops(cluster.rules):
-        yield Request(_spec_hosts(ingress, cluster.rules), targets, "kops")
+        yield HostSpec(_spec_hosts(ingress, cluster.rules), targets, "kops")
     for hosts, dialect, view in kops_hosts(notes):
-        yield Request(hosts, targets, dialect, view)
+        yield HostSpec(hosts, targets, dialect, view)
 
 
 def _as_kops(rules: Rules) -> bool:

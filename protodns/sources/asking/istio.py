@@ -3,33 +3,35 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from protodns.sources.annotations import GATEWAY, INGRESS, TARGET, TARGET_REF, Notes, spelling
+from protodns.sources.annotations import GATEWAY, INGRESS, TARGET, TARGET_REF, Annotations, spelling
 from protodns.sources.asking.hosts import Hosts, all_hosts, covers
 from protodns.sources.cluster import Cluster, label_of
 from protodns.sources.custom import IstioGateway, VirtualService
-from protodns.sources.requests import Fault, Found, Request, silent
+from protodns.sources.requests import HostSpec, SourceProblem, Targets, silent
 from protodns.sources.targets.references import follow, ingress_status
 
 
-def gateway_requests(gateway: IstioGateway, notes: Notes, cluster: Cluster) -> Iterator[Request]:
+def gateway_requests(
+    gateway: IstioGateway, notes: Annotations, cluster: Cluster
+) -> Iterator[HostSpec]:
     namespace = gateway.metadata.namespace
     targets = partial(follow, cluster, "IstioGateway", namespace, gateway.metadata.name)
     for hosts, dialect, view in all_hosts(
         notes, [host for _, host in _served(gateway) if host != "*"]
     ):
-        yield Request(hosts, _named_targets(notes, cluster, namespace) or targets, dialect, view)
+        yield HostSpec(hosts, _named_targets(notes, cluster, namespace) or targets, dialect, view)
 
 
 def virtual_service_requests(
-    service: VirtualService, notes: Notes, cluster: Cluster
-) -> Iterator[Request | Fault]:
+    service: VirtualService, notes: Annotations, cluster: Cluster
+) -> Iterator[HostSpec | SourceProblem]:
     declared = all_hosts(notes, [host for host in service.spec.hosts if host not in ("", "*")])
     if not declared:
         return
     named = _named_targets(notes, cluster, service.metadata.namespace)
     if named or TARGET_REF.name in notes.given or notes.get(TARGET):
         yield from (
-            Request(hosts, named or Found, dialect, view) for hosts, dialect, view in declared
+            HostSpec(hosts, named or Targets, dialect, view) for hosts, dialect, view in declared
         )
         return
     gateways = [gateway for gateway in service.spec.gateways if gateway not in ("", "mesh")]
@@ -38,11 +40,13 @@ def virtual_service_requests(
     for gateway in gateways:
         try:
             yield from _bind(service, gateway, declared, cluster)
-        except Fault as fault:
+        except SourceProblem as fault:
             yield fault
 
 
-def _named_targets(notes: Notes, cluster: Cluster, namespace: str) -> Callable[[], Found] | None:
+def _named_targets(
+    notes: Annotations, cluster: Cluster, namespace: str
+) -> Callable[[], Targets] | None:
     if ingress := notes.get(INGRESS):
         return partial(ingress_status, cluster, ingress[0] or namespace, ingress[1])
     if gateway := notes.get(GATEWAY):
@@ -52,7 +56,7 @@ def _named_targets(notes: Notes, cluster: Cluster, namespace: str) -> Callable[[
 
 def _bind(
     service: VirtualService, reference: str, declared: Hosts, cluster: Cluster
-) -> Iterator[Request]:
+) -> Iterator[HostSpec]:
     own = service.metadata.namespace
     namespace, _, name = reference.rpartition("/")
     namespace = own if namespace in ("", ".") else namespace
@@ -69,7 +73,7 @@ def _bind(
     yield silent(f"no server of {label_of(gateway)} has a matching host and namespace")
     targets = partial(follow, cluster, "IstioGateway", namespace, name)
     for hosts, dialect, view in declared:
-        yield Request(
+        yield HostSpec(
             [host for host in hosts if _is_served(host, patterns)], targets, dialect, view
         )
 

@@ -5,11 +5,11 @@ from functools import partial
 
 from protodns.model.problems import Reason
 from protodns.model.records import View
-from protodns.sources.annotations import Notes
+from protodns.sources.annotations import Annotations
 from protodns.sources.asking.hosts import annotated_hosts, kops_hosts
 from protodns.sources.cluster import Cluster, label_of
 from protodns.sources.objects import Node, Pod
-from protodns.sources.requests import Fault, Found, Request
+from protodns.sources.requests import HostSpec, SourceProblem, Targets
 from protodns.sources.targets.nodes import (
     external_ips,
     internal_ips,
@@ -19,41 +19,41 @@ from protodns.sources.targets.nodes import (
 )
 
 
-def requests(pod: Pod, notes: Notes, cluster: Cluster) -> Iterator[Request]:
+def requests(pod: Pod, notes: Annotations, cluster: Cluster) -> Iterator[HostSpec]:
     for hosts, dialect, view in annotated_hosts(notes):
-        yield Request(hosts, partial(_addresses, cluster, pod, view), dialect, view)
+        yield HostSpec(hosts, partial(_addresses, cluster, pod, view), dialect, view)
 
 
-def kops_requests(pod: Pod, notes: Notes, cluster: Cluster) -> Iterator[Request]:
+def kops_requests(pod: Pod, notes: Annotations, cluster: Cluster) -> Iterator[HostSpec]:
     for hosts, dialect, view in kops_hosts(notes):
-        yield Request(hosts, partial(_host_addresses, cluster, pod, view), dialect, view)
+        yield HostSpec(hosts, partial(_host_addresses, cluster, pod, view), dialect, view)
 
 
-def _host_addresses(cluster: Cluster, pod: Pod, view: View) -> Found:
+def _host_addresses(cluster: Cluster, pod: Pod, view: View) -> Targets:
     if not pod.spec.host_network:
-        return Found(silence="kops annotations count only on pods with hostNetwork: true")
+        return Targets(silence="kops annotations count only on pods with hostNetwork: true")
     return _addresses(cluster, pod, view)
 
 
-def _addresses(cluster: Cluster, pod: Pod, view: View) -> Found:
+def _addresses(cluster: Cluster, pod: Pod, view: View) -> Targets:
     finished = pod.status.phase in ("Succeeded", "Failed")
     if finished and not pod.spec.host_network:
-        return Found(silence="it has finished, so another pod may have its address")
+        return Targets(silence="it has finished, so another pod may have its address")
     node = cluster.find(Node, "", pod.spec.node_name) if pod.spec.node_name else None
     ips = _internal(cluster, pod, node) if view == "internal" else _external(pod, node)
     found = cluster.rules.found(ips)
     doubtful = finished or (node is not None and is_unreachable(node))
-    return Found(found.sets, last_resort=doubtful, silence=found.silence)
+    return Targets(found.sets, last_resort=doubtful, silence=found.silence)
 
 
 def _internal(cluster: Cluster, pod: Pod, node: Node | None) -> list[str]:
     ips = pod_ips(pod, node)
     if not ips:
         cause = "its Node lists none of its IPs" if pod_ips(pod, None) else "it has no IP yet"
-        raise Fault(Reason.NO_ADDRESS, f"{cause}; check the pod's status")
+        raise SourceProblem(Reason.NO_ADDRESS, f"{cause}; check the pod's status")
     families = cluster.rules.settings.internal_families
     if pod.spec.host_network and not (ips := of_families(ips, families)):
-        raise Fault(
+        raise SourceProblem(
             Reason.NO_ADDRESS,
             f"it has no {' or '.join(families)} address yet; wait for one, or change "
             "controller.internalFamilies",
@@ -64,11 +64,13 @@ def _internal(cluster: Cluster, pod: Pod, node: Node | None) -> list[str]:
 def _external(pod: Pod, node: Node | None) -> list[str]:
     if node is None:
         cause = "its Node does not exist" if pod.spec.node_name else "it is on no Node yet"
-        raise Fault(Reason.NO_ADDRESS, f"{cause}, so it has no external address; check the pod")
+        raise SourceProblem(
+            Reason.NO_ADDRESS, f"{cause}, so it has no external address; check the pod"
+        )
     # IPv6 addresses are global, so clouds list them once, as internal.
     if ips := external_ips(node) + of_families(internal_ips(node), ("ipv6",)):
         return ips
-    raise Fault(
+    raise SourceProblem(
         Reason.NO_ADDRESS,
         f"{label_of(node)} has no ExternalIP, and a private address is never published in its "
         "place; give it one, or ask for an internal name",

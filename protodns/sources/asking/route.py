@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from protodns.model.problems import Reason
-from protodns.sources.annotations import GATEWAY_HOSTNAME_SOURCE, TARGET_REF, Notes, spelling
+from protodns.sources.annotations import GATEWAY_HOSTNAME_SOURCE, TARGET_REF, Annotations, spelling
 from protodns.sources.asking.hosts import Hosts, all_hosts, covers
 from protodns.sources.cluster import Cluster, label_of
 from protodns.sources.custom import GATEWAY_GROUP, Gateway, Listener, ListenerSet, ParentRef, Route
 from protodns.sources.objects import Namespace, status_of
-from protodns.sources.requests import Fault, Found, Request, silent
+from protodns.sources.requests import HostSpec, SourceProblem, Targets, silent
 from protodns.sources.selectors import matches
 from protodns.sources.targets.references import follow
 
@@ -26,17 +26,21 @@ _PARENTS: dict[str, type[Gateway | ListenerSet]] = {"Gateway": Gateway, "Listene
 _INHERITED = ""
 
 
-def reader(kind: str) -> Callable[[Route, Notes, Cluster], Iterator[Request | Fault]]:
+def reader(
+    kind: str,
+) -> Callable[[Route, Annotations, Cluster], Iterator[HostSpec | SourceProblem]]:
     return partial(_requests, kind)
 
 
-def _requests(kind: str, route: Route, notes: Notes, cluster: Cluster) -> Iterator[Request | Fault]:
+def _requests(
+    kind: str, route: Route, notes: Annotations, cluster: Cluster
+) -> Iterator[HostSpec | SourceProblem]:
     if hostname_source := notes.get(GATEWAY_HOSTNAME_SOURCE):
         yield silent(f"its {GATEWAY_HOSTNAME_SOURCE.name} is {hostname_source}")
     if TARGET_REF.name in notes.given:
         # Its traffic goes elsewhere, so what the listeners accept does not bind it.
         named = all_hosts(notes, list(route.spec.hostnames), hostname_source)
-        yield from (Request(hosts, Found, dialect, view) for hosts, dialect, view in named)
+        yield from (HostSpec(hosts, Targets, dialect, view) for hosts, dialect, view in named)
         if named:
             return
     declared = all_hosts(notes, list(route.spec.hostnames) or [_INHERITED], hostname_source)
@@ -46,13 +50,13 @@ def _requests(kind: str, route: Route, notes: Notes, cluster: Cluster) -> Iterat
     for reference in parents if declared else ():
         try:
             yield from _attach(kind, route, reference, declared, cluster)
-        except Fault as fault:
+        except SourceProblem as fault:
             yield fault
 
 
 def _attach(
     kind: str, route: Route, reference: ParentRef, declared: Hosts, cluster: Cluster
-) -> Iterator[Request]:
+) -> Iterator[HostSpec]:
     namespace = reference.namespace or route.metadata.namespace
     parent = cluster.get(_PARENTS[reference.kind], namespace, reference.name)
     label = label_of(parent)
@@ -76,11 +80,11 @@ def _attach(
     )
     for hosts, dialect, view in declared:
         shared = {_overlap(spelling(host), other) for host in hosts for other in listening}
-        yield Request(sorted(shared - {""}), targets, dialect, view, takes_target=False)
+        yield HostSpec(sorted(shared - {""}), targets, dialect, view, takes_target=False)
 
 
-def _await_acceptance(label: str) -> Found:
-    raise Fault(
+def _await_acceptance(label: str) -> Targets:
+    raise SourceProblem(
         Reason.NO_ADDRESS,
         f"its status does not say that {label} accepted it; check the Gateway's controller",
     )

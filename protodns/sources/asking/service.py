@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from protodns.model.records import View
-from protodns.sources.annotations import SRV, Notes
+from protodns.sources.annotations import SRV, Annotations
 from protodns.sources.asking.hosts import annotated_hosts, kops_hosts
 from protodns.sources.cluster import Cluster
 from protodns.sources.objects import Port, Service
-from protodns.sources.requests import Found, Request
+from protodns.sources.requests import HostSpec, Targets
 from protodns.sources.targets.nodes import worker_addresses
 from protodns.sources.targets.services import (
     balancer_addresses,
@@ -17,9 +17,9 @@ from protodns.sources.targets.services import (
 )
 
 
-def requests(service: Service, notes: Notes, cluster: Cluster) -> Iterator[Request]:
+def requests(service: Service, notes: Annotations, cluster: Cluster) -> Iterator[HostSpec]:
     for hosts, dialect, view in annotated_hosts(notes):
-        yield Request(
+        yield HostSpec(
             hosts,
             partial(_addresses, cluster, service, notes, view),
             dialect,
@@ -29,34 +29,34 @@ def requests(service: Service, notes: Notes, cluster: Cluster) -> Iterator[Reque
         )
 
 
-def kops_requests(service: Service, notes: Notes, cluster: Cluster) -> Iterator[Request]:
+def kops_requests(service: Service, notes: Annotations, cluster: Cluster) -> Iterator[HostSpec]:
     for hosts, dialect, view in kops_hosts(notes):
         targets = partial(_kops_addresses, cluster, service, view)
-        yield Request(hosts, targets, dialect, view, ports=_srv_ports(service, notes, cluster))
+        yield HostSpec(hosts, targets, dialect, view, ports=_srv_ports(service, notes, cluster))
 
 
-def _addresses(cluster: Cluster, service: Service, notes: Notes, view: View) -> Found:
+def _addresses(cluster: Cluster, service: Service, notes: Annotations, view: View) -> Targets:
     kind = service.spec.type
     if kind in ("LoadBalancer", "ClusterIP") and not service.headless:
         if view == "internal":
             return cluster_addresses(cluster, service)
         if kind == "ClusterIP" and not cluster.rules.settings.publish_internal_services:
-            return Found(
+            return Targets(
                 silence="it is a ClusterIP Service; use internal-hostname, or set "
                 "controller.publishInternalServices"
             )
     return service_addresses(cluster, service, notes)
 
 
-def _kops_addresses(cluster: Cluster, service: Service, view: View) -> Found:
+def _kops_addresses(cluster: Cluster, service: Service, view: View) -> Targets:
     if service.spec.type == "LoadBalancer":
         return balancer_addresses(cluster, service.status)
     if service.spec.type == "NodePort":
         return cluster.shared(worker_addresses, "private" if view == "internal" else "public")
-    return Found(silence="kops annotations count only on LoadBalancer and NodePort Services")
+    return Targets(silence="kops annotations count only on LoadBalancer and NodePort Services")
 
 
-def _srv_ports(service: Service, notes: Notes, cluster: Cluster) -> tuple[Port, ...]:
+def _srv_ports(service: Service, notes: Annotations, cluster: Cluster) -> tuple[Port, ...]:
     """The named ports, each with the number that clients of the name must use."""
     wanted = notes.get(SRV)
     if not (cluster.rules.settings.srv if wanted is None else wanted):

@@ -6,7 +6,7 @@ from protodns.model.problems import Reason
 from protodns.model.values import family_of, parse_ip
 from protodns.sources.cluster import Cluster, label_of
 from protodns.sources.objects import Node, Pod, status_of
-from protodns.sources.requests import Fault, Found
+from protodns.sources.requests import SourceProblem, Targets
 
 ROLE_PREFIX = "node-role.kubernetes.io/"
 ROLE_LABEL = "kubernetes.io/role"
@@ -55,7 +55,7 @@ def pod_ips(pod: Pod, node: Node | None) -> list[str]:
     return ips
 
 
-def addresses_of_nodes(cluster: Cluster, nodes: list[Node], access: str | None) -> Found:
+def addresses_of_nodes(cluster: Cluster, nodes: list[Node], access: str | None) -> Targets:
     """`public`: ExternalIPs. `private`: InternalIPs. By default the former if there are any."""
     ips = [ip for node in nodes for ip in external_ips(node)] if access != "private" else []
     if not ips and access != "public":
@@ -63,15 +63,17 @@ def addresses_of_nodes(cluster: Cluster, nodes: list[Node], access: str | None) 
         ips = [ip for node in nodes for ip in of_families(internal_ips(node), families)]
     if not ips:
         who = f"{label_of(nodes[0])} does not have" if len(nodes) == 1 else "no eligible Node has"
-        raise Fault(Reason.NO_ADDRESS, f"{who} {_WANTED[access]} to publish; check the Nodes")
+        raise SourceProblem(
+            Reason.NO_ADDRESS, f"{who} {_WANTED[access]} to publish; check the Nodes"
+        )
     return cluster.rules.found(ips)
 
 
-def worker_addresses(cluster: Cluster, access: str) -> Found:
+def worker_addresses(cluster: Cluster, access: str) -> Targets:
     nodes = [node for node in cluster.all(Node) if role_of(node) == "node"]
     return addresses_of_nodes(cluster, nodes, access)
 
 
-def schedulable_addresses(cluster: Cluster, access: str | None) -> Found:
+def schedulable_addresses(cluster: Cluster, access: str | None) -> Targets:
     nodes = [node for node in cluster.all(Node) if not node.spec.unschedulable]
     return addresses_of_nodes(cluster, nodes, access)

@@ -1,11 +1,11 @@
 """Following a reference to a Service, an Ingress or a Gateway, through any that it makes."""
 
 from protodns.model.problems import Reason
-from protodns.sources.annotations import GATEWAY, INGRESS, TARGET, TARGET_REF, Key, Notes, T
+from protodns.sources.annotations import GATEWAY, INGRESS, TARGET, TARGET_REF, Annotations, Key, T
 from protodns.sources.cluster import Cluster, label_of
 from protodns.sources.custom import Gateway, IstioGateway, ListenerSet
 from protodns.sources.objects import Ingress, KubeObject, Service
-from protodns.sources.requests import Fault, Found
+from protodns.sources.requests import SourceProblem, Targets
 from protodns.sources.targets.services import (
     balancer_addresses,
     balancer_targets,
@@ -19,17 +19,17 @@ _STRUCTS: dict[str, type[KubeObject]] = {
 }
 
 
-def follow(cluster: Cluster, kind: str, namespace: str, name: str) -> Found:
+def follow(cluster: Cluster, kind: str, namespace: str, name: str) -> Targets:
     """The targets that the object's own names would get."""
     return cluster.shared(_follow, kind, namespace, name)
 
 
-def _follow(cluster: Cluster, kind: str, namespace: str, name: str) -> Found:
+def _follow(cluster: Cluster, kind: str, namespace: str, name: str) -> Targets:
     trail: list[str] = []
     while len(trail) < MAX_REFERENCES:
         obj = cluster.get(_STRUCTS[kind], namespace, name)
         if (label := label_of(obj)) in trail:
-            raise Fault(
+            raise SourceProblem(
                 Reason.BROKEN_REFERENCE,
                 f"its references run in a circle ({' -> '.join([*trail, label])}); break it",
             )
@@ -40,22 +40,24 @@ def _follow(cluster: Cluster, kind: str, namespace: str, name: str) -> Found:
             return cluster.rules.found(targets)
         if reference is None and (reference := _delegation(obj, notes, label)) is None:
             found = _own_addresses(cluster, obj, notes, label)
-            return Found(found.sets, silence=found.silence and f"{label}: {found.silence}")
+            return Targets(found.sets, silence=found.silence and f"{label}: {found.silence}")
         kind, namespace, name = reference[0], reference[1] or namespace, reference[2]
-    raise Fault(
+    raise SourceProblem(
         Reason.LIMIT_EXCEEDED,
         f"its references pass through over {MAX_REFERENCES} objects; refer to the last directly",
     )
 
 
-def _read(notes: Notes, key: Key[T], label: str) -> T | None:
+def _read(notes: Annotations, key: Key[T], label: str) -> T | None:
     try:
         return notes.get(key)
-    except Fault as fault:
-        raise Fault(Reason.BROKEN_REFERENCE, f"it refers to {label}: {fault.message}") from None
+    except SourceProblem as fault:
+        raise SourceProblem(
+            Reason.BROKEN_REFERENCE, f"it refers to {label}: {fault.message}"
+        ) from None
 
 
-def _delegation(obj: KubeObject, notes: Notes, label: str) -> tuple[str, str, str] | None:
+def _delegation(obj: KubeObject, notes: Annotations, label: str) -> tuple[str, str, str] | None:
     """The Gateway whose addresses this object shares."""
     if isinstance(obj, ListenerSet):
         return "Gateway", obj.spec.parent_ref.namespace, obj.spec.parent_ref.name
@@ -65,7 +67,7 @@ def _delegation(obj: KubeObject, notes: Notes, label: str) -> tuple[str, str, st
     return None
 
 
-def _own_addresses(cluster: Cluster, obj: KubeObject, notes: Notes, label: str) -> Found:
+def _own_addresses(cluster: Cluster, obj: KubeObject, notes: Annotations, label: str) -> Targets:
     if isinstance(obj, Service):
         return service_addresses(cluster, obj, notes, label)
     if isinstance(obj, Ingress):
@@ -79,26 +81,28 @@ def _own_addresses(cluster: Cluster, obj: KubeObject, notes: Notes, label: str) 
     usable = [a for a in obj.status.addresses if a.type in ("", "IPAddress", "Hostname")]
     if targets := [address.value for address in usable if address.value]:
         return cluster.rules.found(targets)
-    raise Fault(Reason.NO_ADDRESS, f"{label} has no address in its status; check its controller")
+    raise SourceProblem(
+        Reason.NO_ADDRESS, f"{label} has no address in its status; check its controller"
+    )
 
 
-def ingress_status(cluster: Cluster, namespace: str, name: str) -> Found:
+def ingress_status(cluster: Cluster, namespace: str, name: str) -> Targets:
     ingress = cluster.get(Ingress, namespace, name)
     return balancer_addresses(cluster, ingress.status, label_of(ingress))
 
 
-def _selected_addresses(cluster: Cluster, gateway: IstioGateway, label: str) -> Found:
+def _selected_addresses(cluster: Cluster, gateway: IstioGateway, label: str) -> Targets:
     selector = gateway.spec.selector
     services = cluster.tagged(Service, "", selector) if selector else []
     if not services:
-        raise Fault(
+        raise SourceProblem(
             Reason.BROKEN_REFERENCE,
             f"no Service has the selector of {label}; correct it, or name the targets "
             f"with {TARGET_REF.name}",
         )
     if targets := [t for s in services for t in s.spec.external_ips or balancer_targets(s.status)]:
         return cluster.rules.found(targets)
-    raise Fault(
+    raise SourceProblem(
         Reason.NO_ADDRESS,
         f"{label_of(services[0])}, which {label} selects, has no load balancer address; "
         "check the controller that assigns it",

@@ -3,7 +3,7 @@
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_label
 from protodns.model.problems import Reason
-from protodns.sources.annotations import ACCESS, ENDPOINTS_TYPE, TARGET, Notes
+from protodns.sources.annotations import ACCESS, ENDPOINTS_TYPE, TARGET, Annotations
 from protodns.sources.cluster import Cluster
 from protodns.sources.kinds import SERVICE_NAME_LABEL
 from protodns.sources.objects import (
@@ -15,7 +15,7 @@ from protodns.sources.objects import (
     Service,
     status_of,
 )
-from protodns.sources.requests import Fault, Found, Member
+from protodns.sources.requests import Member, SourceProblem, Targets
 from protodns.sources.targets.nodes import (
     addresses_of_nodes,
     external_ips,
@@ -30,22 +30,26 @@ def balancer_targets(status: BalancerStatus) -> list[str]:
     ]
 
 
-def balancer_addresses(cluster: Cluster, status: BalancerStatus, owner: str = "it") -> Found:
+def balancer_addresses(cluster: Cluster, status: BalancerStatus, owner: str = "it") -> Targets:
     if targets := balancer_targets(status):
         return cluster.rules.found(targets)
-    raise Fault(
+    raise SourceProblem(
         Reason.NO_ADDRESS,
         f"{owner} has no load balancer address in its status; check the controller that assigns it",
     )
 
 
-def cluster_addresses(cluster: Cluster, service: Service, owner: str = "it") -> Found:
+def cluster_addresses(cluster: Cluster, service: Service, owner: str = "it") -> Targets:
     if ips := [ip for ip in service.spec.cluster_ips or (service.spec.cluster_ip,) if ip]:
         return cluster.rules.found(ips)
-    raise Fault(Reason.NO_ADDRESS, f"{owner} has no cluster IP yet; the API server assigns one")
+    raise SourceProblem(
+        Reason.NO_ADDRESS, f"{owner} has no cluster IP yet; the API server assigns one"
+    )
 
 
-def service_addresses(cluster: Cluster, service: Service, notes: Notes, owner: str = "it") -> Found:
+def service_addresses(
+    cluster: Cluster, service: Service, notes: Annotations, owner: str = "it"
+) -> Targets:
     """Where clients reach a Service, by external-dns's rules."""
     spec = service.spec
     if spec.external_ips and spec.type in ("LoadBalancer", "ExternalName"):
@@ -63,13 +67,13 @@ def service_addresses(cluster: Cluster, service: Service, notes: Notes, owner: s
             return _endpoint_addresses(cluster, service, notes.get(ENDPOINTS_TYPE))
         case "ClusterIP":
             return cluster_addresses(cluster, service, owner)
-    raise Fault(
+    raise SourceProblem(
         Reason.INVALID_OBJECT,
         f"{owner} has an unknown type; write ClusterIP, NodePort, LoadBalancer or ExternalName",
     )
 
 
-def _local_addresses(cluster: Cluster, service: Service, access: str | None) -> Found:
+def _local_addresses(cluster: Cluster, service: Service, access: str | None) -> Targets:
     """The nodes of the best pods there are: ready, else ready but terminating, else running."""
     namespace, selector = service.metadata.namespace, service.spec.selector
     tiers: dict[int, dict[str, Node]] = {}
@@ -80,11 +84,11 @@ def _local_addresses(cluster: Cluster, service: Service, access: str | None) -> 
             tier = bool(pod.metadata.deletion_timestamp) if ready else 2
             tiers.setdefault(tier, {})[node.metadata.name] = node
     if not tiers:
-        return Found(silence="its traffic policy is Local and no schedulable node runs its pods")
+        return Targets(silence="its traffic policy is Local and no schedulable node runs its pods")
     return addresses_of_nodes(cluster, list(tiers[min(tiers)].values()), access)
 
 
-def _endpoint_addresses(cluster: Cluster, service: Service, kind: str | None) -> Found:
+def _endpoint_addresses(cluster: Cluster, service: Service, kind: str | None) -> Targets:
     namespace, spec = service.metadata.namespace, service.spec
     members, everyone, ready = [], [], False
     own = {SERVICE_NAME_LABEL: service.metadata.name}
@@ -104,14 +108,14 @@ def _endpoint_addresses(cluster: Cluster, service: Service, kind: str | None) ->
                 members.append(Member(_hostname(endpoint, pod), sets, part.ports))
     if not ready:
         which = " whose targetRef is a Pod" if spec.selector else ""
-        return Found(silence=f"it has no ready endpoints{which}")
+        return Targets(silence=f"it has no ready endpoints{which}")
     if not everyone:
-        raise Fault(
+        raise SourceProblem(
             Reason.NO_ADDRESS,
             f"no ready endpoint has a {kind or 'valid address'}; check its pods and their Nodes",
         )
     found = cluster.rules.found(everyone)
-    return Found(found.sets, tuple(members), silence=found.silence)
+    return Targets(found.sets, tuple(members), silence=found.silence)
 
 
 def _endpoint_targets(
@@ -121,8 +125,10 @@ def _endpoint_targets(
         try:
             if targets := cluster.notes(pod).get(TARGET):
                 return list(targets)
-        except Fault as fault:
-            raise Fault(fault.reason, f"its pod {pod.metadata.name}: {fault.message}") from None
+        except SourceProblem as fault:
+            raise SourceProblem(
+                fault.reason, f"its pod {pod.metadata.name}: {fault.message}"
+            ) from None
     if kind == "HostIP":
         return valid_ips([pod.status.host_ip]) if pod else []
     if kind == "NodeExternalIP":
@@ -137,4 +143,4 @@ def _hostname(endpoint: Endpoint, pod: Pod | None) -> str:
     try:
         return hostname and parse_label(hostname)
     except InvalidInput as error:
-        raise Fault(Reason.INVALID_NAME, f"a pod's hostname: {error}") from None
+        raise SourceProblem(Reason.INVALID_NAME, f"a pod's hostname: {error}") from None

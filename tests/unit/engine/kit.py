@@ -7,9 +7,9 @@ from pathlib import Path
 from protodns.config.loader import parse_settings
 from protodns.engine.pipeline import Options, Pipeline
 from protodns.model.clock import Clock
+from protodns.model.desired import DesiredRecord, ObjectRef, SourceResult
 from protodns.model.problems import Problem
 from protodns.model.values import parse_target
-from protodns.model.wants import Outcome, Source, Want
 
 OWNER = "kops-c1.example.com"
 ELB = "web-123.us-east-1.elb.amazonaws.com."
@@ -31,30 +31,30 @@ def settings(*providers, **sections):
 def source(identity):
     """`web`, `team/web` or `Ingress/team/web`."""
     parts = identity.split("/")
-    return Source(*["Service", "default"][: 3 - len(parts)], *parts)
+    return ObjectRef(*["Service", "default"][: 3 - len(parts)], *parts)
 
 
 def asks(identity, label, *values, type=None, ttl=60, **more):
     """An object that asks for one set. Its type follows from the values unless it is given."""
     kind = type or parse_target(values[0])[0]
-    want = Want(source(identity), full(label), kind, ttl, tuple(sorted(values)), **more)
-    return Outcome(want.source, (want,))
+    want = DesiredRecord(source(identity), full(label), kind, ttl, tuple(sorted(values)), **more)
+    return SourceResult(want.source, (want,))
 
 
 def broken(identity, reason, label=""):
     problem = Problem(str(source(identity)), reason, f"it has {reason}", label and full(label))
-    return Outcome(source(identity), (), (problem,))
+    return SourceResult(source(identity), (), (problem,))
 
 
 def gone(identity):
-    return Outcome(source(identity))
+    return SourceResult(source(identity))
 
 
 def together(*outcomes):
     """One object that asks for all that these do, and has all their problems."""
     wants = tuple(want for outcome in outcomes for want in outcome.wants)
     problems = tuple(problem for outcome in outcomes for problem in outcome.problems)
-    return Outcome(outcomes[0].source, wants, problems)
+    return SourceResult(outcomes[0].source, wants, problems)
 
 
 def many(count, address="192.0.2.1", kind="Service", domain="example.com.", **more):

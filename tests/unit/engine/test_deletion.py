@@ -247,19 +247,19 @@ def test_teardown_deletes_only_on_proof_of_ownership(world):
     assert world.zone.sets() == before
 
 
-def test_a_plan_never_mixes_the_ledger_before_and_after_an_update(world, monkeypatch):
+def test_a_plan_never_mixes_the_index_before_and_after_an_update(world, monkeypatch):
     world.start(WEB)
     running = world.idle().update(broken("web", Reason.INVALID_NAME))
-    ledger, writes = running.pipeline.ledger, world.writes()
-    wants = ledger.wants
+    index, writes = running.pipeline.index, world.writes()
+    wants = index.desired
 
     def mended_just_after(name):
         before = wants(name)
         monkeypatch.undo()
-        ledger.update([WEB])
+        index.update([WEB])
         return before
 
-    monkeypatch.setattr(ledger, "wants", mended_just_after)
+    monkeypatch.setattr(index, "desired", mended_just_after)
     running.sources()
-    assert ledger.wants("web.example.com.")
+    assert index.desired("web.example.com.")
     assert world.writes() == writes

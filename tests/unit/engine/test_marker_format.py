@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from protodns.engine.marker import parse_marker
+from protodns.model.desired import SOURCE_OF_KIND
 from protodns.model.problems import Reason
 from protodns.model.records import RecordSet
-from protodns.model.wants import SOURCE_OF_KIND
+from protodns.registry.marker import parse_marker
 from tests.unit.engine.kit import asks, broken, contents, together
 
 CASES = json.loads((Path(__file__).parents[2] / "fixtures" / "markers-v1.json").read_text())

@@ -7,16 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from protodns.engine.externaldns import parse_external
-from protodns.engine.marker import Marker, marker_record, parse_marker
-from protodns.engine.planner import Planner
-from protodns.engine.registry import Registry, same_sets
-from protodns.engine.tokens import MAX_TOKENS, NAMELESS_TOKEN, capped, make_token
+from protodns.model.desired import SOURCE_OF_KIND, DesiredRecord, ObjectRef
 from protodns.model.records import RecordSet, Zone
 from protodns.model.txt import txt_from_text
 from protodns.model.values import ADDRESS_TYPES, PLACEHOLDERS, RECORD_TYPES
-from protodns.model.wants import SOURCE_OF_KIND, Source, Want
+from protodns.planner.objects import Planner
 from protodns.providers.factory import build_provider
+from protodns.registry.cache import ZoneCache, same_sets
+from protodns.registry.externaldns import parse_external
+from protodns.registry.hashes import MAX_OBJECT_HASHES, NO_OBJECT, capped, object_hash
+from protodns.registry.marker import Marker, marker_record, parse_marker
 from tests.unit.engine.kit import ELB, OWNER, settings
 
 ZONE = Zone("route53", "Z1", "example.com.", "external")
@@ -51,9 +51,9 @@ def foreign_sets(rng):
 
 
 def want(rng):
-    source = Source("Service", rng.choice("aab"), rng.choice("xy"))
+    source = ObjectRef("Service", rng.choice("aab"), rng.choice("xy"))
     kind, values = pick(rng, WANTED)
-    return Want(
+    return DesiredRecord(
         source, NAME, kind, rng.choice([60, 300]), values, alias=rng.choice(["never", "elb"])
     )
 
@@ -81,45 +81,45 @@ def test_plans_apply_settle_mark_what_they_write_and_spare_the_foreign(layout, p
 @pytest.mark.parametrize("name", [NAME, "*.example.com.", "example.com.", "a.sub.example.com."])
 def test_the_shortcut_for_a_vacant_name_plans_what_the_long_way_does(name, merge):
     config = settings(controller={"mergeNamespaces": merge})
-    registry = Registry(ZONE, config.registry.external_dns)
+    registry = ZoneCache(ZONE, config.registry.external_dns)
     registry.load([RecordSet("sub.example.com.", "NS", 60, ("ns.example.net.",))])
     planner = Planner(config, registry, PROVIDER, lambda token, name: None)
     for seed in range(50):
         asked = replace(want(random.Random(seed)), name=name, retain=seed % 2, keep_ttl=seed % 3)
-        holding = registry.holding(name)
-        assert planner.plan(holding, [asked]) == planner.plan(holding, [asked, asked])
+        current = registry.state(name)
+        assert planner.plan(current, [asked]) == planner.plan(current, [asked, asked])
 
 
 def check_history(config, foreign, history):
-    registry = Registry(ZONE, config.registry.external_dns)
+    registry = ZoneCache(ZONE, config.registry.external_dns)
     registry.load(foreign)
     planner = Planner(config, registry, PROVIDER, lambda token, name: None)
     placeholder = any(PLACEHOLDERS.issuperset(record.values) for record in foreign)
     # A placeholder is taken, and with it the marker that claims it.
     spared = [r for r in foreign if not (placeholder and r.type in ("A", "TXT"))]
     for asked in [*history, []]:
-        if change := planner.plan(registry.holding(NAME), asked).change:
+        if change := planner.plan(registry.state(NAME), asked).change:
             keys = {(record.name, record.type) for record in change.old + change.new}
             assert same_sets(
                 [r for r in registry.records() if (r.name, r.type) in keys], change.old
             )
             registry.apply(change)
-        assert planner.plan(registry.holding(NAME), asked).change is None
-        holding = registry.holding(NAME)
+        assert planner.plan(registry.state(NAME), asked).change is None
+        current = registry.state(NAME)
         types = [record.type for record in registry.at(NAME)]
         assert len(types) == len(set(types))
         assert "CNAME" not in types or len(types) == 1
         assert all(record in registry.at(NAME) for record in spared)
-        ours = {record.type for record in holding.records if record not in foreign}
-        assert ours == (set(holding.marker.types) if holding.marker else set())
+        ours = {record.type for record in current.records if record not in foreign}
+        assert ours == (set(current.marker.types) if current.marker else set())
         if ours & ADDRESS_TYPES:
-            assert not any(PLACEHOLDERS.intersection(r.values) for r in holding.records)
+            assert not any(PLACEHOLDERS.intersection(r.values) for r in current.records)
     if config.controller.policy == "sync":
         assert all(record in foreign for record in registry.records())
 
 
-sources = st.builds(Source, st.sampled_from(sorted(SOURCE_OF_KIND)), st.just("a"), st.text())
-tokens = st.builds(make_token, sources, st.sampled_from(["kops", "external-dns", "spec"]))
+sources = st.builds(ObjectRef, st.sampled_from(sorted(SOURCE_OF_KIND)), st.just("a"), st.text())
+tokens = st.builds(object_hash, sources, st.sampled_from(["kops", "external-dns", "spec"]))
 markers = st.builds(
     Marker,
     owner=st.text(min_size=1) | st.sampled_from([f'{OWNER} r=1" "k=api', "a%20b\\\n"]),
@@ -148,12 +148,12 @@ def test_no_text_makes_an_external_dns_marker_ours(labels, resource):
     text = f"heritage=external-dns,{labels},external-dns/resource={resource}"
     found = parse_external(RecordSet(NAME, "TXT", 300, (txt_from_text(text),)), frozenset("A"))
     assert found.owner != OWNER
-    assert found.token() == NAMELESS_TOKEN or "/" in resource
+    assert found.token() == NO_OBJECT or "/" in resource
 
 
 @given(st.lists(tokens, min_size=15, max_size=40))
 def test_capped_tokens_keep_every_kind_and_dialect(found):
     kept, kinds = capped(found), {token[:2] for token in found}
     assert {token[:2] for token in kept} == kinds
-    assert len(kept) <= max(MAX_TOKENS, len(kinds))
+    assert len(kept) <= max(MAX_OBJECT_HASHES, len(kinds))
     assert kept == capped(reversed(found))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from protodns.config.loader import parse_settings
 from protodns.sources.kinds import KINDS
-from protodns.sources.resolver import Resolver
+from protodns.sources.resolver import SourceIndex
 
 EVERYTHING = {
     "sources": ["pod", "service", "ingress", "dnsendpoint", "gateway", "istio"],
@@ -117,7 +117,7 @@ def decode(document):
 class World:
     def __init__(self, *documents, unlisted=(), top=None, **controller):
         config = {"cluster": "c1.example.com", "controller": EVERYTHING | controller, **(top or {})}
-        self.resolver = Resolver(parse_settings(config, Path()))
+        self.resolver = SourceIndex(parse_settings(config, Path()))
         for document in documents:
             self.resolver.put(document["key"], decode(document))
         for kind in KINDS.keys() - set(unlisted):

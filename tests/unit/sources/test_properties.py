@@ -118,4 +118,4 @@ def test_incremental_results_equal_those_from_scratch(seed):
             reported[outcome.source] = outcome
         fresh = World(*present.values()).resolver
         assert {o for o in reported.values() if o.wants or o.problems} == set(fresh.outcomes())
-        assert world.resolver.nominees() == fresh.nominees()
+        assert world.resolver.candidates() == fresh.candidates()

@@ -1,7 +1,7 @@
 import pytest
 
 from protodns.config.settings import Settings
-from protodns.model.wants import Nominee, Outcome, Source
+from protodns.model.desired import Candidate, ObjectRef, SourceResult
 from protodns.sources.kinds import starting_kinds
 from protodns.sources.silence import why_silent
 from protodns.sources.targets.references import MAX_REFERENCES
@@ -65,7 +65,7 @@ def test_a_relisting_drops_only_what_it_did_not_show_and_only_at_its_end():
     world.resolver.begin_listing("Service", "web")
     assert world.put(kept) == []
     world.resolver.finish_listing("Service", "web")
-    assert world.resolver.flush() == [Outcome(Source("Service", "web", "gone"))]
+    assert world.resolver.flush() == [SourceResult(ObjectRef("Service", "web", "gone"))]
 
 
 def test_heartbeats_and_label_churn_change_nothing_but_a_new_address_does():
@@ -83,7 +83,9 @@ def test_heartbeats_and_label_churn_change_nothing_but_a_new_address_does():
 
 def test_a_label_that_the_filter_reads_takes_effect():
     world = World(service("s", APP, "192.0.2.1", labels={"dns": "1"}), labelFilter="dns")
-    assert world.put(service("s", APP, "192.0.2.1")) == [Outcome(Source("Service", "web", "s"))]
+    assert world.put(service("s", APP, "192.0.2.1")) == [
+        SourceResult(ObjectRef("Service", "web", "s"))
+    ]
 
 
 def test_without_endpoint_events_endpoint_changes_wait():
@@ -149,21 +151,21 @@ def test_nominees_are_joined_per_host():
         slice_of("kubernetes", *served, key="ApiEndpointSlice", namespace="default"),
         namespaces=["web"],
     )
-    assert world.resolver.nominees() == [
-        Nominee(("10.0.0.11",), ("192.0.2.11",), "a"),
-        Nominee(("10.0.0.12",), (), "b"),
-        Nominee(("10.0.0.13", "fd00::13"), ("192.0.2.13",), "c"),
-        Nominee(("10.0.0.15",)),
-        Nominee(("10.0.0.3",)),
+    assert world.resolver.candidates() == [
+        Candidate(("10.0.0.11",), ("192.0.2.11",), "a"),
+        Candidate(("10.0.0.12",), (), "b"),
+        Candidate(("10.0.0.13", "fd00::13"), ("192.0.2.13",), "c"),
+        Candidate(("10.0.0.15",)),
+        Candidate(("10.0.0.3",)),
     ]
 
 
 def test_nominees_follow_endpoints_and_the_configured_families():
     world = World(top={"bootstrap": {"families": ["ipv6"]}})
-    assert world.resolver.nominees() == []
+    assert world.resolver.candidates() == []
     subsets = [{"addresses": [{"ip": "10.0.0.11"}, {"ip": "fd00::12"}]}]
     world.put(make("ApiEndpoints", "kubernetes", namespace="default", subsets=subsets))
-    assert world.resolver.nominees() == [Nominee(("fd00::12",))]
+    assert world.resolver.candidates() == [Candidate(("fd00::12",))]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,33 @@
+"""A kind that cannot be read is logged once, and not again for each name that depends on it."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from protodns.model.desired import SourceResult
+from protodns.model.problems import Reason
+from protodns.telemetry.board import log as problem_log
+
+_ECHOES = (Reason.SOURCE_UNAVAILABLE, Reason.KEPT_LAST_GOOD)
+
+
+@contextmanager
+def without_duplicate_logs(outcomes: Iterable[SourceResult]) -> Iterator[None]:
+    """Goes around the pipeline's `update`. The problems stand, and the debug level logs them."""
+    waiting = {
+        problem.source
+        for outcome in outcomes
+        for problem in outcome.problems
+        if problem.reason is Reason.SOURCE_UNAVAILABLE
+    }
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        fields = getattr(record, "fields", {})
+        is_duplicate = fields.get("source") in waiting and fields.get("reason") in _ECHOES
+        return not is_duplicate or problem_log.isEnabledFor(logging.DEBUG)
+
+    problem_log.addFilter(is_shown)
+    try:
+        yield
+    finally:
+        problem_log.removeFilter(is_shown)

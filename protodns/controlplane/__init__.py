@@ -1,0 +1,1 @@
+"""The policy for control-plane names, which the agents and the controller share."""

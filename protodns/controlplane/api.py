@@ -1,0 +1,175 @@
+"""One API name in one zone: from its records and claims to a change."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from protodns.config.bootstrap import BootstrapSettings
+from protodns.controlplane.changeset import ChangeSet
+from protodns.controlplane.claims import Claim, format_claims, held_by, parse_claims, published
+from protodns.controlplane.damping import Correction, FlapDamper
+from protodns.controlplane.health import Health
+from protodns.controlplane.hosts import Hosts
+from protodns.controlplane.roundrobin import RoundRobin
+from protodns.controlplane.tracker import UNSEEN, HealthSnapshot
+from protodns.controlplane.writer import WriterView
+from protodns.model.clock import Clock
+from protodns.model.problems import Reason
+from protodns.model.records import View, address_sets
+from protodns.model.values import ADDRESS_TYPES, IP_TYPES, PLACEHOLDERS
+from protodns.providers.errors import Unsupported
+from protodns.registry.ownership import UNREADABLE, only_placeholders
+
+
+class ApiName:
+    """The attributes tell of the last plan."""
+
+    def __init__(self, name: str, view: View, bootstrap: BootstrapSettings, clock: Clock) -> None:
+        self.name = name
+        self.view = view
+        self._external = view == "external"
+        self._bootstrap = bootstrap
+        self._damper = FlapDamper(clock, bootstrap.api.takeback_after)
+        self._corrections: list[Correction] = []
+        self._clock = clock
+        self._stored: list[Claim] = []
+        self._changed_at = -math.inf
+        # None while the name is no round robin of ours.
+        self.claims: list[Claim] | None = None
+        self.waiting = self.soon = False
+        self.handed_over = True
+
+    def skip(self) -> None:
+        self.claims, self._corrections = None, []
+        self.waiting = self.soon = False
+        self.handed_over = True
+
+    def written(self) -> None:
+        for correction in self._corrections:
+            self._damper.note(correction)
+
+    def plan(
+        self,
+        changes: ChangeSet,
+        writer_view: WriterView,
+        probes: HealthSnapshot,
+        internal_unowned: Sequence[str] | None,
+        may_take_back: Callable[[str], bool],
+    ) -> None:
+        self.skip()
+        name, roster = self.name, changes.roster
+        current = changes.state(name)
+        was_fixed = changes.marker(current, "fixed") is not None
+        if was_fixed and name not in roster.retired:
+            return
+        marker = changes.marker(current, "api")
+        try:
+            before = parse_claims(marker) if marker else []
+        except ValueError:
+            changes.block(name, UNREADABLE)
+            return
+        old = changes.rivals(current)
+        found = {v for r in old if r.type in IP_TYPES and not r.alias for v in r.values}
+        real = set() if was_fixed else found - PLACEHOLDERS
+        if self._external and not (marker or _has_external(writer_view)):
+            # Whatever the name holds, it is not ours to keep: no host has such an address.
+            if only_placeholders(old):
+                fix = "give the hosts external addresses, or declare it in bootstrap.records"
+                changes.note(name, Reason.NO_ADDRESS, f"holds only a placeholder; {fix}")
+            return
+        if not changes.is_free(current, (), ADDRESS_TYPES):
+            return
+
+        # The controller mends what an outsider did. An agent waits, unless clients get nothing.
+        drifted = marker is not None and found != published(before)
+        patient = (
+            marker is not None
+            and writer_view.holder != "controller"
+            and held_by(marker) == "controller"
+            and found == real != set()
+            and drifted
+            and not may_take_back(name)
+        )
+        hosts = Hosts(
+            roster, writer_view, probes, external=self._external, internal_unowned=internal_unowned
+        )
+        api, barred = self._bootstrap.api, self._damper.is_barred
+        if before != self._stored:
+            self._stored, self._changed_at = before, self._clock.now()
+        rules = RoundRobin(
+            api,
+            roster,
+            writer_view,
+            probes,
+            hosts,
+            barred,
+            external=self._external,
+            changed_at=self._changed_at,
+        )
+        claims = rules.decide(before, () if patient else real, marked=marker is not None)
+        if (
+            was_fixed
+            and not any(hosts.observe(c, claims).serves for c in claims if c.state == "in")
+            and any(probes.host(slot.addresses).serves for slot in roster.slots if not slot.drained)
+        ):
+            return  # The fixed target may well work, so it gives way only to a host that does.
+        self.claims, self._corrections = claims, rules.corrections
+        self.waiting, self.soon = rules.waiting, rules.soon
+        self.handed_over = all(c.holder == "controller" for c in claims if c.state == "in")
+        for reason, message in rules.notes:
+            changes.note(name, reason, message)
+        if writer_view.holder == "controller":
+            self._note_failed_probes(changes, writer_view, probes, empty=not published(claims))
+        elif writer_view.holder == "agent":
+            self._note_lasting_blindness(changes, probes)
+        if not published(claims) or (patient and claims == before):
+            return
+        ttl = roster.etcd.ttl if roster.etcd else self._bootstrap.ttl
+        try:
+            new = changes.shape(address_sets(name, ttl, published(claims)))
+        except Unsupported as error:
+            changes.unsupported(name, error)
+            return
+        if change := changes.change(current, old, new, "api", {"c": format_claims(claims)}):
+            changes.together.append([change])
+
+    def _note_lasting_blindness(self, changes: ChangeSet, probes: HealthSnapshot) -> None:
+        """At first boot the CA file may come a little later than the agent."""
+        for slot in changes.roster.slots:
+            if probes.consulted.isdisjoint(slot.addresses):
+                continue
+            seen = probes.host(slot.addresses, needed=False)
+            if seen.health is not Health.UNKNOWN or seen is UNSEEN:
+                continue
+            if seen.span < self._bootstrap.api.takeback_after:
+                self.waiting = True
+            else:
+                self._cannot_probe(changes, slot.addresses[0], seen.detail)
+
+    def _cannot_probe(self, changes: ChangeSet, address: str, detail: str) -> None:
+        changes.note(
+            self.name,
+            Reason.CANNOT_PROBE,
+            f"stays as it is for {address}, which cannot be probed from here ({detail}); "
+            "check the route and bootstrap.api",
+        )
+
+    def _note_failed_probes(
+        self, changes: ChangeSet, writer_view: WriterView, probes: HealthSnapshot, *, empty: bool
+    ) -> None:
+        for candidate in writer_view.candidates:
+            seen = probes.host(candidate.internal, needed=False)
+            if seen.health is Health.UNKNOWN and seen is not UNSEEN:
+                self._cannot_probe(changes, candidate.internal[0], seen.detail)
+            elif seen.dead and empty:
+                changes.note(
+                    self.name,
+                    Reason.NO_ADDRESS,
+                    f"has no address, and {candidate.internal[0]} fails the probe ({seen.detail}); "
+                    "check its API server, and the port and caFile in bootstrap.api",
+                )
+
+
+def _has_external(writer_view: WriterView) -> bool:
+    return bool(writer_view.external) or any(
+        candidate.external for candidate in writer_view.candidates
+    )

@@ -1,0 +1,35 @@
+"""Notices when another writer keeps undoing a correction, and backs off."""
+
+from protodns.controlplane.claims import State
+from protodns.model.clock import Clock
+
+_LONGEST_PAUSE = 3600.0
+
+# A claim's key, the state that it is put in, and when the probe result behind that began.
+Correction = tuple[str, State, float]
+
+
+class FlapDamper:
+    """A correction that is due again although the probe never wavered was undone by someone."""
+
+    def __init__(self, clock: Clock, first_pause: float) -> None:
+        self._clock = clock
+        self._first_pause = first_pause
+        # Key and state: when the result began, how often it was acted on, and when last.
+        self._made: dict[tuple[str, State], tuple[float, int, float]] = {}
+
+    def is_barred(self, correction: Correction) -> bool:
+        key, state, since = correction
+        known_since, count, made_at = self._made.get((key, state), (None, 0, 0.0))
+        # Once may be a race with a writer whose probe lagged behind ours.
+        if known_since != since or count < 2:
+            return False
+        pause = min(_LONGEST_PAUSE, self._first_pause * 2.0 ** min(count - 1, 30))
+        return self._clock.now() < made_at + pause
+
+    def note(self, correction: Correction) -> None:
+        key, state, since = correction
+        now = self._clock.now()
+        known_since, count, _ = self._made.get((key, state), (None, 0, 0.0))
+        self._made = {k: v for k, v in self._made.items() if v[2] > now - 2 * _LONGEST_PAUSE}
+        self._made[key, state] = since, count + 1 if known_since == since else 1, now

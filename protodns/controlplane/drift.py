@@ -1,0 +1,50 @@
+"""Notices outsiders' writes to control-plane names, and times how long a name has been wrong."""
+
+from collections.abc import Collection
+
+from protodns.model.clock import Clock
+from protodns.model.problems import Problem, Reason
+
+_REMEMBERED_FOR = 3600.0
+
+
+class Drift:
+    def __init__(self, clock: Clock, takeback_after: float) -> None:
+        self._clock = clock
+        self._takeback_after = takeback_after
+        self._wrong_since: dict[str, float] = {}
+        self._asked: set[str] = set()
+        self._written_at: dict[str, list[float]] = {}
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self._wrong_since)
+
+    def may_take_back(self, name: str) -> bool:
+        """Say that a name is wrong, and learn whether it has been so for long enough."""
+        self._asked.add(name)
+        now = self._clock.now()
+        return now - self._wrong_since.setdefault(name, now) >= self._takeback_after
+
+    def end_plan(self) -> None:
+        self._wrong_since = {n: t for n, t in self._wrong_since.items() if n in self._asked}
+        self._asked = set()
+
+    def note_foreign_writes(self, names: Collection[str]) -> None:
+        """These names changed while their markers did not."""
+        for name in names:
+            self._written_at[name] = [*self._written_at.get(name, ())[-1:], self._clock.now()]
+
+    def problems(self, zone: str) -> list[Problem]:
+        oldest = self._clock.now() - _REMEMBERED_FOR
+        return [
+            Problem(
+                zone,
+                Reason.INTERFERENCE,
+                f"{name} keeps being changed by a writer that ignores its marker; find and stop "
+                "it (an old protokube or dns-controller, Terraform, or 'kops update')",
+                name,
+            )
+            for name, times in self._written_at.items()
+            if len(times) > 1 and times[0] > oldest
+        ]

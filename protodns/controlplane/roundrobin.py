@@ -1,0 +1,255 @@
+"""The rules by which addresses enter and leave an API name. Pure. docs/handoff.md tells them."""
+
+import math
+from collections.abc import Callable, Collection
+
+from msgspec.structs import replace
+
+from protodns.config.bootstrap import ApiSettings
+from protodns.controlplane.claims import UNOWNED, Claim, Holder, State, published, unowned
+from protodns.controlplane.damping import Correction
+from protodns.controlplane.health import Health
+from protodns.controlplane.hosts import Hosts
+from protodns.controlplane.roster import Roster, Slot
+from protodns.controlplane.tracker import HealthSnapshot, Observation
+from protodns.controlplane.writer import WriterView
+from protodns.model.problems import Reason
+
+# Three failed probes in a row, so that one lost packet moves no address.
+EVICT_AFTER = 3.5
+
+
+class RoundRobin:
+    """Settles the claims of one name once. The attributes then tell what it found."""
+
+    def __init__(
+        self,
+        api: ApiSettings,
+        roster: Roster,
+        writer_view: WriterView,
+        probes: HealthSnapshot,
+        hosts: Hosts,
+        is_barred: Callable[[Correction], bool],
+        *,
+        external: bool,
+        changed_at: float,
+    ) -> None:
+        """`changed_at` is when the claims were first seen as they are now."""
+        self._changed_at = changed_at
+        self._api = api
+        self._roster = roster
+        self._writer = writer_view
+        self._holder: Holder = writer_view.holder or "agent"
+        self._is_controller = writer_view.holder == "controller"
+        self._probes = probes
+        self._hosts = hosts
+        self._is_barred = is_barred
+        self._external = external
+        self._claims: list[Claim] = []
+        self.corrections: list[Correction] = []
+        self.notes: list[tuple[Reason, str]] = []
+        # A change comes due if the probes go on as they are. `soon`: within a few seconds.
+        self.waiting = self.soon = False
+
+    def decide(self, claims: list[Claim], found: Collection[str], *, marked: bool) -> list[Claim]:
+        """`found` are the name's real addresses; `marked` says that `claims` came with them."""
+        self._claims = list(claims)
+        self._take_in(found, marked)
+        self._follow_roster()
+        if self._writer.slot:
+            self._claim(self._writer.slot, self._writer.external, learned=False)
+        if self._is_controller:
+            self._follow_cluster()
+        if self._writer.holder:
+            self._admit()
+            self._evict()
+        self._let_go()
+        return sorted(self._claims)
+
+    def _take_in(self, found: Collection[str], marked: bool) -> None:
+        """Adopted addresses stay until found dead. Those that an outsider adds must prove alive."""
+        claimed = {value for claim in self._claims for value in claim.values}
+        can_prove = self._api.health_check != "none"
+        for address in sorted(set(found) - claimed):
+            claim = unowned(address, self._holder)
+            if not marked or (
+                can_prove and not self._is_leaving(claim) and self._observe(claim).serves
+            ):
+                self._claims.append(claim)
+
+    def _follow_roster(self) -> None:
+        for claim in list(self._claims):
+            slot = self._roster.slot(claim.member)
+            if slot and slot.epoch == claim.epoch:
+                state = claim.state
+                if state == "drained" and not slot.drained:
+                    state = "in" if self._observe(claim).serves else "wait"
+                values = claim.values if self._external else slot.addresses
+                self._swap(claim, replace(claim, values=values, state=state))
+
+    def _claim(self, slot: Slot, external: tuple[str, ...], *, learned: bool) -> None:
+        """Give a slot its claim. What its agent says of the host goes before the cluster's word."""
+        values = external if self._external else slot.addresses
+        learned = learned and self._external
+        claim = next(
+            (c for c in self._claims if (c.member, c.epoch) == (slot.member, slot.epoch)), None
+        )
+        if not values or (claim and learned and not claim.learned):
+            return
+        adopted = [c for c in self._claims if c.member == UNOWNED and c.values[0] in values]
+        if claim is None:
+            state: State = "in" if adopted else "wait"
+            self._claims.append(
+                Claim(slot.member, slot.epoch, values, self._holder, state, learned)
+            )
+        elif claim.values != values or claim.learned != learned:
+            self._swap(claim, replace(claim, values=values, learned=learned))
+        self._claims = [claim for claim in self._claims if claim not in adopted]
+
+    def _follow_cluster(self) -> None:
+        for candidate in self._writer.candidates:
+            if slot := self._roster.slot_at(candidate.internal):
+                self._claim(slot, candidate.external, learned=True)
+                continue
+            claimed = {value for claim in self._claims for value in claim.values}
+            for value in candidate.external if self._external else candidate.internal:
+                claim = unowned(value, "controller")
+                if value in claimed or self._is_leaving(claim):
+                    continue
+                seen = self._observe(claim)
+                if seen.serves and self._may_correct(claim, "in", seen):
+                    self._claims.append(claim)
+        for claim in list(self._claims):
+            if self._hosts.is_candidate(claim) and not self._hosts.is_replaced(claim):
+                self._swap(claim, replace(claim, holder="controller"))
+
+    def _admit(self) -> None:
+        for claim in [c for c in self._claims if c.state in ("wait", "out")]:
+            if self._is_leaving(claim):
+                continue
+            own = self._is_own(claim)
+            standing = self._standing()
+            alone = own and not any(self._observe(c).serves for c in standing)
+            if alone and claim.state == "wait":
+                self._swap(claim, replace(claim, state="in"))
+                continue
+            at_once = (
+                self._is_controller or alone or not standing or (own and claim.holder == "agent")
+            )
+            seen = self._observe(claim, needed=at_once)
+            if not seen.serves or not self._has_lasted(seen, 0 if at_once else None):
+                continue
+            if claim.state == "wait" or self._may_correct(claim, "in", seen):
+                holder = claim.holder if self._is_controller else self._holder
+                self._swap(claim, replace(claim, state="in", holder=holder))
+
+    def _evict(self) -> None:
+        needed = self._is_controller
+        for claim in self._standing():
+            seen = self._observe(claim, needed=needed)
+            if self._is_leaving(claim) or not seen.dead:
+                continue
+            staying = [c for c in self._standing() if c != claim and not self._is_leaving(c)]
+            if not any(self._observe(other, needed=needed).serves for other in staying):
+                continue
+            own = self._is_own(claim)
+            quick = self._is_controller or (own and claim.holder == "agent")
+            if not self._has_lasted(seen, EVICT_AFTER if quick else None):
+                continue
+            if not (own or self._is_controller or self._is_on_quorums_side(claim)):
+                continue
+            if not self._may_correct(claim, "out", seen):
+                continue
+            if claim.member == UNOWNED:
+                self._claims.remove(claim)
+            else:
+                holder = claim.holder if self._is_controller else self._holder
+                self._swap(claim, replace(claim, state="out", holder=holder))
+
+    def _let_go(self) -> None:
+        """Replaced and drained hosts leave at once, unless nothing else serves."""
+        for claim in [claim for claim in self._claims if self._is_leaving(claim)]:
+            if claim.state == "in" and self._is_needed(claim):
+                fix = "it leaves once another API server answers"
+                self.notes.append((Reason.LAST_ADDRESS, f"keeps {claim}, its last one; {fix}"))
+            elif claim.member != UNOWNED and self._hosts.is_drained(claim):
+                self._swap(claim, replace(claim, state="drained"))
+            else:
+                self._claims.remove(claim)
+
+    def _is_needed(self, claim: Claim) -> bool:
+        others = [other for other in self._standing() if other != claim]
+        if not others:
+            return True
+        if published(others).issuperset(claim.values) or not self._observe(claim).serves:
+            return False
+        return not any(self._observe(c).serves for c in others if not self._is_leaving(c))
+
+    def _is_leaving(self, claim: Claim) -> bool:
+        if self._hosts.is_replaced(claim) or self._hosts.is_drained(claim):
+            return True
+        if self._is_own(claim):
+            return self._external and not self._writer.external and not claim.learned
+        # With no probe, the cluster's word is all that there is on a host with no agent.
+        return (
+            self._api.health_check == "none"
+            and self._is_controller
+            and (claim.member, claim.holder) == (UNOWNED, "controller")
+            and bool(self._writer.candidates)
+            and not self._hosts.is_candidate(claim)
+        )
+
+    def _is_on_quorums_side(self, dead: Claim) -> bool:
+        own = self._probes.host(
+            self._writer.slot.addresses if self._writer.slot else (), needed=False
+        )
+        if own.health is Health.ALIVE:
+            self.notes.append(
+                (
+                    Reason.CANNOT_PROBE,
+                    f"keeps {dead}, which is dead, because this host's API server refuses the "
+                    "probe and so gives no 200; set bootstrap.api.localHealthUrl or credentials",
+                )
+            )
+        return own.health is Health.READY
+
+    def _has_lasted(self, seen: Observation, seconds: float | None) -> bool:
+        """None stands for a takeback, which waits for those whose job it is."""
+        takeback = self._api.takeback_after
+        if seen.span >= min(takeback, math.inf if seconds is None else seconds):
+            return True
+        self.waiting = True
+        self.soon |= self._is_controller
+        return False
+
+    def _may_correct(self, claim: Claim, state: State, seen: Observation) -> bool:
+        correction = claim.key, state, seen.since
+        if not self._is_barred(correction):
+            if seen.until < self._changed_at:
+                # The writer of these claims may have had a newer result than ours.
+                self._probes.missing.update(self._hosts.addresses(claim) or claim.values)
+            self.corrections.append(correction)
+            return True
+        self.waiting = True
+        found = "answers" if state == "in" else "does not answer"
+        self.notes.append(
+            (
+                Reason.DISAGREEMENT,
+                f"is in dispute: {claim} {found} the probe from here, but another writer keeps "
+                "deciding otherwise, so this one backs off; check the network between the hosts",
+            )
+        )
+        return False
+
+    def _observe(self, claim: Claim, *, needed: bool = True) -> Observation:
+        return self._hosts.observe(claim, self._claims, needed=needed)
+
+    def _standing(self) -> list[Claim]:
+        return [claim for claim in self._claims if claim.state == "in"]
+
+    def _is_own(self, claim: Claim) -> bool:
+        slot = self._writer.slot
+        return slot is not None and (claim.member, claim.epoch) == (slot.member, slot.epoch)
+
+    def _swap(self, old: Claim, new: Claim) -> None:
+        self._claims[self._claims.index(old)] = new

@@ -1,1 +1,0 @@
-"""The rules for control-plane names, which agents and the controller share."""

@@ -1,0 +1,1 @@
+"""The Kubernetes API: credentials, discovery, list and watch, and leader election."""

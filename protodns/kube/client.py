@@ -1,0 +1,263 @@
+"""Calls to the API server: each has a deadline, and each failure names its cause and cure."""
+
+import logging
+import ssl
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlencode
+
+import msgspec
+from msgspec import Struct
+from urllib3 import BaseHTTPResponse, Timeout, exceptions
+
+from protodns import __version__
+from protodns.kube.errors import ClusterError
+from protodns.kube.kubeconfig import Access, load_access
+from protodns.model.errors import InvalidInput, ProtodnsError
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+DEADLINE = 10.0
+_CONNECT_DEADLINE = 5.0
+_LEAST_RELOAD_GAP = 1.0
+_BUSY_RETRIES = 4
+_BUSY_PAUSE = 1.0
+_READ_SIZE = 1 << 18
+_METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH"}
+_TRANSPORT_ERRORS = (exceptions.HTTPError, OSError)
+_TLS_CUTS = (ssl.SSLEOFError, ssl.SSLSyscallError, ssl.SSLZeroReturnError)
+
+
+class Resource(Struct, frozen=True):
+    """A collection, in one namespace or in all."""
+
+    group: str
+    version: str
+    plural: str
+    namespace: str = ""
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}".lstrip("/")
+
+    @property
+    def path(self) -> str:
+        scope = f"/namespaces/{self.namespace}" if self.namespace else ""
+        return f"/{'apis' if self.group else 'api'}/{self.api_version}{scope}/{self.plural}"
+
+    def __str__(self) -> str:
+        name = f"{self.plural}.{self.group}".rstrip(".")
+        return f"{name} in namespace {self.namespace}" if self.namespace else name
+
+
+class Status(Struct):
+    """The body of a refusal."""
+
+    code: int = 500
+    message: str = ""
+
+
+class Client:
+    """Safe to share between threads."""
+
+    def __init__(self, kubeconfig: Path | None) -> None:
+        """A kubeconfig that cannot be used is refused here. A failing plugin may yet heal."""
+        self._kubeconfig = kubeconfig
+        self._lock = threading.Lock()
+        self._access: Access | None = None
+        self._loaded_at = 0.0
+        self._suspect = False
+        self._watches: set[BaseHTTPResponse] = set()
+        with suppress(ClusterError):
+            self._current_access()
+
+    def call(
+        self,
+        verb: str,
+        resource: Resource,
+        name: str = "",
+        *,
+        into: type[T],
+        body: object = None,
+        query: dict[str, str] | None = None,
+        deadline: float = DEADLINE,
+    ) -> T:
+        """`verb` is RBAC's word for the call. `name` may end in a subresource."""
+        path = f"{resource.path}/{name}" if name else resource.path
+        subresource = name.partition("/")[2]
+        what = f"the {subresource} of {resource}" if subresource else str(resource)
+        return self._decode(self._send(verb, what, path, query, body, deadline), into, what)
+
+    def discover(self, path: str, into: type[T]) -> T:
+        return self._decode(self._send("get", path, path, None, None, DEADLINE), into, path)
+
+    @contextmanager
+    def watch(
+        self, resource: Resource, query: dict[str, str], deadline: float
+    ) -> Iterator[Iterator[list[bytes]]]:
+        """The stream's lines, in the groups in which they arrive."""
+        query = {**query, "watch": "true"}
+        response = self._send("watch", str(resource), resource.path, query, None, deadline)
+        self._watches.add(response)
+        try:
+            yield self._lines(response)
+        finally:
+            self._watches.discard(response)
+            response.close()
+            response.release_conn()
+
+    def break_watches(self) -> None:
+        for response in self._watches.copy():
+            # It may just have ended by itself.
+            with suppress(OSError, RuntimeError, ValueError):
+                response.shutdown()
+
+    def _lines(self, response: BaseHTTPResponse) -> Iterator[list[bytes]]:
+        rest = b""
+        try:
+            for data in response.stream(_READ_SIZE):
+                *lines, rest = (rest + data).split(b"\n")
+                if lines:
+                    yield lines
+        except _TRANSPORT_ERRORS as error:
+            raise self._unreachable(error) from None
+
+    def _decode(self, response: BaseHTTPResponse, into: type[T], what: str) -> T:
+        try:
+            return msgspec.json.decode(response.data, type=into)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            raise ClusterError(
+                f"the answer for {what} is not what a Kubernetes API server sends; "
+                "check the server's address and any proxy before it"
+            ) from None
+
+    def _send(
+        self,
+        verb: str,
+        what: str,
+        path: str,
+        query: dict[str, str] | None,
+        body: object,
+        deadline: float,
+    ) -> BaseHTTPResponse:
+        target = f"{path}?{urlencode(query)}" if query else path
+        access = self._current_access()
+        response = self._request(access, verb, target, body, deadline)
+        if response.status == 401:
+            self._suspect = True
+            if (fresh := self._current_access()) is not access:
+                response = self._request(fresh, verb, target, body, deadline)
+        # A server that is busy or has just started says so. Urgent calls have their own retries.
+        for _ in range(_BUSY_RETRIES if deadline >= DEADLINE else 0):
+            if response.status != 429:
+                break
+            time.sleep(_BUSY_PAUSE)
+            response = self._request(self._current_access(), verb, target, body, deadline)
+        if response.status >= 300:
+            raise _refusal(response, verb, what, access)
+        return response
+
+    def _request(
+        self, access: Access, verb: str, target: str, body: object, deadline: float
+    ) -> BaseHTTPResponse:
+        headers = {**access.headers, "User-Agent": f"protodns/{__version__}"}
+        if body is not None:
+            form = "merge-patch+json" if verb == "patch" else "json"
+            headers["Content-Type"] = f"application/{form}"
+        if verb == "list":
+            # A plain page arrives in hundreds of pieces, and each waits for the interpreter's lock.
+            headers["Accept-Encoding"] = "gzip"
+        pool = access.watch_pool if verb == "watch" else access.pool
+        try:
+            response = pool.request(
+                _METHODS.get(verb, "GET"),
+                access.server + target,
+                headers=headers,
+                body=None if body is None else msgspec.json.encode(body),
+                timeout=Timeout(connect=min(_CONNECT_DEADLINE, deadline), read=deadline),
+                retries=False,
+                redirect=False,
+                preload_content=False,
+            )
+            if verb != "watch" or response.status >= 300:
+                response.read(cache_content=True)
+        except _TRANSPORT_ERRORS as error:
+            raise self._unreachable(error) from None
+        return response
+
+    def _current_access(self) -> Access:
+        with self._lock:
+            age = time.monotonic() - self._loaded_at
+            known = self._access
+            if known and age < (_LEAST_RELOAD_GAP if self._suspect else known.lifetime):
+                return known
+            self._suspect = False
+            try:
+                known = self._access = load_access(self._kubeconfig)
+            except ProtodnsError as error:
+                if known is None:
+                    if isinstance(error, InvalidInput) and self._loaded_at:
+                        raise ClusterError(str(error)) from None
+                    raise
+                log.warning("keeping the old cluster credentials: %s", error)
+            finally:
+                self._loaded_at = time.monotonic()
+            return known
+
+    def _unreachable(self, error: Exception) -> ClusterError:
+        access = self._access
+        assert access
+        # The pool's other connections are likely dead too, and a certificate may have rotated.
+        access.pool.clear()
+        access.watch_pool.clear()
+        if isinstance(error, exceptions.SSLError):
+            self._suspect = True
+        if _is_tls_refusal(error):
+            return ClusterError(
+                f"TLS with the API server at {access.server} failed: {error}; "
+                f"check the CA and the client certificate of {access.origin}"
+            )
+        return ClusterError(
+            f"cannot reach the API server at {access.server}: {_cause(error)}; "
+            f"check that it runs and that {access.origin} has its address"
+        )
+
+
+def _is_tls_refusal(error: Exception) -> bool:
+    """A connection that is merely cut raises a TLS error too."""
+    is_cut = any(isinstance(cause, _TLS_CUTS) for cause in error.args)
+    return isinstance(error, exceptions.SSLError) and not is_cut
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error.__cause__, OSError) and error.__cause__.strerror:
+        return error.__cause__.strerror
+    if isinstance(error, exceptions.TimeoutError | TimeoutError):
+        return "no answer in time"
+    if isinstance(error, exceptions.LocationValueError):
+        return "that is not a URL"
+    return "the connection broke"
+
+
+def _refusal(response: BaseHTTPResponse, verb: str, what: str, access: Access) -> ClusterError:
+    code = response.status
+    try:
+        said = msgspec.json.decode(response.data, type=Status).message[:300]
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        said = response.reason or ""
+    if code == 401:
+        message = (
+            f"the API server at {access.server} does not accept the credentials of "
+            f"{access.origin} (401); renew the token or certificate"
+        )
+    elif code == 403:
+        message = f"may not {verb} {what} (403: {said}); grant the verb '{verb}' on it in RBAC"
+    else:
+        message = f"cannot {verb} {what}: the API server answered {code}, {said}"
+    return ClusterError(message, code)

@@ -1,0 +1,1 @@
+"""Small network clients whose every call has a deadline."""

@@ -1,0 +1,1 @@
+"""From desired state to transactions. Nothing here does I/O."""

@@ -1,0 +1,53 @@
+"""Why a published name stays although no object asks for it now."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from protodns.config.controller import ControllerSettings
+from protodns.model.desired import SOURCE_OF_KIND
+from protodns.model.problems import Reason
+from protodns.registry.hashes import NO_OBJECT, dialect_of, kind_of
+
+RELEASE_HINT = "review it with 'protodns plan' and let it go with 'protodns release'"
+
+
+class HoldReason(Struct, frozen=True):
+    reason: Reason
+    # Follows "because".
+    cause: str
+    # The object in doubt, if it is known.
+    source: str = ""
+
+    @property
+    def needs_release(self) -> bool:
+        """It ends by an operator's word, not by itself."""
+        return self.reason is Reason.HELD
+
+
+def source_hold(
+    token: str, controller: ControllerSettings, unavailable: Mapping[str, str]
+) -> HoldReason | None:
+    """The doubt that covers all objects of a token's kind or dialect."""
+    if token == NO_OBJECT:
+        return HoldReason(
+            Reason.HELD, "its external-dns marker names no object, so any may mean it"
+        )
+    kind, dialect = kind_of(token), dialect_of(token)
+    if not kind or not dialect:
+        return HoldReason(
+            Reason.HELD, "it came from a kind of object that this release does not read"
+        )
+    if SOURCE_OF_KIND[kind] not in controller.sources:
+        return HoldReason(
+            Reason.HELD,
+            f"it came from the source '{SOURCE_OF_KIND[kind]}', which controller.sources lacks",
+        )
+    by_prefix = dialect == "external-dns" and controller.annotation_prefixes
+    if dialect != "spec" and dialect not in controller.annotations and not by_prefix:
+        return HoldReason(
+            Reason.HELD, f"it came from {dialect} annotations, which controller.annotations lacks"
+        )
+    if kind in unavailable:
+        return HoldReason(Reason.SOURCE_UNAVAILABLE, f"{kind} objects cannot be read")
+    return None

@@ -1,0 +1,72 @@
+"""What becomes of external-dns's markers when a name changes. Pure."""
+
+from collections.abc import Sequence
+
+from protodns.config.registry import ExternalDnsSettings
+from protodns.model.desired import DesiredRecord
+from protodns.model.names import is_within
+from protodns.model.records import RecordSet
+from protodns.model.values import ADDRESS_TYPES
+from protodns.registry.cache import NameState, ZoneCache
+from protodns.registry.externaldns import external_record, resource_of, written_locations
+
+
+def external_marker_edits(
+    cache: ZoneCache,
+    current: NameState,
+    before: Sequence[RecordSet],
+    after: Sequence[RecordSet],
+    desired: Sequence[DesiredRecord],
+    owner: str,
+    layout: ExternalDnsSettings,
+) -> tuple[list[RecordSet], list[RecordSet]]:
+    """The TXT sets to remove and to add as our sets at a name go from `before` to `after`.
+
+    Our own markers stay as long as their records do, so that external-dns can come back. A former
+    owner's go at once, or it would take the name back.
+    """
+    name = current.name
+    taking = {record.type for record in (*before, *after)}
+    foreign = [record for record in current.records if record not in before]
+    alone = all(record.type in ("AAAA", "TXT") for record in foreign)
+    staying = [*after, *foreign]
+    if current.marker and current.marker.owner == owner:
+        # Once our marker is gone, one of external-dns's would make a foreign record ours.
+        staying = staying if after else []
+        taking -= ADDRESS_TYPES if ADDRESS_TYPES.intersection(current.marker.types) else set()
+        taking -= set(current.marker.types)
+    left = {record.type for record in staying}
+    # An untyped marker stands at the name itself, where these need the room.
+    crowded = any(record.type in ("CNAME", "TXT") for record in after)
+    resources = sorted({resource_of(item.source) for item in desired})
+    to_write = {
+        location
+        for record in (after if layout.write and resources else ())
+        for location in written_locations(record, layout, alone=alone)
+        if is_within(location, cache.zone.name) and not (location == name and crowded)
+    }
+    dropped: list[RecordSet] = []
+    added: list[RecordSet] = []
+    for found in current.external:
+        location = found.record.name
+        if found.owner == owner:
+            outdated = location in to_write and found.resource not in resources
+            speaks = not left.isdisjoint(found.types)
+            if found.for_alias or found.types == {"CNAME"}:
+                speaks = any(record.alias or record.type == "CNAME" for record in staying)
+            stays = not outdated and (location in to_write or speaks)
+        else:
+            stays = taking.isdisjoint(found.types)
+        if stays and not (location == name and crowded):
+            to_write.discard(location)
+            continue
+        dropped.append(found.record)
+        rest = () if found.record in before else found.remainder()
+        added += rest
+        if rest:
+            to_write.discard(location)
+    for location in sorted(to_write):
+        rivals = [r for r in cache.at(location) if r.type in ("TXT", "CNAME")]
+        if all(record in dropped or record in before for record in rivals):
+            added.append(external_record(location, owner, resources[0]))
+    return dropped, added

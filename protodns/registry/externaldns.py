@@ -1,0 +1,148 @@
+"""external-dns's TXT registry: its layouts and its payload. Pure."""
+
+import re
+
+from msgspec import Struct
+
+from protodns.config.registry import ExternalDnsSettings
+from protodns.model.desired import ObjectRef
+from protodns.model.names import MAX_LABEL, MAX_NAME
+from protodns.model.records import RecordSet
+from protodns.model.txt import txt_from_text, txt_text
+from protodns.registry.hashes import NO_OBJECT, UNKNOWN_OBJECT, object_hash
+
+TTL = 300
+# These stand for the owner of a marker that cannot be read, or has several. No id can equal them.
+ENCRYPTED = "\0encrypted"
+SEVERAL = "\0several"
+
+_HERITAGE = "heritage=external-dns"
+_TEMPLATE = "%{record_type}"
+_TYPES = ("A", "AAAA", "CNAME", "NS", "MX", "SRV", "TXT", "PTR", "CAA")
+_TYPED_LABEL = re.compile(f"(?:{'|'.join(_TYPES).lower()})-")
+# Base64 of a nonce, a gzipped payload and a tag.
+_CIPHERTEXT = re.compile(r"(?:[A-Za-z0-9+/]{4}){24,}(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?")
+_RESOURCES = {"DNSEndpoint": "crd", "IstioGateway": "gateway"} | {
+    kind: kind.lower()
+    for kind in (
+        *("Pod", "Service", "Ingress", "Node", "VirtualService"),
+        *("HTTPRoute", "GRPCRoute", "TLSRoute", "TCPRoute", "UDPRoute"),
+    )
+}
+_KINDS = {resource: kind for kind, resource in _RESOURCES.items()}
+_NO_AFFIX = ExternalDnsSettings()
+
+
+class ExternalMarker(Struct, frozen=True, gc=False):
+    record: RecordSet
+    owner: str
+    # The types at the managed name that it speaks for.
+    types: frozenset[str]
+    resource: str = ""
+    # It is named for a CNAME and speaks for an alias, as before 0.22.
+    for_alias: bool = False
+
+    @property
+    def namespace(self) -> str:
+        parts = self.resource.split("/")
+        return parts[1] if len(parts) == 3 else ""
+
+    def token(self) -> str:
+        """The object that it names, as one of our own markers would."""
+        resource, *path = self.resource.split("/")
+        if not path:
+            return NO_OBJECT
+        kind = _KINDS.get(resource)
+        if kind is None:
+            return UNKNOWN_OBJECT
+        source = ObjectRef(kind, self.namespace, path[-1])
+        return object_hash(source, "external-dns" if kind in ("Pod", "Service") else "spec")
+
+    def remainder(self) -> tuple[RecordSet, ...]:
+        """What is left of its TXT set without it: others may keep values there too."""
+        record = self.record
+        rest = tuple(value for value in record.values if not is_marker_value(value))
+        return (RecordSet(record.name, "TXT", record.ttl, rest),) if rest else ()
+
+
+def is_marker_value(value: str) -> bool:
+    return _HERITAGE in value
+
+
+def may_be_marker(record: RecordSet) -> bool:
+    return record.type == "TXT" and any(
+        is_marker_value(value) or _CIPHERTEXT.fullmatch(value, 1, len(value) - 1)
+        for value in record.values
+    )
+
+
+def parse_external(record: RecordSet, types: frozenset[str]) -> ExternalMarker | None:
+    if record.routed or not may_be_marker(record):
+        return None
+    resources: dict[str, str] = {}  # by owner
+    for value in filter(is_marker_value, record.values):
+        labels = dict(item.partition("=")[::2] for item in txt_text(value).strip('"').split(","))
+        if labels.get("heritage") == "external-dns":
+            owner = labels.get("external-dns/owner", "")
+            resources.setdefault(owner, labels.get("external-dns/resource", ""))
+    if len(resources) != 1:
+        return ExternalMarker(record, SEVERAL if resources else ENCRYPTED, types)
+    owner, resource = resources.popitem()
+    return ExternalMarker(record, owner, types, resource)
+
+
+def locations(name: str, layout: ExternalDnsSettings) -> dict[str, frozenset[str]]:
+    """Where any version may keep markers for a name, each with the types that it would own."""
+    found: dict[str, frozenset[str]] = {}
+    for affixes in dict.fromkeys((layout, _NO_AFFIX)):
+        # `a-www` is the typed marker of `www`, and so cannot be the untyped one of `a-www`.
+        if not _TYPED_LABEL.match(name):
+            found[location(name, "", affixes)] = frozenset({"A", "CNAME"})
+        for kind in _TYPES:
+            found.setdefault(location(name, kind, affixes), frozenset({kind}))
+    found.pop("", None)
+    return found
+
+
+def location(name: str, record_type: str, layout: ExternalDnsSettings) -> str:
+    """The marker's name for a type, or the untyped one. Empty if that is no legal name."""
+    kind = record_type.lower()
+    label, _, rest = name.partition(".")
+    if label == "*" and layout.wildcard_replacement:
+        label = layout.wildcard_replacement
+    prefix, suffix = layout.txt_prefix, layout.txt_suffix
+    if kind and _TEMPLATE not in prefix + suffix:
+        label = f"{kind}-{label}"
+    head = (prefix + label + suffix).replace(_TEMPLATE, kind).lower()
+    labels = head.split(".")
+    if len(head) + len(rest) >= MAX_NAME or not all(0 < len(part) <= MAX_LABEL for part in labels):
+        return ""
+    return f"{head}.{rest}"
+
+
+def written_locations(record: RecordSet, layout: ExternalDnsSettings, *, alone: bool) -> list[str]:
+    """Where external-dns itself would write the markers of a record set.
+
+    Unless we are `alone` at the name, the untyped one is left out: it would claim foreign records.
+    """
+    if record.type == "TXT":
+        return []
+    # Before 0.22 an alias counted as a CNAME.
+    kind = "CNAME" if record.alias and record.type == "A" and layout.legacy else record.type
+    names = [location(record.name, kind, layout)]
+    templated = _TEMPLATE in layout.txt_prefix + layout.txt_suffix
+    # The untyped marker of `a-www` would claim `www`.
+    misleading = _TYPED_LABEL.match(record.name)
+    if layout.legacy and alone and record.type != "AAAA" and not templated and not misleading:
+        names.append(location(record.name, "", layout))
+    return [name for name in names if name]
+
+
+def resource_of(source: ObjectRef) -> str:
+    return "/".join(filter(None, (_RESOURCES[source.kind], source.namespace, source.name)))
+
+
+def external_record(name: str, owner: str, resource: str) -> RecordSet:
+    """Byte for byte as external-dns regenerates it in order to delete it."""
+    text = f"{_HERITAGE},external-dns/owner={owner},external-dns/resource={resource}"
+    return RecordSet(name, "TXT", TTL, (txt_from_text(text),))

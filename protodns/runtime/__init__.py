@@ -1,0 +1,1 @@
+"""Workers, and the one loop that reads, plans and writes a zone."""

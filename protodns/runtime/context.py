@@ -1,0 +1,24 @@
+"""What all workers of one run share."""
+
+from protodns.model.records import Change, Zone
+from protodns.runtime.options import Options
+from protodns.telemetry.board import ProblemBoard
+from protodns.zones.catalog import ZoneCatalog
+
+
+class Context:
+    def __init__(self, zones: ZoneCatalog, options: Options | None = None) -> None:
+        self.zones = zones
+        self.options = options or Options()
+        self.settings = zones.settings
+        self.clock = zones.clock
+        self.stats = zones.stats
+        self.board = ProblemBoard()
+        # Every change that was written, in a run that reports them. A daemon only logs them.
+        self.journal: list[tuple[Zone, Change]] | None = None
+        self.stopped = False
+        # A new object whenever any worker is given work.
+        self.generation = object()
+
+    def may_write(self) -> bool:
+        return not self.stopped and self.options.may_write()

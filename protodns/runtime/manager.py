@@ -1,0 +1,66 @@
+"""The workers of one run: a lister for each provider, and whatever its zones turn out to need."""
+
+import threading
+from collections.abc import Callable
+
+from protodns.runtime.context import Context
+from protodns.runtime.lister import Lister
+from protodns.runtime.workers import Scheduler, Threads, Worker
+
+# A step may wait out throttling for 30 s, or a large batch's turn, and be in good health.
+STALL_LIMIT = 90.0
+
+_POLL = 0.005
+
+
+class Manager:
+    def __init__(self, context: Context, scheduler: Scheduler | None = None) -> None:
+        self._context = context
+        self._scheduler = scheduler or Threads()
+        self._workers: list[Worker] = []
+        # Held while workers are hired or retired, never during a request.
+        self.lock = threading.RLock()
+
+    def start(
+        self, on_listed: Callable[[], None], lacks_zone: Callable[[], bool] = lambda: False
+    ) -> None:
+        """While a zone is lacking, zones are listed often: someone may be creating it."""
+
+        def locked() -> None:
+            with self.lock:
+                on_listed()
+
+        with self.lock:
+            for provider in self._context.zones.providers:
+                self.add(Lister(self._context, provider, locked, lacks_zone))
+
+    def add(self, worker: Worker) -> None:
+        with self.lock:
+            self._workers = [*(w for w in self._workers if not w.retired), worker]
+            self._scheduler.add(worker)
+
+    def stop(self) -> None:
+        """No write starts after this. One that is under way is atomic, so nothing waits for it."""
+        self._context.stopped = True
+        for worker in self._workers:
+            worker.wake()
+
+    def is_idle(self) -> bool:
+        # A worker may hand work to one that was looked at before it.
+        generation = self._context.generation
+        return (
+            all(worker.idle for worker in self._active()) and generation is self._context.generation
+        )
+
+    def settle(self) -> None:
+        while not self.is_idle():
+            self._context.clock.sleep(_POLL)
+
+    def has_failed(self) -> bool:
+        return any(worker.failed for worker in self._active())
+
+    def stalled_for(self) -> float:
+        return max((worker.stalled_for() for worker in self._active()), default=0.0)
+
+    def _active(self) -> list[Worker]:
+        return [worker for worker in self._workers if not worker.retired]

@@ -1,0 +1,1 @@
+"""What a running process can tell about itself: its metrics and its problems."""

@@ -1,0 +1,133 @@
+"""Which zones a record goes to. Pure."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from protodns.config.providers import ProviderSettings
+from protodns.config.settings import Settings
+from protodns.model.names import is_within, lineage
+from protodns.model.problems import Problem
+from protodns.model.records import View, Zone
+from protodns.model.zonespec import within_any
+
+
+class Listing(Struct, frozen=True):
+    """The zones that one provider offers, after its patterns and pins."""
+
+    zones: tuple[Zone, ...] = ()
+    # Zones that cannot be written, being ambiguous or gone, but that still cover their names.
+    unusable: tuple[Zone, ...] = ()
+    # False while a zone that might be internal is unknown: before a listing, or a pin is missing.
+    complete: bool = False
+    problems: tuple[Problem, ...] = ()
+
+
+class ZoneMatch(Struct, frozen=True):
+    zones: tuple[Zone, ...]
+    # Zones that the record may yet turn out to belong in. What they hold stays as it is.
+    undecided: tuple[Zone, ...] = ()
+    # Whether an unknown or unusable zone may be the right one.
+    uncertain: bool = False
+
+
+class ZoneMatcher:
+    def __init__(self, settings: Settings, listings: Sequence[Listing]) -> None:
+        self._settings = settings
+        self._offers = list(zip(settings.providers, listings, strict=True))
+        self.complete = all(listing.complete for listing in listings)
+        self.zones = tuple(zone for listing in listings for zone in listing.zones)
+        # All names below the same one of these domains are routed alike.
+        self._borders = {".", *settings.include_domains, *settings.exclude_domains}
+        for provider, listing in self._offers:
+            self._borders.update(provider.include_domains, provider.exclude_domains)
+            self._borders.update(zone.name for zone in listing.zones + listing.unusable)
+        self._matches: dict[tuple[str, View], ZoneMatch] = {}
+        self._holders: dict[str, tuple[Zone, ...]] = {}
+
+    def match(self, name: str, view: View) -> ZoneMatch:
+        """The zones for a record. In a zone that gets both views of a name, the zone's own wins."""
+        border = self._border(name)
+        match = self._matches.get((border, view))
+        if match is None:
+            match = self._matches[border, view] = self._find_match(border, view)
+        return match
+
+    def zones_of(self, name: str) -> tuple[Zone, ...]:
+        """Every zone that can hold the name, whether or not it is routed there."""
+        border = self._border(name)
+        zones = self._holders.get(border)
+        if zones is None:
+            zones = self._holders[border] = tuple(z for z in self.zones if is_within(name, z.name))
+        return zones
+
+    def may_touch(self, zone: Zone, name: str) -> bool:
+        """Whether the domain filters let us write this name in this zone."""
+        return any(
+            provider.name == zone.provider and self._allows(provider, name)
+            for provider, _ in self._offers
+        )
+
+    def has_room(self, zone: Zone) -> bool:
+        """Whether the domain filters leave any name of the zone."""
+        inside = (border for border in self._borders if is_within(border, zone.name))
+        return any(self.may_touch(zone, border) for border in inside)
+
+    def is_filtered_out(self, name: str) -> bool:
+        return not any(self._allows(provider, name) for provider, _ in self._offers)
+
+    def first_zone(self, name: str) -> Zone | None:
+        """The first zone of an internal name, once no earlier provider can come up with one."""
+        zones = self.match(name, "internal").zones
+        for provider, listing in self._offers:
+            for zone in zones:
+                if zone.provider == provider.name:
+                    return zone
+            if self._allows(provider, name) and (
+                not listing.complete or any(is_within(name, z.name) for z in listing.unusable)
+            ):
+                break
+        return None
+
+    def _border(self, name: str) -> str:
+        while name not in self._borders:
+            name = name[name.find(".") + 1 :] or "."
+        return name
+
+    def _find_match(self, name: str, view: View) -> ZoneMatch:
+        internal, external = self._covering(name, "internal"), self._covering(name, "external")
+        unknown = not self.complete
+        if view == "external":
+            return ZoneMatch(
+                external.zones + internal.zones,
+                external.undecided + internal.undecided,
+                unknown or internal.uncertain or external.uncertain,
+            )
+        if internal.zones or internal.uncertain or self._settings.strict_views:
+            return ZoneMatch(internal.zones, internal.undecided, unknown or internal.uncertain)
+        if unknown:
+            return ZoneMatch((), external.zones, True)
+        return external
+
+    def _covering(self, name: str, view: View) -> ZoneMatch:
+        """Each provider's most specific zone of a view. Above an unusable one, all is undecided."""
+        found, undecided, broken = [], [], False
+        for provider, listing in self._offers:
+            if not self._allows(provider, name):
+                continue
+            by_name = {z.name: z for z in listing.zones + listing.unusable if z.view == view}
+            covering = [by_name[domain] for domain in lineage(name) if domain in by_name]
+            if covering and covering[0] in listing.unusable:
+                broken = True
+                undecided += covering[1:]
+            else:
+                found += covering[:1]
+        return ZoneMatch(tuple(found), tuple(undecided), broken)
+
+    def _allows(self, provider: ProviderSettings, name: str) -> bool:
+        scopes: tuple[Settings | ProviderSettings, ...] = (self._settings, provider)
+        return all(
+            (not scope.include_domains or within_any(name, scope.include_domains))
+            and not within_any(name, scope.exclude_domains)
+            for scope in scopes
+        )

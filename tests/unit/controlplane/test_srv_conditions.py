@@ -1,0 +1,56 @@
+"""Outside the home zone, only conditions keep an SRV set and its targets in step."""
+
+from types import SimpleNamespace
+
+from msgspec.structs import replace
+
+from protodns.config.bootstrap import EtcdCluster
+from protodns.config.reserved import ControlPlaneNames
+from protodns.controlplane.changeset import ChangeSet
+from protodns.controlplane.declarations import declare_etcd
+from protodns.controlplane.etcd import plan_etcd
+from protodns.controlplane.roster import EtcdDeclaration, Roster
+from protodns.controlplane.static import plan_retired
+from protodns.model.records import Zone
+from protodns.providers.factory import build_provider
+from protodns.registry.cache import ZoneCache
+from protodns.zones.matcher import Listing, ZoneMatcher
+from tests.simulation.network import Store
+from tests.unit.engine.kit import settings
+
+SETTINGS = settings()
+NAMES = ControlPlaneNames(SETTINGS.cluster)
+ZONE = Zone("route53", "Z1", "example.com.", "external")
+
+
+def declaring(members, roster):
+    etcd = EtcdCluster(members=tuple(members), client_port=4001, peer_port=2380)
+    declared = EtcdDeclaration(roster.revision + 1, 60, (etcd,))
+    return replace(declare_etcd(roster, declared, NAMES), revision=roster.revision + 1)
+
+
+def planned(store, roster):
+    """What a writer that has just read the zone would send."""
+    registry = ZoneCache(ZONE, SETTINGS.registry.external_dns)
+    registry.load(record for sets in store.sets.values() for record in sets.values())
+    provider = build_provider(SETTINGS.providers[0])
+    client = SimpleNamespace(cache=registry, provider=provider, zone=ZONE)
+    matcher = ZoneMatcher(SETTINGS, [Listing((ZONE,), complete=True)])
+    draft = ChangeSet(SETTINGS, client, matcher, roster, is_home=False)
+    plan_etcd(draft, NAMES)
+    plan_retired(draft, NAMES.etcd_names(roster.etcd.clusters), ["member"])
+    return [change for part in draft.together or draft.apart for change in part]
+
+
+def test_of_deleting_a_member_and_pointing_at_it_again_only_the_first_lands():
+    for deletion_first in (True, False):
+        store = Store(ZONE)
+        grown = declaring("abc", Roster())
+        shrunk = declaring("ab", grown)
+        for roster in (grown, shrunk):
+            store.apply(planned(store, roster))
+        racers = [planned(store, shrunk), planned(store, declaring("abc", shrunk))]
+        first, second = racers if deletion_first else reversed(racers)
+        assert not store.failed_conditions(first)
+        store.apply(first)
+        assert store.failed_conditions(second)

@@ -1,0 +1,150 @@
+"""Changes that are held for an operator, and their release."""
+
+import pytest
+
+from protodns.model.desired import SourceResult
+from protodns.runtime.options import Options
+from tests.unit.engine.kit import asks, contents, many, published
+
+RELEASE = Options(release_held=True)
+BOTH = {"controller": {"annotations": ["kops", "external-dns"]}}
+
+
+@pytest.mark.parametrize(
+    ("owned", "unwanted", "held"), [(10, 10, 0), (11, 11, 11), (40, 12, 0), (40, 13, 13)]
+)
+def test_more_than_ten_and_more_than_thirty_percent_are_held(world, owned, unwanted, held):
+    world.start(*many(owned))
+    running = world.start(*many(owned - unwanted)).wait(700)
+    assert len(running.told("Held")) == held
+    assert len(published(world.zone)) == owned - unwanted + held
+    assert sum(running.pipeline.stats.read("held_names").values()) == held
+
+
+def test_all_else_goes_on_while_changes_are_held(world):
+    world.start(*many(20))
+    running = world.start(asks("new", "new", "192.0.2.2"), *many(2))
+    assert world.values("new") == ["192.0.2.2"]
+    assert "18 of 20 owned names" in running.told("Held")[0].message
+    running.update(SourceResult(many(1)[0].source))
+    assert world.values("n0") == []
+    assert running.update(*many(20)).reasons() == []
+
+
+def test_upgrade_that_retargets_is_held_and_released(world):
+    world.start(*many(20))
+    report = world.once(*many(20, "198.51.100.1"))
+    assert (len(report.held), report.changes, report.failed) == (20, [], False)
+    assert world.values("n0") == ["192.0.2.1"]
+    report = world.once(*many(20, "198.51.100.1"), options=RELEASE)
+    assert (report.held, len(report.changes), report.problems) == ([], 20, [])
+    assert world.values("n0") == ["198.51.100.1"]
+
+
+def test_a_change_that_keeps_an_address_is_no_retargeting(world):
+    world.start(*many(20))
+    running = world.start(*many(20, ttl=300))
+    assert (running.reasons(), world.zone.get("n0.example.com", "A").ttl) == ([], 300)
+
+
+def test_a_running_controller_notices_a_release_within_a_minute(world):
+    world.start(*many(20))
+    running = world.start()
+    world.start(options=RELEASE)
+    assert contents(world.zone) == {}
+    assert running.wait(61).reasons() == []
+
+
+@pytest.mark.parametrize("released", [[], many(20, "198.51.100.1")], ids=["deleted", "retargeted"])
+def test_a_released_name_can_be_changed_again_at_once(world, released):
+    world.start(*many(20))
+    running = world.start(*released)
+    world.start(*released, options=RELEASE)
+    running.update(*many(1, "192.0.2.2"))
+    assert world.values("n0") == ["192.0.2.2"]
+
+
+def test_deletions_that_are_seen_as_they_happen_are_not_held(world):
+    running = world.start(*many(40))
+    running.update(*(SourceResult(outcome.source) for outcome in many(40)))
+    assert contents(world.zone) == {}
+
+
+def test_a_kind_that_comes_back_empty_is_counted_like_a_start(world):
+    world.start(*many(20))
+    running = world.start(unavailable=["Service"]).wait(100).sources()
+    assert (len(published(world.zone)), len(running.told("Held"))) == (20, 20)
+
+
+def test_retargeting_by_a_kind_that_comes_back_page_by_page_is_counted(world):
+    world.start(*many(20))
+    running = world.start(unavailable=["Service"])
+    for outcome in many(20, "198.51.100.1"):
+        running.update(outcome)
+    assert (len(running.sources().told("Held")), world.writes()) == (20, 1)
+
+
+def test_the_readable_part_of_an_unavailable_kind_can_still_be_retargeted(world):
+    world.start(*many(2))
+    running = world.start(*many(1), unavailable=["Service"]).update(*many(2, "192.0.2.2"))
+    assert (world.values("n0"), world.values("n1")) == (["192.0.2.2"], ["192.0.2.1"])
+    assert (running.sources().reasons(), world.values("n1")) == ([], ["192.0.2.2"])
+
+
+def test_an_earlier_start_does_not_count_against_a_later_one(world):
+    other = world.aws.add_zone("example.org")
+    world.start(*many(8), *many(8, kind="Pod", domain="example.org."))
+    running = world.start(unavailable=["Pod"])
+    assert (len(published(world.zone)), len(published(other))) == (0, 8)
+    assert running.sources().reasons() == []
+    assert contents(other) == {}
+
+
+def test_zones_are_counted_together(world):
+    other = world.aws.add_zone("example.org")
+    world.start(*many(8), *many(8, kind="Pod", domain="example.org."))
+    running = world.start().wait(10)
+    assert len(published(world.zone)) == len(published(other)) == 8
+    assert "16 of 16" in running.told("Held")[0].message
+
+
+def test_a_name_in_twin_zones_counts_once(world):
+    private = world.aws.add_zone("example.com", private=True)
+    world.start(*many(8))
+    world.start()
+    assert contents(world.zone) == contents(private) == {}
+
+
+def test_control_plane_names_are_never_held(world):
+    api = "api.internal.c1"
+    world.start(*many(20), asks("Pod/kube-system/api", api, "10.0.0.11"))
+    only_services = {"controller": {"sources": ["service"]}}
+    running = world.start(asks("kube-system/api", api, "10.0.0.21"), **only_services)
+    assert (world.values(api), len(running.told("Held"))) == (["10.0.0.21"], 20)
+
+
+@pytest.mark.parametrize(
+    ("controller", "missing"),
+    [({}, "external-dns annotations"), ({"sources": ["pod"]}, "the source 'service'")],
+)
+def test_what_is_switched_off_holds_even_one_name_until_released(world, controller, missing):
+    world.start(*many(1, dialect="external-dns"), **BOTH)
+    (held,) = world.start(controller=controller).wait(700).told("Held")
+    assert missing in held.message
+    assert "protodns release" in held.message
+    assert world.values("n0") == ["192.0.2.1"]
+    world.start(controller=controller, options=RELEASE)
+    assert contents(world.zone) == {}
+
+
+def test_a_prefix_of_ones_own_counts_as_the_external_dns_dialect(world):
+    prefixed = {"controller": {"annotationPrefixes": ["dns.example.io/"]}}
+    world.start(*many(1, dialect="external-dns"), **prefixed)
+    world.start(**prefixed)
+    assert contents(world.zone) == {}
+
+
+def test_an_object_may_change_its_dialect(world):
+    world.start(*many(1, dialect="external-dns"), **BOTH)
+    assert world.start(*many(1, "192.0.2.2")).reasons() == []
+    assert world.values("n0") == ["192.0.2.2"]
