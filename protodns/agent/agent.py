@@ -54,10 +54,10 @@ class Agent:
 
     def run_once(self) -> bool:
         """Publish and read back. Returns whether all of this host's names are in every zone."""
-        self._writer.reads_back = True
+        self._writer.runs_once = True
         self._start_publishing()
         try:
-            self._manager.settle()
+            self._manager.wait_until_idle()
         finally:
             self.stop()
         return self.is_published()
@@ -101,7 +101,7 @@ class Agent:
             {
                 api.name
                 for reconciler in self.plane.reconcilers.values()
-                for api in reconciler.plan.api_names
+                for api in reconciler.policy.api_names
                 for claim in api.claims or ()
                 if (claim.member, claim.epoch) == (member, epoch) and claim.state != "in"
             }

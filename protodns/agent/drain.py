@@ -17,7 +17,7 @@ from protodns.zones.catalog import ZoneCatalog
 
 class DrainWriter(Writer):
     label = "drain"
-    reads_back = True
+    runs_once = True
 
     def __init__(self, member: str, *, drained: bool) -> None:
         self._member = member
@@ -35,7 +35,7 @@ class DrainWriter(Writer):
         self._epoch = slot.epoch
         return roster.with_slot(replace(slot, drained=self.drained))
 
-    def writer_view(self, roster: Roster) -> WriterView | None:
+    def view(self, roster: Roster) -> WriterView | None:
         return WriterView(None) if roster.slot(self._member) else None
 
     def problems(self, roster: Roster) -> list[Problem]:
@@ -61,7 +61,7 @@ def _run(context: Context, writer: DrainWriter, member: str) -> ControlPlane:
     plane = ControlPlane(context, manager, writer, None)
     manager.start(plane.assign_zones)
     try:
-        manager.settle()
+        manager.wait_until_idle()
     finally:
         manager.stop()
     # An API name that points at a load balancer holds no member, so it is no obstacle.
@@ -71,7 +71,7 @@ def _run(context: Context, writer: DrainWriter, member: str) -> ControlPlane:
             "; ".join(map(str, context.board.problems())) or "no zone could be read"
         )
     for api in (
-        api for reconciler in plane.reconcilers.values() for api in reconciler.plan.api_names
+        api for reconciler in plane.reconcilers.values() for api in reconciler.policy.api_names
     ):
         if writer.drained and any(c.member == member and c.state == "in" for c in api.claims or ()):
             raise ProtodnsError(

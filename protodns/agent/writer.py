@@ -78,7 +78,7 @@ class AgentWriter(Writer):
         roster = declare_fixed(declare_etcd(roster, self._etcd, self._names), self._fixed)
         return roster.with_slot(slot)
 
-    def writer_view(self, roster: Roster) -> WriterView | None:
+    def view(self, roster: Roster) -> WriterView | None:
         slot = roster.slot(self._member)
         if self.host is None or not self._holds(slot):
             return None
@@ -90,7 +90,7 @@ class AgentWriter(Writer):
             risk = "if this host is replaced and returns, it would take its names back"
             message = f"{self.unsaved}; {risk}, so free some space or correct --state-dir"
             problems.append(Problem(self.label, Reason.STATE_UNUSABLE, message))
-        if self.writer_view(roster) is None:
+        if self.view(roster) is None:
             return [*problems, self._why_idle(roster)]
         problems += etcd_difference(roster, self._etcd, self.label)
         return problems + fixed_difference(roster, self._fixed, self.label)
@@ -99,7 +99,7 @@ class AgentWriter(Writer):
         """Whether this host has all the names that its config gives it."""
         declared = roster.etcd.members if roster.etcd else set()
         has_etcd_names = self._member in declared or not self._etcd.clusters
-        return self.writer_view(roster) is not None and has_etcd_names
+        return self.view(roster) is not None and has_etcd_names
 
     def poll_interval(self, *, handed_over: bool) -> float:
         return self._poll

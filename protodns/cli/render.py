@@ -13,7 +13,7 @@ from protodns.model.desired import ObjectRef
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Problem
 from protodns.model.text import printable
-from protodns.planner.render import Rendered, preview
+from protodns.planner.render import Rendered, render
 from protodns.sources.kinds import KINDS
 from protodns.sources.manifests import Manifests
 from protodns.sources.objects import KubeObject, Node
@@ -70,7 +70,7 @@ def command(
     for kind in KINDS:
         resolver.finish_listing(kind)
     outcomes = resolver.flush()
-    records, problems = preview(settings, outcomes)
+    records, problems = render(settings, outcomes)
     problems = manifests.problems + problems
     if output == "json":
         print_json({"records": records, "problems": [_as_json(problem) for problem in problems]})

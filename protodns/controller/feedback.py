@@ -55,16 +55,16 @@ class Events:
         self._allowance = float(_EVENT_BURST)
         self._allowance_at = clock.now()
 
-    def report(self, problems: Iterable[Problem], may_write: Callable[[], bool]) -> None:
+    def report(
+        self, problems: Iterable[tuple[ObjectRef, Problem]], may_write: Callable[[], bool]
+    ) -> None:
         """Record the new ones among the current problems, as far as the rate allows."""
         now = self._clock.now()
         earned = (now - self._allowance_at) * _EVENTS_PER_SECOND
         self._allowance, self._allowance_at = min(_EVENT_BURST, self._allowance + earned), now
         reported = set()
-        for problem in problems:
-            source = _object_of(problem)
-            uid = source and self._cluster.uid(source)
-            if not (source and uid):
+        for source, problem in problems:
+            if not (uid := self._cluster.uid(source)):
                 continue
             if (problem, uid) in self._reported or (
                 may_write() and self._record(problem, source, uid)
@@ -87,12 +87,6 @@ class Events:
             return error.status == 409
         self._allowance -= 1
         return True
-
-
-def _object_of(problem: Problem) -> ObjectRef | None:
-    kind, _, rest = problem.source.partition("/")
-    namespace, _, name = rest.rpartition("/")
-    return ObjectRef(kind, namespace, name) if kind in KINDS else None
 
 
 def _event(problem: Problem, source: ObjectRef, uid: str, api_version: str) -> dict[str, object]:

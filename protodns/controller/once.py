@@ -63,7 +63,7 @@ def run_once(client: Client, settings: Settings, *, dry_run: bool, release_held:
         if not dry_run:
             generations.report(cluster, leads)
             if settings.controller.events:
-                Events(client, cluster, clock).report(report.problems, leads)
+                Events(client, cluster, clock).report(pipeline.object_problems(), leads)
         return report
 
 

@@ -17,6 +17,7 @@ from protodns.daemon import monitor
 from protodns.kube.client import Client
 from protodns.kube.election import Election
 from protodns.model.clock import Clock
+from protodns.model.desired import ObjectRef
 from protodns.model.problems import Problem
 
 if TYPE_CHECKING:
@@ -201,7 +202,7 @@ class Controller:
         self._cluster.changed.set()
 
     def _give_feedback(self) -> None:
-        earlier: set[Problem] = set()
+        earlier: set[tuple[ObjectRef, Problem]] = set()
         while not self._stop.wait(_TICK):
             term = self._term
             if not (term and term.told):
@@ -209,7 +210,7 @@ class Controller:
             self._generations.report(self._cluster, term.may_write)
             if self._settings.controller.events:
                 # A problem that is gone a moment later is not worth an Event.
-                problems = term.pipeline.problems()
+                problems = term.pipeline.object_problems()
                 self._events.report((p for p in problems if p in earlier), term.may_write)
                 earlier = set(problems)
 

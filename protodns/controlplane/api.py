@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from protodns.config.bootstrap import BootstrapSettings
-from protodns.controlplane.changeset import ChangeSet
+from protodns.controlplane.changeset import ChangeSet, sets_of
 from protodns.controlplane.claims import Claim, format_claims, held_by, parse_claims, published
 from protodns.controlplane.damping import Correction, FlapDamper
 from protodns.controlplane.health import Health
@@ -15,13 +15,13 @@ from protodns.controlplane.writer import WriterView
 from protodns.model.clock import Clock
 from protodns.model.problems import Reason
 from protodns.model.records import View, address_sets
-from protodns.model.values import ADDRESS_TYPES, IP_TYPES, PLACEHOLDERS
-from protodns.providers.errors import Unsupported
+from protodns.model.values import IP_TYPES, PLACEHOLDER_V4, PLACEHOLDERS
+from protodns.planner.transaction import Transaction
 from protodns.registry.ownership import UNREADABLE, only_placeholders
 
 
 class ApiName:
-    """The attributes tell of the last plan."""
+    """Its public attributes describe the last plan."""
 
     def __init__(self, name: str, view: View, bootstrap: BootstrapSettings, clock: Clock) -> None:
         self.name = name
@@ -35,6 +35,7 @@ class ApiName:
         self._changed_at = -math.inf
         # None while the name is no round robin of ours.
         self.claims: list[Claim] | None = None
+        # A change comes due if the probe results stay as they are. `soon`: within seconds.
         self.waiting = self.soon = False
         self.handed_over = True
 
@@ -50,7 +51,7 @@ class ApiName:
     def plan(
         self,
         changes: ChangeSet,
-        writer_view: WriterView,
+        writer: WriterView,
         probes: HealthSnapshot,
         internal_unowned: Sequence[str] | None,
         may_take_back: Callable[[str], bool],
@@ -67,30 +68,32 @@ class ApiName:
         except ValueError:
             changes.block(name, UNREADABLE)
             return
-        old = changes.rivals(current)
+        old = sets_of(current)
         found = {v for r in old if r.type in IP_TYPES and not r.alias for v in r.values}
         real = set() if was_fixed else found - PLACEHOLDERS
-        if self._external and not (marker or _has_external(writer_view)):
+        if self._external and not (marker or _has_external(writer)):
             # Whatever the name holds, it is not ours to keep: no host has such an address.
             if only_placeholders(old):
                 fix = "give the hosts external addresses, or declare it in bootstrap.records"
                 changes.note(name, Reason.NO_ADDRESS, f"holds only a placeholder; {fix}")
             return
-        if not changes.is_free(current, (), ADDRESS_TYPES):
+        # Ask with a stand-in address first: a name that we may not write is not worth probing for.
+        if not changes.publish(current, address_sets(name, 0, [PLACEHOLDER_V4]), "api"):
             return
 
-        # The controller mends what an outsider did. An agent waits, unless clients get nothing.
+        # An outsider's write is the controller's to undo. An agent waits for that, unless the
+        # name is left with no real address.
         drifted = marker is not None and found != published(before)
-        patient = (
+        defers = (
             marker is not None
-            and writer_view.holder != "controller"
+            and writer.holder != "controller"
             and held_by(marker) == "controller"
             and found == real != set()
             and drifted
             and not may_take_back(name)
         )
         hosts = Hosts(
-            roster, writer_view, probes, external=self._external, internal_unowned=internal_unowned
+            roster, writer, probes, external=self._external, internal_unowned=internal_unowned
         )
         api, barred = self._bootstrap.api, self._damper.is_barred
         if before != self._stored:
@@ -98,14 +101,14 @@ class ApiName:
         rules = RoundRobin(
             api,
             roster,
-            writer_view,
+            writer,
             probes,
             hosts,
             barred,
             external=self._external,
             changed_at=self._changed_at,
         )
-        claims = rules.decide(before, () if patient else real, marked=marker is not None)
+        claims = rules.decide(before, () if defers else real, marked=marker is not None)
         if (
             was_fixed
             and not any(hosts.observe(c, claims).serves for c in claims if c.state == "in")
@@ -117,23 +120,20 @@ class ApiName:
         self.handed_over = all(c.holder == "controller" for c in claims if c.state == "in")
         for reason, message in rules.notes:
             changes.note(name, reason, message)
-        if writer_view.holder == "controller":
-            self._note_failed_probes(changes, writer_view, probes, empty=not published(claims))
-        elif writer_view.holder == "agent":
-            self._note_lasting_blindness(changes, probes)
-        if not published(claims) or (patient and claims == before):
+        if writer.holder == "controller":
+            self._note_failed_probes(changes, writer, probes, empty=not published(claims))
+        elif writer.holder == "agent":
+            self._note_unknown_health(changes, probes)
+        if not published(claims) or (defers and claims == before):
             return
         ttl = roster.etcd.ttl if roster.etcd else self._bootstrap.ttl
-        try:
-            new = changes.shape(address_sets(name, ttl, published(claims)))
-        except Unsupported as error:
-            changes.unsupported(name, error)
-            return
-        if change := changes.change(current, old, new, "api", {"c": format_claims(claims)}):
-            changes.together.append([change])
+        desired = address_sets(name, ttl, published(claims))
+        planned = changes.publish(current, desired, "api", {"c": format_claims(claims)})
+        if planned and planned.change:
+            changes.first.append(Transaction((planned.change,)))
 
-    def _note_lasting_blindness(self, changes: ChangeSet, probes: HealthSnapshot) -> None:
-        """At first boot the CA file may come a little later than the agent."""
+    def _note_unknown_health(self, changes: ChangeSet, probes: HealthSnapshot) -> None:
+        """Only once it has lasted: at first boot, the CA file may come later than the agent."""
         for slot in changes.roster.slots:
             if probes.consulted.isdisjoint(slot.addresses):
                 continue
@@ -154,9 +154,9 @@ class ApiName:
         )
 
     def _note_failed_probes(
-        self, changes: ChangeSet, writer_view: WriterView, probes: HealthSnapshot, *, empty: bool
+        self, changes: ChangeSet, writer: WriterView, probes: HealthSnapshot, *, empty: bool
     ) -> None:
-        for candidate in writer_view.candidates:
+        for candidate in writer.candidates:
             seen = probes.host(candidate.internal, needed=False)
             if seen.health is Health.UNKNOWN and seen is not UNSEEN:
                 self._cannot_probe(changes, candidate.internal[0], seen.detail)
@@ -169,7 +169,5 @@ class ApiName:
                 )
 
 
-def _has_external(writer_view: WriterView) -> bool:
-    return bool(writer_view.external) or any(
-        candidate.external for candidate in writer_view.candidates
-    )
+def _has_external(writer: WriterView) -> bool:
+    return bool(writer.external) or any(host.external for host in writer.candidates)

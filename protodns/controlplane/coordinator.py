@@ -1,24 +1,18 @@
-"""What one process knows of the control plane, shared by its keepers in all zones."""
+"""Gives each zone that holds a control-plane name a reconciler, and wakes them when needed."""
 
-from collections.abc import Sequence
-
-from protodns.config.bootstrap import BootstrapSettings
-from protodns.config.reserved import ControlPlaneNames
 from protodns.controlplane.declarations import view_of
 from protodns.controlplane.health import Prober
-from protodns.controlplane.probe import ApiProber
 from protodns.controlplane.reconciler import ControlPlaneReconciler
 from protodns.controlplane.roster import Roster
-from protodns.controlplane.rosterbook import RosterUnusable, roster_in
-from protodns.controlplane.tracker import PROBE_PERIOD, HealthTracker
+from protodns.controlplane.state import ControlPlaneState
+from protodns.controlplane.tracker import PROBE_PERIOD
 from protodns.controlplane.writer import Writer
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import View, Zone
-from protodns.providers.errors import ProviderError
-from protodns.registry.cache import ZoneCache
 from protodns.runtime.context import Context
 from protodns.runtime.manager import Manager
 from protodns.runtime.workers import Worker
+from protodns.telemetry.stats import Series
 
 
 class ControlPlane:
@@ -27,23 +21,21 @@ class ControlPlane:
     ) -> None:
         self.context = context
         self.writer = writer
-        self.bootstrap = context.settings.bootstrap or BootstrapSettings()
-        self.names = ControlPlaneNames(context.settings.cluster)
-        prober = prober or ApiProber(self.bootstrap.api, self.names.api_internal)
-        self.tracker = HealthTracker(prober, context.clock)
+        self.state = ControlPlaneState(context, writer, prober, self)
+        self.bootstrap, self.names = self.state.bootstrap, self.state.names
         self._manager = manager
+        # Replaced whole, under the manager's lock, so that other threads can walk it.
         self.reconcilers: dict[Zone, ControlPlaneReconciler] = {}
-        # The zone that holds the roster, and the newest roster seen there.
-        self.home: Zone | None = None
-        self.roster: Roster | None = None
-        # The highest revision that a marker in another zone follows.
-        self.floor = 0
-        self.internal_unowned: Sequence[str] | None = None
-        # Names that must be published and that no zone can hold.
+        # The problems of names that must be published and that no zone can hold.
         self.zoneless: list[Problem] = []
+        context.stats.gauge("api_addresses", self._count_api_addresses)
+
+    @property
+    def roster(self) -> Roster | None:
+        return self.state.roster
 
     def start(self) -> None:
-        self._manager.add(_Watch(self))
+        self._manager.add(_ProbeLoop(self))
 
     def enqueue(self, *, reread: bool) -> None:
         for reconciler in self.reconcilers.values():
@@ -53,120 +45,89 @@ class ControlPlane:
         reconciler = self.reconcilers.get(zone)
         return reconciler is not None and not reconciler.idle
 
-    def names_of_interest(self, roster: Roster | None) -> set[str]:
-        names = {self.names.api_internal, self.names.api_external, self.names.roster}
-        names.update(record.name for record in self.bootstrap.records)
-        if self.writer.keeps_etcd:
-            declared = roster.etcd.clusters if roster and roster.etcd else self.bootstrap.etcd
-            names.update(self.names.etcd_names(declared or ()))
-        return names.union(roster.retired if roster else ())
-
     def assign_zones(self) -> None:
-        """Give each zone that holds one of our names a keeper."""
+        """Called whenever the zones or the roster have changed."""
         with self._manager.lock:
-            matcher = self.context.zones.matcher
-            home = matcher.first_zone(self.names.roster)
-            moved, self.home = home != self.home, home
+            matcher, name = self.context.zones.matcher, self.names.roster
+            home = matcher.first_zone(name)
+            # A controller can keep the public names although no zone can hold a roster.
+            no_home = home is None and not matcher.match(name, "internal").uncertain
+            alone = no_home and not self.writer.keeps_etcd
+            moved = self.state.set_home(home, self.writer.amend(Roster()) if alone else None)
             self._note_zoneless()
-            no_home = not matcher.match(self.names.roster, "internal").uncertain and home is None
-            if no_home and not self.writer.keeps_etcd:
-                self.roster = self.writer.amend(Roster())
-            zones = {
+            zones = dict.fromkeys(
                 zone
-                for name in self.names_of_interest(self.roster)
+                for name in sorted(self.state.managed_names(self.roster))
                 for view in self._views(name)
                 for zone in matcher.match(name, view).zones
-            }
-            for zone in self.reconcilers.keys() - zones:
-                self.reconcilers[zone].retire()
-                self.tracker.watch(self.reconcilers[zone].plan, ())
+            )
             before = self.reconcilers
+            for zone in before.keys() - zones.keys():
+                before[zone].retire()
             self.reconcilers = {
-                z: before.get(z) or ControlPlaneReconciler(self, z)
-                for z in matcher.zones
-                if z in zones
+                zone: before.get(zone) or ControlPlaneReconciler(self.state, zone) for zone in zones
             }
             for zone, reconciler in self.reconcilers.items():
-                if zone not in before:
-                    self._manager.add(reconciler)
-                else:
+                if zone in before:
                     reconciler.enqueue(reread=moved)
+                else:
+                    self._manager.add(reconciler)
 
-    def adopt(self, roster: Roster) -> None:
-        """Take a roster that the home zone is known to hold."""
+    def on_roster(self, roster: Roster, *, changed: bool) -> None:
         self.context.board.post(self.writer, self.writer.problems(roster) + self._unplaced(roster))
-        if roster != self.roster:
-            self.roster = roster
+        if changed:
             self.assign_zones()
 
-    def note_internal_unowned(self, adopted: Sequence[str] | None) -> None:
-        if adopted != self.internal_unowned:
-            self.internal_unowned = adopted
-            for zone, reconciler in self.reconcilers.items():
-                if zone != self.home:
-                    reconciler.enqueue()
+    def reread_home(self) -> None:
+        home = self.state.home
+        if home and (reconciler := self.reconcilers.get(home)):
+            reconciler.enqueue(reread=True)
 
-    def catch_up(self, revision: int) -> None:
-        """Another zone follows a newer roster than ours, or one that the home zone has lost."""
-        if revision > self.floor:
-            self.floor = revision
-            if reconciler := self.reconcilers.get(self.home) if self.home else None:
-                reconciler.enqueue(reread=True)
+    def replan_other_zones(self) -> None:
+        for zone, reconciler in self.reconcilers.items():
+            if zone != self.state.home:
+                reconciler.enqueue()
 
-    def refresh_roster(self) -> bool:
-        """Look at the home zone's roster if that zone answers. Returns whether it was newer."""
-        home, zones, name = self.home, self.context.zones, self.names.roster
-        reconciler = self.reconcilers.get(home) if home else None
-        if home is None or reconciler is None or reconciler.unreachable:
-            return False
-        cache = ZoneCache(home, self.context.settings.registry.external_dns)
-        markers, provider = cache.marker_names(name), zones.provider(home)
-        try:
-            records = zones.counted(
-                home.provider, "read_names", lambda: list(provider.read_names(home, markers))
-            )
-            cache.load_names(markers, records)
-            roster = roster_in(cache.state(name), home, self.context.settings)
-        except (ProviderError, RosterUnusable):
-            return False  # The home zone's keeper reports it.
-        if self.roster and roster.revision <= self.roster.revision:
-            return False
-        self.adopt(roster)
-        reconciler.enqueue(reread=True)
-        return True
+    def _count_api_addresses(self) -> Series:
+        return {
+            (zone.provider, zone.id, name): count
+            for zone, reconciler in self.reconcilers.items()
+            for name, count in reconciler.policy.address_counts.items()
+        }
 
     def _unplaced(self, roster: Roster) -> list[Problem]:
-        name, writer_view = self.names.api_external, self.writer.writer_view(roster)
+        name, writer = self.names.api_external, self.writer.view(roster)
         match = self.context.zones.matcher.match(name, "external")
-        if match.zones or match.uncertain or not (writer_view and writer_view.external):
+        if match.zones or match.uncertain or not (writer and writer.external):
             return []
         message = f"{name} lies in none of the zones; add one for it, or give no external address"
         return [Problem(self.writer.label, Reason.NO_ZONE, message, name)]
 
-    def _views(self, name: str) -> set[View]:
+    def _views(self, name: str) -> list[View]:
+        """The views in which a name is published, or may have been."""
         if self.roster and name in self.roster.retired:
-            return {"internal", "external"}
-        fixed = {view_of(r, self.names) for r in self.bootstrap.records if r.name == name}
+            return ["internal", "external"]
+        fixed = [view_of(r, self.names) for r in self.bootstrap.records if r.name == name]
         if name == self.names.api_external:
-            return fixed | {"external"}
-        return fixed | {"internal"} if self.names.is_reserved(name) else fixed
+            return [*fixed, "external"]
+        return [*fixed, "internal"] if self.names.is_reserved(name) else fixed
 
     def _note_zoneless(self) -> None:
-        wanted = [(record.name, view_of(record, self.names)) for record in self.bootstrap.records]
-        matcher = self.context.zones.matcher
-        self.zoneless = []
-        for name, view in [(self.names.api_internal, "internal"), *wanted]:
+        desired = [(record.name, view_of(record, self.names)) for record in self.bootstrap.records]
+        matcher, problems = self.context.zones.matcher, []
+        for name, view in [(self.names.api_internal, "internal"), *desired]:
             match = matcher.match(name, view)
             if not match.zones and not match.uncertain:
                 strict = view == "internal" and self.context.settings.strict_views
                 zone = "an internal zone, as strictViews demands," if strict else "a zone"
                 message = f"{name} lies in none of the zones; add {zone} for it to a provider"
-                self.zoneless.append(Problem(self.writer.label, Reason.NO_ZONE, message, name))
-        self.context.board.post(self, self.zoneless)
+                problems.append(Problem(self.writer.label, Reason.NO_ZONE, message, name))
+        self.zoneless = problems
+        self.context.board.post(self, problems)
 
 
-class _Watch(Worker):
-    """Probes the addresses that plans depend on, and wakes the keepers when that matters."""
+class _ProbeLoop(Worker):
+    """Probes the addresses that plans depend on, and wakes the reconcilers when that matters."""
 
     def __init__(self, plane: ControlPlane) -> None:
         super().__init__(plane.context, "probes")
@@ -175,8 +136,8 @@ class _Watch(Worker):
 
     def step(self) -> float:
         started = self.context.clock.now()
-        changed = self._plane.tracker.probe_watched()
+        changed = self._plane.state.tracker.probe_watched()
         for reconciler in self._plane.reconcilers.values():
-            if changed or reconciler.plan.waiting:
+            if changed or reconciler.policy.waiting:
                 reconciler.enqueue(reread=changed)
         return max(PROBE_PERIOD - (self.context.clock.now() - started), 0.1)

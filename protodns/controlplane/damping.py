@@ -1,4 +1,4 @@
-"""Notices when another writer keeps undoing a correction, and backs off."""
+"""Flap damping: back off when another writer keeps undoing our correction."""
 
 from protodns.controlplane.claims import State
 from protodns.model.clock import Clock
@@ -10,18 +10,18 @@ Correction = tuple[str, State, float]
 
 
 class FlapDamper:
-    """A correction that is due again although the probe never wavered was undone by someone."""
+    """If a correction is due again although the probe result never changed, it was undone."""
 
     def __init__(self, clock: Clock, first_pause: float) -> None:
         self._clock = clock
         self._first_pause = first_pause
-        # Key and state: when the result began, how often it was acted on, and when last.
+        # By key and state: when the probe result began, how often we acted on it, and when last.
         self._made: dict[tuple[str, State], tuple[float, int, float]] = {}
 
     def is_barred(self, correction: Correction) -> bool:
         key, state, since = correction
         known_since, count, made_at = self._made.get((key, state), (None, 0, 0.0))
-        # Once may be a race with a writer whose probe lagged behind ours.
+        # Being undone once may be a race with a writer whose probe lagged behind ours.
         if known_since != since or count < 2:
             return False
         pause = min(_LONGEST_PAUSE, self._first_pause * 2.0 ** min(count - 1, 30))

@@ -1,4 +1,4 @@
-"""Which config is in force during a rollout: that of the highest generation. Pure."""
+"""Which config is in force during a rollout: that of the highest generation."""
 
 from msgspec.structs import replace
 
@@ -34,12 +34,12 @@ def fixed_declaration(bootstrap: BootstrapSettings, names: ControlPlaneNames) ->
         (record.name, view_of(record, names), sorted(record.targets), record.alias)
         for record in bootstrap.records
     )
-    spelled = " ".join(
+    text = " ".join(
         f"{name}/{view}/{'+'.join(targets)}/{int(alias)}/{bootstrap.ttl}"
         for name, view, targets, alias in entries
     )
     listed = tuple((name, view) for name, view, _, _ in entries)
-    return FixedDeclaration(bootstrap.generation, short_hash(spelled), listed)
+    return FixedDeclaration(bootstrap.generation, short_hash(text), listed)
 
 
 def declare_etcd(roster: Roster, mine: EtcdDeclaration, names: ControlPlaneNames) -> Roster:

@@ -16,7 +16,7 @@ from protodns.model.desired import Candidate
 from protodns.model.problems import Problem
 from protodns.model.values import PLACEHOLDERS, family_of
 
-# Agents may still be taking their slots, and nothing in the cluster tells when they have.
+# Agents may still be taking their slots, and no Kubernetes event says when they have.
 _POLL_DURING_HANDOFF = 10.0
 
 
@@ -47,7 +47,7 @@ class ControllerWriter(Writer):
             return roster
         return declare_fixed(roster, self._fixed)
 
-    def writer_view(self, roster: Roster) -> WriterView:
+    def view(self, roster: Roster) -> WriterView:
         return WriterView("controller", candidates=self._candidates)
 
     def problems(self, roster: Roster) -> list[Problem]:

@@ -1,4 +1,4 @@
-"""The one test of life, as the protocol sees it."""
+"""The results that a probe of an API server can have."""
 
 from collections.abc import Collection
 from enum import Enum

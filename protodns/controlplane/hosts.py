@@ -1,4 +1,4 @@
-"""Which host stands behind a claim, and what the probe says of it. Pure."""
+"""Which host is behind a claim, and what the probes say of it."""
 
 from collections.abc import Sequence
 
@@ -13,15 +13,15 @@ class Hosts:
     def __init__(
         self,
         roster: Roster,
-        writer_view: WriterView,
+        writer: WriterView,
         probes: HealthSnapshot,
         *,
         external: bool,
         internal_unowned: Sequence[str] | None,
     ) -> None:
-        """`internal_unowned` are those of the internal API name; None if it is no round robin."""
+        """For `internal_unowned`, see `ControlPlaneState`."""
         self._roster = roster
-        self._candidates = writer_view.candidates
+        self._candidates = writer.candidates
         self._probes = probes
         self._external = external
         self._internal_unowned = internal_unowned

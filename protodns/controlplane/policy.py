@@ -1,46 +1,45 @@
-"""All control-plane names of one zone, planned together."""
-
-from typing import TYPE_CHECKING
+"""The control-plane policy in one zone: the roster, and the etcd, API and static names."""
 
 from msgspec.structs import replace
 
 from protodns.controlplane.api import ApiName
-from protodns.controlplane.changeset import ChangeSet, condition
+from protodns.controlplane.changeset import ChangeSet
 from protodns.controlplane.claims import UNOWNED, published
 from protodns.controlplane.drift import Drift
 from protodns.controlplane.etcd import plan_etcd
-from protodns.controlplane.reader import NameReader
+from protodns.controlplane.home import RosterUnusable, roster_in
 from protodns.controlplane.roster import Roster, roster_marker
-from protodns.controlplane.rosterbook import roster_in
+from protodns.controlplane.state import ControlPlaneState
 from protodns.controlplane.static import fixed_names_here, plan_fixed, plan_retired
 from protodns.controlplane.tracker import HealthSnapshot
 from protodns.controlplane.writer import WriterView
-from protodns.model.records import Change
-from protodns.registry.marker import marker_record
+from protodns.planner.diff import DesiredState, diff, is_served_elsewhere, misplacement
+from protodns.planner.transaction import Precondition, Transaction
+from protodns.registry.ownership import claimants
 from protodns.runtime.client import ZoneClient
 from protodns.zones.matcher import ZoneMatcher
 
-if TYPE_CHECKING:
-    from protodns.controlplane.coordinator import ControlPlane
 
+class ControlPlanePolicy:
+    """Gathers what the rules need, from the zone and from probes, and runs them."""
 
-class ZonePlan:
-    def __init__(self, plane: "ControlPlane", client: ZoneClient) -> None:
-        self._plane = plane
+    def __init__(self, state: ControlPlaneState, client: ZoneClient) -> None:
+        self._state = state
         self._client = client
         self._zone = client.zone
-        clock, bootstrap, names = plane.context.clock, plane.bootstrap, plane.names
+        clock, bootstrap, names = state.context.clock, state.bootstrap, state.names
         self.api_names = (
             ApiName(names.api_internal, "internal", bootstrap, clock),
             ApiName(names.api_external, "external", bootstrap, clock),
         )
         self.drift = Drift(clock, bootstrap.api.takeback_after)
-        self._reader = NameReader(client, self.drift, names.roster)
-        # The revision that other zones followed before the last read began.
+        # The number of addresses in each API name that is a round robin.
+        self.address_counts: dict[str, int] = {}
+        # The state's floor when the last read began. A later one may describe a newer zone.
         self._floor = 0
-        self._names_here: set[str] = set()
-        self._names_are_for: tuple[Roster | None, ZoneMatcher] | None = None
-        # Most plans come of a probe, which etcd's names do not depend on.
+        self._names_read: set[str] = set()
+        # Most plans follow a probe, which etcd's names do not depend on. They are planned again
+        # only if the roster, the zones or the records have changed since they were last right.
         self._etcd_right_for: tuple[Roster, ZoneMatcher] | None = None
 
     @property
@@ -48,96 +47,120 @@ class ZonePlan:
         """Whether time alone may bring a change."""
         return self.drift.waiting or any(api.waiting for api in self.api_names)
 
-    def read(self) -> bool:
-        """Read all names again, and return whether a plan could now differ."""
-        floor_before, self._floor = self._floor, self._plane.floor
-        right_for, self._etcd_right_for = self._etcd_right_for, None
-        moved = self._reader.read_all(self._names(self._plane.roster))
-        if not moved:
-            self._etcd_right_for = right_for
-        return bool(moved) or floor_before != self._floor
+    @property
+    def is_behind_floor(self) -> bool:
+        return self._floor != self._state.floor
 
-    def draft(self) -> ChangeSet | None:
+    def read(self) -> set[str]:
+        """Read all names again, and return the record names that have changed."""
+        self._floor, cache = self._state.floor, self._client.cache
+        right_for, self._etcd_right_for = self._etcd_right_for, None
+        names = self._names(self._state.roster)
+        changed = self._client.read_states(names)
+        self.drift.note_foreign_writes(
+            [
+                name
+                for name in changed & names & self._names_read
+                if changed.isdisjoint(cache.marker_names(name)) and cache.state(name).marker
+            ]
+        )
+        self._names_read = names
+        self._etcd_right_for = None if changed else right_for
+        return changed
+
+    def plan(self) -> ChangeSet | None:
         """None while this writer has no roster, too old a one, or no right to write under it."""
-        plane = self._plane
-        roster, guard = self._amended() if plane.home == self._zone else (plane.roster, None)
-        writer_view = plane.writer.writer_view(roster) if roster else None
-        if roster is None or writer_view is None:
+        state = self._state
+        roster, amendment = self._amend() if state.home == self._zone else (state.roster, None)
+        writer = state.writer.view(roster) if roster else None
+        if roster is None or writer is None:
             for api in self.api_names:
                 api.skip()
-            plane.tracker.watch(self, ())
+            self.address_counts = {}
+            state.tracker.watch(self, ())
             return None
-        self._reader.read_new(self._names(roster))
+        if unread := self._names(roster) - self._names_read:
+            self._client.read_states(unread)
+            self._names_read = self._names_read | unread
         while True:
-            probes = plane.tracker.probes()
-            draft = self._draft(roster, writer_view, probes)
-            plane.tracker.watch(self, probes.consulted)
-            if draft.followed > roster.revision:
-                plane.catch_up(draft.followed)
+            probes = state.tracker.snapshot()
+            changes = self._apply_rules(roster, writer, probes)
+            state.tracker.watch(self, probes.consulted)
+            if changes.followed > roster.revision:
+                state.raise_floor(changes.followed)
                 return None
             if not probes.missing:
-                draft.roster_change = guard
-                return draft
-            plane.tracker.probe(probes.missing)
+                changes.amendment = amendment
+                return changes
+            state.tracker.probe(probes.missing)
 
-    def _amended(self) -> tuple[Roster, Change | None]:
-        """The roster to plan by, and the change that stores it or makes sure that it stands."""
-        plane, settings = self._plane, self._plane.context.settings
-        current = self._client.cache.state(plane.names.roster)
+    def roster_precondition(self) -> tuple[Precondition, ...]:
+        """Every write to the home zone depends on the roster that it was planned on."""
+        current = self._client.cache.state(self._state.names.roster)
+        is_home = self._state.home == self._zone
+        return (
+            (Precondition(current.name, current.marker_sets),)
+            if is_home and current.marker_set
+            else ()
+        )
+
+    def _amend(self) -> tuple[Roster, Transaction | None]:
+        """The roster to plan by, and the transaction that stores it if it is new."""
+        state, settings, cache = self._state, self._state.context.settings, self._client.cache
+        name = state.names.roster
+        zones = state.context.zones.match(name, "internal")
+        refusal = misplacement(cache, name, "TXT")
+        # Where another provider serves the child zone, the roster can stay here, unserved.
+        if refusal and not is_served_elsewhere(cache, name, zones):
+            raise RosterUnusable(self._zone, name, refusal)
+        current = cache.state(name)
         stored = roster_in(current, self._zone, settings)
-        amended = plane.writer.amend(stored)
+        amended = state.writer.amend(stored)
         inherited = current.marker is not None and current.marker.owner != settings.owner
-        sets = current.marker_sets
         if amended == stored and stored.revision >= self._floor and not inherited:
-            plane.adopt(stored)
-            return stored, condition(current.name, sets) if sets else None
+            state.set_roster(stored)
+            return stored, None
         amended = replace(amended, revision=max(stored.revision, self._floor) + 1)
-        marker = roster_marker(amended, settings.owner, plane.names.domain)
-        record = marker_record(current.name, self._zone.name, marker)
-        return amended, Change(current.name, sets, (record,) if record else ())
+        marker = roster_marker(amended, settings.owner, state.names.domain)
+        found = diff(current, DesiredState(marker, (), claimants(settings)), self._client.facts)
+        if found.change is None:
+            raise RosterUnusable(self._zone, name, found.refusals[0])
+        return amended, Transaction((found.change,))
 
-    def _draft(self, roster: Roster, writer_view: WriterView, probes: HealthSnapshot) -> ChangeSet:
-        plane, context = self._plane, self._plane.context
-        is_home, matcher = plane.home == self._zone, context.zones.matcher
-        draft = ChangeSet(context.settings, self._client, matcher, roster, is_home=is_home)
-        fixed, may_take_back = fixed_names_here(draft), self._may_take_back
-        if plane.writer.keeps_etcd and self._etcd_right_for != (roster, matcher):
-            plan_etcd(draft, plane.names)
-            is_right = not (draft.together or draft.problems or draft.followed > roster.revision)
+    def _apply_rules(self, roster: Roster, writer: WriterView, probes: HealthSnapshot) -> ChangeSet:
+        state, context = self._state, self._state.context
+        is_home, matcher = state.home == self._zone, context.zones.matcher
+        changes = ChangeSet(context.settings, self._client.facts, matcher, roster, is_home=is_home)
+        fixed, may_take_back = fixed_names_here(changes), self._may_take_back
+        if state.writer.keeps_etcd and self._etcd_right_for != (roster, matcher):
+            plan_etcd(changes, state.names)
+            is_right = not (changes.first or changes.problems or changes.followed > roster.revision)
             self._etcd_right_for = (roster, matcher) if is_right else None
         for api in self.api_names:
-            if api.name in fixed or not draft.is_here(api.name, api.view):
+            if api.name in fixed or not changes.is_here(api.name, api.view):
                 api.skip()
             else:
-                api.plan(draft, writer_view, probes, plane.internal_unowned, may_take_back)
-            self._tell_of(api, is_home)
-        if writer_view.holder:
-            plan_fixed(draft, plane.bootstrap, plane.names, writer_view.holder, may_take_back)
-        if writer_view.holder and roster.retired:
+                api.plan(changes, writer, probes, state.internal_unowned, may_take_back)
+            if is_home and api.view == "internal":
+                unowned = [claim.values[0] for claim in api.claims or () if claim.member == UNOWNED]
+                state.set_internal_unowned(None if api.claims is None else unowned)
+        self.address_counts = {
+            api.name: len(published(api.claims)) for api in self.api_names if api.claims is not None
+        }
+        if writer.holder:
+            plan_fixed(changes, state.bootstrap, state.names, writer.holder, may_take_back)
+        if writer.holder and roster.retired:
             staying = fixed | {api.name for api in self.api_names}
-            staying.update(plane.names.etcd_names(roster.etcd.clusters if roster.etcd else ()))
-            roles = ("fixed", "member", "srv") if plane.writer.keeps_etcd else ("fixed",)
-            plan_retired(draft, staying, roles)
+            staying.update(state.names.etcd_names(roster.etcd.clusters if roster.etcd else ()))
+            roles = ("fixed", "member", "srv") if state.writer.keeps_etcd else ("fixed",)
+            plan_retired(changes, staying, roles)
         self.drift.end_plan()
-        return draft
+        return changes
 
     def _may_take_back(self, name: str) -> bool:
         """A writer that runs once cannot wait, and must not call a wrong name published."""
-        return self._plane.writer.reads_back or self.drift.may_take_back(name)
-
-    def _tell_of(self, api: ApiName, is_home: bool) -> None:
-        plane, claims = self._plane, api.claims
-        if claims is not None:
-            labels = self._zone.provider, self._zone.id, api.name
-            plane.context.stats.set("api_addresses", *labels, to=len(published(claims)))
-        if is_home and api.view == "internal":
-            adopted = [claim.values[0] for claim in claims or () if claim.member == UNOWNED]
-            plane.note_internal_unowned(None if claims is None else adopted)
+        return self._state.writer.runs_once or self.drift.may_take_back(name)
 
     def _names(self, roster: Roster | None) -> set[str]:
-        matcher = self._plane.context.zones.matcher
-        if self._names_are_for != (roster, matcher):
-            names = self._plane.names_of_interest(roster)
-            self._names_here = {name for name in names if self._zone in matcher.zones_of(name)}
-            self._names_are_for = roster, matcher
-        return self._names_here
+        zones_of = self._state.context.zones.matcher.zones_of
+        return {name for name in self._state.managed_names(roster) if self._zone in zones_of(name)}

@@ -13,9 +13,8 @@ from protodns.config.bootstrap import EtcdCluster
 from protodns.model.names import parse_label, parse_name
 from protodns.model.records import View
 from protodns.model.values import parse_ip
-from protodns.registry.marker import Marker
+from protodns.registry.marker import ROSTER_ROLE, Marker
 
-ROLE = "roster"
 # The roster is one TXT value, so the oldest tombstones and retired names make room.
 MAX_GONE = 16
 _MAX_RETIRED_CHARACTERS = 1000
@@ -112,13 +111,15 @@ def roster_marker(roster: Roster, owner: str, domain: str) -> Marker:
     if sum(map(len, details.values())) > _MAX_CHARACTERS and (roster.gone or roster.retired):
         shorter = replace(roster, gone=roster.gone[1:], retired=roster.retired[1:])
         return roster_marker(shorter, owner, domain)
-    return Marker(owner, role=ROLE, details=tuple(item for item in details.items() if item[1]))
+    return Marker(
+        owner, role=ROSTER_ROLE, details=tuple(item for item in details.items() if item[1])
+    )
 
 
 @lru_cache(maxsize=32)
 def parse_roster(marker: Marker, domain: str) -> Roster:
     """Raises ValueError or InvalidInput if the marker is no whole roster."""
-    if marker.role != ROLE:
+    if marker.role != ROSTER_ROLE:
         raise ValueError(marker.role)
     etcd, fixed = marker.detail("e"), marker.detail("f")
     return Roster(

@@ -1,4 +1,4 @@
-"""The rules by which addresses enter and leave an API name. Pure. docs/handoff.md tells them."""
+"""The rules by which addresses enter and leave an API name, as docs/handoff.md lists them."""
 
 import math
 from collections.abc import Callable, Collection
@@ -20,13 +20,13 @@ EVICT_AFTER = 3.5
 
 
 class RoundRobin:
-    """Settles the claims of one name once. The attributes then tell what it found."""
+    """Call `decide` once. The public attributes then say what it found."""
 
     def __init__(
         self,
         api: ApiSettings,
         roster: Roster,
-        writer_view: WriterView,
+        writer: WriterView,
         probes: HealthSnapshot,
         hosts: Hosts,
         is_barred: Callable[[Correction], bool],
@@ -38,9 +38,9 @@ class RoundRobin:
         self._changed_at = changed_at
         self._api = api
         self._roster = roster
-        self._writer = writer_view
-        self._holder: Holder = writer_view.holder or "agent"
-        self._is_controller = writer_view.holder == "controller"
+        self._writer = writer
+        self._holder: Holder = writer.holder or "agent"
+        self._is_controller = writer.holder == "controller"
         self._probes = probes
         self._hosts = hosts
         self._is_barred = is_barred
@@ -48,13 +48,13 @@ class RoundRobin:
         self._claims: list[Claim] = []
         self.corrections: list[Correction] = []
         self.notes: list[tuple[Reason, str]] = []
-        # A change comes due if the probes go on as they are. `soon`: within a few seconds.
+        # A change comes due if the probe results stay as they are. `soon`: within a few seconds.
         self.waiting = self.soon = False
 
     def decide(self, claims: list[Claim], found: Collection[str], *, marked: bool) -> list[Claim]:
         """`found` are the name's real addresses; `marked` says that `claims` came with them."""
         self._claims = list(claims)
-        self._take_in(found, marked)
+        self._adopt(found, marked)
         self._follow_roster()
         if self._writer.slot:
             self._claim(self._writer.slot, self._writer.external, learned=False)
@@ -63,11 +63,15 @@ class RoundRobin:
         if self._writer.holder:
             self._admit()
             self._evict()
-        self._let_go()
+        self._remove_leaving()
         return sorted(self._claims)
 
-    def _take_in(self, found: Collection[str], marked: bool) -> None:
-        """Adopted addresses stay until found dead. Those that an outsider adds must prove alive."""
+    def _adopt(self, found: Collection[str], marked: bool) -> None:
+        """Give a claim to each published address that has none.
+
+        At a name with no marker, all are kept until they are found dead. An address that an
+        outsider has added to our name is kept only if it serves.
+        """
         claimed = {value for claim in self._claims for value in claim.values}
         can_prove = self._api.health_check != "none"
         for address in sorted(set(found) - claimed):
@@ -85,10 +89,10 @@ class RoundRobin:
                 if state == "drained" and not slot.drained:
                     state = "in" if self._observe(claim).serves else "wait"
                 values = claim.values if self._external else slot.addresses
-                self._swap(claim, replace(claim, values=values, state=state))
+                self._replace(claim, replace(claim, values=values, state=state))
 
     def _claim(self, slot: Slot, external: tuple[str, ...], *, learned: bool) -> None:
-        """Give a slot its claim. What its agent says of the host goes before the cluster's word."""
+        """Give a slot its claim. Its agent's addresses overrule the cluster's."""
         values = external if self._external else slot.addresses
         learned = learned and self._external
         claim = next(
@@ -103,10 +107,11 @@ class RoundRobin:
                 Claim(slot.member, slot.epoch, values, self._holder, state, learned)
             )
         elif claim.values != values or claim.learned != learned:
-            self._swap(claim, replace(claim, values=values, learned=learned))
+            self._replace(claim, replace(claim, values=values, learned=learned))
         self._claims = [claim for claim in self._claims if claim not in adopted]
 
     def _follow_cluster(self) -> None:
+        """The controller adds the hosts that the cluster names, and takes over their claims."""
         for candidate in self._writer.candidates:
             if slot := self._roster.slot_at(candidate.internal):
                 self._claim(slot, candidate.external, learned=True)
@@ -121,35 +126,37 @@ class RoundRobin:
                     self._claims.append(claim)
         for claim in list(self._claims):
             if self._hosts.is_candidate(claim) and not self._hosts.is_replaced(claim):
-                self._swap(claim, replace(claim, holder="controller"))
+                self._replace(claim, replace(claim, holder="controller"))
 
     def _admit(self) -> None:
+        """Put a claim in once its host serves. The first host goes in before it does."""
         for claim in [c for c in self._claims if c.state in ("wait", "out")]:
             if self._is_leaving(claim):
                 continue
             own = self._is_own(claim)
-            standing = self._standing()
-            alone = own and not any(self._observe(c).serves for c in standing)
+            in_name = self._published()
+            alone = own and not any(self._observe(c).serves for c in in_name)
             if alone and claim.state == "wait":
-                self._swap(claim, replace(claim, state="in"))
+                self._replace(claim, replace(claim, state="in"))
                 continue
             at_once = (
-                self._is_controller or alone or not standing or (own and claim.holder == "agent")
+                self._is_controller or alone or not in_name or (own and claim.holder == "agent")
             )
             seen = self._observe(claim, needed=at_once)
             if not seen.serves or not self._has_lasted(seen, 0 if at_once else None):
                 continue
             if claim.state == "wait" or self._may_correct(claim, "in", seen):
                 holder = claim.holder if self._is_controller else self._holder
-                self._swap(claim, replace(claim, state="in", holder=holder))
+                self._replace(claim, replace(claim, state="in", holder=holder))
 
     def _evict(self) -> None:
+        """Take a dead host's claim out, but only while another one serves."""
         needed = self._is_controller
-        for claim in self._standing():
+        for claim in self._published():
             seen = self._observe(claim, needed=needed)
             if self._is_leaving(claim) or not seen.dead:
                 continue
-            staying = [c for c in self._standing() if c != claim and not self._is_leaving(c)]
+            staying = [c for c in self._published() if c != claim and not self._is_leaving(c)]
             if not any(self._observe(other, needed=needed).serves for other in staying):
                 continue
             own = self._is_own(claim)
@@ -164,21 +171,21 @@ class RoundRobin:
                 self._claims.remove(claim)
             else:
                 holder = claim.holder if self._is_controller else self._holder
-                self._swap(claim, replace(claim, state="out", holder=holder))
+                self._replace(claim, replace(claim, state="out", holder=holder))
 
-    def _let_go(self) -> None:
+    def _remove_leaving(self) -> None:
         """Replaced and drained hosts leave at once, unless nothing else serves."""
         for claim in [claim for claim in self._claims if self._is_leaving(claim)]:
             if claim.state == "in" and self._is_needed(claim):
                 fix = "it leaves once another API server answers"
                 self.notes.append((Reason.LAST_ADDRESS, f"keeps {claim}, its last one; {fix}"))
             elif claim.member != UNOWNED and self._hosts.is_drained(claim):
-                self._swap(claim, replace(claim, state="drained"))
+                self._replace(claim, replace(claim, state="drained"))
             else:
                 self._claims.remove(claim)
 
     def _is_needed(self, claim: Claim) -> bool:
-        others = [other for other in self._standing() if other != claim]
+        others = [other for other in self._published() if other != claim]
         if not others:
             return True
         if published(others).issuperset(claim.values) or not self._observe(claim).serves:
@@ -190,7 +197,7 @@ class RoundRobin:
             return True
         if self._is_own(claim):
             return self._external and not self._writer.external and not claim.learned
-        # With no probe, the cluster's word is all that there is on a host with no agent.
+        # Without probes, only the cluster can say that a host with no agent is gone.
         return (
             self._api.health_check == "none"
             and self._is_controller
@@ -200,6 +207,7 @@ class RoundRobin:
         )
 
     def _is_on_quorums_side(self, dead: Claim) -> bool:
+        """An agent evicts others only while its own API server is ready, and so has quorum."""
         own = self._probes.host(
             self._writer.slot.addresses if self._writer.slot else (), needed=False
         )
@@ -214,7 +222,7 @@ class RoundRobin:
         return own.health is Health.READY
 
     def _has_lasted(self, seen: Observation, seconds: float | None) -> bool:
-        """None stands for a takeback, which waits for those whose job it is."""
+        """With None it must last for `takebackAfter`, so that the claim's holder can act first."""
         takeback = self._api.takeback_after
         if seen.span >= min(takeback, math.inf if seconds is None else seconds):
             return True
@@ -226,7 +234,7 @@ class RoundRobin:
         correction = claim.key, state, seen.since
         if not self._is_barred(correction):
             if seen.until < self._changed_at:
-                # The writer of these claims may have had a newer result than ours.
+                # Whoever wrote these claims may have probed later than we did, so probe again.
                 self._probes.missing.update(self._hosts.addresses(claim) or claim.values)
             self.corrections.append(correction)
             return True
@@ -244,12 +252,12 @@ class RoundRobin:
     def _observe(self, claim: Claim, *, needed: bool = True) -> Observation:
         return self._hosts.observe(claim, self._claims, needed=needed)
 
-    def _standing(self) -> list[Claim]:
+    def _published(self) -> list[Claim]:
         return [claim for claim in self._claims if claim.state == "in"]
 
     def _is_own(self, claim: Claim) -> bool:
         slot = self._writer.slot
         return slot is not None and (claim.member, claim.epoch) == (slot.member, slot.epoch)
 
-    def _swap(self, old: Claim, new: Claim) -> None:
+    def _replace(self, old: Claim, new: Claim) -> None:
         self._claims[self._claims.index(old)] = new

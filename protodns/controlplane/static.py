@@ -1,91 +1,78 @@
-"""Fixed records, and the removal of names that the config in force no longer declares. Pure."""
+"""The static records of `bootstrap.records`, and the removal of names no longer declared."""
 
 from collections.abc import Callable, Collection
 
 from protodns.config.bootstrap import BootstrapSettings, FixedRecord
 from protodns.config.reserved import ControlPlaneNames
-from protodns.controlplane.changeset import ChangeSet, condition
+from protodns.controlplane.changeset import ChangeSet
 from protodns.controlplane.claims import Holder
 from protodns.controlplane.declarations import fixed_declaration, view_of
-from protodns.model.records import RecordSet, address_sets
-from protodns.model.values import ADDRESS_TYPES, parse_ip
-from protodns.providers.errors import Unsupported
-from protodns.registry.cache import same_sets
+from protodns.controlplane.etcd import srv_targets
+from protodns.model.desired import AliasMode
+from protodns.model.records import RecordSet, address_sets, same_sets
+from protodns.model.values import parse_ip
+from protodns.planner.transaction import Precondition, Transaction
 
 
-def fixed_names_here(draft: ChangeSet) -> set[str]:
-    declared = draft.roster.fixed
-    return {n for n, view in (declared.names if declared else ()) if draft.is_here(n, view)}
+def fixed_names_here(changes: ChangeSet) -> set[str]:
+    declared = changes.roster.fixed
+    return {n for n, view in (declared.names if declared else ()) if changes.is_here(n, view)}
 
 
 def plan_fixed(
-    draft: ChangeSet,
+    changes: ChangeSet,
     bootstrap: BootstrapSettings,
     names: ControlPlaneNames,
     holder: Holder,
     may_take_back: Callable[[str], bool],
 ) -> None:
-    """Only a writer whose fixed records are the ones in force keeps them."""
-    declared = draft.roster.fixed
+    """They are written only by a writer whose own config is the one that the roster names."""
+    declared = changes.roster.fixed
     if declared is None or declared.digest != fixed_declaration(bootstrap, names).digest:
         return
-    here = [r for r in bootstrap.records if draft.is_here(r.name, view_of(r, names))]
+    here = [r for r in bootstrap.records if changes.is_here(r.name, view_of(r, names))]
     # A zone that gets both views of a name takes its own.
-    here.sort(key=lambda record: view_of(record, names) == draft.zone.view)
+    here.sort(key=lambda record: view_of(record, names) == changes.zone.view)
+    details = {"g": declared.digest, "h": holder[0]}
     for name, record in {record.name: record for record in here}.items():
-        try:
-            new = _sets(draft, record, bootstrap.ttl)
-        except Unsupported as error:
-            draft.unsupported(name, error)
+        current = changes.state(name)
+        alias: AliasMode = "always" if record.alias else "never"
+        found = changes.publish(
+            current, _sets(record, bootstrap.ttl), "fixed", details, alias=alias
+        )
+        if found is None or found.change is None:
             continue
-        current = draft.state(name)
-        if not draft.is_free(current, new, ADDRESS_TYPES):
-            continue
-        old, marker = draft.rivals(current), draft.marker(current, "fixed")
-        handed_over = marker is not None and marker.detail("h") == "c"
-        if holder == "agent" and marker and handed_over:
-            same_config = marker.detail("g") == declared.digest
-            if same_config and (same_sets(old, new) or not may_take_back(name)):
-                continue
-        details = {"g": declared.digest, "h": holder[0]}
-        if change := draft.change(current, old, new, "fixed", details):
-            draft.apart.append([change])
+        # An agent leaves a name that the controller holds alone, unless it stays wrong.
+        marker = changes.marker(current, "fixed")
+        handed_over = marker and (marker.detail("h"), marker.detail("g")) == ("c", declared.digest)
+        defers = holder == "agent" and handed_over
+        if not defers or (not same_sets(found.before, found.after) and may_take_back(name)):
+            changes.second.append(Transaction((found.change,)))
 
 
-def plan_retired(draft: ChangeSet, declared: Collection[str], roles: Collection[str]) -> None:
+def plan_retired(changes: ChangeSet, declared: Collection[str], roles: Collection[str]) -> None:
     """`declared` are the names that stay. A member's name stays while any SRV set points at it."""
-    targets = {
-        value.rpartition(" ")[2]
-        for name in (*declared, *draft.roster.retired)
-        for record in draft.cache.at(name)
-        if record.type == "SRV"
-        for value in record.values
-    }
+    retired = changes.roster.retired
+    targets = srv_targets(r for name in (*declared, *retired) for r in changes.cache.at(name))
     members = []
-    for name in draft.roster.retired:
-        if name in declared or name in targets or not draft.may_touch(name):
+    for name in retired:
+        if name in declared or name in targets or not changes.may_touch(name):
             continue
-        current = draft.state(name)
-        marker = draft.marker(current)
-        if marker and marker.role in roles:
-            old = [record for record in draft.rivals(current, marker.types) if not record.routed]
-            change = draft.change(current, old, (), marker.role)
-            if change and marker.role == "member":
+        current = changes.state(name)
+        marker = changes.marker(current)
+        if marker and marker.role in roles and (change := changes.removal(current, marker)):
+            if marker.role == "member":
                 members.append(change)
-            elif change:
-                draft.apart.append([change])
+            else:
+                changes.second.append(Transaction((change,)))
     if members:
-        # An SRV set may have come to point at them since it was read.
-        services = (r for name in sorted(declared) for r in draft.cache.at(name))
-        guards = [condition(r.name, (r,)) for r in services if r.type == "SRV" and not r.routed]
-        draft.apart.append(members + guards)
+        # Since they were read, another writer may have pointed an SRV set at these members again.
+        sets = (record for name in sorted(declared) for record in changes.cache.at(name))
+        services = [Precondition(r.name, (r,)) for r in sets if r.type == "SRV" and not r.routed]
+        changes.second.append(Transaction(tuple(members), tuple(services)))
 
 
-def _sets(draft: ChangeSet, record: FixedRecord, ttl: int) -> list[RecordSet]:
-    sets = address_sets(record.name, ttl, record.targets) if parse_ip(record.targets[0]) else ()
-    if not sets:
-        cname = RecordSet(record.name, "CNAME", ttl, record.targets)
-        if record.alias:
-            sets = draft.provider.alias_for(draft.zone, cname, elb_only=False)
-        sets = sets or (cname,)
-    return draft.shape(sets)
+def _sets(record: FixedRecord, ttl: int) -> tuple[RecordSet, ...]:
+    if parse_ip(record.targets[0]):
+        return address_sets(record.name, ttl, record.targets)
+    return (RecordSet(record.name, "CNAME", ttl, record.targets),)

@@ -12,8 +12,8 @@ from protodns.model.clock import Clock
 log = logging.getLogger(__name__)
 
 PROBE_PERIOD = 2.0
-# An older finding says nothing about now: the process may have been stopped in between.
-_SHELF_LIFE = 10.0
+# An older result says nothing about now: the process may have been stopped in between.
+_MAX_AGE = 10.0
 _BEST_FIRST = (Health.READY, Health.ALIVE, Health.UNKNOWN, Health.DEAD)
 
 
@@ -42,12 +42,12 @@ UNSEEN = Observation(Health.UNKNOWN)
 
 
 class HealthSnapshot:
-    """One plan's view of the evidence. It notes what the plan asked about."""
+    """The probe results that one plan sees. It records which addresses the plan asked about."""
 
     def __init__(self, observations: Mapping[str, Observation]) -> None:
         self._observations = observations
         self.consulted: set[str] = set()
-        # Addresses that were never probed, and without which the plan is void.
+        # Addresses that must be probed before the plan counts. It is then made again.
         self.missing: set[str] = set()
 
     def host(self, addresses: Iterable[str], *, needed: bool = True) -> Observation:
@@ -71,8 +71,8 @@ class HealthTracker:
         self._observations: dict[str, Observation] = {}
         self._watched: dict[Hashable, frozenset[str]] = {}
 
-    def probes(self) -> HealthSnapshot:
-        oldest = self._clock.now() - _SHELF_LIFE
+    def snapshot(self) -> HealthSnapshot:
+        oldest = self._clock.now() - _MAX_AGE
         with self._lock:
             return HealthSnapshot(
                 {a: seen for a, seen in self._observations.items() if seen.until >= oldest}
@@ -86,7 +86,7 @@ class HealthTracker:
         """Probe all that is watched, and return whether any result differs from the last."""
         with self._lock:
             watched = frozenset().union(*self._watched.values())
-            oldest = self._clock.now() - _SHELF_LIFE
+            oldest = self._clock.now() - _MAX_AGE
             self._observations = {
                 a: seen
                 for a, seen in self._observations.items()
@@ -103,10 +103,10 @@ class HealthTracker:
         with self._lock:
             for address, found in results.items():
                 health = found.health
-                if now - started > _SHELF_LIFE:
-                    health = Health.UNKNOWN  # We were stopped, so a timeout proves nothing.
+                if now - started > _MAX_AGE:
+                    health = Health.UNKNOWN  # The process was paused: a timeout proves nothing.
                 last = self._observations.get(address)
-                goes_on = last is not None and now - last.until <= _SHELF_LIFE
+                goes_on = last is not None and now - last.until <= _MAX_AGE
                 since = now
                 if last and goes_on and (last.health is health or (last.serves and health.serves)):
                     since = last.since

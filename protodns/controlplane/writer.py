@@ -24,8 +24,8 @@ class Writer(ABC):
     # How problems name this writer.
     label: str
     keeps_etcd: bool = False
-    # It runs once, and so reads its writes back before it calls them done.
-    reads_back: bool = False
+    # It exits after one pass, so it waits for no takeback and reads its writes back.
+    runs_once: bool = False
 
     @abstractmethod
     def is_active(self) -> bool:
@@ -33,10 +33,10 @@ class Writer(ABC):
 
     @abstractmethod
     def amend(self, roster: Roster) -> Roster:
-        """The roster as this writer needs it. It is written only if the given one still stands."""
+        """The roster as this writer needs it. It is written only if the given one is unchanged."""
 
     @abstractmethod
-    def writer_view(self, roster: Roster) -> WriterView | None:
+    def view(self, roster: Roster) -> WriterView | None:
         """None if it has no right to write under this roster."""
 
     @abstractmethod

@@ -1,12 +1,21 @@
-"""Holds back a start that would delete or retarget many names at once."""
+"""The deletion guard: it holds back a start that would delete or retarget many names at once.
+
+Each start, and each return of a kind or a zone, begins a count. Every zone adds its destructive
+changes to it. Those that arise later, as events, are not counted and not held.
+"""
 
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from protodns.model.clock import Clock
+from protodns.model.problems import Reason
 from protodns.model.records import Zone
+from protodns.planner.holds import HoldReason
+from protodns.planner.objects import Plan
 
 MOST_NAMES = 10
 MOST_SHARE = 0.3
@@ -21,12 +30,12 @@ class Count(Struct, eq=False):
     awaited: set[Zone | str]
     destructive: set[str] = field(default_factory=set)
     owned: set[str] = field(default_factory=set)
-    # Each zone's drastic and owned names, and when they were counted.
+    # Each zone's destructive and owned names, and when they were counted.
     tallies: dict[Zone, tuple[int, int, float]] = field(default_factory=dict)
 
 
 class DeletionGuard:
-    """It trips for a zone's own figures, and for those of all zones together."""
+    """It holds a zone's changes for that zone's own figures, or for those of all zones."""
 
     def __init__(self, clock: Clock, providers: Iterable[str]) -> None:
         self._clock = clock
@@ -62,7 +71,7 @@ class DeletionGuard:
             count.tallies[zone] = len(destructive), len(owned), self._clock.now()
 
     def verdict(self, zone: Zone) -> str | None:
-        """Why the zone's drastic changes are held; empty if they are not; None if undecided."""
+        """Why the zone's destructive changes are held; empty if they are not; None if undecided."""
         with self._lock:
             count = self.count
             if zone not in count.tallies:
@@ -73,6 +82,79 @@ class DeletionGuard:
             if count.awaited and self._clock.now() < counted_at + _WAIT_FOR_OTHERS:
                 return None
             return _cause(len(count.destructive), len(count.owned))
+
+
+class ZoneGuard:
+    """One zone's part in the guard. Only that zone's reconciler uses it."""
+
+    def __init__(self, guard: DeletionGuard, zone: Zone) -> None:
+        self._guard = guard
+        self._zone = zone
+        self._counted_in: Count | None = None
+        # Destructive changes that wait for the verdict, and those that it holds, with its cause.
+        self._undecided: set[str] = set()
+        self._held: dict[str, str] = {}
+        # Names that the count could not judge, because their objects' kind was unavailable.
+        self._uncounted: dict[str, HoldReason] = {}
+        guard.join(zone)
+
+    @property
+    def needs_count(self) -> bool:
+        return self._guard.count is not self._counted_in
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.needs_count or bool(self._undecided)
+
+    def leave(self) -> None:
+        self._guard.leave(self._zone)
+
+    def excuse(self) -> None:
+        self._guard.excuse(self._zone)
+
+    def release(self, name: str) -> None:
+        self._held.pop(name, None)
+
+    @contextmanager
+    def counting(self, owned: Collection[str]) -> Iterator[Callable[[str, Plan], None]]:
+        """Gives a function to show every plan of the zone to. It counts only if a count is due."""
+        count = self._guard.count
+        if count is self._counted_in:
+            yield lambda name, plan: None
+            return
+        self._undecided, self._uncounted = set(), {}
+        yield self._count
+        self._counted_in = count
+        self._guard.add(count, self._zone, self._undecided, {*owned, *self._undecided})
+
+    def take_decided(self) -> set[str]:
+        """The names that waited for the verdict, once it is there."""
+        cause = self._guard.verdict(self._zone) if self._undecided else None
+        if cause is None or self.needs_count:
+            return set()
+        decided, self._undecided = self._undecided, set()
+        if cause:
+            self._held.update(dict.fromkeys(decided, cause))
+        return decided
+
+    def apply(self, name: str, plan: Plan) -> Plan:
+        """The plan, as far as the guard lets it go."""
+        if not plan.destructive:
+            self._held.pop(name, None)
+            return plan
+        if name in self._uncounted:
+            # Its kind is coming back page by page. The next count, after the last page, judges it.
+            return replace(plan, change=None, hold=self._uncounted[name])
+        if cause := self._held.get(name):
+            is_held_already = plan.hold is not None and plan.hold.needs_release
+            return plan if is_held_already else replace(plan, hold=HoldReason(Reason.HELD, cause))
+        return replace(plan, change=None) if name in self._undecided or self.needs_count else plan
+
+    def _count(self, name: str, plan: Plan) -> None:
+        if plan.destructive and name not in self._held:
+            self._undecided.add(name)
+        elif plan.hold and plan.hold.reason is Reason.SOURCE_UNAVAILABLE:
+            self._uncounted[name] = plan.hold
 
 
 def _cause(destructive: int, owned: int) -> str:

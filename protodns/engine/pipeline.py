@@ -1,4 +1,4 @@
-"""The controller's engine: objects' wants go in, and zones follow."""
+"""The controller's engine: desired records go in, and the zones follow."""
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -7,11 +7,12 @@ from protodns.config.settings import Settings
 from protodns.controlplane.coordinator import ControlPlane
 from protodns.controlplane.handoff import ControllerWriter
 from protodns.controlplane.health import Prober
+from protodns.engine.bulk import BulkReconciler
 from protodns.engine.guard import DeletionGuard
-from protodns.engine.lanes import BulkLane, UrgentLane
 from protodns.engine.report import Report
+from protodns.engine.reserved import ReservedReconciler
 from protodns.model.clock import Clock
-from protodns.model.desired import Candidate, SourceResult
+from protodns.model.desired import Candidate, ObjectRef, SourceResult
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, Zone
 from protodns.planner.admission import Admission
@@ -54,7 +55,7 @@ class Pipeline:
         self._guard = DeletionGuard(context.clock, self.zones.providers)
         self._listing_slots = {provider: Semaphore() for provider in self.zones.providers}
         self._timer = _GraceTimer(context, self.index, lambda: self._change(self.index.expire))
-        self.lanes: dict[Zone, BulkLane] = {}
+        self.reconcilers: dict[Zone, BulkReconciler] = {}
         self._matched_by = self.zones.matcher
         self._unavailable: Mapping[str, str] | None = None
         self._optional: Collection[str] = ()
@@ -64,16 +65,13 @@ class Pipeline:
             if settings.bootstrap
             else None
         )
+        self._add_gauge("owned_names", lambda bulk: len(bulk.owned | bulk.reserved.owned))
+        self._add_gauge("pending_names", lambda bulk: bulk.pending() + bulk.reserved.pending())
+        self._add_gauge("held_names", lambda bulk: len(bulk.held) + len(bulk.reserved.held))
 
     @property
     def stats(self) -> Stats:
-        stats = self._context.stats
-        for zone, bulk in self.lanes.items():
-            lanes, labels = (bulk, bulk.urgent_lane), (zone.provider, zone.id)
-            stats.set("owned_names", *labels, to=len(bulk.owned | bulk.urgent_lane.owned))
-            stats.set("pending_names", *labels, to=sum(lane.pending() for lane in lanes))
-            stats.set("held_names", *labels, to=sum(len(lane.held) for lane in lanes))
-        return stats
+        return self._context.stats
 
     def update(self, outcomes: Iterable[SourceResult]) -> None:
         """Take what these objects want now."""
@@ -104,8 +102,8 @@ class Pipeline:
             if self._plane and not self._writer.caches_full:
                 self._writer.caches_full = True
                 self._plane.enqueue(reread=True)
-            for lane in self.lanes.values() if afresh else ():
-                lane.begin()
+            for reconciler in self.reconcilers.values() if afresh else ():
+                reconciler.begin()
 
     def set_nominees(self, nominees: Iterable[Candidate]) -> None:
         if self._plane and self._writer.set_candidates(nominees):
@@ -121,70 +119,84 @@ class Pipeline:
         self._manager.stop()
 
     def run_once(self) -> Report:
-        """Instead of `start`: settle everything that can be settled now."""
+        """Instead of `start`: write all that can be written now, and stop."""
         journal: list[tuple[Zone, Change]] = []
         self._context.journal = journal
         if self._unavailable is None:
             self.set_sources({})
         self.start()
         try:
-            self._manager.settle()
+            self._manager.wait_until_idle()
         finally:
             self.stop()
         held = [
-            (zone, change)
-            for zone, bulk in self.lanes.items()
-            for lane in (bulk.urgent_lane, bulk)
-            for _, change in sorted(lane.held.items())
+            (zone, found)
+            for zone, bulk in self.reconcilers.items()
+            for _, found in sorted((bulk.reserved.held | bulk.held).items())
         ]
+        causes = {(zone, found.change.name): found.cause for zone, found in held}
         unread = any(kind not in self._optional for kind in self._unavailable or ())
         failed = self._manager.has_failed() or unread
-        return Report(list(journal), held, self.problems(), failed)
+        changes = [(zone, found.change) for zone, found in held]
+        return Report(list(journal), changes, self.problems(), failed, causes)
 
     def problems(self) -> list[Problem]:
         return self._context.board.problems()
+
+    def object_problems(self) -> list[tuple[ObjectRef, Problem]]:
+        """The problems that concern one object each, with that object."""
+        return self.index.with_objects(self.problems())
 
     def stalled_for(self) -> float:
         return self._manager.stalled_for()
 
     def ready(self) -> bool:
-        """Whether every zone has been passed over, but for failing ones that no name is in."""
-        lanes = self.lanes.values()
-        passed = [lane.has_passed for lane in lanes if not (lane.failed and lane.is_unused())]
+        """Whether every zone has been synced once, except failing ones that no name is in."""
+        reconcilers = self.reconcilers.values()
+        passed = [
+            reconciler.has_synced
+            for reconciler in reconcilers
+            if not (reconciler.failed and reconciler.is_unused())
+        ]
         return bool(passed) and all(passed)
 
+    def _add_gauge(self, name: str, measure: Callable[[BulkReconciler], int]) -> None:
+        self._context.stats.gauge(
+            name,
+            lambda: {(z.provider, z.id): measure(bulk) for z, bulk in self.reconcilers.items()},
+        )
+
     def _on_listed(self) -> None:
-        asked = [provider for provider in self.zones.providers if self.zones.was_asked(provider)]
+        listed = [provider for provider in self.zones.providers if self.zones.was_listed(provider)]
         matcher = self.zones.matcher
         if self._plane:
             self._plane.assign_zones()
         if matcher is not self._matched_by:
             self._matched_by = matcher
             self._follow(matcher)
-        for provider in asked:
+        for provider in listed:
             self._guard.leave(provider)
 
     def _follow(self, matcher: ZoneMatcher) -> None:
-        """Give each zone its lanes, and plan every name afresh."""
+        """Give each zone its reconcilers, and plan every name afresh."""
         self._change(self.index.rematch)
-        before, zones = self.lanes, [zone for zone in matcher.zones if matcher.has_room(zone)]
+        before, zones = self.reconcilers, [zone for zone in matcher.zones if matcher.has_room(zone)]
         for zone in before.keys() - set(zones):
             before[zone].retire()
-        self.lanes = {zone: before.get(zone) or self._new_lane(zone) for zone in zones}
+        self.reconcilers = {zone: before.get(zone) or self._new_reconciler(zone) for zone in zones}
         self._guard.start_count()
         self._dispatch(self.index.names())
-        for zone, lane in self.lanes.items():
+        for zone, reconciler in self.reconcilers.items():
             if self._unavailable is not None:
-                lane.begin()
+                reconciler.begin()
             if zone not in before:
-                self._manager.add(lane.urgent_lane)
-                self._manager.add(lane)
+                self._manager.add(reconciler.reserved)
+                self._manager.add(reconciler)
 
-    def _new_lane(self, zone: Zone) -> BulkLane:
+    def _new_reconciler(self, zone: Zone) -> BulkReconciler:
         plane = self._plane
-        self._guard.join(zone)
-        return BulkLane(
-            UrgentLane(self._context, zone, self.index),
+        return BulkReconciler(
+            ReservedReconciler(self._context, zone, self.index),
             self._guard,
             self._listing_slots[zone.provider],
             lambda: plane is not None and plane.is_busy(zone),
@@ -198,17 +210,17 @@ class Pipeline:
                 self._timer.wake()
 
     def _dispatch(self, names: Iterable[str]) -> None:
-        """Tell each lane which of its names changed."""
+        """Tell each reconciler which of its names changed."""
         matcher = self._matched_by
-        by_lane: dict[tuple[Zone, bool], list[str]] = {}
-        for name in names if self.lanes else ():
+        by_reconciler: dict[tuple[Zone, bool], list[str]] = {}
+        for name in names if self.reconcilers else ():
             reserved = self._admission.is_reserved(name)
-            # The wants that it had are gone, so every zone that they may have gone to is told.
+            # Its earlier views are no longer known, so every zone that can hold it is told.
             for zone in matcher.zones_of(name):
-                by_lane.setdefault((zone, reserved), []).append(name)
-        for (zone, reserved), changed in by_lane.items():
-            if lane := self.lanes.get(zone):
-                (lane.urgent_lane if reserved else lane).mark(changed)
+                by_reconciler.setdefault((zone, reserved), []).append(name)
+        for (zone, reserved), changed in by_reconciler.items():
+            if reconciler := self.reconcilers.get(zone):
+                (reconciler.reserved if reserved else reconciler).enqueue(changed)
 
 
 class _GraceTimer(Worker):

@@ -1,4 +1,4 @@
-"""What a run that settles everything once has done."""
+"""What a single pass over all zones has done."""
 
 from msgspec import Struct
 
@@ -13,3 +13,5 @@ class Report(Struct, frozen=True):
     problems: list[Problem]
     # A provider, zone or source could not be read or written.
     failed: bool
+    # Why each of `held` is held, by its zone and name.
+    hold_causes: dict[tuple[Zone, str], str] = {}

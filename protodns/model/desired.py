@@ -54,14 +54,14 @@ class DesiredRecord(Struct, frozen=True, gc=False):
     retain: bool = False
     # The object's TTL is unreadable: a published TTL stays, and `ttl` serves for a new name.
     keep_ttl: bool = False
-    # Used only while no other want of the name has values: a pod on an unreachable node.
+    # Used only while no other record of the name has values: a pod on an unreachable node.
     last_resort: bool = False
     # The object's creationTimestamp. The oldest wins a name that has no incumbent.
     created: str = ""
 
 
 class SourceResult(Struct, frozen=True, gc=False):
-    """All that one object asks for. With neither wants nor problems it asks nothing, or is gone."""
+    """All that one object asks for. It is empty if the object asks for nothing, or is gone."""
 
     source: ObjectRef
     wants: tuple[DesiredRecord, ...] = ()

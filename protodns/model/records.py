@@ -1,6 +1,6 @@
 """What a zone holds, and how it is changed."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -8,6 +8,8 @@ from msgspec import Struct
 from protodns.model.values import ip_type
 
 View = Literal["internal", "external"]
+# A provider's own settings of a record set, such as a weight or proxying: sorted pairs.
+Properties = tuple[tuple[str, str], ...]
 
 
 class Zone(Struct, frozen=True, cache_hash=True):
@@ -24,7 +26,7 @@ class Zone(Struct, frozen=True, cache_hash=True):
 
 
 class RecordSet(Struct, frozen=True, gc=False):
-    """All values of one name and type: sorted, without repeats, in their one spelling."""
+    """The values under one `key`: sorted, without repeats, in canonical form."""
 
     name: str
     type: str
@@ -32,10 +34,19 @@ class RecordSet(Struct, frozen=True, gc=False):
     values: tuple[str, ...]
     # A Route 53 alias: type A or AAAA, TTL 0, and the target's name as the one value.
     alias: bool = False
-    # It has a routing policy or the like, which protodns cannot reproduce and so never changes.
+    # It has a routing policy or another feature that protodns cannot reproduce.
+    # Such a set is never changed.
     routed: bool = False
-    # What the provider needs to name this very set again, such as its own spelling or a revision.
+    # What the provider needs to address this exact set again, such as its stored text or an id.
     native: object = None
+    # Tells apart the sets that share a name and a type under a routing policy.
+    set_identifier: str = ""
+    properties: Properties = ()
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        """A zone holds at most one set for each key."""
+        return self.name, self.type, self.set_identifier
 
     def same_as(self, other: "RecordSet") -> bool:
         """Whether a client would get the same answer from both."""
@@ -45,18 +56,24 @@ class RecordSet(Struct, frozen=True, gc=False):
             and self.type == other.type
             and self.alias == other.alias
             and self.name == other.name
+            and self.set_identifier == other.set_identifier
+            and self.properties == other.properties
         )
 
     def __str__(self) -> str:
         kind = f"{self.type} alias" if self.alias else f"{self.ttl} {self.type}"
-        return f"{kind} {' '.join(self.values)}"
+        text = f"{kind} {' '.join(self.values)}"
+        if not (self.set_identifier or self.properties):
+            return text
+        named = [("set", self.set_identifier)] if self.set_identifier else []
+        return f"{text} ({', '.join(f'{k}={v}' for k, v in [*named, *self.properties])})"
 
 
 class Change(Struct, frozen=True, gc=False):
     """A compare-and-swap of one managed name: its records together with its markers.
 
-    It applies only if every set in `old` is in the zone as given, and every name and type that
-    is only in `new` is absent. A set that is in both is a condition and stays as it is.
+    It applies only if every set in `old` is in the zone as given, and every key that is only in
+    `new` is absent. A set that is in both must be there, and stays as it is.
     """
 
     name: str
@@ -65,6 +82,11 @@ class Change(Struct, frozen=True, gc=False):
 
     def touched_names(self) -> set[str]:
         return {record.name for record in self.old + self.new}
+
+
+def same_sets(one: Collection[RecordSet], other: Collection[RecordSet]) -> bool:
+    """Whether both give the same answers, in whatever order they list the sets."""
+    return len(one) == len(other) and all(any(a.same_as(b) for b in other) for a in one)
 
 
 def address_sets(name: str, ttl: int, addresses: Iterable[str]) -> tuple[RecordSet, ...]:

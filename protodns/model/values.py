@@ -1,4 +1,4 @@
-"""Record values. Inside protodns each has one spelling, that of a zone file."""
+"""Record values. Inside protodns each has one canonical form, that of a zone file."""
 
 import re
 import socket
@@ -24,8 +24,13 @@ _NUMBERED = {"MX": "10 mail.example.com", "SRV": "0 50 443 app.example.com"}
 _CAA = re.compile(r"([0-9]{1,3})\s+([A-Za-z0-9]{1,15})\s+(.*)", re.DOTALL)
 
 
+def group_of(record_type: str) -> str:
+    """Addresses of any type replace each other, so they are decided as one group."""
+    return "address" if record_type in ADDRESS_TYPES else record_type
+
+
 def parse_ip(text: str) -> str | None:
-    """The one spelling of an IPv4 or IPv6 address, or None if `text` is neither."""
+    """The canonical form of an IPv4 or IPv6 address, or None if `text` is neither."""
     address = text.strip()
     family = socket.AF_INET
     if ":" in address:
@@ -59,7 +64,7 @@ def parse_target(text: str) -> tuple[str, str]:
 
 
 def parse_value(record_type: str, text: str) -> str:
-    """The one spelling of a value that a user gave."""
+    """The canonical form of a value that a user gave."""
     if len(text) <= MAX_VALUE:
         value = _parse_value(record_type, text)
         if len(value) <= MAX_VALUE:

@@ -6,17 +6,18 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import Change, RecordSet, Zone
-from protodns.model.values import ADDRESS_TYPES, RECORD_TYPES
+from protodns.model.records import Change, Zone
+from protodns.model.values import ADDRESS_TYPES
 from protodns.operations.snapshot import ZoneSnapshot
-from protodns.operations.status import owned_sets
+from protodns.planner.diff import DesiredState, diff
 from protodns.providers.errors import ProviderError
-from protodns.registry.cache import NameState, ZoneCache
-from protodns.registry.externaldns import ExternalMarker, parse_external
+from protodns.registry.cache import ZoneCache
+from protodns.registry.externaldns import parse_external
+from protodns.registry.marker import Marker
 from protodns.registry.ownership import UNREADABLE
 from protodns.runtime.client import ZoneClient
+from protodns.runtime.oneshot import OneShotReconciler
 
-_MAX_ROUNDS = 5
 # The time that a running writer gets to show itself.
 _WATCH = 2.0
 _SHOWN_NAMES = 5
@@ -56,7 +57,7 @@ class Cleanup:
             for p in self._found.problems
         ]
         for client in self._found.clients:
-            changes = self._changes(client.cache, removal)
+            changes = self._changes(client, removal)
             removal.changes += [(client.zone, change) for change in changes]
         return removal
 
@@ -77,30 +78,21 @@ class Cleanup:
 
     def _empty(self, client: ZoneClient, removal: Removal, advance: Callable[[int], None]) -> bool:
         """Returns whether all of it was removed."""
-        zone, refused = client.zone, dict[str, str]()
-        left = self._changes(client.cache)
-        try:
-            for _ in range(_MAX_ROUNDS):
-                for batch in client.batches(left):
-                    result = client.write(batch, urgent=False)
-                    refused |= result.rejected
-                    failed = result.outdated | result.rejected.keys()
-                    done = [(zone, change) for change in batch if change.name not in failed]
-                    removal.changes += done
-                    advance(len(done))
-                left = [c for c in self._changes(client.cache) if c.name not in refused]
-                if not left:
-                    break
-            else:
-                removal.problems.append(_interference(zone, left, "keeps changing"))
-        except ProviderError as error:
-            message = f"the cleanup is unfinished: {error}"
-            removal.problems.append(Problem(str(zone), Reason.PROVIDER_ERROR, message))
+        zone = client.zone
+        run = OneShotReconciler(client, lambda: self._changes(client), advance)
+        run.run()
+        removal.changes += [(zone, change) for change in run.written]
+        if run.failure:
+            message = f"the cleanup is unfinished: {run.failure.message}"
+            removal.problems.append(replace(run.failure, message=message))
+        if contested := [name for name, found in run.rejections.items() if not found.cause]:
+            removal.problems.append(_interference(zone, contested, "keeps changing"))
         removal.problems += [
-            Problem(str(zone), Reason.REJECTED, f"{name} was not removed: {words}", name)
-            for name, words in refused.items()
+            Problem(str(zone), Reason.REJECTED, f"{name} was not removed: {found.cause}", name)
+            for name, found in run.rejections.items()
+            if found.cause
         ]
-        return not left and not refused
+        return not run.failure and not run.rejections
 
     def _verify(self, client: ZoneClient, removal: Removal) -> None:
         try:
@@ -109,37 +101,35 @@ class Cleanup:
             message = f"cannot be read back: {error}"
             removal.problems.append(Problem(str(client.zone), Reason.PROVIDER_ERROR, message))
             return
-        if back := self._changes(client.cache):
+        if back := [change.name for change in self._changes(client)]:
             removal.problems.append(_interference(client.zone, back, "has put back"))
 
-    def _changes(self, cache: ZoneCache, told: Removal | None = None) -> list[Change]:
-        """What is left alone goes to `told`."""
+    def _changes(self, client: ZoneClient, told: Removal | None = None) -> list[Change]:
+        """The diff to an empty desired state. What is left alone goes to `told`."""
         notes, problems = (told.notes, told.problems) if told else ([], [])
-        zone, matcher = cache.zone, self._found.zones.matcher
+        cache, zone, matcher = client.cache, client.zone, self._found.zones.matcher
+        nothing = DesiredState(Marker(self._owner), disown=self._keep_records)
         changes = []
-        # The names of the external-dns markers that are accounted for.
-        seen: set[str] = set()
+        # The names of our external-dns markers that cover some name.
+        attributed: set[str] = set()
         for name in sorted(cache.marked_names()):
             current = cache.state(name)
-            external = [
-                found
-                for found in current.external
-                if found.owner == self._owner and found.record.name not in seen
-            ]
-            seen.update(found.record.name for found in external)
+            attributed.update(m.record.name for m in current.external if m.owner == self._owner)
             if current.unreadable:
                 message = f"{name} {UNREADABLE.message}"
                 notes.append(Problem(str(zone), UNREADABLE.reason, message, name))
-            elif change := self._change(current, zone, external):
+            elif change := diff(current, nothing, client.facts).change:
                 changes.append(change)
         if not self._keep_records:
-            orphans = list(self._orphans(cache, seen))
+            leftovers = list(self._leftover_markers(cache, changes))
+            orphans = [change for change in leftovers if change.name not in attributed]
             # Without their markers, nothing could ever prove those records ours.
-            if orphans and not seen and (doubt := _other_layout(cache, orphans)):
+            if orphans and not attributed and (doubt := _other_layout(cache, orphans)):
                 problems.append(Problem(str(zone), Reason.UNMARKED_RECORD, doubt))
-            elif orphans:
-                changes += orphans
-                notes.append(Problem(str(zone), Reason.UNMARKED_RECORD, _ORPHANS))
+            else:
+                changes += leftovers
+                if orphans:
+                    notes.append(Problem(str(zone), Reason.UNMARKED_RECORD, _ORPHANS))
         allowed = []
         for change in changes:
             if matcher.may_touch(zone, change.name):
@@ -149,24 +139,11 @@ class Cleanup:
                 notes.append(Problem(str(zone), Reason.DOMAIN_NOT_ALLOWED, message, change.name))
         return allowed
 
-    def _change(
-        self, current: NameState, zone: Zone, external: list[ExternalMarker]
-    ) -> Change | None:
-        ours = current.marker is not None and current.marker.owner == self._owner
-        old = list(current.marker_sets) if ours else []
-        new: list[RecordSet] = []
-        if not self._keep_records:
-            old += [r for r in owned_sets(current, self._owner) if _is_removable(r, zone)]
-            for found in external:
-                if found.record not in old:
-                    old.append(found.record)
-                    new += found.remainder()
-        return Change(current.name, tuple(old), tuple(new)) if old else None
-
-    def _orphans(self, cache: ZoneCache, seen: set[str]) -> Iterator[Change]:
-        """Our external-dns markers that speak for no record."""
+    def _leftover_markers(self, cache: ZoneCache, changes: list[Change]) -> Iterator[Change]:
+        """Removals of our external-dns markers that none of these changes removes."""
+        removed = {record for change in changes for record in change.old}
         for record in cache.records():
-            found = parse_external(record, frozenset()) if record.name not in seen else None
+            found = parse_external(record, frozenset()) if record not in removed else None
             if found and found.owner == self._owner:
                 yield Change(record.name, (record,), found.remainder())
 
@@ -185,13 +162,8 @@ def _other_layout(cache: ZoneCache, orphans: list[Change]) -> str:
     return ""
 
 
-def _is_removable(record: RecordSet, zone: Zone) -> bool:
-    """Whatever a marker says, the zone's own records are never ours."""
-    return record.type in RECORD_TYPES and (record.name, record.type) != (zone.name, "NS")
-
-
-def _interference(zone: Zone, changes: list[Change], doing: str) -> Problem:
-    names = ", ".join(change.name for change in changes[:_SHOWN_NAMES])
-    more = f" and {len(changes) - _SHOWN_NAMES} more" if len(changes) > _SHOWN_NAMES else ""
-    message = f"a running writer {doing} {names}{more}; {_STOP_WRITERS}"
+def _interference(zone: Zone, names: list[str], doing: str) -> Problem:
+    shown = ", ".join(names[:_SHOWN_NAMES])
+    more = f" and {len(names) - _SHOWN_NAMES} more" if len(names) > _SHOWN_NAMES else ""
+    message = f"a running writer {doing} {shown}{more}; {_STOP_WRITERS}"
     return Problem(str(zone), Reason.INTERFERENCE, message)

@@ -5,11 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from protodns.model.records import Change, RecordSet, View, Zone
-from protodns.registry.cache import same_sets
+from protodns.model.records import Change, RecordSet, View, Zone, same_sets
 from protodns.registry.externaldns import is_marker_value
-from protodns.registry.marker import MARKER_LABEL, parse_marker
-from protodns.runtime.client import visible
+from protodns.registry.marker import MARKER_LABEL, parse_entries
+from protodns.runtime.changelog import visible
 
 # `adopt` and `marker` change no answer.
 Action = Literal["create", "update", "delete", "adopt", "marker"]
@@ -71,5 +70,5 @@ def _answers(name: str, records: tuple[RecordSet, ...]) -> list[RecordSet]:
 
 
 def _is_marked(records: tuple[RecordSet, ...], owner: str) -> bool:
-    markers = (parse_marker(record) for record in records if record.name.startswith(MARKER_LABEL))
-    return any(marker and marker.owner == owner for marker in markers)
+    markers = (record for record in records if record.name.startswith(MARKER_LABEL))
+    return any(entry.owner == owner for marker in markers for entry in parse_entries(marker))

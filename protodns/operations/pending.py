@@ -8,6 +8,7 @@ from msgspec import Struct
 from protodns.config.settings import Settings
 from protodns.controller.once import Snapshot, run_pass
 from protodns.engine.pipeline import Options, Pipeline
+from protodns.engine.release import release_blocker
 from protodns.engine.report import Report
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.problems import Problem, Reason
@@ -15,15 +16,13 @@ from protodns.model.records import Change, Zone
 from protodns.operations.differences import Difference, difference
 from protodns.operations.snapshot import misses_a_zone
 from protodns.planner.admission import Admission
-from protodns.planner.holds import RELEASE_HINT
-from protodns.providers.errors import ProviderError
-from protodns.registry.ownership import only_placeholders
+from protodns.planner.transaction import Transaction
 from protodns.runtime.client import ZoneClient
 from protodns.runtime.context import Context
+from protodns.runtime.oneshot import OneShotReconciler
 from protodns.zones.catalog import ZoneCatalog
 
 _MOVED = "its records have changed since they were read"
-_NOT_MOVED_IN = "no internal zone has it yet; check that the agents publish there"
 
 
 class Pending(Struct, frozen=True):
@@ -45,8 +44,6 @@ class DryRun:
         self._settings = settings
         self._admission = Admission(settings)
         self._unread = {k: v for k, v in snapshot.unavailable.items() if k not in snapshot.optional}
-        whys = {p.name: _why_held(p) for p in self.report.problems if p.reason is Reason.HELD}
-        self._whys = {(zone, c.name): whys.get(c.name, "") for zone, c in self.report.held}
 
     def pending(self) -> Pending:
         report = self.report
@@ -57,7 +54,10 @@ class DryRun:
 
     def shown(self, changes: Iterable[tuple[Zone, Change]]) -> list[Difference]:
         owner = self._settings.owner
-        found = (difference(z, c, owner, self._whys.get((z, c.name), "")) for z, c in changes)
+        found = (
+            difference(z, c, owner, self.report.hold_causes.get((z, c.name), ""))
+            for z, c in changes
+        )
         return sorted(found, key=lambda d: (d.zone, d.view, d.provider, d.name))
 
     def releasable(self, names: Collection[str]) -> list[tuple[Zone, Change]]:
@@ -90,10 +90,11 @@ class DryRun:
         for zone, change in changes:
             by_zone[zone].append(change)
         written, unwritten = [], []
+        context = Context(self.zones)
         for zone, of_zone in by_zone.items():
-            client = ZoneClient(Context(self.zones), zone, whole=True)
-            failures = {c.name: _NOT_MOVED_IN for c in of_zone if self._is_last_copy(c)}
-            failures |= _write(client, [c for c in of_zone if c.name not in failures], advance)
+            failures = {c.name: release_blocker(context, self._admission, c) for c in of_zone}
+            allowed = [change for change in of_zone if not failures[change.name]]
+            failures |= _write(ZoneClient(context, zone), allowed, advance)
             for change in of_zone:
                 if why := failures.get(change.name):
                     unwritten.append(difference(zone, change, self._settings.owner, why))
@@ -101,38 +102,22 @@ class DryRun:
                     written.append((zone, change))
         return self.shown(written), unwritten
 
-    def _is_last_copy(self, change: Change) -> bool:
-        """Whether it deletes a control-plane name that has not yet moved to an internal zone."""
-        name = change.name
-        if name not in self._admission.control_plane:
-            return False
-        for zone in self.zones.match(name, "internal"):
-            client = ZoneClient(Context(self.zones), zone, whole=False)
-            client.read_names([name, *client.cache.marker_names(name)])
-            there = client.cache.state(name)
-            if there.marker and there.marker.owner == self._settings.owner:
-                return only_placeholders(there.records) and not only_placeholders(change.old)
-        return True
-
 
 def _write(
     client: ZoneClient, changes: list[Change], advance: Callable[[int], None]
 ) -> dict[str, str]:
-    """The names that were not written, each with why."""
-    failures: dict[str, str] = {}
-    done = 0
-    try:
-        client.reread(changes)  # With these in its cache it can tell a lost race from a refusal.
-        for batch in client.batches(changes):
-            result = client.write(batch, urgent=False)
-            failures |= dict.fromkeys(result.outdated, _MOVED) | result.rejected
-            done += len(batch)
-            advance(len(batch))
-    except ProviderError as error:
-        failures |= {change.name: str(error) for change in changes[done:]}
-    return failures
+    """Write exactly what was reviewed. Returns the names that were not written, each with why."""
+    transactions = [Transaction((change,)) for change in changes]
 
+    def still_valid() -> list[Change]:
+        if not client.cache:
+            client.reread(transactions)
+        return [t.changes[0] for t in transactions if client.is_current(t)]
 
-def _why_held(problem: Problem) -> str:
-    message = problem.message.removesuffix(f"; {RELEASE_HINT}")
-    return message.partition(" is held, because ")[2] or message
+    run = OneShotReconciler(client, still_valid, advance)
+    run.run()
+    failures = dict.fromkeys(
+        (c.name for c in changes), run.failure.message if run.failure else _MOVED
+    )
+    failures |= {name: rejection.cause or _MOVED for name, rejection in run.rejections.items()}
+    return failures | {change.name: "" for change in run.written}

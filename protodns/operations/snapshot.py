@@ -41,7 +41,7 @@ def read_zones(settings: Settings, only: Sequence[ZoneSpec] = ()) -> ZoneSnapsho
     # A zone that `only` can match is in use, so an undelegated one is beside the point.
     problems = [problem for problem in zones.problems() if not only or misses_a_zone([problem])]
     context = Context(zones)
-    clients = [ZoneClient(context, zone, whole=True) for zone in _chosen(zones, only)]
+    clients = [ZoneClient(context, zone) for zone in _chosen(zones, only)]
     with ThreadPoolExecutor(_MAX_PARALLEL_READS) as pool:
         failures = list(pool.map(_read_whole, clients))
     read = [client for client, failure in zip(clients, failures, strict=True) if not failure]

@@ -10,15 +10,16 @@ from protodns.agent.membership import membership_problems, read_members
 from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.controlplane.claims import UNOWNED, Holder, held_by, parse_claims
+from protodns.controlplane.home import RosterUnusable, roster_in
 from protodns.controlplane.roster import Roster
-from protodns.controlplane.rosterbook import RosterUnusable, roster_in
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import RecordSet, View, Zone
+from protodns.model.records import View, Zone
 from protodns.operations.snapshot import ZoneSnapshot
-from protodns.registry.cache import NameState, ZoneCache
+from protodns.registry.cache import ZoneCache
 from protodns.registry.externaldns import ENCRYPTED, SEVERAL
 from protodns.registry.ownership import UNREADABLE, is_placeholder
+from protodns.registry.state import NameState
 
 _ABSENCES = {
     "wait": "its API server has not answered yet",
@@ -104,11 +105,6 @@ def status_of(found: ZoneSnapshot) -> Status:
     return status
 
 
-def owned_sets(current: NameState, owner: str) -> list[RecordSet]:
-    types = current.owned_types({owner})
-    return [record for record in current.records if record.type in types and not record.routed]
-
-
 def owners_of(current: NameState) -> set[str]:
     if current.marker_set:
         return {current.marker.owner} if current.marker else set()
@@ -136,7 +132,7 @@ def absent_claims(current: NameState, zone: Zone) -> list[AbsentClaim]:
 
 def _described(current: NameState, zone: Zone, owner: str) -> Iterator[OwnedSet]:
     marker = current.marker
-    for record in owned_sets(current, owner):
+    for record in current.owned_sets({owner}):
         yield OwnedSet(
             name=record.name,
             type=record.type,

@@ -16,24 +16,24 @@ class HoldReason(Struct, frozen=True):
     reason: Reason
     # Follows "because".
     cause: str
-    # The object in doubt, if it is known.
+    # The object that it is held for, if it is known.
     source: str = ""
 
     @property
     def needs_release(self) -> bool:
-        """It ends by an operator's word, not by itself."""
+        """Whether only an operator can end it."""
         return self.reason is Reason.HELD
 
 
 def source_hold(
-    token: str, controller: ControllerSettings, unavailable: Mapping[str, str]
+    hashed: str, controller: ControllerSettings, unavailable: Mapping[str, str]
 ) -> HoldReason | None:
-    """The doubt that covers all objects of a token's kind or dialect."""
-    if token == NO_OBJECT:
+    """The reason that covers all objects of this hash's kind or dialect, if there is one."""
+    if hashed == NO_OBJECT:
         return HoldReason(
             Reason.HELD, "its external-dns marker names no object, so any may mean it"
         )
-    kind, dialect = kind_of(token), dialect_of(token)
+    kind, dialect = kind_of(hashed), dialect_of(hashed)
     if not kind or not dialect:
         return HoldReason(
             Reason.HELD, "it came from a kind of object that this release does not read"

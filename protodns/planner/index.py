@@ -11,24 +11,25 @@ from protodns.config.settings import Settings
 from protodns.model.clock import Clock
 from protodns.model.desired import DesiredRecord, ObjectRef, SourceResult
 from protodns.model.problems import Problem, Reason
+from protodns.model.values import group_of
 from protodns.planner.admission import Admission
 from protodns.planner.holds import HoldReason, source_hold
-from protodns.planner.limits import group_of
 from protodns.registry.hashes import identity_hash, identity_of
 from protodns.telemetry.board import ProblemBoard
 from protodns.zones.matcher import ZoneMatcher
 
 ADDRESS_GRACE = 300.0
 
-# These come with a name that the object cannot have, which may be a mistyped one that it had.
+# With these reasons the object asks for a name that it cannot have. That may be a typo in a name
+# that it had, so its other names stay.
 _MISNAMED = frozenset({Reason.NO_ZONE, Reason.RESERVED_NAME, Reason.DOMAIN_NOT_ALLOWED})
 
 
 class _Kept(Struct, frozen=True, gc=False):
-    """Why a want that an object has lost stays in force."""
+    """Why a desired record that a broken object has lost stays in force."""
 
     lost_at: float
-    # The object had these before. A fault of long standing does not explain a name dropped later.
+    # The object's problems before the loss. An old problem does not explain a name dropped later.
     earlier: frozenset[Problem]
 
     def until(self, name: str, problems: Iterable[Problem]) -> float:
@@ -46,7 +47,7 @@ class _Broken(Struct, gc=False):
     # The names that it has asked for since then. Only a problem with that very name keeps one.
     accounted: frozenset[str]
     deadline: float = math.inf
-    # The names whose plans rest on this trouble.
+    # The names that are held for its sake. They need a new plan when it changes.
     held_names: set[str] = field(default_factory=set)
 
 
@@ -84,6 +85,14 @@ class DesiredStateIndex:
         with self.lock:
             return list(self._by_name)
 
+    def with_objects(self, problems: Iterable[Problem]) -> list[tuple[ObjectRef, Problem]]:
+        """Pair each problem with its object: a broken one, or one that asks for its name."""
+        problems = list(problems)
+        with self.lock:
+            asking = (i.source for name in {p.name for p in problems} for i in self.desired(name))
+            known = {str(source): source for source in (*self._broken, *asking)}
+        return [(known[problem.source], problem) for problem in problems if problem.source in known]
+
     def update(self, results: Iterable[SourceResult]) -> set[str]:
         with self._changing():
             return self._take(results)
@@ -106,11 +115,11 @@ class DesiredStateIndex:
         with self._changing():
             self._unavailable = dict(unavailable)
 
-    def hold(self, token: str, name: str) -> HoldReason | None:
-        """Why the object behind a marker's token may still mean to have a name."""
-        if hold := source_hold(token, self._settings.controller, self._unavailable):
+    def hold(self, hashed: str, name: str) -> HoldReason | None:
+        """Why the object behind a marker's hash may still mean to have a name."""
+        if hold := source_hold(hashed, self._settings.controller, self._unavailable):
             return hold
-        source = self._broken_by_hash.get(identity_of(token))
+        source = self._broken_by_hash.get(identity_of(hashed))
         broken = self._broken.get(source) if source else None
         if broken is None or broken.broken_since is None:
             return None
@@ -172,7 +181,7 @@ class DesiredStateIndex:
         matcher: ZoneMatcher,
         now: float,
     ) -> tuple[DesiredRecord, ...]:
-        """The wants in force for an object: those that it may have, and its last good ones."""
+        """The records in force for an object: those that it may have, and its last good ones."""
         source, problems, desired = result.source, list(result.problems), []
         for item in result.wants:
             if refusal := self._admission.refusal(item):
@@ -247,7 +256,7 @@ def _kept_until(name: str, problems: Iterable[Problem], lost_at: float) -> float
 
 
 def _kept_note(item: DesiredRecord, until: float) -> Problem:
-    end = "until that is mended" if until == math.inf else "for five minutes"
+    end = "until that is fixed" if until == math.inf else "for five minutes"
     message = f"{item.name} keeps its last good records {end}, since the object has a problem"
     return Problem(str(item.source), Reason.KEPT_LAST_GOOD, message, item.name)
 
@@ -257,7 +266,8 @@ def _no_zone(item: DesiredRecord, matcher: ZoneMatcher, strict_views: bool) -> P
     if match.zones or match.undecided or (not matcher.zones and match.uncertain):
         return None
     if match.uncertain:
-        # It may yet prove mistyped. With no message this is not shown: the provider's problem is.
+        # The name may yet prove to be a typo, so the object counts as broken. A problem with no
+        # message is not shown: the provider's own problem is.
         return Problem(str(item.source), Reason.NO_ZONE, "", item.name)
     if matcher.is_filtered_out(item.name):
         cause = "is outside the domain filters; correct the name, includeDomains or excludeDomains"

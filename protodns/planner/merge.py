@@ -1,4 +1,4 @@
-"""From all that objects ask of one name to its record sets. Pure."""
+"""Merges all that objects ask of one name into record sets."""
 
 from collections.abc import Collection, Sequence
 
@@ -12,7 +12,7 @@ from protodns.registry.hashes import short_hash
 def arbitrate(
     desired: Sequence[DesiredRecord], incumbent: str, *, incumbent_waits: bool = False
 ) -> tuple[Sequence[DesiredRecord], list[Problem]]:
-    """The wants of the namespace that gets the name, and a problem for each of the others.
+    """The records of the namespace that gets the name, and a problem for each of the others.
 
     `incumbent` is the hash of the namespace that has it. With `incumbent_waits` that namespace
     keeps it although it asks for nothing now, because one of its objects is broken.
@@ -41,7 +41,7 @@ def arbitrate(
 def merge(
     desired: Sequence[DesiredRecord], published: Collection[RecordSet] = ()
 ) -> tuple[list[RecordSet], Sequence[DesiredRecord], list[Problem]]:
-    """The record sets, the wants that went into them, and a problem for each that could not."""
+    """The record sets, the desired records that went into them, and a problem for each other."""
     first = desired[0]
     if (
         len(desired) == 1
@@ -53,7 +53,7 @@ def merge(
         desired = [item for item in desired if not item.last_resort]
     problems: list[Problem] = []
     if any(item.type == "CNAME" for item in desired):
-        desired, problems = _settle_cname(desired, published)
+        desired, problems = _decide_cname(desired, published)
     records = []
     for kind in sorted({item.type for item in desired}):
         same = [item for item in desired if item.type == kind]
@@ -64,7 +64,7 @@ def merge(
     return records, desired, problems
 
 
-def _settle_cname(
+def _decide_cname(
     desired: Sequence[DesiredRecord], published: Collection[RecordSet]
 ) -> tuple[list[DesiredRecord], list[Problem]]:
     """A CNAME stands alone and has one target. What is published wins, then addresses."""
@@ -93,25 +93,25 @@ def _settle_cname(
 
 def _cname_target(cnames: Sequence[DesiredRecord], published: Collection[RecordSet]) -> str:
     offered = [value for item in sorted(cnames, key=_seniority) for value in item.values]
-    standing = _published_targets(published)
-    return next((value for value in offered if value in standing), offered[0])
+    current = _published_targets(published)
+    return next((value for value in offered if value in current), offered[0])
 
 
 def _published_targets(published: Collection[RecordSet]) -> set[str]:
     return {
-        spelling
+        form
         for record in published
         if record.type == "CNAME" or record.alias
         for value in record.values
-        for spelling in (value, value.removeprefix("dualstack."))
+        for form in (value, value.removeprefix("dualstack."))
     }
 
 
 def _ttl(desired: Sequence[DesiredRecord], published: Collection[RecordSet]) -> int:
     if stated := [item.ttl for item in desired if not item.keep_ttl]:
         return min(stated)
-    standing = [r.ttl for r in published if r.type == desired[0].type and not r.alias]
-    return min(standing or [item.ttl for item in desired])
+    current = [r.ttl for r in published if r.type == desired[0].type and not r.alias]
+    return min(current or [item.ttl for item in desired])
 
 
 def _seniority(item: DesiredRecord) -> tuple[bool, str, str]:

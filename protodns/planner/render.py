@@ -1,16 +1,22 @@
-"""The records that objects would give, with no zone to compare them with."""
+"""The records that objects would give: the planner, run on zones that are empty."""
 
+import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from msgspec import Struct
 
+from protodns.config.registry import ExternalDnsSettings
 from protodns.config.settings import Settings
 from protodns.model.desired import DesiredRecord, SourceResult
 from protodns.model.problems import Problem
-from protodns.model.records import View
+from protodns.model.records import View, Zone
 from protodns.planner.admission import Admission
-from protodns.planner.merge import arbitrate, merge
+from protodns.planner.diff import ZoneFacts
+from protodns.planner.objects import ObjectPolicy
+from protodns.providers.base import Capabilities, ProviderLimits
+from protodns.registry.cache import ZoneCache
+from protodns.registry.state import NameState
 
 _VIEWS: tuple[View, ...] = ("external", "internal")
 
@@ -24,7 +30,12 @@ class Rendered(Struct, frozen=True, gc=False):
     sources: tuple[str, ...]
 
 
-def preview(
+class _NoLimits(ProviderLimits):
+    name = "render"
+    capabilities = Capabilities(max_values=sys.maxsize, batch_limits=(sys.maxsize,))
+
+
+def render(
     settings: Settings, results: Iterable[SourceResult]
 ) -> tuple[list[Rendered], list[Problem]]:
     admission = Admission(settings)
@@ -37,19 +48,22 @@ def preview(
                 problems.add(refusal)
             else:
                 by_name[item.name].append(item)
+    policies = {view: _policy(settings, view) for view in _VIEWS}
     rendered = []
-    for name in sorted(by_name):
-        desired: Sequence[DesiredRecord] = by_name[name]
-        if not settings.controller.merge_namespaces:
-            desired, lost = arbitrate(desired, "")
-            problems.update(lost)
-        for view in _VIEWS:
-            if in_view := [item for item in desired if item.view == view]:
-                records, used, clashes = merge(in_view)
-                problems.update(clashes)
-                for record in records:
-                    sources = tuple(sorted({str(w.source) for w in used if w.type == record.type}))
+    for name, desired in sorted(by_name.items()):
+        for view in sorted({item.view for item in desired}):
+            plan = policies[view].plan(NameState(name), desired)
+            problems.update(plan.problems)
+            for record in plan.change.new if plan.change else ():
+                used = (i for i in plan.used if (i.view, i.type) == (view, record.type))
+                if record.name == name and (sources := sorted({str(i.source) for i in used})):
                     rendered.append(
-                        Rendered(name, record.type, record.ttl, record.values, view, sources)
+                        Rendered(name, record.type, record.ttl, record.values, view, tuple(sources))
                     )
+    rendered.sort(key=lambda record: (record.name, record.view, record.type))
     return rendered, sorted(problems)
+
+
+def _policy(settings: Settings, view: View) -> ObjectPolicy:
+    cache = ZoneCache(Zone("", "", ".", view), ExternalDnsSettings())
+    return ObjectPolicy(settings, ZoneFacts(cache, _NoLimits()), lambda hashed, name: None)

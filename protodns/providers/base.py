@@ -23,18 +23,37 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     batch_limits: tuple[int, ...] = (1000,)
     # The default quota of record sets in a zone; 0 if there is none.
     zone_quota: int = 0
+    # Whether it writes sets that have a set identifier, and which properties it writes.
+    set_identifiers: bool = False
+    properties: frozenset[str] = frozenset()
 
 
-class Provider(ABC):
+class ProviderLimits:
+    """What a provider can hold. This is all that the planner sees of it, and it does no I/O."""
+
+    name: str
+    capabilities: Capabilities
+
+    def cost(self, change: Change) -> tuple[int, ...]:
+        """What a change counts against each of `capabilities.batch_limits`."""
+        return (sum(len(record.values) for record in change.old + change.new),)
+
+    def shape(self, zone: Zone, record: RecordSet) -> RecordSet:
+        """Normalise a desired set to what would be read back. Raises `Unsupported`."""
+        return record
+
+    def alias_for(self, zone: Zone, cname: RecordSet, *, elb_only: bool) -> tuple[RecordSet, ...]:
+        """The alias sets that can replace a CNAME, if there are any."""
+        return ()
+
+
+class Provider(ProviderLimits, ABC):
     """One entry of `providers`.
 
     Methods are called from several threads, make one attempt with a deadline on each request,
     and fail only with the errors of `protodns.providers.errors`. Retries are the engine's, except
     that a read of many pages retries a throttled page itself. Constructors do no network I/O.
     """
-
-    name: str
-    capabilities: Capabilities
 
     @abstractmethod
     def zones(self) -> list[Zone]:
@@ -52,20 +71,8 @@ class Provider(ABC):
     def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
         """Apply all of the changes or none, in one transaction."""
 
-    def cost(self, change: Change) -> tuple[int, ...]:
-        """What a change counts against each of `capabilities.batch_limits`."""
-        return (sum(len(record.values) for record in change.old + change.new),)
-
-    def wait_turn(self, changes: Sequence[Change], *, urgent: bool) -> None:  # noqa: B027
+    def wait_turn(self, changes: Sequence[Change], *, urgent: bool) -> None:
         """Block until the account's quotas allow this batch. Urgent batches never queue."""
-
-    def shape(self, zone: Zone, record: RecordSet) -> RecordSet:
-        """A wanted set as it would be read back. Pure; raises `Unsupported`."""
-        return record
-
-    def alias_for(self, zone: Zone, cname: RecordSet, *, elb_only: bool) -> tuple[RecordSet, ...]:
-        """The alias sets that can stand in for a CNAME, if there are any. Pure."""
-        return ()
 
     def nameservers(self, zone: Zone) -> list[tuple[str, int]]:
         """Hosts and ports known to serve the zone. If empty, its NS records tell."""
@@ -75,5 +82,5 @@ class Provider(ABC):
         """The key that signs queries to `nameservers`, which may choose the view by it."""
         return None
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Release connections."""

@@ -1,13 +1,12 @@
-"""What a zone holds, and who owns each name in it."""
+"""The zone cache: what a zone is known to hold, and the state of each name in it."""
 
 from collections.abc import Collection, Iterable, Iterator
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from protodns.config.registry import ExternalDnsSettings
 from protodns.model.names import is_within, parent
-from protodns.model.records import Change, RecordSet, Zone
+from protodns.model.records import Change, RecordSet, Zone, same_sets
 from protodns.registry import externaldns
 from protodns.registry.externaldns import ExternalMarker
 from protodns.registry.marker import (
@@ -16,37 +15,10 @@ from protodns.registry.marker import (
     PLAIN_PREFIX,
     Marker,
     hashed_location,
-    parse_marker,
+    parse_entries,
     plain_location,
 )
-
-
-class NameState(Struct, frozen=True, gc=False):
-    """One name as the zone has it."""
-
-    name: str
-    # Its record sets, without an external-dns marker that stands among them.
-    records: tuple[RecordSet, ...] = ()
-    # The TXT set of our format, and what it says. A set without a `marker` is unreadable.
-    marker_set: RecordSet | None = None
-    marker: Marker | None = None
-    external: tuple[ExternalMarker, ...] = ()
-
-    @property
-    def unreadable(self) -> bool:
-        return self.marker_set is not None and self.marker is None
-
-    @property
-    def marker_sets(self) -> tuple[RecordSet, ...]:
-        return (self.marker_set,) if self.marker_set else ()
-
-    def owned_types(self, owners: Collection[str]) -> set[str]:
-        """The types that belong to any of these owners. Our own format has the last word."""
-        if self.marker_set is not None:
-            return set(self.marker.types) if self.marker and self.marker.owner in owners else set()
-        mine = {kind for found in self.external if found.owner in owners for kind in found.types}
-        theirs = {k for found in self.external if found.owner not in owners for k in found.types}
-        return mine - theirs
+from protodns.registry.state import NameState
 
 
 class ZoneCache:
@@ -54,9 +26,10 @@ class ZoneCache:
 
     def __init__(self, zone: Zone, layout: ExternalDnsSettings) -> None:
         self.zone = zone
-        self._layout = layout
+        self.layout = layout
         self._sets: dict[str, tuple[RecordSet, ...]] = {}
-        # Most zones have none of these, which spares a search for each name.
+        # Whether the zone has any such record. Most have none, which saves a search for each name.
+        self._has_identifiers = False
         self._has_hashed = self._has_external = self._has_cuts = self._has_dname = False
 
     def __len__(self) -> int:
@@ -71,7 +44,7 @@ class ZoneCache:
         fresh: dict[str, tuple[RecordSet, ...]] = {}
         for record in records:
             before = known.get(record.name, ())
-            if record in before:  # Share it, so that a reread does not hold the zone twice.
+            if record in before:  # Reuse the object, or a reread would double the memory.
                 record = before[before.index(record)]
             else:
                 self._note(record)
@@ -94,26 +67,33 @@ class ZoneCache:
     def apply(self, change: Change) -> None:
         sets = self._sets
         for record in change.old:
-            rest = tuple(r for r in sets.pop(record.name, ()) if r.type != record.type or r.routed)
+            rest = tuple(r for r in sets.pop(record.name, ()) if r.key != record.key or r.routed)
             if rest:
                 sets[record.name] = rest
         for record in change.new:
             self._note(record)
             sets[record.name] = (*sets.get(record.name, ()), record)
 
-    def state(self, name: str) -> NameState:
+    def state(self, name: str, set_identifier: str = "") -> NameState:
         records = self._sets.get(name, ())
+        if set_identifier or self._has_identifiers:
+            records = _scoped(records, set_identifier)
         marker_set = self._txt(PLAIN_PREFIX + name)
-        marker = parse_marker(marker_set) if marker_set else None
+        entries = parse_entries(marker_set) if marker_set else ()
         if self._has_hashed and (hashed := self._txt(hashed_location(name, self.zone.name))):
-            marker = None if marker_set else parse_marker(hashed)
+            # With a marker in both places, neither can be trusted.
+            entries = () if marker_set else parse_entries(hashed)
             marker_set = hashed
-        if not self._has_external:
-            return NameState(name, records, marker_set, marker)
-        external = tuple(self._external_markers(name, records, marker))
-        beside = [found.record for found in external if not found.remainder()]
-        records = tuple(record for record in records if record not in beside)
-        return NameState(name, records, marker_set, marker, external)
+        marker, others = _entry_for(entries, set_identifier) if entries else (None, ())
+        external: tuple[ExternalMarker, ...] = ()
+        if self._has_external and not set_identifier:
+            external = tuple(self._external_markers(name, records, marker))
+            beside = [found.record for found in external if not found.remainder()]
+            records = tuple(record for record in records if record not in beside)
+        is_apex = name == self.zone.name
+        return NameState(
+            name, records, marker_set, marker, external, others, set_identifier, is_apex
+        )
 
     def marker_names(self, name: str) -> list[str]:
         """Where a name's marker is, unless the name is delegated."""
@@ -126,24 +106,33 @@ class ZoneCache:
             types = {*types, "CNAME"}
         return [
             location
-            for location, owned in externaldns.locations(name, self._layout).items()
+            for location, owned in externaldns.locations(name, self.layout).items()
             if is_within(location, self.zone.name) and not owned.isdisjoint(types)
         ]
 
     def marked_names(self) -> set[str]:
-        """Every name that some marker, of any owner and format, may speak for."""
+        """Every name that some marker, of any owner and format, may cover."""
         names = set()
         for name, records in self._sets.items():
             if name.startswith(PLAIN_PREFIX):
                 names.add(name[len(PLAIN_PREFIX) :])
             elif name.startswith(HASHED_PREFIX):
-                markers = (parse_marker(record) for record in records if record.type == "TXT")
-                names.update(marker.name for marker in markers if marker and marker.name)
+                found = (parse_entries(record) for record in records if record.type == "TXT")
+                names.update(entries[0].name for entries in found if entries)
             elif self._has_external and any(
                 not externaldns.may_be_marker(record) for record in records
             ):
                 names.add(name)
         return {name for name in names if name and not name.startswith(MARKER_LABEL)}
+
+    def ancestors(self, name: str) -> Iterator[str]:
+        """The names between this one and the apex, where NS or DNAME records would hide it."""
+        while (
+            name != "."
+            and (name := parent(name)) != self.zone.name
+            and is_within(name, self.zone.name)
+        ):
+            yield name
 
     def records(self) -> Iterator[RecordSet]:
         return (record for records in self._sets.values() for record in records)
@@ -169,7 +158,7 @@ class ZoneCache:
     def _external_markers(
         self, name: str, records: tuple[RecordSet, ...], marker: Marker | None
     ) -> Iterator[ExternalMarker]:
-        for location, types in externaldns.locations(name, self._layout).items():
+        for location, types in externaldns.locations(name, self.layout).items():
             record = self._txt(location)
             if record is None or (types == {"NS"} and name == self.zone.name):
                 continue
@@ -190,6 +179,8 @@ class ZoneCache:
         return None
 
     def _note(self, record: RecordSet) -> None:
+        if record.set_identifier:
+            self._has_identifiers = True
         if record.type == "NS":
             self._has_cuts |= record.name != self.zone.name
         elif record.type == "DNAME":
@@ -202,9 +193,30 @@ class ZoneCache:
             self._has_external = externaldns.may_be_marker(record)
 
 
+def _scoped(records: tuple[RecordSet, ...], set_identifier: str) -> tuple[RecordSet, ...]:
+    """The sets that matter to the owner of one set identifier.
+
+    Sets with different identifiers can share a name and a type. A simple set cannot stand beside
+    one that has an identifier, so each counts as untouchable to the other.
+    """
+    return tuple(
+        record if record.set_identifier == set_identifier else replace(record, routed=True)
+        for record in records
+        if record.set_identifier in ("", set_identifier) or not set_identifier
+    )
+
+
+def _entry_for(
+    entries: tuple[Marker, ...], set_identifier: str
+) -> tuple[Marker | None, tuple[Marker, ...]]:
+    """The entry for a set identifier, and the others. Neither, if several owners share it."""
+    if len(entries) == 1 and entries[0].set_identifier == set_identifier:
+        return entries[0], ()
+    others = tuple(entry for entry in entries if entry.set_identifier != set_identifier)
+    if len(entries) - len(others) > 1:
+        return None, ()
+    return next((entry for entry in entries if entry not in others), None), others
+
+
 def _differ(one: tuple[RecordSet, ...] | None, other: tuple[RecordSet, ...] | None) -> bool:
     return one != other and not same_sets(one or (), other or ())
-
-
-def same_sets(one: Collection[RecordSet], other: Collection[RecordSet]) -> bool:
-    return len(one) == len(other) and all(any(a.same_as(b) for b in other) for a in one)

@@ -1,14 +1,14 @@
 """What becomes of external-dns's markers when a name changes. Pure."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from protodns.config.registry import ExternalDnsSettings
-from protodns.model.desired import DesiredRecord
+from protodns.model.desired import ObjectRef
 from protodns.model.names import is_within
 from protodns.model.records import RecordSet
 from protodns.model.values import ADDRESS_TYPES
-from protodns.registry.cache import NameState, ZoneCache
+from protodns.registry.cache import ZoneCache
 from protodns.registry.externaldns import external_record, resource_of, written_locations
+from protodns.registry.state import NameState
 
 
 def external_marker_edits(
@@ -16,16 +16,15 @@ def external_marker_edits(
     current: NameState,
     before: Sequence[RecordSet],
     after: Sequence[RecordSet],
-    desired: Sequence[DesiredRecord],
+    objects: Iterable[ObjectRef],
     owner: str,
-    layout: ExternalDnsSettings,
 ) -> tuple[list[RecordSet], list[RecordSet]]:
     """The TXT sets to remove and to add as our sets at a name go from `before` to `after`.
 
-    Our own markers stay as long as their records do, so that external-dns can come back. A former
-    owner's go at once, or it would take the name back.
+    `objects` ask for the name. Our own markers stay as long as their records do, so that
+    external-dns can come back. A former owner's go at once, or it would take the name back.
     """
-    name = current.name
+    name, layout = current.name, cache.layout
     taking = {record.type for record in (*before, *after)}
     foreign = [record for record in current.records if record not in before]
     alone = all(record.type in ("AAAA", "TXT") for record in foreign)
@@ -36,14 +35,14 @@ def external_marker_edits(
         taking -= ADDRESS_TYPES if ADDRESS_TYPES.intersection(current.marker.types) else set()
         taking -= set(current.marker.types)
     left = {record.type for record in staying}
-    # An untyped marker stands at the name itself, where these need the room.
-    crowded = any(record.type in ("CNAME", "TXT") for record in after)
-    resources = sorted({resource_of(item.source) for item in desired})
+    # An untyped marker is a TXT set at the name itself, so it must give way to these.
+    needs_room = any(record.type in ("CNAME", "TXT") for record in after)
+    resources = sorted({resource_of(source) for source in objects})
     to_write = {
         location
         for record in (after if layout.write and resources else ())
         for location in written_locations(record, layout, alone=alone)
-        if is_within(location, cache.zone.name) and not (location == name and crowded)
+        if is_within(location, cache.zone.name) and not (location == name and needs_room)
     }
     dropped: list[RecordSet] = []
     added: list[RecordSet] = []
@@ -51,13 +50,13 @@ def external_marker_edits(
         location = found.record.name
         if found.owner == owner:
             outdated = location in to_write and found.resource not in resources
-            speaks = not left.isdisjoint(found.types)
+            covers_records = not left.isdisjoint(found.types)
             if found.for_alias or found.types == {"CNAME"}:
-                speaks = any(record.alias or record.type == "CNAME" for record in staying)
-            stays = not outdated and (location in to_write or speaks)
+                covers_records = any(record.alias or record.type == "CNAME" for record in staying)
+            stays = not outdated and (location in to_write or covers_records)
         else:
             stays = taking.isdisjoint(found.types)
-        if stays and not (location == name and crowded):
+        if stays and not (location == name and needs_room):
             to_write.discard(location)
             continue
         dropped.append(found.record)

@@ -36,10 +36,10 @@ _NO_AFFIX = ExternalDnsSettings()
 class ExternalMarker(Struct, frozen=True, gc=False):
     record: RecordSet
     owner: str
-    # The types at the managed name that it speaks for.
+    # The types at the managed name that it covers.
     types: frozenset[str]
     resource: str = ""
-    # It is named for a CNAME and speaks for an alias, as before 0.22.
+    # It is named for a CNAME and covers an alias, as before 0.22.
     for_alias: bool = False
 
     @property
@@ -47,7 +47,7 @@ class ExternalMarker(Struct, frozen=True, gc=False):
         parts = self.resource.split("/")
         return parts[1] if len(parts) == 3 else ""
 
-    def token(self) -> str:
+    def object_hash(self) -> str:
         """The object that it names, as one of our own markers would."""
         resource, *path = self.resource.split("/")
         if not path:

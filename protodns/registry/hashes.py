@@ -1,6 +1,7 @@
 """How a marker remembers the objects behind a name without naming them.
 
-A token is a letter for the kind, a letter for the dialect, and a hash of the object's identity.
+An object hash is a code for the kind, a letter for the dialect, and a hash of the object's
+identity. A code is one letter, or else a longer word and a colon, which needs marker version 2.
 """
 
 from base64 import urlsafe_b64encode
@@ -10,11 +11,13 @@ from hashlib import sha256
 from protodns.model.desired import Dialect, ObjectRef
 
 MAX_OBJECT_HASHES = 20
-# Neither is ever written: for an object of a kind that protodns cannot read, and for no object.
+# Stand-ins for what an external-dns marker names: an object of a kind that protodns cannot read,
+# or no object at all. Neither is ever written.
 UNKNOWN_OBJECT = "??"
 NO_OBJECT = "?-"
 
-_KIND_LETTERS = {
+_HASH_LENGTH = 8
+_KIND_CODES = {
     "Pod": "P",
     "Service": "S",
     "Ingress": "I",
@@ -29,7 +32,7 @@ _KIND_LETTERS = {
     "VirtualService": "V",
 }
 _DIALECT_LETTERS = {"kops": "k", "external-dns": "e", "spec": "s"}
-_KINDS = {letter: kind for kind, letter in _KIND_LETTERS.items()}
+_KINDS = {code: kind for kind, code in _KIND_CODES.items()}
 _DIALECTS = {letter: dialect for dialect, letter in _DIALECT_LETTERS.items()}
 
 
@@ -42,27 +45,27 @@ def identity_hash(source: ObjectRef) -> str:
 
 
 def object_hash(source: ObjectRef, dialect: Dialect) -> str:
-    return _KIND_LETTERS[source.kind] + _DIALECT_LETTERS[dialect] + identity_hash(source)
+    return _KIND_CODES[source.kind] + _DIALECT_LETTERS[dialect] + identity_hash(source)
 
 
-def kind_of(token: str) -> str:
-    """The kind, or nothing if a later release wrote the token."""
-    return _KINDS.get(token[:1], "")
+def kind_of(hashed: str) -> str:
+    """The kind, or nothing if only a later release knows its code."""
+    return _KINDS.get(hashed[: -_HASH_LENGTH - 1], "")
 
 
-def dialect_of(token: str) -> str:
-    return _DIALECTS.get(token[1:2], "")
+def dialect_of(hashed: str) -> str:
+    return _DIALECTS.get(hashed[-_HASH_LENGTH - 1 : -_HASH_LENGTH], "")
 
 
-def identity_of(token: str) -> str:
-    return token[2:]
+def identity_of(hashed: str) -> str:
+    return hashed[-_HASH_LENGTH:]
 
 
-def capped(tokens: Iterable[str]) -> tuple[str, ...]:
-    """A stable choice that fits a marker, with one of each kind and dialect among them."""
-    ordered = sorted(set(tokens))
+def capped(hashes: Iterable[str]) -> tuple[str, ...]:
+    """A stable subset that fits a marker, and keeps one object of each kind and dialect."""
+    ordered = sorted(set(hashes))
     if len(ordered) <= MAX_OBJECT_HASHES:
         return tuple(ordered)
-    chosen = set({token[:2]: token for token in ordered}.values())
-    rest = [token for token in ordered if token not in chosen]
+    chosen = set({hashed[:-_HASH_LENGTH]: hashed for hashed in ordered}.values())
+    rest = [hashed for hashed in ordered if hashed not in chosen]
     return tuple(sorted([*chosen, *rest[: max(0, MAX_OBJECT_HASHES - len(chosen))]]))

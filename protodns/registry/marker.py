@@ -1,4 +1,4 @@
-"""The ownership marker: where it stands and what it says. docs/markers.md is the format."""
+"""The ownership marker: where it is and what it says. docs/markers.md describes the format."""
 
 import re
 from functools import lru_cache
@@ -10,33 +10,47 @@ from msgspec import Struct
 from protodns.model.names import MAX_NAME, is_within, parent
 from protodns.model.records import RecordSet
 from protodns.model.txt import MAX_STRING, txt_from_text, txt_text
+from protodns.model.values import MAX_VALUE
 
 MARKER_LABEL = "_protodns"
 MARKER_TTL = 300
 PLAIN_PREFIX = MARKER_LABEL + "."
 HASHED_PREFIX = MARKER_LABEL + "-"
 
-_VERSION = "protodns=1"
-_COMMON_KEYS = frozenset({"o", "n", "t", "s", "i", "r", "k"})
-# What the control plane keeps in its markers; `bootstrap/` reads and writes the values.
-_DETAIL_KEYS = frozenset({"c", "g", "h", "v", "m", "x", "e", "f", "d"})
+# The one role whose marker exists without any records.
+ROSTER_ROLE = "roster"
+# The roles of control-plane names. A name with any other role is left alone.
+ROLES = frozenset({"api", "member", "srv", "fixed", ROSTER_ROLE})
+
+_VERSION_1, _VERSION_2 = "protodns=1", "protodns=2"
+_SEPARATOR = " ; "
+_COMMON_KEYS = frozenset("otsirk")
+# The keys of a role. The policy that writes that role gives them their meaning.
+_DETAIL_KEYS_1 = frozenset("cghvmxefd")
+_DETAIL_KEYS_2 = _DETAIL_KEYS_1.union("uapqy")
+_KEYS_1 = _COMMON_KEYS | _DETAIL_KEYS_1 | {"n"}
+_KEYS_2 = _COMMON_KEYS | _DETAIL_KEYS_2 | {"w"}
 _PRINTABLE = re.compile(r"[ !#-\[\]-~]*")
 
 
 class Marker(Struct, frozen=True, gc=False):
+    """One owner's entry for a name. A marker of version 1 has exactly one."""
+
     owner: str
     # The types at the name that the owner manages. All others are foreign.
     types: tuple[str, ...] = ()
-    # Tokens of the objects that ask for the name.
+    # The hashes of the objects that ask for the name.
     sources: tuple[str, ...] = ()
     # The hash of the namespace that has the name.
     incumbent: str = ""
     retain: bool = False
-    # Empty unless the control plane keeps the name.
+    # Empty for a name that objects ask for.
     role: str = ""
     details: tuple[tuple[str, str], ...] = ()
     # The managed name, in a marker whose own name is hashed.
     name: str = ""
+    # The entry covers only the record sets with this identifier.
+    set_identifier: str = ""
 
     def detail(self, key: str) -> str:
         return next((value for known, value in self.details if known == key), "")
@@ -57,57 +71,90 @@ def hashed_location(name: str, zone: str) -> str | None:
     return label + base if base != "." and is_within(base, zone) else None
 
 
-def marker_record(name: str, zone: str, marker: Marker) -> RecordSet | None:
-    """The TXT set for a name's marker, or None if the zone has no room for one."""
-    # Below NS records the marker would lie in another zone.
-    location = None if "NS" in marker.types else plain_location(name)
-    text = f"{_VERSION} o={_escape(marker.owner)}"
+def marker_record(name: str, zone: str, *entries: Marker) -> RecordSet | None:
+    """The TXT set that holds these entries, or None if it would be too long.
+
+    Version 1 is written whenever it can say the same, since every release reads that.
+    """
+    location, named = plain_location(name), ""
+    for entry in entries:
+        if "NS" in entry.types:
+            location = None  # Below NS records, the marker would lie in another zone.
     if location is None:
-        location = hashed_location(name, zone)
+        location, named = hashed_location(name, zone), f" n={name}"
         if location is None:
             return None
-        text += f" n={name}"
-    if marker.types:
-        text += f" t={','.join(marker.types)}"
-    if marker.sources:
-        text += f" s={','.join(marker.sources)}"
-    if marker.incumbent:
-        text += f" i={marker.incumbent}"
-    if marker.retain:
-        text += " r=1"
-    if marker.role:
-        text += f" k={marker.role}"
-        text += "".join(f" {key}={value}" for key, value in marker.details if value)
+    if len(entries) == 1 and _fits_version_1(entries[0]):
+        text = f"{_VERSION_1} {_format_entry(entries[0], named)}"
+    else:
+        text = _SEPARATOR.join([_VERSION_2 + named, *sorted(map(_format_entry, entries))])
     value = f'"{text}"' if len(text) <= MAX_STRING else txt_from_text(text)
-    return RecordSet(location, "TXT", MARKER_TTL, (value,))
+    return RecordSet(location, "TXT", MARKER_TTL, (value,)) if len(value) <= MAX_VALUE else None
 
 
-def parse_marker(record: RecordSet) -> Marker | None:
-    """None for anything but exactly one marker of this version: such a name is left alone."""
-    if len(record.values) != 1 or record.routed:
-        return None
-    return _parse_value(record.values[0])
+def parse_entries(record: RecordSet) -> tuple[Marker, ...]:
+    """Empty unless the set is exactly one marker that this release understands in full."""
+    if len(record.values) != 1 or record.routed or record.set_identifier:
+        return ()
+    try:
+        return _parse_value(record.values[0])
+    except ValueError:
+        return ()
+
+
+def _fits_version_1(entry: Marker) -> bool:
+    if entry.set_identifier or ":" in "".join(entry.sources):
+        return False
+    return not entry.details or all(key in _DETAIL_KEYS_1 for key, _ in entry.details)
+
+
+def _format_entry(entry: Marker, named: str = "") -> str:
+    text = f"o={_escape(entry.owner)}{named}"
+    if entry.set_identifier:
+        text += f" w={_escape(entry.set_identifier)}"
+    if entry.types:
+        text += f" t={','.join(entry.types)}"
+    if entry.sources:
+        text += f" s={','.join(entry.sources)}"
+    if entry.incumbent:
+        text += f" i={entry.incumbent}"
+    if entry.retain:
+        text += " r=1"
+    if entry.role:
+        text += f" k={entry.role}"
+        text += "".join(f" {key}={value}" for key, value in entry.details if value)
+    return text
 
 
 @lru_cache(maxsize=128)  # The control plane's markers are read again every few seconds.
-def _parse_value(spelled: str) -> Marker | None:
-    text = txt_text(spelled)
-    version, *pairs = text.split(" ")
-    if version != _VERSION or not _PRINTABLE.fullmatch(text):
-        return None
+def _parse_value(value: str) -> tuple[Marker, ...]:
+    text = txt_text(value)
+    if not _PRINTABLE.fullmatch(text):
+        raise ValueError(text)
+    if text.startswith(_VERSION_1 + " "):
+        return (_entry(_fields(text.split(" ")[1:], _KEYS_1)),)
+    head, *parts = text.split(_SEPARATOR)
+    version, *pairs = head.split(" ")
+    common = _fields(pairs, frozenset("n"))
+    entries = tuple(_entry(_fields(part.split(" "), _KEYS_2) | common) for part in parts)
+    if version != _VERSION_2 or len({(e.owner, e.set_identifier) for e in entries}) < len(entries):
+        raise ValueError(text)
+    return entries
+
+
+def _fields(pairs: list[str], known: frozenset[str]) -> dict[str, str]:
     fields = {}
-    details = []
     for pair in pairs:
         key, _, value = pair.partition("=")
-        if not value or key in fields:
-            return None
-        if key in _DETAIL_KEYS:
-            details.append((key, value))
-        elif key not in _COMMON_KEYS:
-            return None
+        if not value or key in fields or key not in known:
+            raise ValueError(pair)
         fields[key] = value
+    return fields
+
+
+def _entry(fields: dict[str, str]) -> Marker:
     if "o" not in fields:
-        return None
+        raise ValueError(fields)
     return Marker(
         owner=unquote(fields["o"]),
         types=tuple(fields["t"].split(",")) if "t" in fields else (),
@@ -115,11 +162,12 @@ def _parse_value(spelled: str) -> Marker | None:
         incumbent=fields.get("i", ""),
         retain="r" in fields,
         role=fields.get("k", ""),
-        details=tuple(details),
+        details=tuple([item for item in fields.items() if item[0] in _DETAIL_KEYS_2]),
         name=fields.get("n", ""),
+        set_identifier=unquote(fields["w"]) if "w" in fields else "",
     )
 
 
 @lru_cache(maxsize=16)
-def _escape(owner: str) -> str:
-    return quote(owner, safe="")
+def _escape(text: str) -> str:
+    return quote(text, safe="")

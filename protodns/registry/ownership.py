@@ -1,6 +1,7 @@
 """Whose names we may change, and when an unmarked record is adopted. Pure."""
 
 from collections.abc import Collection, Iterable
+from typing import Literal
 
 from msgspec import Struct
 
@@ -10,11 +11,16 @@ from protodns.model.records import RecordSet
 from protodns.model.text import quoted
 from protodns.model.values import ADDRESS_TYPES, IP_TYPES, PLACEHOLDERS
 from protodns.providers.zonerules import SIGNER_TYPES
-from protodns.registry.cache import NameState
 from protodns.registry.externaldns import ENCRYPTED, SEVERAL
+from protodns.registry.marker import ROLES
+from protodns.registry.state import NameState
 
 # `dns-controller` without an owner id derives one that starts like this.
 DERIVED_OWNER_PREFIX = "k8s-uid-"
+
+# Which unmarked sets are taken over: those that share a value with the desired ones, any, or, for
+# the control plane, any plain A and AAAA sets.
+Adoption = Literal["matching", "always", "addresses"]
 
 
 class Refusal(Struct, frozen=True):
@@ -29,7 +35,7 @@ UNREADABLE = Refusal(
     "has a marker that this release cannot read, so it is left alone; upgrade protodns, or delete "
     "that TXT record if it is damaged",
 )
-ROUTED = Refusal(
+ROUTING_POLICY = Refusal(
     Reason.ROUTING_POLICY,
     "has a record with a routing policy, which is left alone; delete it or choose another name",
 )
@@ -74,13 +80,16 @@ def foreign_claim(
     """Another owner's marker that keeps us from writing these types of a name."""
     if current.unreadable:
         return UNREADABLE
+    # An untyped external-dns marker is a TXT set at the name itself, where these need the room.
     needs_room = "TXT" in types or "CNAME" in types
     if current.marker and current.marker.owner in owners:
+        if current.marker.role and current.marker.role not in ROLES:
+            return UNREADABLE
         types = set(types).difference(current.marker.types)
         if not ADDRESS_TYPES.isdisjoint(current.marker.types):
             types -= ADDRESS_TYPES
     if only_placeholders(current.records) and not ADDRESS_TYPES.isdisjoint(types):
-        return None
+        return None  # A placeholder serves nobody, so any owner may replace it.
     if current.marker and current.marker.owner not in owners:
         return other_owner(current.marker.owner)
     if not ADDRESS_TYPES.isdisjoint(types):
@@ -95,51 +104,65 @@ def foreign_claim(
 def adopt(
     current: NameState,
     owners: Collection[str],
-    mine: list[RecordSet],
-    wanted: list[RecordSet],
-    rule: str,
+    ours: list[RecordSet],
+    desired: list[RecordSet],
+    rule: Adoption,
 ) -> list[RecordSet] | Refusal:
-    """The foreign sets that must give way to wanted ones of one group, if they may."""
-    if not (current.records or current.marker_set or current.external):
-        return []
-    types = {record.type for record in wanted}
+    """The unowned sets that desired ones of one group would replace, or why they may not."""
+    types = {record.type for record in desired}
     if claim := foreign_claim(current, owners, types):
         return claim
-    rivals = ADDRESS_TYPES if types <= ADDRESS_TYPES else types
-    foreign = [record for record in current.records if record not in mine]
+    competing = ADDRESS_TYPES if types <= ADDRESS_TYPES else types
+    foreign = [record for record in current.records if record not in ours]
     for record in foreign:
-        clashes = record.type not in rivals and "CNAME" in (record.type, *types)
+        clashes = record.type not in competing and "CNAME" in (record.type, *types)
         if clashes and record.type not in SIGNER_TYPES:
             return Refusal(
                 Reason.TYPE_CONFLICT,
                 f"has a foreign {record.type} record, and a CNAME cannot stand beside any "
                 "other; delete that record or choose another name",
             )
-    found = [record for record in foreign if record.type in rivals]
+    found = [record for record in foreign if record.type in competing]
     if any(record.routed for record in found):
-        return ROUTED
+        return ROUTING_POLICY
+    if rule == "addresses":
+        return _foreign_pointer(current, ours, desired) or found
     in_the_way = [
         record
         for record in found
         if record.type in types or "CNAME" in (record.type, *types) or is_placeholder(record)
     ]
-    # The other address family of a name that is ours already is no obstacle.
-    has_ours = any(record.type in rivals for record in mine)
+    # At a name that is ours already, a foreign set of the other address family can stay.
+    has_ours = any(record.type in competing for record in ours)
     real = [record for record in (in_the_way if has_ours else found) if not is_placeholder(record)]
-    if real and rule != "always" and not overlaps(real, wanted):
-        return unmarked(real, "delete them, or set registry.adopt to always to overwrite them")
+    if real and rule != "always" and not overlaps(real, desired):
+        return _unmarked(real, "delete them, or set registry.adopt to always to overwrite them")
     return in_the_way
+
+
+def _foreign_pointer(
+    current: NameState, ours: list[RecordSet], desired: list[RecordSet]
+) -> Refusal | None:
+    """A CNAME or an alias at a control-plane name is probably a working load balancer.
+
+    So it is replaced only if the config declared it before, or declares the same target now.
+    """
+    declared = ours if current.marker and current.marker.role == "fixed" else []
+    pointers = [r for r in current.records if (r.alias or r.type == "CNAME") and r not in declared]
+    if pointers and not overlaps(pointers, desired):
+        return _unmarked(pointers, "delete them, or declare that target in bootstrap.records")
+    return None
 
 
 def overlaps(one: Iterable[RecordSet], other: Iterable[RecordSet]) -> bool:
     return not _values(one).isdisjoint(_values(other))
 
 
-def unmarked(found: Iterable[RecordSet], fix: str) -> Refusal:
+def _unmarked(found: Iterable[RecordSet], fix: str) -> Refusal:
     shown = "; ".join(f"{record.type} {' '.join(record.values[:3])}" for record in found)
     return Refusal(Reason.UNMARKED_RECORD, f"has records with no owner ({shown}); {fix}")
 
 
 def _values(records: Iterable[RecordSet]) -> set[str]:
-    # An alias for an ELB may be spelled with this label and still lead to the same one.
+    # With or without this label, an alias leads to the same load balancer.
     return {value.removeprefix("dualstack.") for record in records for value in record.values}

@@ -17,7 +17,7 @@ class Context:
         # Every change that was written, in a run that reports them. A daemon only logs them.
         self.journal: list[tuple[Zone, Change]] | None = None
         self.stopped = False
-        # A new object whenever any worker is given work.
+        # Replaced whenever any worker is given work.
         self.generation = object()
 
     def may_write(self) -> bool:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from protodns.runtime.context import Context
 from protodns.runtime.lister import Lister
-from protodns.runtime.workers import Scheduler, Threads, Worker
+from protodns.runtime.pool import Pool
+from protodns.runtime.workers import Scheduler, Worker
 
 # A step may wait out throttling for 30 s, or a large batch's turn, and be in good health.
 STALL_LIMIT = 90.0
@@ -16,15 +17,15 @@ _POLL = 0.005
 class Manager:
     def __init__(self, context: Context, scheduler: Scheduler | None = None) -> None:
         self._context = context
-        self._scheduler = scheduler or Threads()
+        self._scheduler = scheduler or Pool(context)
         self._workers: list[Worker] = []
-        # Held while workers are hired or retired, never during a request.
+        # Held while workers are added or retired, never during a request.
         self.lock = threading.RLock()
 
     def start(
         self, on_listed: Callable[[], None], lacks_zone: Callable[[], bool] = lambda: False
     ) -> None:
-        """While a zone is lacking, zones are listed often: someone may be creating it."""
+        """While `lacks_zone` is true, zones are listed often, as someone may be creating it."""
 
         def locked() -> None:
             with self.lock:
@@ -46,13 +47,13 @@ class Manager:
             worker.wake()
 
     def is_idle(self) -> bool:
-        # A worker may hand work to one that was looked at before it.
+        # A worker can give work to one that was already looked at. The generation shows that.
         generation = self._context.generation
         return (
             all(worker.idle for worker in self._active()) and generation is self._context.generation
         )
 
-    def settle(self) -> None:
+    def wait_until_idle(self) -> None:
         while not self.is_idle():
             self._context.clock.sleep(_POLL)
 

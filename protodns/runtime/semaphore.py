@@ -1,4 +1,4 @@
-"""Lets a few of a provider's idle zones be listed at a time.
+"""Lets a few of a provider's unused zones be listed at a time.
 
 An account may hold hundreds of zones that no object has a name in. They must be listed, to find
 what was left there, but not all at once ahead of the zones that matter.

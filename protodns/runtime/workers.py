@@ -1,8 +1,6 @@
-"""Work as steps, and the threads that take them. A simulation takes them in its own way."""
+"""Work that is done in steps, so that a pool of threads or a simulation can schedule it."""
 
 import logging
-import math
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Protocol
@@ -18,13 +16,13 @@ class Worker(ABC):
     def __init__(self, context: Context, label: str) -> None:
         self.context = context
         self.label = label
-        # Set by the scheduler: makes the next step come now, or just after the current one.
+        # Set by the scheduler. It makes the next step come now, or right after the current one.
         self.wake: Callable[[], None] = lambda: None
         # Set when its zone is no longer ours to write.
         self.retired = False
         self.idle = False
         self.failed = False
-        self._progress_at: float | None = None
+        self._started_at: float | None = None
 
     @property
     def idle(self) -> bool:
@@ -39,7 +37,7 @@ class Worker(ABC):
 
     def run_step(self) -> float:
         """Take a step, and return the seconds until the next one."""
-        self.progress()
+        self._started_at = self.context.clock.now()
         try:
             return self.step()
         except Exception:
@@ -48,24 +46,17 @@ class Worker(ABC):
             self.idle = self.failed = True
             return _PAUSE_AFTER_BUG
         finally:
-            self._progress_at = None
+            self._started_at = None
             if self.retired:
                 self.context.board.withdraw(self)
 
     @abstractmethod
     def step(self) -> float: ...
 
-    def progress(self) -> None:
-        self._progress_at = self.context.clock.now()
-
     def stalled_for(self) -> float:
-        since = self._progress_at
+        """How long the current step has taken."""
+        since = self._started_at
         return 0.0 if since is None else self.context.clock.now() - since
-
-    def enqueue(self) -> None:
-        """Say that there is new work."""
-        self.idle = False
-        self.wake()
 
     def retire(self) -> None:
         self.retired = True
@@ -76,20 +67,3 @@ class Worker(ABC):
 class Scheduler(Protocol):
     def add(self, worker: Worker) -> None:
         """Step a worker from now on, until it retires or its context stops."""
-
-
-class Threads:
-    """One thread for each worker, so that a slow zone delays no other."""
-
-    def add(self, worker: Worker) -> None:
-        woken = threading.Event()
-        worker.wake = woken.set
-        thread = threading.Thread(target=_run, args=(worker, woken), name=worker.label, daemon=True)
-        thread.start()
-
-
-def _run(worker: Worker, woken: threading.Event) -> None:
-    while not (worker.retired or worker.context.stopped):
-        pause = worker.run_step()
-        woken.wait(None if pause == math.inf else max(pause, 0.0))
-        woken.clear()

@@ -1,4 +1,4 @@
-"""The problems that stand now. Each is logged once, when it appears."""
+"""The problems that exist now. Each is logged once, when it appears."""
 
 import logging
 import threading
@@ -45,5 +45,5 @@ class ProblemBoard:
 
     def problems(self) -> list[Problem]:
         with self._lock:
-            standing = list(self._counts)
-        return sorted(standing)
+            current = list(self._counts)
+        return sorted(current)

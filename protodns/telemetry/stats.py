@@ -2,6 +2,10 @@
 
 import threading
 from collections import defaultdict
+from collections.abc import Callable
+
+# Values by their labels.
+Series = dict[tuple[str, ...], float]
 
 # Name: label names, and help. A name that ends in `_total` is a counter, any other a gauge.
 METRICS: dict[str, tuple[tuple[str, ...], str]] = {
@@ -18,17 +22,20 @@ METRICS: dict[str, tuple[tuple[str, ...], str]] = {
 class Stats:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._values: dict[str, dict[tuple[str, ...], float]] = defaultdict(dict)
+        self._values: dict[str, Series] = defaultdict(dict)
+        self._gauges: dict[str, Callable[[], Series]] = {}
 
     def count(self, name: str, *labels: str, by: int = 1) -> None:
         with self._lock:
             series = self._values[name]
             series[labels] = series.get(labels, 0) + by
 
-    def set(self, name: str, *labels: str, to: float) -> None:
-        with self._lock:
-            self._values[name][labels] = to
+    def gauge(self, name: str, measure: Callable[[], Series]) -> None:
+        """A gauge is measured when it is read, so it cannot outlive what it measures."""
+        self._gauges[name] = measure
 
-    def read(self, name: str) -> dict[tuple[str, ...], float]:
+    def read(self, name: str) -> Series:
+        if measure := self._gauges.get(name):
+            return measure()
         with self._lock:
             return dict(self._values[name])

@@ -36,7 +36,7 @@ class ZoneCatalog:
         self.providers = {e.name: p for e, p in zip(settings.providers, built, strict=True)}
         self._listings = dict.fromkeys(self.providers, Listing())
         self._failures: dict[str, Problem] = {}
-        self._asked: set[str] = set()
+        self._listed: set[str] = set()
         self._lock = threading.Lock()
         # Replaced whole whenever a listing changes.
         self.matcher = ZoneMatcher(settings, list(self._listings.values()))
@@ -56,7 +56,7 @@ class ZoneCatalog:
         try:
             self.refresh_provider(name)
         except Exception:
-            # Lost with its thread, it would pass for a provider without zones.
+            # If the error ended with this thread, the provider would seem to have no zones.
             log.exception("a bug in protodns stopped the listing of %s", name)
             self._note_failure(name, "this is a bug; report it with the log")
 
@@ -82,12 +82,12 @@ class ZoneCatalog:
             if listing != self._listings[name]:
                 self._listings[name] = listing
                 self.matcher = ZoneMatcher(self.settings, list(self._listings.values()))
-            self._asked.add(name)
+            self._listed.add(name)
 
     def _note_failure(self, name: str, cause: str) -> None:
         message = f"cannot list its zones: {cause}"
         self._failures[name] = Problem(name, Reason.PROVIDER_ERROR, message)
-        self._asked.add(name)
+        self._listed.add(name)
 
     def match(self, name: str, view: View) -> tuple[Zone, ...]:
         return self.matcher.match(name, view).zones
@@ -102,9 +102,9 @@ class ZoneCatalog:
         failure = self._failures.get(provider)
         return [*self._listings[provider].problems, *([failure] if failure else [])]
 
-    def was_asked(self, provider: str) -> bool:
+    def was_listed(self, provider: str) -> bool:
         """Whether a listing has come or has failed."""
-        return provider in self._asked
+        return provider in self._listed
 
     def is_whole(self, provider: str) -> bool:
         """Whether its last listing worked and every zone that the config means is usable."""

@@ -1,4 +1,4 @@
-"""Which zones a record goes to. Pure."""
+"""Which zones a record belongs in."""
 
 from collections.abc import Sequence
 
@@ -37,7 +37,7 @@ class ZoneMatcher:
         self._offers = list(zip(settings.providers, listings, strict=True))
         self.complete = all(listing.complete for listing in listings)
         self.zones = tuple(zone for listing in listings for zone in listing.zones)
-        # All names below the same one of these domains are routed alike.
+        # All names below the same one of these domains match the same zones.
         self._borders = {".", *settings.include_domains, *settings.exclude_domains}
         for provider, listing in self._offers:
             self._borders.update(provider.include_domains, provider.exclude_domains)
@@ -54,7 +54,7 @@ class ZoneMatcher:
         return match
 
     def zones_of(self, name: str) -> tuple[Zone, ...]:
-        """Every zone that can hold the name, whether or not it is routed there."""
+        """Every zone that can hold the name, whether or not it belongs there."""
         border = self._border(name)
         zones = self._holders.get(border)
         if zones is None:

@@ -49,7 +49,8 @@ def select_zones(
     ambiguous = [group for group in twins.values() if len(group) > 1]
     problems += [_ambiguous(provider, group) for group in ambiguous]
 
-    # Were its names to fall back, a glitch or a lost permission would make them public.
+    # An internal zone that vanishes still covers its names. If they fell back to the public zone,
+    # a glitch or a lost permission would publish them.
     vanished = [
         zone
         for zone in before.zones + before.unusable

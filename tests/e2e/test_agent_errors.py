@@ -111,3 +111,22 @@ def test_the_etcd_that_waits_for_these_names_cannot_hold_them(lab):
     host = ["--member", "a", "--internal-ip", A]
     result = lab.run("agent", "--config", lab.config(on_an_interface), *host)
     assert "very etcd" in the_message(result)
+
+
+@pytest.mark.parametrize("cut", ["c1 NS ns.example.net.", "internal.c1 DNAME example.net."])
+def test_names_that_the_zone_would_never_serve_are_refused(lab, cut):
+    plane = Plane(lab, lab.bind({"example.com": cut}))
+    before = plane.dns.records()
+    message = the_message(plane.host("a").once())
+    assert "delegates to other servers" in message or "below the DNAME" in message
+    assert plane.dns.records() == before
+
+
+def test_a_delegation_to_a_zone_of_another_provider_is_followed(lab):
+    parent = lab.bind({"example.com": "c1 NS ns.example.net."})
+    child = lab.bind(["c1.example.com"])
+    providers = [parent.provider(name="parent"), child.provider(name="child")]
+    plane = Plane(lab, child, providers=providers)
+    plane.host("a").publish()
+    plane.expect(API, [A])
+    assert not any(name.startswith("api.") for name, _ in parent.records())

@@ -122,3 +122,20 @@ def test_release_keeps_control_plane_names_that_the_internal_zone_lacks(lab, kub
         unwritten = operator.json("release", "--yes", status=1)["unwritten"]
         assert [change["name"] for change in unwritten] == ["etcd-b.internal.c1.example.com."]
         assert not public.get("etcd-a.internal.c1.example.com", "A")
+
+
+def test_release_held_passes_the_same_check(lab, kube):
+    with Route53StandIn() as aws:
+        public = aws.add_zone("example.com")
+        provider = {"type": "route53", "rateLimit": "none"}
+        operator = Operator(lab, provider, kube, env=aws.env(), bootstrap=THREE_MEMBERS)
+        operator.publish("a", "10.99.0.11")
+        operator.publish("b", "10.99.0.12")
+        aws.add_zone("example.com", private=True)
+        operator.publish("a", "10.99.0.11")
+
+        assert "no internal zone has it yet" in operator.run(
+            "controller", "--once", "--release-held"
+        )
+        assert public.get("etcd-b.internal.c1.example.com", "A")
+        assert not public.get("etcd-a.internal.c1.example.com", "A")

@@ -105,7 +105,7 @@ def test_an_agent_that_runs_once_cannot_wait_for_a_takeback_and_mends_at_once(st
         world.stop_agent(host)
     world.home.put(RecordSet(API, "A", 60, ("10.0.9.9",)))
     world.start_agent(hosts[0])
-    hosts[0].agent.plane.writer.reads_back = True
+    hosts[0].agent.plane.writer.runs_once = True
     world.wait(TAKEBACK / 2)
     assert world.api() == internal(*hosts)
 

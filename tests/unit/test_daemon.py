@@ -47,7 +47,7 @@ def test_the_checks_follow_the_daemon():
 def test_metrics_show_the_current_engine():
     stats, current = Stats(), []
     stats.count("changes_total", 'odd"\nname', "example.com.", by=3)
-    stats.set("owned_names", "route53", "example.com.", to=7)
+    stats.gauge("owned_names", lambda: {("route53", "example.com."): 7})
     with serve(
         stats=lambda: current[0] if current else None,
         problems=lambda: [Problem(name, Reason.NO_ZONE, "") for name in "ab"],

@@ -8,8 +8,8 @@ from protodns.agent.suitability import check_providers
 from protodns.config.bootstrap import BootstrapSettings
 from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
+from protodns.controlplane.home import RosterUnusable, roster_in
 from protodns.controlplane.probe import ApiProber
-from protodns.controlplane.rosterbook import RosterUnusable, roster_in
 from protodns.model.errors import ProtodnsError
 from protodns.operations.doctor.check import Check
 from protodns.operations.snapshot import ZoneSnapshot

@@ -7,11 +7,10 @@ from protodns.model.values import RECORD_TYPES
 from protodns.operations.differences import values_of
 from protodns.operations.explain.facts import Explanation, Place
 from protodns.operations.snapshot import misses_a_zone
-from protodns.operations.status import absent_claims, owned_sets, owners_of
+from protodns.operations.status import absent_claims, owners_of
 from protodns.providers.errors import ProviderError
-from protodns.registry.cache import NameState
-from protodns.registry.marker import hashed_location
 from protodns.registry.ownership import UNREADABLE
+from protodns.registry.state import NameState
 from protodns.runtime.client import ZoneClient
 from protodns.runtime.context import Context
 from protodns.zones.catalog import ZoneCatalog
@@ -21,7 +20,7 @@ def read_places(found: Explanation, zones: ZoneCatalog) -> None:
     name = found.name
     missing = [problem for problem in zones.problems() if misses_a_zone([problem])]
     unread = [f"the zones of {problem}" for problem in missing]
-    routed = {*zones.match(name, "internal"), *zones.match(name, "external")}
+    matched = {*zones.match(name, "internal"), *zones.match(name, "external")}
     for zone in zones.matcher.zones_of(name):
         try:
             current = _read(name, zone, zones)
@@ -31,26 +30,20 @@ def read_places(found: Explanation, zones: ZoneCatalog) -> None:
         if current.unreadable and all(p.reason != UNREADABLE.reason for p in found.problems):
             message = f"{name} {UNREADABLE.message}"
             found.problems.append(Problem(str(zone), UNREADABLE.reason, message, name))
-        if zone in routed or current.records:
+        if zone in matched or current.records:
             found.zones.append(_place(current, zone, found.owner))
     found.zones_read = not unread
     found.unchecked += unread
 
 
 def _read(name: str, zone: Zone, zones: ZoneCatalog) -> NameState:
-    client = ZoneClient(Context(zones), zone, whole=False)
-    cache = client.cache
-    client.read_names([name])
-    if name != zone.name and any(record.type == "NS" for record in cache.at(name)):
-        client.read_names([hashed_location(name, zone.name) or name])
-    else:
-        client.read_names(cache.marker_names(name))
-    client.read_external_markers([name])
-    return cache.state(name)
+    client = ZoneClient(Context(zones), zone)
+    client.read_states([name])
+    return client.cache.state(name)
 
 
 def _place(current: NameState, zone: Zone, owner: str) -> Place:
-    owned = owned_sets(current, owner)
+    owned = current.owned_sets({owner})
     marker = current.marker if current.marker and current.marker.owner == owner else None
     holder = held_by(marker) if marker else "controller"
     return Place(

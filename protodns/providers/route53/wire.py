@@ -7,6 +7,7 @@ from operator import attrgetter
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.providers.errors import Rejected, Unavailable
@@ -16,6 +17,7 @@ from protodns.providers.route53.spelling import read_name, read_value, write_nam
 _NAMESPACE = "https://route53.amazonaws.com/doc/2013-04-01/"
 _NS = f"{{{_NAMESPACE}}}"
 _NAME, _TYPE, _TTL = _NS + "Name", _NS + "Type", _NS + "TTL"
+_IDENTIFIER = _NS + "SetIdentifier"
 _RECORDS, _VALUE, _ALIAS = _NS + "ResourceRecords", _NS + "Value", _NS + "AliasTarget"
 
 
@@ -82,6 +84,7 @@ def _read_set(element: Element, zone: Zone) -> RecordSet:
     if not name or not kind:
         raise _malformed()
     name, kind = read_name(name), sys.intern(kind)
+    identifier = element.findtext(_IDENTIFIER, "")
     # Any element beyond those of a plain set is a routing policy, a health check or the like.
     if (alias := element.find(_ALIAS)) is not None:
         target = AliasTarget(
@@ -90,7 +93,8 @@ def _read_set(element: Element, zone: Zone) -> RecordSet:
             alias.findtext(_NS + "EvaluateTargetHealth") == "true",
         )
         routed = any(c.tag not in (_NAME, _TYPE, _TTL, _RECORDS, _ALIAS) for c in element)
-        return alias_set(zone, name, kind, target, routed=routed)
+        found = alias_set(zone, name, kind, target, routed=routed)
+        return replace(found, set_identifier=identifier)
     ttl = element.findtext(_TTL, "0")
     if not ttl.isdecimal():
         raise _malformed()
@@ -100,7 +104,7 @@ def _read_set(element: Element, zone: Zone) -> RecordSet:
     usual = len(ours) == len(stored) and stored == [write_value(value) for value in values]
     routed = len(element) != 4 or element.find(_RECORDS) is None
     native = None if usual else Spelled(ours, tuple(stored))
-    return RecordSet(name, kind, int(ttl), ours, False, routed, native)
+    return RecordSet(name, kind, int(ttl), ours, False, routed, native, identifier)
 
 
 def alias_set(

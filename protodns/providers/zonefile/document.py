@@ -106,7 +106,7 @@ def next_serial(serial: int, today: str) -> int:
     return (serial + 1) % _SERIALS or 1  # Some servers take 0 for "no serial".
 
 
-def reads_back(record: RecordSet) -> bool:
+def runs_once(record: RecordSet) -> bool:
     """Whether the set's lines would mean this very set and nothing more."""
     with suppress(InvalidInput):
         entries = Parser(".").entries(_lines(record))

@@ -14,7 +14,7 @@ from protodns.providers.base import Capabilities, Provider
 from protodns.providers.conditions import check_conditions
 from protodns.providers.errors import Denied, Rejected, Unsupported
 from protodns.providers.zonefile import storage
-from protodns.providers.zonefile.document import Document, reads_back
+from protodns.providers.zonefile.document import Document, runs_once
 from protodns.providers.zonerules import (
     Swap,
     breaks_host_rules,
@@ -56,7 +56,7 @@ class ZoneFileProvider(Provider):
         swaps = checked_swaps(zone, changes)
         for swap in swaps:
             for record in swap.written:
-                if not reads_back(record):
+                if not runs_once(record):
                     fault = "a zone file cannot hold its name or value; correct it"
                     raise Rejected(refusal(record, fault), [swap.name])
         file = self._files[zone.name]

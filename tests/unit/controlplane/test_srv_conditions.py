@@ -1,6 +1,4 @@
-"""Outside the home zone, only conditions keep an SRV set and its targets in step."""
-
-from types import SimpleNamespace
+"""Outside the home zone, only preconditions keep an SRV set and its targets in step."""
 
 from msgspec.structs import replace
 
@@ -12,6 +10,8 @@ from protodns.controlplane.etcd import plan_etcd
 from protodns.controlplane.roster import EtcdDeclaration, Roster
 from protodns.controlplane.static import plan_retired
 from protodns.model.records import Zone
+from protodns.planner.diff import ZoneFacts
+from protodns.planner.transaction import as_request
 from protodns.providers.factory import build_provider
 from protodns.registry.cache import ZoneCache
 from protodns.zones.matcher import Listing, ZoneMatcher
@@ -31,15 +31,14 @@ def declaring(members, roster):
 
 def planned(store, roster):
     """What a writer that has just read the zone would send."""
-    registry = ZoneCache(ZONE, SETTINGS.registry.external_dns)
-    registry.load(record for sets in store.sets.values() for record in sets.values())
+    cache = ZoneCache(ZONE, SETTINGS.registry.external_dns)
+    cache.load(record for sets in store.sets.values() for record in sets.values())
     provider = build_provider(SETTINGS.providers[0])
-    client = SimpleNamespace(cache=registry, provider=provider, zone=ZONE)
     matcher = ZoneMatcher(SETTINGS, [Listing((ZONE,), complete=True)])
-    draft = ChangeSet(SETTINGS, client, matcher, roster, is_home=False)
-    plan_etcd(draft, NAMES)
-    plan_retired(draft, NAMES.etcd_names(roster.etcd.clusters), ["member"])
-    return [change for part in draft.together or draft.apart for change in part]
+    changes = ChangeSet(SETTINGS, ZoneFacts(cache, provider), matcher, roster, is_home=False)
+    plan_etcd(changes, NAMES)
+    plan_retired(changes, NAMES.etcd_names(roster.etcd.clusters), ["member"])
+    return as_request(changes.first or changes.second)
 
 
 def test_of_deleting_a_member_and_pointing_at_it_again_only_the_first_lands():

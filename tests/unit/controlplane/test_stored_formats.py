@@ -22,7 +22,7 @@ from protodns.controlplane.roster import (
 from protodns.model.errors import InvalidInput
 from protodns.model.records import RecordSet
 from protodns.model.values import MAX_VALUE, parse_ip
-from protodns.registry.marker import Marker, marker_record, parse_marker
+from protodns.registry.marker import Marker, marker_record, parse_entries
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 DOMAIN = "internal.c1.example.com."
@@ -60,7 +60,7 @@ rosters = st.builds(
 
 def released(key):
     value = json.loads((FIXTURES / "control-plane-v1.json").read_text())[key]
-    return parse_marker(RecordSet("_protodns.x.", "TXT", 300, (value,)))
+    return parse_entries(RecordSet("_protodns.x.", "TXT", 300, (value,)))[0]
 
 
 def stored(roster):
@@ -117,7 +117,7 @@ def test_unusable_agent_state_names_its_file_and_the_cause(tmp_path, content, ca
 
 @given(rosters)
 def test_a_roster_survives_the_zone(roster):
-    assert parse_roster(parse_marker(stored(roster)), DOMAIN) == roster
+    assert parse_roster(parse_entries(stored(roster))[0], DOMAIN) == roster
 
 
 def test_the_oldest_tombstones_make_room_in_a_full_roster():
@@ -126,7 +126,7 @@ def test_the_oldest_tombstones_make_room_in_a_full_roster():
         for n in range(100, 131)
     ]
     record = stored(Roster(1, tuple(hosts[:15]), tuple(hosts[15:])))
-    roster = parse_roster(parse_marker(record), DOMAIN)
+    roster = parse_roster(parse_entries(record)[0], DOMAIN)
     assert len(record.values[0]) <= MAX_VALUE
     assert roster.slots == tuple(hosts[:15])
     assert 0 < len(roster.gone) < 16
@@ -138,7 +138,7 @@ def test_damage_gives_only_the_errors_that_mean_hands_off(key, text):
     marker = Marker("me", role="roster", details=tuple(({"v": "1"} | {key: text}).items()))
     with contextlib.suppress(ValueError, InvalidInput):
         roster = parse_roster(marker, DOMAIN)
-        assert parse_roster(parse_marker(stored(roster)), DOMAIN) == roster
+        assert parse_roster(parse_entries(stored(roster))[0], DOMAIN) == roster
     with contextlib.suppress(ValueError):
         claims = parse_claims(marker)
         assert parse_claims(Marker("me", details=(("c", format_claims(claims)),))) == sorted(claims)

@@ -8,7 +8,7 @@ import pytest
 from protodns.model.desired import SOURCE_OF_KIND
 from protodns.model.problems import Reason
 from protodns.model.records import RecordSet
-from protodns.registry.marker import parse_marker
+from protodns.registry.marker import parse_entries
 from tests.unit.engine.kit import asks, broken, contents, together
 
 CASES = json.loads((Path(__file__).parents[2] / "fixtures" / "markers-v1.json").read_text())
@@ -45,6 +45,11 @@ def test_a_version_1_marker_means_what_it_meant(world, case):
     "values",
     [
         ['"protodns=2 o=us t=A"'],
+        ['"protodns=3 ; o=us t=A"'],
+        ['"protodns=2 ; o=us t=A z=new"'],
+        ['"protodns=2 ; o=us t=A ; o=us t=AAAA"'],
+        ['"protodns=2 ; o=us t=A ; t=A"'],
+        ['"protodns=1 o=us t=A w=blue"'],
         ['"protodns=1 o=us t=A z=new"'],
         ['"protodns=1 o=us o=them t=A"'],
         ['"protodns=1 t=A"'],
@@ -52,7 +57,7 @@ def test_a_version_1_marker_means_what_it_meant(world, case):
     ],
 )
 def test_anything_else_is_unreadable_and_never_deleted(world, values):
-    assert parse_marker(RecordSet("_protodns.web.example.com.", "TXT", 300, tuple(values))) is None
+    assert not parse_entries(RecordSet("_protodns.web.example.com.", "TXT", 300, tuple(values)))
     world.put("web", "A", "192.0.2.1")
     world.put("_protodns.web", "TXT", *values)
     world.start(ownerId="us")

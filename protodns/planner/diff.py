@@ -1,0 +1,242 @@
+"""The one diff: from a name's current and desired state to a change, a refusal or nothing.
+
+Every write that protodns makes is planned here. A policy says what a name should hold. The diff
+decides whether we may write it: by ownership, adoption, placement and the provider's limits.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from protodns.model.desired import AliasMode, ObjectRef
+from protodns.model.names import is_within
+from protodns.model.problems import Reason
+from protodns.model.records import Change, RecordSet, Zone, same_sets
+from protodns.model.values import group_of
+from protodns.planner.limits import apply_limits, with_alias
+from protodns.providers.base import ProviderLimits
+from protodns.registry.cache import ZoneCache
+from protodns.registry.coexistence import external_marker_edits
+from protodns.registry.marker import ROSTER_ROLE, Marker, marker_record
+from protodns.registry.ownership import Adoption, Refusal, adopt, foreign_claim, is_placeholder
+from protodns.registry.state import NameState
+
+_NO_ROOM = Refusal(Reason.UNSUPPORTED_RECORD, "leaves no room for its marker; shorten it")
+_CREATE_ONLY = Refusal(
+    Reason.HELD, "differs from what is asked for, and controller.policy is create-only"
+)
+_CNAME_NOT_ALONE = Refusal(
+    Reason.TYPE_CONFLICT,
+    "would have a CNAME beside records that must stay; give it one kind of target",
+)
+
+
+class ZoneFacts(Struct, frozen=True):
+    """What the diff may know beyond the name itself."""
+
+    cache: ZoneCache
+    provider: ProviderLimits
+
+
+class DesiredState(Struct, frozen=True, gc=False):
+    """What a policy wants of one name. With no records, it wants our records deleted."""
+
+    # Our entry in the name's marker. The diff fills in its types.
+    marker: Marker
+    records: Sequence[RecordSet] = ()
+    # Other owners from whom the desired types may be taken.
+    predecessors: Collection[str] = ()
+    adoption: Adoption = "matching"
+    alias: AliasMode = "never"
+    # The objects that ask for the name, for external-dns's markers.
+    objects: Sequence[ObjectRef] = ()
+    # Our sets stay if nothing of their group is desired.
+    keep_other_types: bool = False
+    # Our sets gain the desired values, and lose none.
+    only_add: bool = False
+    # No published set is changed.
+    create_only: bool = False
+    # Only our marker entry is removed. The records stay, with no owner.
+    disown: bool = False
+
+
+class Diff(Struct, frozen=True, gc=False):
+    change: Change | None = None
+    # Why some or all of what is desired will not be published.
+    refusals: Sequence[Refusal] = ()
+    # The sets that are ours now, those that the change replaces (ours, and any that it adopts),
+    # and those that are ours after it.
+    ours: Sequence[RecordSet] = ()
+    before: Sequence[RecordSet] = ()
+    after: Sequence[RecordSet] = ()
+
+
+def diff(current: NameState, desired: DesiredState, facts: ZoneFacts) -> Diff:
+    """A group of types that is refused stays as it is, and the other groups go ahead."""
+    owner = desired.marker.owner
+    ours = _our_sets(current, desired) if current.records else []
+    refusals: list[Refusal] = []
+    before, after = _decide_sets(current, desired, facts, ours, refusals)
+    keeps_marker = bool(after) or (desired.marker.role == ROSTER_ROLE and not desired.disown)
+    marker_only = keeps_marker and not after
+    if marker_only and (claim := foreign_claim(current, {owner, *desired.predecessors}, ())):
+        return Diff(None, [claim])
+    is_marked = current.marker is not None and current.marker.owner == owner
+    if not (keeps_marker or ours or (is_marked and not desired.records)):
+        return Diff(None, refusals)
+
+    entries = current.other_entries
+    if keeps_marker:
+        entry = _entry(desired.marker, after, current.set_identifier)
+        # Agents of several releases share a control-plane marker, so it is not rewritten for
+        # a difference in form alone.
+        is_settled = desired.only_add or (entry.role and _says(current.marker, entry))
+        if is_settled and same_sets(before, after):
+            return Diff(None, refusals, ours, before, after)
+        entries += (entry,)
+    old, new = [*before, *current.marker_sets], list(after)
+    if entries:
+        marker = marker_record(current.name, facts.cache.zone.name, *entries)
+        if marker is None:
+            return Diff(None, [*refusals, _NO_ROOM], ours, ours, ours)
+        new.append(marker)
+    if (current.external or facts.cache.layout.write) and not desired.disown:
+        dropped, added = external_marker_edits(
+            facts.cache, current, before, after, desired.objects, owner
+        )
+        old += [record for record in dropped if record not in old]
+        new += added
+    change = None if same_sets(old, new) else Change(current.name, tuple(old), tuple(new))
+    return Diff(change, refusals, ours, before, after)
+
+
+def misplacement(cache: ZoneCache, name: str, record_type: str) -> Refusal | None:
+    """Why the zone's servers would never answer with such a record, or must not."""
+    if record_type == "NS" and name == cache.zone.name:
+        return Refusal(
+            Reason.UNSUPPORTED_RECORD,
+            "is a zone's apex, whose NS records are never changed; choose a name below it",
+        )
+    if dname := cache.redirection(name):
+        return Refusal(
+            Reason.NO_ZONE,
+            f"lies below the DNAME at {dname.name}, and would never be served; choose another "
+            "name, or remove that DNAME",
+        )
+    cut = cache.delegation(name)
+    # The delegation itself, and the glue for its servers, do belong in the parent zone.
+    if cut is None or name in cut.values or (record_type, name) == ("NS", cut.name):
+        return None
+    return Refusal(
+        Reason.NO_ZONE,
+        f"lies in {cut.name}, which {cache.zone.name} delegates to other servers; add that "
+        "zone to a provider, or remove its NS records",
+    )
+
+
+def is_served_elsewhere(cache: ZoneCache, name: str, zones: Iterable[Zone]) -> bool:
+    """Whether this zone delegates the name, and one of `zones` is the child that serves it."""
+    cut = cache.delegation(name)
+    if cut is None or name in cut.values:
+        return False
+    return any(is_within(zone.name, cut.name) for zone in zones)
+
+
+def _our_sets(current: NameState, desired: DesiredState) -> list[RecordSet]:
+    """The sets that we manage. Of a predecessor's, only those whose group is desired."""
+    owner = desired.marker.owner
+    ours = current.owned_sets((owner,))
+    if desired.predecessors:
+        groups = {group_of(record.type) for record in desired.records}
+        inherited = current.owned_sets({owner, *desired.predecessors})
+        ours += [r for r in inherited if group_of(r.type) in groups and r not in ours]
+    return ours
+
+
+def _decide_sets(
+    current: NameState,
+    desired: DesiredState,
+    facts: ZoneFacts,
+    ours: list[RecordSet],
+    refusals: list[Refusal],
+) -> tuple[list[RecordSet], list[RecordSet]]:
+    """The sets to replace, and those to put in their place."""
+    if desired.disown:
+        return [], []
+    published = _grouped(ours) if ours else {}
+    before, after = ours, []
+    for group, sets in _grouped(desired.records).items():
+        had = published.pop(group, [])
+        decided = _decide_group(current, desired, facts, ours, had, sets, refusals)
+        if isinstance(decided, Refusal):
+            refusals.append(decided)
+            after += had
+        else:
+            adopted, sets = decided
+            before = before + adopted if adopted else before
+            after += _with_values_added(had, sets) if desired.only_add else sets
+    if desired.keep_other_types or desired.only_add:
+        after += [record for sets in published.values() for record in sets]
+    if len(after) > 1 and any(record.type == "CNAME" for record in after):
+        refusals.append(_CNAME_NOT_ALONE)
+        return ours, ours
+    return before, after
+
+
+def _decide_group(
+    current: NameState,
+    desired: DesiredState,
+    facts: ZoneFacts,
+    ours: list[RecordSet],
+    had: list[RecordSet],
+    sets: list[RecordSet],
+    notes: list[Refusal],
+) -> tuple[list[RecordSet], list[RecordSet]] | Refusal:
+    """The unowned sets that one group adopts, and the group's sets as they will be written."""
+    provider, zone = facts.provider, facts.cache.zone
+    if refusal := misplacement(facts.cache, current.name, sets[0].type):
+        return refusal
+    wanted = with_alias(provider, zone, sets[0], desired.alias) if len(sets) == 1 else sets
+    limited = apply_limits(provider, zone, wanted, notes)
+    if isinstance(limited, Refusal):
+        return limited
+    if not (current.records or current.marker_set or current.external):
+        return [], limited
+    owners = {desired.marker.owner, *desired.predecessors}
+    adopted = adopt(current, owners, ours, limited, desired.adoption)
+    if isinstance(adopted, Refusal):
+        return adopted
+    if desired.create_only:
+        real = [record for record in had + adopted if not is_placeholder(record)]
+        if real and not same_sets(real, limited):
+            return _CREATE_ONLY
+    return adopted, limited
+
+
+def _grouped(records: Iterable[RecordSet]) -> dict[str, list[RecordSet]]:
+    groups: dict[str, list[RecordSet]] = {}
+    for record in records:
+        groups.setdefault(group_of(record.type), []).append(record)
+    return groups
+
+
+def _with_values_added(had: list[RecordSet], desired: list[RecordSet]) -> list[RecordSet]:
+    """The published sets with the desired values too, where one set can hold both."""
+    if any(record.alias or record.type == "CNAME" for record in had + desired):
+        return had or desired
+    joined = {record.type: record for record in had}
+    for record in desired:
+        published = joined.get(record.type, record)
+        values = tuple(sorted({*published.values, *record.values}))
+        joined[record.type] = replace(record, ttl=published.ttl, values=values)
+    return list(joined.values())
+
+
+def _entry(marker: Marker, records: list[RecordSet], set_identifier: str) -> Marker:
+    types = tuple(sorted([record.type for record in records]))
+    return replace(marker, types=types, set_identifier=set_identifier)
+
+
+def _says(stored: Marker | None, entry: Marker) -> bool:
+    return stored is not None and replace(stored, name="") == entry

@@ -1,0 +1,51 @@
+"""The current state of one name in one zone."""
+
+from collections.abc import Collection
+
+from msgspec import Struct
+
+from protodns.model.records import RecordSet
+from protodns.model.values import RECORD_TYPES
+from protodns.registry.externaldns import ExternalMarker
+from protodns.registry.marker import Marker
+
+
+class NameState(Struct, frozen=True, gc=False):
+    """A name as the owner of one set identifier sees it. Most names have only the empty one."""
+
+    name: str
+    # Its record sets, without an external-dns marker that is among them.
+    records: tuple[RecordSet, ...] = ()
+    # The TXT set of our own format, and its entry for this set identifier.
+    marker_set: RecordSet | None = None
+    marker: Marker | None = None
+    external: tuple[ExternalMarker, ...] = ()
+    # The marker's entries for other set identifiers. A write keeps them as they are.
+    other_entries: tuple[Marker, ...] = ()
+    set_identifier: str = ""
+    is_apex: bool = False
+
+    @property
+    def unreadable(self) -> bool:
+        return self.marker_set is not None and self.marker is None and not self.other_entries
+
+    @property
+    def marker_sets(self) -> tuple[RecordSet, ...]:
+        return (self.marker_set,) if self.marker_set else ()
+
+    def owned_types(self, owners: Collection[str]) -> set[str]:
+        """The types that belong to any of these owners. Our own marker overrules external-dns's."""
+        if self.marker_set is not None:
+            return set(self.marker.types) if self.marker and self.marker.owner in owners else set()
+        mine = {kind for found in self.external if found.owner in owners for kind in found.types}
+        theirs = {k for found in self.external if found.owner not in owners for k in found.types}
+        return mine - theirs
+
+    def owned_sets(self, owners: Collection[str]) -> list[RecordSet]:
+        """The sets that these owners manage. Whatever a marker says, never the zone's own."""
+        if not self.records:
+            return []
+        types = self.owned_types(owners) & RECORD_TYPES
+        if self.is_apex:
+            types.discard("NS")
+        return [record for record in self.records if record.type in types and not record.routed]

@@ -1,0 +1,138 @@
+"""The threads that step the workers."""
+
+import heapq
+import itertools
+import math
+import threading
+import time
+from collections import deque
+
+from protodns.model.errors import ProtodnsError
+from protodns.model.problems import Problem, Reason
+from protodns.runtime.context import Context
+from protodns.runtime.workers import Worker
+
+# A thread that has had nothing to do for this long ends, unless it is the last spare one.
+_KEEP_SPARE = 30.0
+_FIRST_THREAD_ATTEMPTS = 5
+
+
+class Pool:
+    """Threads are started as steps overlap. One is always spare, to take the next step."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._changed = threading.Condition(threading.Lock())
+        self._workers: set[Worker] = set()
+        self._ready: deque[Worker] = deque()
+        # The workers that are ready or in a step, and whether each must step once more.
+        self._busy: dict[Worker, bool] = {}
+        # A heap of due times. An entry counts only while `_due` has the same time.
+        self._timers: list[tuple[float, int, Worker]] = []
+        self._due: dict[Worker, float] = {}
+        self._order = itertools.count()
+        self._threads = self._spare = 0
+
+    def add(self, worker: Worker) -> None:
+        worker.wake = lambda: self._wake(worker)
+        with self._changed:
+            self._workers.add(worker)
+        self._wake(worker)
+        for attempt in range(1, _FIRST_THREAD_ATTEMPTS + 1):
+            if self._threads or self._start_thread():
+                return
+            time.sleep(0.1 * attempt)
+        raise ProtodnsError(_NO_THREAD.message)
+
+    def _wake(self, worker: Worker) -> None:
+        with self._changed:
+            if worker in self._workers:
+                self._make_ready(worker)
+
+    def _make_ready(self, worker: Worker) -> None:
+        self._due.pop(worker, None)
+        if worker in self._busy:
+            self._busy[worker] = True
+        else:
+            self._busy[worker] = False
+            self._ready.append(worker)
+            self._changed.notify()
+
+    def _start_thread(self) -> bool:
+        with self._changed:
+            self._threads += 1
+            self._spare += 1
+        try:
+            threading.Thread(target=self._run, name="worker", daemon=True).start()
+        except RuntimeError:
+            with self._changed:
+                self._threads -= 1
+                self._spare -= 1
+            # The threads that exist do all the work, and each step tries again.
+            self._context.board.post(self, [_NO_THREAD])
+            return False
+        self._context.board.post(self, ())
+        return True
+
+    def _run(self) -> None:
+        while worker := self._take():
+            if not self._spare:
+                self._start_thread()
+            is_over = worker.retired or self._context.stopped
+            self._put_back(worker, None if is_over else worker.run_step())
+
+    def _take(self) -> Worker | None:
+        """Wait for a worker that is due. None tells this thread to end."""
+        leave_at = time.monotonic() + _KEEP_SPARE
+        with self._changed:
+            while True:
+                now = time.monotonic()
+                next_due = self._fire_timers(now)
+                if self._ready:
+                    self._spare -= 1
+                    worker = self._ready.popleft()
+                    self._busy[worker] = False
+                    self._changed.notify()  # Another thread now has to watch the timers.
+                    return worker
+                if not self._workers or (now >= leave_at and self._spare > 1):
+                    self._threads -= 1
+                    self._spare -= 1
+                    self._changed.notify()
+                    return None
+                until = min(next_due, leave_at if now < leave_at else math.inf)
+                self._changed.wait(None if until == math.inf else until - now)
+
+    def _put_back(self, worker: Worker, pause: float | None) -> None:
+        with self._changed:
+            self._spare += 1
+            was_woken = self._busy.pop(worker)
+            if pause is None:
+                self._workers.discard(worker)
+            elif was_woken or pause <= 0:
+                self._make_ready(worker)
+            elif pause < math.inf:
+                self._due[worker] = due = time.monotonic() + pause
+                heapq.heappush(self._timers, (due, next(self._order), worker))
+                self._drop_stale_timers()
+
+    def _fire_timers(self, now: float) -> float:
+        """Make the workers that are due ready, and return when the next one is."""
+        while self._timers and self._timers[0][0] <= now:
+            due, _, worker = heapq.heappop(self._timers)
+            if self._due.get(worker) == due:
+                self._make_ready(worker)
+        return self._timers[0][0] if self._timers else math.inf
+
+    def _drop_stale_timers(self) -> None:
+        """Each wake leaves one behind, so a busy zone would fill the heap."""
+        if len(self._timers) > 2 * len(self._due) + 64:
+            self._timers = [t for t in self._timers if self._due.get(t[2]) == t[0]]
+            heapq.heapify(self._timers)
+
+
+_NO_THREAD = Problem(
+    "protodns",
+    Reason.LIMIT_EXCEEDED,
+    "cannot start another thread, so zones may wait for each other; raise the limit on this "
+    "process's tasks (TasksMax, the pod's PID limit) or on its memory",
+)
