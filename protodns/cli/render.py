@@ -14,11 +14,11 @@ from protodns.model.errors import InvalidInput
 from protodns.model.problems import Problem
 from protodns.model.text import printable
 from protodns.planner.render import Rendered, render
-from protodns.sources.kinds import KINDS
+from protodns.sources.catalog import KINDS
+from protodns.sources.index.source_index import SourceIndex
 from protodns.sources.manifests import Manifests
 from protodns.sources.objects import KubeObject, Node
-from protodns.sources.resolver import SourceIndex
-from protodns.sources.silence import mentioned_names, why_silent
+from protodns.sources.skip_reasons import mentioned_names, skip_reason
 
 _MAX_NOTES = 20
 _MAX_COLUMN = 50
@@ -88,7 +88,7 @@ def _as_json(problem: Problem) -> dict[str, str]:
 
 def _silences(resolver: SourceIndex, objects: dict[ObjectRef, KubeObject]) -> Iterator[str]:
     for source, obj in objects.items():
-        if why := why_silent(resolver, source.kind, obj, mentioned_names(obj)[0]):
+        if why := skip_reason(resolver, source.kind, obj, mentioned_names(obj)[0]):
             yield f"{source} gives no record: {why}"
 
 

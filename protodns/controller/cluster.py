@@ -11,10 +11,10 @@ from protodns.config.settings import Settings
 from protodns.kube.client import Client, Resource
 from protodns.kube.errors import ClusterError, MissingCrd
 from protodns.kube.reflector import Reflector, Update
-from protodns.model.desired import SOURCE_OF_KIND, Candidate, ObjectRef, SourceResult
-from protodns.sources.kinds import KINDS, namespaces_of, starting_kinds
+from protodns.model.desired import Candidate, ObjectRef, SourceResult
+from protodns.sources.catalog import KINDS, SOURCE_OF_KIND, namespaces_of, starting_kinds
+from protodns.sources.index.source_index import SourceIndex
 from protodns.sources.objects import KubeObject
-from protodns.sources.resolver import SourceIndex
 
 log = logging.getLogger(__name__)
 

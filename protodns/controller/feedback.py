@@ -15,8 +15,8 @@ from protodns.model.clock import Clock
 from protodns.model.desired import ObjectRef
 from protodns.model.problems import Problem
 from protodns.model.text import printable
-from protodns.sources.custom import DnsEndpoint
-from protodns.sources.kinds import KINDS
+from protodns.sources.catalog import KINDS
+from protodns.sources.kinds.dnsendpoint import DnsEndpoint
 from protodns.sources.objects import KubeObject
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,7 @@ from protodns.kube.election import Election
 from protodns.kube.reflector import Reflector
 from protodns.model.clock import Clock
 from protodns.model.errors import ProtodnsError
-from protodns.sources.resolver import SourceIndex
+from protodns.sources.index.source_index import SourceIndex
 
 log = logging.getLogger(__name__)
 

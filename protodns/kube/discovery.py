@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from protodns.kube.client import Client, Resource
 from protodns.kube.errors import ClusterError, MissingCrd
-from protodns.sources.kinds import Kind
+from protodns.sources.declaration import Kind
 
 _BUILT_IN_GROUPS = ("", "discovery.k8s.io", "networking.k8s.io")
 

@@ -12,7 +12,7 @@ from protodns.kube.client import Client, Resource, Status
 from protodns.kube.discovery import is_custom, is_served, locate
 from protodns.kube.errors import ClusterError
 from protodns.model.clock import Clock
-from protodns.sources.kinds import Kind
+from protodns.sources.declaration import Kind
 from protodns.sources.objects import KubeObject
 
 log = logging.getLogger(__name__)

@@ -7,22 +7,6 @@ from msgspec import Struct
 from protodns.model.problems import Problem
 from protodns.model.records import View
 
-# Each kind that can ask for a name, and the entry of `controller.sources` that switches it on.
-SOURCE_OF_KIND = {
-    "Pod": "pod",
-    "Service": "service",
-    "Ingress": "ingress",
-    "Node": "node",
-    "DNSEndpoint": "dnsendpoint",
-    "HTTPRoute": "gateway",
-    "GRPCRoute": "gateway",
-    "TLSRoute": "gateway",
-    "TCPRoute": "gateway",
-    "UDPRoute": "gateway",
-    "IstioGateway": "istio",
-    "VirtualService": "istio",
-}
-
 # How an object asked: by an annotation of one dialect, or by its own spec.
 Dialect = Literal["kops", "external-dns", "spec"]
 # Whether a CNAME should be a provider's alias: never, only for a load balancer, or wherever it can.

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from protodns.config.controller import ControllerSettings
-from protodns.model.desired import SOURCE_OF_KIND
 from protodns.model.problems import Reason
 from protodns.registry.hashes import NO_OBJECT, dialect_of, kind_of
+from protodns.sources.catalog import SOURCE_OF_KIND
 
 RELEASE_HINT = "review it with 'protodns plan' and let it go with 'protodns release'"
 

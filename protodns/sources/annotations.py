@@ -15,7 +15,7 @@ from protodns.model.names import parse_name
 from protodns.model.problems import Reason
 from protodns.model.text import quoted
 from protodns.model.values import MAX_TTL, parse_target
-from protodns.sources.requests import MAX_VALUES, SourceProblem
+from protodns.sources.hostspec import MAX_VALUES, SourceProblem
 
 T = TypeVar("T")
 

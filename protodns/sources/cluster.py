@@ -7,11 +7,11 @@ from protodns.model.desired import ObjectRef
 from protodns.model.problems import Reason
 from protodns.model.text import printable
 from protodns.sources.annotations import Annotations
-from protodns.sources.dependencies import Dependencies
+from protodns.sources.hostspec import SourceProblem
+from protodns.sources.index.dependencies import Dependencies
+from protodns.sources.index.store import Store
 from protodns.sources.objects import KubeObject, Undecodable
-from protodns.sources.requests import SourceProblem
 from protodns.sources.rules import Rules
-from protodns.sources.store import Store
 
 T = TypeVar("T")
 K = TypeVar("K", bound=KubeObject)

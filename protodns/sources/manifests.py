@@ -16,7 +16,8 @@ from protodns.config.yamltext import load_documents
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Problem, Reason
 from protodns.model.text import printable, quoted
-from protodns.sources.kinds import KINDS, Kind
+from protodns.sources.catalog import KINDS
+from protodns.sources.declaration import Kind
 from protodns.sources.objects import KubeObject
 
 MAX_MANIFEST_BYTES = 256 << 20

@@ -2,6 +2,8 @@
 
 from msgspec import Struct, field
 
+SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+
 
 class Part(Struct, frozen=True, gc=False, rename="camel"):
     """A part of an object."""

@@ -4,16 +4,15 @@ import ipaddress
 from collections.abc import Iterable
 
 from protodns.config.settings import Settings
-from protodns.model.desired import SOURCE_OF_KIND
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
 from protodns.model.problems import Reason
 from protodns.model.text import quoted
 from protodns.model.values import parse_target
 from protodns.sources.annotations import AnnotationParser
-from protodns.sources.kinds import reads_external_dns
+from protodns.sources.catalog import SOURCE_OF_KIND, reads_external_dns
+from protodns.sources.hostspec import Sets, SourceProblem, Targets
 from protodns.sources.objects import Ingress, KubeObject
-from protodns.sources.requests import Sets, SourceProblem, Targets
 from protodns.sources.selectors import matches, parse_selector
 
 _LEGACY_CLASS = "kubernetes.io/ingress.class"

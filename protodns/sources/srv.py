@@ -6,8 +6,8 @@ from protodns.model.names import parse_name
 from protodns.model.problems import Reason
 from protodns.model.text import quoted
 from protodns.sources.annotations import spelling
+from protodns.sources.hostspec import Member, SourceProblem
 from protodns.sources.objects import Port
-from protodns.sources.requests import Member, SourceProblem
 
 
 def srv_names(name: str, ports: tuple[Port, ...]) -> list[str]:

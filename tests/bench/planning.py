@@ -9,9 +9,9 @@ from pathlib import Path
 from protodns.config.loader import load_settings
 from protodns.controller.tuning import tune_interpreter
 from protodns.engine.pipeline import Options, Pipeline
-from protodns.sources.kinds import KINDS
+from protodns.sources.catalog import KINDS
+from protodns.sources.index.source_index import SourceIndex
 from protodns.sources.manifests import Manifests
-from protodns.sources.resolver import SourceIndex
 
 
 def count_changes(config, manifests):

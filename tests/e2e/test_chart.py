@@ -8,7 +8,7 @@ import yaml
 
 from protodns import __version__
 from protodns.config.loader import load_settings, parse_settings
-from protodns.sources.kinds import KINDS, namespaces_of, reads_external_dns, starting_kinds
+from protodns.sources.catalog import KINDS, namespaces_of, reads_external_dns, starting_kinds
 from tests.lab import CLUSTER, REPOSITORY, program, run
 from tests.lab.kube import ApiError
 

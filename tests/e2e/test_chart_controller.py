@@ -5,7 +5,7 @@ import json
 import pytest
 import urllib3
 
-from protodns.sources.kinds import KINDS
+from protodns.sources.catalog import KINDS
 from tests.e2e.controller_kit import shows_403
 from tests.lab import CLUSTER, REPOSITORY, Process, eventually, program, run, script
 from tests.lab.objects import custom_resource_definition, load_balancer_status, node, pod, service

@@ -14,7 +14,7 @@ from protodns.kube.errors import ClusterError
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.text import quoted
 from protodns.operations.doctor.check import Check, Result
-from protodns.sources.kinds import KINDS, namespaces_of, reads_external_dns, starting_kinds
+from protodns.sources.catalog import KINDS, namespaces_of, reads_external_dns, starting_kinds
 
 _AUTHORIZATION = ("authorization.k8s.io", "v1")
 

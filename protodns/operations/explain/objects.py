@@ -12,12 +12,14 @@ from protodns.config.settings import Settings
 from protodns.controller.once import Snapshot, read_cluster
 from protodns.kube.client import Client, Resource
 from protodns.kube.errors import ClusterError
-from protodns.model.desired import SOURCE_OF_KIND, ObjectRef
+from protodns.model.desired import ObjectRef
 from protodns.model.problems import Problem, Reason
 from protodns.operations.explain.facts import Asker, Explanation, Target
 from protodns.operations.pending import DryRun
+from protodns.sources.catalog import SOURCE_OF_KIND
 from protodns.sources.objects import KubeObject
-from protodns.sources.silence import mentions, why_silent
+from protodns.sources.skip_reasons import mentions
+from protodns.sources.skip_reasons import skip_reason as why_silent
 
 # Hundreds of pods may ask for one name, and a refusal is recorded on each.
 _MAX_EVENT_QUERIES = 3

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 from protodns.model.problems import Reason
 from protodns.model.values import family_of, parse_ip
 from protodns.sources.cluster import Cluster, label_of
+from protodns.sources.hostspec import SourceProblem, Targets
 from protodns.sources.objects import Node, Pod, status_of
-from protodns.sources.requests import SourceProblem, Targets
 
 ROLE_PREFIX = "node-role.kubernetes.io/"
 ROLE_LABEL = "kubernetes.io/role"

@@ -4,8 +4,8 @@ from protodns.model.problems import Reason
 from protodns.sources.annotations import GATEWAY, INGRESS, TARGET, TARGET_REF, Annotations, Key, T
 from protodns.sources.cluster import Cluster, label_of
 from protodns.sources.custom import Gateway, IstioGateway, ListenerSet
+from protodns.sources.hostspec import SourceProblem, Targets
 from protodns.sources.objects import Ingress, KubeObject, Service
-from protodns.sources.requests import SourceProblem, Targets
 from protodns.sources.targets.services import (
     balancer_addresses,
     balancer_targets,

@@ -5,8 +5,9 @@ from protodns.model.names import parse_label
 from protodns.model.problems import Reason
 from protodns.sources.annotations import ACCESS, ENDPOINTS_TYPE, TARGET, Annotations
 from protodns.sources.cluster import Cluster
-from protodns.sources.kinds import SERVICE_NAME_LABEL
+from protodns.sources.hostspec import Member, SourceProblem, Targets
 from protodns.sources.objects import (
+    SERVICE_NAME_LABEL,
     BalancerStatus,
     Endpoint,
     EndpointSlice,
@@ -15,7 +16,6 @@ from protodns.sources.objects import (
     Service,
     status_of,
 )
-from protodns.sources.requests import Member, SourceProblem, Targets
 from protodns.sources.targets.nodes import (
     addresses_of_nodes,
     external_ips,

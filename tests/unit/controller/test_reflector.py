@@ -11,7 +11,7 @@ import pytest
 from protodns.controller.tuning import tune_interpreter
 from protodns.kube.client import Client
 from protodns.kube.reflector import Reflector
-from protodns.sources.kinds import KINDS
+from protodns.sources.catalog import KINDS
 from tests.lab import eventually
 
 GONE = {"kind": "Status", "code": 410, "message": "too old"}

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from protodns.model.desired import SOURCE_OF_KIND
 from protodns.model.problems import Reason
 from protodns.model.records import RecordSet
 from protodns.registry.marker import parse_entries
+from protodns.sources.catalog import SOURCE_OF_KIND
 from tests.unit.engine.kit import asks, broken, contents, together
 
 CASES = json.loads((Path(__file__).parents[2] / "fixtures" / "markers-v1.json").read_text())

@@ -4,13 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from protodns.model.desired import SOURCE_OF_KIND, ObjectRef
+from protodns.model.desired import ObjectRef
 from protodns.model.records import RecordSet, Zone
 from protodns.model.txt import txt_from_text
 from protodns.model.values import RECORD_TYPES
 from protodns.registry.externaldns import parse_external
 from protodns.registry.hashes import MAX_OBJECT_HASHES, NO_OBJECT, capped, object_hash
 from protodns.registry.marker import Marker, marker_record, parse_entries
+from protodns.sources.catalog import SOURCE_OF_KIND
 from tests.unit.engine.kit import OWNER
 
 ZONE = Zone("route53", "Z1", "example.com.", "external")

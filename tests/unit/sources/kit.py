@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from protodns.config.loader import parse_settings
-from protodns.sources.kinds import KINDS
-from protodns.sources.resolver import SourceIndex
+from protodns.sources.catalog import KINDS
+from protodns.sources.index.source_index import SourceIndex
 
 EVERYTHING = {
     "sources": ["pod", "service", "ingress", "dnsendpoint", "gateway", "istio"],

@@ -1,7 +1,7 @@
 import pytest
 
 from protodns.model.errors import InvalidInput
-from protodns.sources.requests import MAX_NAMES, MAX_VALUES
+from protodns.sources.hostspec import MAX_NAMES, MAX_VALUES
 from tests.unit.sources.kit import ALPHA, EXT, OWN, World, ext, ingress, node, pod, service
 
 APP = ext(hostname="app.example.com")

@@ -5,11 +5,11 @@ from functools import partial
 
 from protodns.model.problems import Reason
 from protodns.sources.annotations import GATEWAY_HOSTNAME_SOURCE, TARGET_REF, Annotations, spelling
-from protodns.sources.asking.hosts import Hosts, all_hosts, covers
 from protodns.sources.cluster import Cluster, label_of
 from protodns.sources.custom import GATEWAY_GROUP, Gateway, Listener, ListenerSet, ParentRef, Route
+from protodns.sources.hosts import Hosts, all_hosts, covers
+from protodns.sources.hostspec import HostSpec, SourceProblem, Targets, silent
 from protodns.sources.objects import Namespace, status_of
-from protodns.sources.requests import HostSpec, SourceProblem, Targets, silent
 from protodns.sources.selectors import matches
 from protodns.sources.targets.references import follow
 

@@ -7,8 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from protodns.sources.annotations import SRV
-from protodns.sources.kinds import SERVICE_NAME_LABEL
 from protodns.sources.objects import (
+    SERVICE_NAME_LABEL,
     Condition,
     KubeObject,
     Metadata,

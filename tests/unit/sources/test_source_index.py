@@ -2,8 +2,8 @@ import pytest
 
 from protodns.config.settings import Settings
 from protodns.model.desired import Candidate, ObjectRef, SourceResult
-from protodns.sources.kinds import starting_kinds
-from protodns.sources.silence import why_silent
+from protodns.sources.catalog import starting_kinds
+from protodns.sources.skip_reasons import skip_reason
 from protodns.sources.targets.references import MAX_REFERENCES
 from tests.unit.sources.kit import (
     CONTROL_PLANE,
@@ -187,14 +187,14 @@ def test_nominees_follow_endpoints_and_the_configured_families():
         (route(["app.example.com"], {"name": "gw", "port": 1}), {}, "no listener"),
     ],
 )
-def test_why_silent(document, config, words):
+def test_skip_reason(document, config, words):
     resolver = World(document, gateway("gw"), **config).resolver
-    assert words in why_silent(resolver, document["key"], decode(document), "app.example.com.")
-    assert why_silent(resolver, document["key"], decode(document), "other.example.com.") is None
+    assert words in skip_reason(resolver, document["key"], decode(document), "app.example.com.")
+    assert skip_reason(resolver, document["key"], decode(document), "other.example.com.") is None
 
 
 def test_an_object_that_asks_is_not_silent_but_its_missing_srv_name_is():
     document = service("s", APP, "192.0.2.1")
     asked = World(document).resolver, "Service", decode(document)
-    assert why_silent(*asked, "app.example.com.") is None
-    assert "protodns.io/srv" in why_silent(*asked, "_web._tcp.app.example.com.")
+    assert skip_reason(*asked, "app.example.com.") is None
+    assert "protodns.io/srv" in skip_reason(*asked, "_web._tcp.app.example.com.")

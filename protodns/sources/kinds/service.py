@@ -5,10 +5,10 @@ from functools import partial
 
 from protodns.model.records import View
 from protodns.sources.annotations import SRV, Annotations
-from protodns.sources.asking.hosts import annotated_hosts, kops_hosts
 from protodns.sources.cluster import Cluster
+from protodns.sources.hosts import annotated_hosts, kops_hosts
+from protodns.sources.hostspec import HostSpec, Targets
 from protodns.sources.objects import Port, Service
-from protodns.sources.requests import HostSpec, Targets
 from protodns.sources.targets.nodes import worker_addresses
 from protodns.sources.targets.services import (
     balancer_addresses,

@@ -5,10 +5,10 @@ from functools import partial
 
 from protodns.model.records import View
 from protodns.sources.annotations import ACCESS, Annotations
-from protodns.sources.asking.hosts import all_hosts, kops_hosts
 from protodns.sources.cluster import Cluster
+from protodns.sources.hosts import all_hosts, kops_hosts
+from protodns.sources.hostspec import HostSpec, silent
 from protodns.sources.objects import Node
-from protodns.sources.requests import HostSpec, silent
 from protodns.sources.targets.nodes import addresses_of_nodes
 
 _ACCESS: dict[View, str] = {"internal": "private", "external": "public"}

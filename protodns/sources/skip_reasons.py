@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from protodns.model.desired import SOURCE_OF_KIND
 from protodns.model.text import quoted
 from protodns.sources.annotations import (
     EXTERNAL_DNS_PREFIXES,
@@ -13,9 +12,11 @@ from protodns.sources.annotations import (
     spelling,
     split_list,
 )
-from protodns.sources.custom import DnsEndpoint, IstioGateway, Route, VirtualService
+from protodns.sources.catalog import SOURCE_OF_KIND
+from protodns.sources.custom import IstioGateway, Route, VirtualService
+from protodns.sources.index.source_index import SourceIndex
+from protodns.sources.kinds.dnsendpoint import DnsEndpoint
 from protodns.sources.objects import Ingress, KubeObject, Node, Service
-from protodns.sources.resolver import SourceIndex
 
 
 def mentions(obj: KubeObject, name: str) -> bool:
@@ -23,7 +24,7 @@ def mentions(obj: KubeObject, name: str) -> bool:
     return _mention(obj, name) is not None
 
 
-def why_silent(resolver: SourceIndex, kind: str, obj: KubeObject, name: str) -> str | None:
+def skip_reason(resolver: SourceIndex, kind: str, obj: KubeObject, name: str) -> str | None:
     """None if the object does not mention the name, asks for it, or has a problem that tells."""
     if kind not in SOURCE_OF_KIND or (mention := _mention(obj, name)) is None:
         return None

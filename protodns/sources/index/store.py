@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 
-from protodns.sources.kinds import KINDS
+from protodns.sources.catalog import KINDS
 from protodns.sources.objects import KubeObject
 
 # The names of the objects that have a tag, by its value and their namespace.

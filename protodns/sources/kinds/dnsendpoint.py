@@ -11,7 +11,9 @@ from protodns.model.values import ADDRESS_TYPES, RECORD_TYPES, parse_target, par
 from protodns.sources.annotations import ALIAS, Annotations, parse_ttl, unsupported_fault
 from protodns.sources.cluster import Cluster
 from protodns.sources.custom import DnsEndpoint, DnsEntry
-from protodns.sources.requests import MAX_VALUES, HostSpec, SourceProblem, Targets
+from protodns.sources.hostspec import MAX_VALUES, HostSpec, SourceProblem, Targets
+
+__all__ = ["DnsEndpoint", "requests"]
 
 _ALIAS_KEYS = ("alias", "aws/alias")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
 from protodns.model.desired import ObjectRef
-from protodns.sources.requests import SourceProblem
+from protodns.sources.hostspec import SourceProblem
 
 T = TypeVar("T")
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from protodns.sources.annotations import Annotations
-from protodns.sources.asking import dnsendpoint, ingress, istio, node, pod, route, service
 from protodns.sources.cluster import Cluster
-from protodns.sources.requests import HostSpec, SourceProblem
+from protodns.sources.hostspec import HostSpec, SourceProblem
+from protodns.sources.kinds import dnsendpoint, gateway, ingress, istio, node, pod, service
 
 # It yields a fault that concerns a part of the object, and raises one that concerns all the rest.
 Reader = Callable[[Any, Annotations, Cluster], Iterable[HostSpec | SourceProblem]]
@@ -20,7 +20,7 @@ READERS: dict[str, Reader] = {
     "DNSEndpoint": dnsendpoint.requests,
     "IstioGateway": istio.gateway_requests,
     "VirtualService": istio.virtual_service_requests,
-    **{kind: route.reader(kind) for kind in route.PROTOCOLS},
+    **{kind: gateway.reader(kind) for kind in gateway.PROTOCOLS},
 }
 # By dns-controller's.
 KOPS_READERS: dict[str, Reader] = {

@@ -6,10 +6,10 @@ from functools import partial
 from protodns.model.problems import Reason
 from protodns.model.records import View
 from protodns.sources.annotations import Annotations
-from protodns.sources.asking.hosts import annotated_hosts, kops_hosts
 from protodns.sources.cluster import Cluster, label_of
+from protodns.sources.hosts import annotated_hosts, kops_hosts
+from protodns.sources.hostspec import HostSpec, SourceProblem, Targets
 from protodns.sources.objects import Node, Pod
-from protodns.sources.requests import HostSpec, SourceProblem, Targets
 from protodns.sources.targets.nodes import (
     external_ips,
     internal_ips,

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from protodns.sources.annotations import INGRESS_HOSTNAME_SOURCE, Annotations
-from protodns.sources.asking.hosts import all_hosts, kops_hosts
 from protodns.sources.cluster import Cluster
+from protodns.sources.hosts import all_hosts, kops_hosts
+from protodns.sources.hostspec import HostSpec, silent
 from protodns.sources.objects import Ingress
-from protodns.sources.requests import HostSpec, silent
 from protodns.sources.rules import Rules
 from protodns.sources.targets.services import balancer_addresses
 

@@ -3,16 +3,16 @@
 from collections.abc import Hashable
 
 from protodns.config.settings import Settings
-from protodns.model.desired import SOURCE_OF_KIND, Candidate, ObjectRef, SourceResult
+from protodns.model.desired import Candidate, ObjectRef, SourceResult
+from protodns.sources.catalog import SOURCE_OF_KIND, starting_kinds
 from protodns.sources.cluster import Cluster
-from protodns.sources.dependencies import Dependencies
-from protodns.sources.kinds import starting_kinds
-from protodns.sources.nominees import CANDIDATE_KINDS, SYSTEM_NAMESPACE, find_candidates
+from protodns.sources.index.candidates import CANDIDATE_KINDS, SYSTEM_NAMESPACE, find_candidates
+from protodns.sources.index.dependencies import Dependencies
+from protodns.sources.index.reading import ANNOTATED_KINDS, Reading
+from protodns.sources.index.store import Store
+from protodns.sources.index.transform import slim
 from protodns.sources.objects import KubeObject, Undecodable
-from protodns.sources.outcome import ANNOTATED_KINDS, Reading
 from protodns.sources.rules import Rules
-from protodns.sources.slim import slim
-from protodns.sources.store import Store
 
 # The kinds that describe a Service's back ends.
 _ENDPOINT_KINDS = frozenset({"EndpointSlice", "Pod"})

@@ -1,52 +1,27 @@
 """The kinds of object that are read: where the API serves each, and which a config needs."""
 
-from functools import cache
 from typing import Any
 
-import msgspec
-from msgspec import Struct
-
 from protodns.config.settings import Settings
-from protodns.model.desired import SOURCE_OF_KIND
 from protodns.sources import custom, objects
-from protodns.sources.objects import KubeObject, Metadata, Undecodable
+from protodns.sources.declaration import Kind
+from protodns.sources.objects import KubeObject
 
-SERVICE_NAME_LABEL = "kubernetes.io/service-name"
-
-
-class Kind(Struct, frozen=True):
-    # Our name for it: a key of `KINDS`, and the first part of a source.
-    key: str
-    # The API's name for it.
-    kind: str
-    group: str
-    # In order of preference.
-    versions: tuple[str, ...]
-    plural: str
-    struct: type[KubeObject]
-    namespaced: bool = True
-    # Set where only one well-known object is read.
-    namespace: str = ""
-    label_selector: str = ""
-    field_selector: str = ""
-
-    def decode(self, body: bytes | msgspec.Raw) -> KubeObject:
-        """One object from well-formed JSON. One of the wrong shape gives an `Undecodable`."""
-        try:
-            return _decoder(self.struct).decode(body)
-        except msgspec.ValidationError:
-            return self.convert(msgspec.json.decode(body))
-
-    def convert(self, document: Any) -> KubeObject:
-        """As `decode`, from dicts and lists. Any scalar may be text, and null means absent."""
-        try:
-            return msgspec.convert(document, self.struct, strict=False)
-        except msgspec.ValidationError:
-            document = _as_text(document)
-        try:
-            return msgspec.convert(document, self.struct, strict=False)
-        except msgspec.ValidationError as error:
-            return Undecodable(_salvage(document), str(error))
+# Each kind that can ask for a name, and the entry of `controller.sources` that switches it on.
+SOURCE_OF_KIND = {
+    "Pod": "pod",
+    "Service": "service",
+    "Ingress": "ingress",
+    "Node": "node",
+    "DNSEndpoint": "dnsendpoint",
+    "HTTPRoute": "gateway",
+    "GRPCRoute": "gateway",
+    "TLSRoute": "gateway",
+    "TCPRoute": "gateway",
+    "UDPRoute": "gateway",
+    "IstioGateway": "istio",
+    "VirtualService": "istio",
+}
 
 
 def _kind(
@@ -84,7 +59,7 @@ KINDS = dict(
             *_SLICES,
             kind="EndpointSlice",
             namespace="default",
-            label_selector=f"{SERVICE_NAME_LABEL}=kubernetes",
+            label_selector=f"{objects.SERVICE_NAME_LABEL}=kubernetes",
         ),
         _kind(
             "ApiEndpoints",
@@ -128,30 +103,3 @@ def namespaces_of(kind: str, settings: Settings) -> tuple[str, ...]:
     if kind == "Pod" and settings.bootstrap:
         chosen = (*chosen, "kube-system")
     return tuple(dict.fromkeys(chosen))
-
-
-@cache
-def _decoder(struct: type[KubeObject]) -> msgspec.json.Decoder[KubeObject]:
-    return msgspec.json.Decoder(struct)
-
-
-def _as_text(value: Any, depth: int = 12) -> Any:
-    """Without nulls, and with every scalar as text. No field that is read lies below `depth`."""
-    if isinstance(value, dict) and depth:
-        return {key: _as_text(item, depth - 1) for key, item in value.items() if item is not None}
-    if isinstance(value, list) and depth:
-        return [_as_text(item, depth - 1) for item in value if item is not None]
-    return str(value).lower() if isinstance(value, int | float) else value
-
-
-def _salvage(document: Any) -> Metadata:
-    """The fields of the metadata that can be read."""
-    metadata = document.get("metadata") if isinstance(document, dict) else None
-    good = {}
-    for key, value in metadata.items() if isinstance(metadata, dict) else ():
-        try:
-            msgspec.convert({key: value}, Metadata, strict=False)
-        except msgspec.ValidationError:
-            continue
-        good[key] = value
-    return msgspec.convert(good, Metadata, strict=False)

@@ -10,10 +10,10 @@ from protodns.model.records import View
 from protodns.model.text import printable, quoted
 from protodns.model.values import IP_TYPES, parse_ip
 from protodns.sources.annotations import ALIAS, CONTROLLER, RETAIN, TARGET, TARGET_REF, TTL, VIEW
-from protodns.sources.asking import KOPS_READERS, READERS, Reader
 from protodns.sources.cluster import Cluster
+from protodns.sources.hostspec import MAX_NAMES, MAX_VALUES, HostSpec, Sets, SourceProblem, Targets
+from protodns.sources.kinds import KOPS_READERS, READERS, Reader
 from protodns.sources.objects import KubeObject, Undecodable
-from protodns.sources.requests import MAX_NAMES, MAX_VALUES, HostSpec, Sets, SourceProblem, Targets
 from protodns.sources.rules import as_sets
 from protodns.sources.srv import srv_names, srv_records
 from protodns.sources.targets.references import follow

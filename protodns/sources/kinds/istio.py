@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from protodns.sources.annotations import GATEWAY, INGRESS, TARGET, TARGET_REF, Annotations, spelling
-from protodns.sources.asking.hosts import Hosts, all_hosts, covers
 from protodns.sources.cluster import Cluster, label_of
 from protodns.sources.custom import IstioGateway, VirtualService
-from protodns.sources.requests import HostSpec, SourceProblem, Targets, silent
+from protodns.sources.hosts import Hosts, all_hosts, covers
+from protodns.sources.hostspec import HostSpec, SourceProblem, Targets, silent
 from protodns.sources.targets.references import follow, ingress_status
 
 

@@ -7,8 +7,8 @@ from protodns.config.settings import Settings
 from protodns.model.desired import Candidate
 from protodns.model.values import family_of
 from protodns.sources.annotations import KOPS_EXTERNAL, KOPS_INTERNAL, spelling, split_list
+from protodns.sources.index.store import Store
 from protodns.sources.objects import Endpoints, EndpointSlice, Node, Pod
-from protodns.sources.store import Store
 from protodns.sources.targets.nodes import (
     external_ips,
     internal_ips,
