@@ -1,5 +1,6 @@
 """What Kubernetes objects ask for."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -44,12 +45,35 @@ class DesiredRecord(Struct, frozen=True, gc=False):
     created: str = ""
 
 
+class PartialRecord(DesiredRecord, frozen=True, gc=False):
+    """What one of several references, such as a route's Gateways, contributes to a name.
+
+    It has no `values` while that reference has no address.
+    """
+
+    # The object referred to and, if its addresses are those of several others, one of those.
+    reference: tuple[str, ...] = ()
+
+
 class SourceResult(Struct, frozen=True, gc=False):
     """All that one object asks for. It is empty if the object asks for nothing, or is gone."""
 
     source: ObjectRef
     wants: tuple[DesiredRecord, ...] = ()
     problems: tuple[Problem, ...] = ()
+    # `wants` by reference. Empty if they all come from one, and it has an address.
+    parts: tuple[PartialRecord, ...] = ()
+
+    def awaited(self, earlier: Iterable[DesiredRecord]) -> list[PartialRecord]:
+        """The earlier parts whose reference is still listed, but has lost its address."""
+        waiting = {(part.name, part.view, part.reference) for part in self.parts if not part.values}
+        return [
+            part
+            for part in earlier
+            if isinstance(part, PartialRecord)
+            and part.values
+            and any((part.name, part.view, part.reference[:n]) in waiting for n in (1, 2))
+        ]
 
 
 class Candidate(Struct, frozen=True, order=True):

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from protodns.config.settings import Settings
 from protodns.model.clock import Clock
-from protodns.model.desired import DesiredRecord, ObjectRef, SourceResult
+from protodns.model.desired import DesiredRecord, ObjectRef, PartialRecord, SourceResult
 from protodns.model.problems import Problem, Reason
 from protodns.model.values import group_of
 from protodns.planner.admission import Admission
@@ -197,7 +197,10 @@ class DesiredStateIndex:
                 self._board.post(source, ())
             return admitted
         broken = self._remember(result, tuple(dict.fromkeys(problems)), admitted, before, now)
-        notes = [_kept_note(w, why.until(w.name, problems)) for w, why in broken.kept.items()]
+        notes = dict.fromkeys(
+            _kept_note(w, now if isinstance(w, PartialRecord) else why.until(w.name, problems))
+            for w, why in broken.kept.items()
+        )
         self._board.post(source, [*(p for p in broken.problems if p.message), *notes])
         return admitted + tuple(broken.kept)
 
@@ -218,12 +221,26 @@ class DesiredStateIndex:
         zoneless = {problem.name for problem in earlier.problems if problem.reason in _MISNAMED}
         asked = {(item.name, item.view, group_of(item.type)) for item in desired}
         lost_now = _Kept(now, frozenset(earlier.problems))
+        # A reference that loses its address has a grace of its own, whatever the others give.
+        in_force = {(item.name, item.view, value) for item in before for value in item.values}
+        awaited = {
+            part: None
+            for part in result.awaited((*self._results.get(source, result).parts, *before))
+            if all((part.name, part.view, value) in in_force for value in part.values)
+        }
+        in_parts = {(part.name, part.view, group_of(part.type)) for part in awaited}
         kept, ends = {}, []
-        for item in before:
-            if (item.name, item.view, group_of(item.type)) in asked or item.name in zoneless:
+        for item in dict.fromkeys((*awaited, *before)):
+            group = item.name, item.view, group_of(item.type)
+            if (group in asked and item not in awaited) or item.name in zoneless:
                 continue
             why = earlier.kept.get(item, lost_now)
-            if (until := why.until(item.name, problems)) > now:
+            until = why.until(item.name, problems)
+            if isinstance(item, PartialRecord):
+                until = min(until, why.lost_at + ADDRESS_GRACE)
+            if group in in_parts and item not in awaited and until < math.inf:
+                continue  # Its values that deserve a grace are among the awaited parts.
+            if until > now:
                 kept[item] = why
                 ends.append(until)
         since = earlier.broken_since

@@ -40,6 +40,9 @@ class Targets(Struct, frozen=True, gc=False):
     sets: Sets = ()
     members: tuple[Member, ...] = ()
     last_resort: bool = False
+    # Where several objects give the sets: each one's label and share, which is empty while its
+    # load balancer has no address.
+    parts: tuple[tuple[str, Sets], ...] = ()
     # Why there are no sets, although nothing is wrong.
     silence: str = ""
 
@@ -51,6 +54,8 @@ class HostSpec(Struct, frozen=True):
     targets: Callable[[], Targets]
     dialect: Dialect
     view: View = "external"
+    # The label of the object that gives the targets, where an object may list several.
+    reference: str = ""
     # Whether the `target` annotation replaces the targets.
     takes_target: bool = True
     # Whether `protodns.io/target-ref` does.

@@ -1,8 +1,8 @@
 """From one object's requests to its wants and problems. The rules that all sources share."""
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
-from protodns.model.desired import AliasMode, DesiredRecord, ObjectRef, SourceResult
+from protodns.model.desired import AliasMode, DesiredRecord, ObjectRef, PartialRecord, SourceResult
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
 from protodns.model.problems import Problem, Reason
@@ -44,6 +44,8 @@ class Reading:
         # The names that external-dns's rules gave or failed to give. They come before kops'.
         self._taken: set[tuple[str, str]] = set()
         self._hosts = 0
+        # What each reference gave, by its path, name and view. Nothing, if it has no address.
+        self._parts: dict[tuple[tuple[str, ...], str, View], list[tuple[DesiredRecord, Sets]]] = {}
 
     def outcome(self) -> SourceResult:
         kind, rules = self._source.kind, self._cluster.rules
@@ -56,10 +58,11 @@ class Reading:
                 if rules.kops and kind in KOPS_READERS:
                     self._read(KOPS_READERS[kind], external_dns=False)
         except _TooManyNames:
-            self._wants, self._problems = {}, set()
+            self._wants, self._problems, self._parts = {}, set(), {}
             self._report(Reason.LIMIT_EXCEEDED, f"it asks for over {MAX_NAMES:,} names; split it")
         wants = [want for key in sorted(self._wants) for want in self._merged(self._wants[key])]
-        return SourceResult(self._source, tuple(wants), tuple(sorted(self._problems)))
+        parts = self._partial_records() if self._parts else ()
+        return SourceResult(self._source, tuple(wants), tuple(sorted(self._problems)), parts)
 
     def _read(self, reader: Reader, *, external_dns: bool) -> None:
         try:
@@ -83,8 +86,8 @@ class Reading:
                 self.silences.append(([], request.silence))
             return
         names = self._valid_names(request.hosts)
+        view: View = "external"
         try:
-            view: View = "external"
             if (self._notes.get(VIEW) or request.view) == "internal":
                 view = "internal"
             if external_dns:
@@ -93,12 +96,15 @@ class Reading:
                 names = [name for name in names if (name, view) not in self._taken]
             self._notes.check(external_dns=external_dns)
             found = self._targets(request, external_dns)
-            if found.sets:
+            if found.sets or found.parts:
                 self._publish(request, names, found, self._template(request, view, found))
             else:
                 self.silences.append((names, found.silence))
         except SourceProblem as fault:
             self._fail(request, names, fault)
+            if request.reference and fault.reason is Reason.NO_ADDRESS:
+                for name in names:
+                    self._parts.setdefault(((request.reference,), name, view), [])
 
     def _valid_names(self, hosts: list[str]) -> list[str]:
         self._hosts += len(hosts)
@@ -154,6 +160,8 @@ class Reading:
     ) -> None:
         for name in names:
             self._add(template, name, found.sets)
+            if request.reference or found.parts:
+                self._attribute(request, name, found, template)
             if not (request.ports or found.members) or name.startswith("*"):
                 continue
             try:
@@ -168,12 +176,32 @@ class Reading:
                 self._report(fault.reason, fault.message)
 
     def _add(self, template: DesiredRecord, name: str, sets: Sets) -> None:
-        wants = self._wants.setdefault((name, template.view), [])
-        for kind, values in sets:
-            alias = template.alias if kind == "CNAME" else "never"
-            wants.append(replace(template, name=name, type=kind, values=values, alias=alias))
+        self._wants.setdefault((name, template.view), []).extend(_records(template, name, sets))
         if len(self._wants) > MAX_NAMES:
             raise _TooManyNames
+
+    def _attribute(
+        self, request: HostSpec, name: str, found: Targets, template: DesiredRecord
+    ) -> None:
+        """Note which reference gave which values, so that each can have a grace of its own."""
+        for owner, sets in found.parts or (("", found.sets),):
+            path = tuple(filter(None, (request.reference, owner)))
+            given = self._parts.setdefault((path, name, template.view), [])
+            if sets:
+                given.append((template, sets))
+            else:
+                message = f"{owner} has no load balancer address; check its controller"
+                self._fail(request, [name], SourceProblem(Reason.NO_ADDRESS, message))
+
+    def _partial_records(self) -> tuple[PartialRecord, ...]:
+        if len({path for path, _, _ in self._parts}) == 1 and all(self._parts.values()):
+            return ()
+        parts = []
+        for (path, name, view), given in self._parts.items():
+            records = [r for template, sets in given for r in _records(template, name, sets)]
+            for record in records or [DesiredRecord(self._source, name, "", 0, (), view)]:
+                parts.append(replace(PartialRecord(*astuple(record)), reference=path))
+        return tuple(dict.fromkeys(parts))
 
     def _merged(self, wants: list[DesiredRecord]) -> list[DesiredRecord]:
         """One want of each type, from all that the object asked of one name."""
@@ -209,6 +237,14 @@ class Reading:
 
     def _report(self, reason: Reason, message: str, name: str = "") -> None:
         self._problems.add(Problem(str(self._source), reason, message, name))
+
+
+def _records(template: DesiredRecord, name: str, sets: Sets) -> list[DesiredRecord]:
+    records = []
+    for kind, values in sets:
+        alias = template.alias if kind == "CNAME" else "never"
+        records.append(replace(template, name=name, type=kind, values=values, alias=alias))
+    return records
 
 
 def _overlap(wants: list[DesiredRecord]) -> bool:

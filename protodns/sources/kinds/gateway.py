@@ -80,7 +80,7 @@ def _attach(
     )
     for hosts, dialect, view in declared:
         shared = {_overlap(spelling(host), other) for host in hosts for other in listening}
-        yield HostSpec(sorted(shared - {""}), targets, dialect, view, takes_target=False)
+        yield HostSpec(sorted(shared - {""}), targets, dialect, view, label, takes_target=False)
 
 
 def _await_acceptance(label: str) -> Targets:

@@ -70,11 +70,12 @@ def _bind(
         for allowed, host in _served(gateway)
         if allowed in ("*", own) or (allowed == "." and own == namespace)
     }
-    yield silent(f"no server of {label_of(gateway)} has a matching host and namespace")
+    label = label_of(gateway)
+    yield silent(f"no server of {label} has a matching host and namespace")
     targets = partial(follow, cluster, "IstioGateway", namespace, name)
     for hosts, dialect, view in declared:
         yield HostSpec(
-            [host for host in hosts if _is_served(host, patterns)], targets, dialect, view
+            [host for host in hosts if _is_served(host, patterns)], targets, dialect, view, label
         )
 
 

@@ -1,5 +1,7 @@
 """Following a reference to a Service, an Ingress or a Gateway, through any that it makes."""
 
+from msgspec.structs import replace
+
 from protodns.model.problems import Reason
 from protodns.sources.annotations import GATEWAY, INGRESS, TARGET, TARGET_REF, Annotations, Key, T
 from protodns.sources.cluster import Cluster, label_of
@@ -40,7 +42,8 @@ def _follow(cluster: Cluster, kind: str, namespace: str, name: str) -> Targets:
             return cluster.rules.found(targets)
         if reference is None and (reference := _delegation(obj, notes, label)) is None:
             found = _own_addresses(cluster, obj, notes, label)
-            return Targets(found.sets, silence=found.silence and f"{label}: {found.silence}")
+            why = found.silence and f"{label}: {found.silence}"
+            return Targets(found.sets, parts=found.parts, silence=why)
         kind, namespace, name = reference[0], reference[1] or namespace, reference[2]
     raise SourceProblem(
         Reason.LIMIT_EXCEEDED,
@@ -100,8 +103,21 @@ def _selected_addresses(cluster: Cluster, gateway: IstioGateway, label: str) -> 
             f"no Service has the selector of {label}; correct it, or name the targets "
             f"with {TARGET_REF.name}",
         )
-    if targets := [t for s in services for t in s.spec.external_ips or balancer_targets(s.status)]:
-        return cluster.rules.found(targets)
+    shares = {
+        label_of(service): targets
+        for service in services
+        if (targets := service.spec.external_ips or balancer_targets(service.status))
+        or service.spec.type == "LoadBalancer"
+    }
+    if shares:
+        every = [target for share in shares.values() for target in share]
+        found = cluster.rules.found
+        parts = [
+            (owner, sets)
+            for owner, share in shares.items()
+            if (sets := found(share).sets) or not share
+        ]
+        return replace(found(every), parts=tuple(parts))
     raise SourceProblem(
         Reason.NO_ADDRESS,
         f"{label_of(services[0])}, which {label} selects, has no load balancer address; "

@@ -117,7 +117,8 @@ def decode(document):
 class World:
     def __init__(self, *documents, unlisted=(), top=None, **controller):
         config = {"cluster": "c1.example.com", "controller": EVERYTHING | controller, **(top or {})}
-        self.resolver = SourceIndex(parse_settings(config, Path()))
+        self.settings = parse_settings(config, Path())
+        self.resolver = SourceIndex(self.settings)
         for document in documents:
             self.resolver.put(document["key"], decode(document))
         for kind in KINDS.keys() - set(unlisted):
