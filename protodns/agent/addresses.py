@@ -14,8 +14,8 @@ from protodns.model.errors import ProtodnsError
 from protodns.model.text import quoted
 from protodns.model.values import PLACEHOLDERS, family_of
 
-# Documentation addresses, which only a default route covers.
-_ELSEWHERE = {
+# Addresses from the documentation ranges. A route look-up for one finds the default route.
+_REMOTE = {
     "ipv4": (socket.AF_INET, "198.51.100.1"),
     "ipv6": (socket.AF_INET6, "2001:db8:ffff::1"),
 }
@@ -44,8 +44,8 @@ class Assigned(Struct, frozen=True):
 def is_publishable(address: str) -> bool:
     """Whether the address can lead a client to one host."""
     ip = ipaddress.ip_address(address)
-    unfit = ip.is_link_local or ip.is_multicast or ip.is_unspecified
-    return not (unfit or address in PLACEHOLDERS or address == "255.255.255.255")
+    special = ip.is_link_local or ip.is_multicast or ip.is_unspecified
+    return not (special or address in PLACEHOLDERS or address == "255.255.255.255")
 
 
 def is_loopback(address: str) -> bool:
@@ -57,13 +57,13 @@ def local_addresses(interface: str, families: Iterable[Family]) -> tuple[str, ..
     try:
         assigned = assigned_addresses()
         named = _index_of(interface) if interface else 0
-        found = [_choose(assigned, family, named) for family in sorted(set(families))]
+        chosen = [_choose(assigned, family, named) for family in sorted(set(families))]
     except OSError as error:
         raise ProtodnsError(
             f"cannot read this host's addresses: {error.strerror or error}; "
             "give the address with --internal-ip"
         ) from None
-    return tuple(filter(None, found))
+    return tuple(filter(None, chosen))
 
 
 def assigned_addresses() -> list[Assigned]:
@@ -82,18 +82,18 @@ def _choose(assigned: list[Assigned], family: Family, interface: int) -> str:
     if not interface:
         source = _route_source(family)
         interface = next((entry.interface for entry in assigned if entry.address == source), 0)
-    fit = [
+    usable = [
         entry
         for entry in assigned
-        if entry.interface == interface and family_of(entry.address) == family and _is_fit(entry)
+        if entry.interface == interface and family_of(entry.address) == family and _is_usable(entry)
     ]
-    if not fit:
+    if not usable:
         return ""
     if family == "ipv6":
-        fit.reverse()  # The kernel lists the newest first, and the oldest is the stable one.
-    # A floating address is usually the newest and alone in its prefix, and must not win.
+        usable.reverse()  # The kernel lists the newest first, and the oldest is the stable one.
+    # Avoid a floating address such as keepalived's: it is usually the newest, and a /32 or /128.
     best = min(
-        fit,
+        usable,
         key=lambda entry: (
             entry.flags & (_TENTATIVE | _DEPRECATED),
             family == "ipv4" and entry.address != source,
@@ -108,18 +108,18 @@ def _choose(assigned: list[Assigned], family: Family, interface: int) -> str:
     return best.address
 
 
-def _is_fit(entry: Assigned) -> bool:
-    # For IPv4 the first flag means "secondary", and such an address is listed after its primary.
-    passing = family_of(entry.address) == "ipv6" and entry.flags & (_TEMPORARY | _DUPLICATE)
-    return not passing and is_publishable(entry.address) and not is_loopback(entry.address)
+def _is_usable(entry: Assigned) -> bool:
+    # IPv6 only: on IPv4 the bit of _TEMPORARY means "secondary", and such an address is usable.
+    unstable = family_of(entry.address) == "ipv6" and entry.flags & (_TEMPORARY | _DUPLICATE)
+    return not unstable and is_publishable(entry.address) and not is_loopback(entry.address)
 
 
 def _route_source(family: Family) -> str:
-    kind, elsewhere = _ELSEWHERE[family]
+    kind, remote = _REMOTE[family]
     try:
-        with socket.socket(kind, socket.SOCK_DGRAM) as unsent:
-            unsent.connect((elsewhere, 9))
-            return str(unsent.getsockname()[0]).partition("%")[0]
+        with socket.socket(kind, socket.SOCK_DGRAM) as udp:
+            udp.connect((remote, 9))
+            return str(udp.getsockname()[0]).partition("%")[0]
     except OSError as error:
         if error.errno in _NO_ROUTE:
             return ""

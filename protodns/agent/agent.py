@@ -1,4 +1,4 @@
-"""The node agent: publishes this host, then stands by."""
+"""The node agent: publishes this host, then keeps the control plane's names correct."""
 
 from collections.abc import Callable, Sequence
 
@@ -24,7 +24,7 @@ _MEMBERSHIP_POLL = 60.0
 
 
 class Agent:
-    """`settings` are as `identity.with_member` completes them."""
+    """`settings` must have gone through `identity.with_member`."""
 
     def __init__(
         self,
@@ -71,8 +71,8 @@ class Agent:
     def is_published(self) -> bool:
         roster = self.plane.roster
         blocked = any(reconciler.blocked for reconciler in self.plane.reconcilers.values())
-        sound = not (blocked or self._manager.has_failed() or self.plane.zoneless)
-        return sound and roster is not None and self._writer.is_published(roster)
+        healthy = not (blocked or self._manager.has_failed() or self.plane.zoneless)
+        return healthy and roster is not None and self._writer.is_published(roster)
 
     def problems(self) -> list[Problem]:
         return self.context.board.problems()
@@ -81,7 +81,7 @@ class Agent:
         return self._manager.stalled_for()
 
     def describe(self) -> str:
-        """One line on where this host stands."""
+        """This host's status in one line, for systemd and the log."""
         roster, host = self.plane.roster, self._writer.host
         slot = roster.slot(host.member) if roster and host else None
         problems = self.problems()
@@ -108,31 +108,31 @@ class Agent:
         )
 
     def _start_publishing(self) -> None:
-        self._manager.add(_AddressWatch(self.context, self._found))
+        self._manager.add(_AddressWatch(self.context, self._on_host))
         self._manager.start(self.plane.assign_zones, lambda: bool(self.plane.zoneless))
 
-    def _found(self, host: Host) -> None:
+    def _on_host(self, host: Host) -> None:
         moved = host != self._writer.host
         if moved:
             self._own_addresses.update(host.internal)
             self._own_addresses.intersection_update(host.internal)
             self._writer.host = host
-        if moved or self._writer.unsaved:
+        if moved or self._writer.save_error:
             with self._manager.lock:
                 self.plane.enqueue(reread=moved)
 
 
 class _AddressWatch(Worker):
-    """A failed look-up leaves the last addresses in force."""
+    """Polls this host's addresses. After a failed look-up the last ones stay published."""
 
-    def __init__(self, context: Context, found: Callable[[Host], None]) -> None:
+    def __init__(self, context: Context, on_host: Callable[[Host], None]) -> None:
         super().__init__(context, "this host's addresses")
-        self._found = found
+        self._on_host = on_host
 
     def step(self) -> float:
         problems = []
         try:
-            self._found(find_host(self.context.settings))
+            self._on_host(find_host(self.context.settings))
         except ProtodnsError as error:
             member = f"member {self.context.settings.agent.member}"
             problems.append(Problem(member, Reason.NO_ADDRESS, str(error)))

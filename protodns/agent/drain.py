@@ -22,7 +22,7 @@ class DrainWriter(Writer):
     def __init__(self, member: str, *, drained: bool) -> None:
         self._member = member
         self.drained = drained
-        # The host that is meant. One that replaces it meanwhile is not.
+        # The epoch first seen. A host that takes the slot while this runs must not be drained.
         self._epoch: int | None = None
 
     def is_active(self) -> bool:
@@ -50,7 +50,7 @@ def drain(settings: Settings, member: str, *, undo: bool) -> int:
     writer = DrainWriter(member, drained=not undo)
     zones = ZoneCatalog(settings)
     if not undo:
-        # Rehearse it, so that a drain which cannot be done leaves no order behind.
+        # Dry run first, so that a drain which cannot be done is not recorded in the roster.
         _run(Context(zones, Options(dry_run=True)), writer, member)
     plane = _run(Context(zones), writer, member)
     return plane.roster.etcd.ttl if plane.roster and plane.roster.etcd else plane.bootstrap.ttl
@@ -64,15 +64,13 @@ def _run(context: Context, writer: DrainWriter, member: str) -> ControlPlane:
         manager.wait_until_idle()
     finally:
         manager.stop()
-    # An API name that points at a load balancer holds no member, so it is no obstacle.
-    hands_off = any(problem.reason is Reason.OTHER_OWNER for problem in context.board.problems())
-    if hands_off or manager.has_failed() or plane.roster is None:
-        raise ProtodnsError(
-            "; ".join(map(str, context.board.problems())) or "no zone could be read"
-        )
-    for api in (
-        api for reconciler in plane.reconcilers.values() for api in reconciler.policy.api_names
-    ):
+    # Of the names that cannot be written, only another owner's fail the drain. An API name
+    # that points at a load balancer holds no member's address anyway.
+    problems = context.board.problems()
+    other_owner = any(problem.reason is Reason.OTHER_OWNER for problem in problems)
+    if other_owner or manager.has_failed() or plane.roster is None:
+        raise ProtodnsError("; ".join(map(str, problems)) or "no zone could be read")
+    for api in (api for r in plane.reconcilers.values() for api in r.policy.api_names):
         if writer.drained and any(c.member == member and c.state == "in" for c in api.claims or ()):
             raise ProtodnsError(
                 f"member {member} is the last one that serves {api.name}, which is never emptied; "

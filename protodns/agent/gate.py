@@ -4,7 +4,7 @@ A resolver that is asked too early caches that a name is missing, so it is asked
 """
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -14,6 +14,7 @@ from protodns.config.settings import Settings
 from protodns.model.clock import Clock
 from protodns.model.errors import ProtodnsError
 from protodns.model.records import RecordSet, Zone
+from protodns.model.values import srv_endpoint
 from protodns.providers.base import Provider
 from protodns.zones.catalog import ZoneCatalog
 from protodns.zones.lookup import (
@@ -27,9 +28,9 @@ from protodns.zones.lookup import (
 
 log = logging.getLogger(__name__)
 
-# How long no zone may be readable before the resolver is asked anyway. An outage of the
-# provider's API must not keep etcd from restarting on names that are long there.
-BLIND_FOR = 120.0
+# After this long with no readable zone, the resolver alone decides. An outage of the provider's
+# API must not keep etcd from restarting when its names already exist.
+ZONE_OUTAGE_GRACE = 120.0
 
 Ask = Callable[[str, str], tuple[str, ...]]  # from a name and a type to the values
 
@@ -51,29 +52,29 @@ class Gate:
         }
         self._all_names = names.etcd_names(clusters)
 
-    def obstacle(self) -> str:
+    def why_not_ready(self) -> str:
         """Why etcd must not start yet; empty once it may."""
         if not self.own_names:
             return ""
         try:
             host = find_host(self._settings)
-            return self._in_zones(host) or self._in_resolver(host)
+            return self._check_zones(host) or self._check_resolver(host)
         except ProtodnsError as error:
             return str(error)
 
-    def _in_zones(self, host: Host) -> str:
+    def _check_zones(self, host: Host) -> str:
         zones, failures = self._match()
         read = False
         for zone in zones:
             try:
-                fault = self._in_zone(zone, host)
+                wrong = self._check_zone(zone, host)
             except ProtodnsError as error:
                 failures.append(f"cannot read zone {zone}: {error}")
                 continue
             read, self._read_at = True, self._clock.now()
-            if fault:
-                return f"{fault}; check that 'protodns agent' runs on this host, and its log"
-        if read or self._clock.now() - self._read_at >= BLIND_FOR:
+            if wrong:
+                return f"{wrong}; check that 'protodns agent' runs on this host, and its log"
+        if read or self._clock.now() - self._read_at >= ZONE_OUTAGE_GRACE:
             return ""
         return "; ".join(failures)
 
@@ -87,43 +88,43 @@ class Gate:
         failures = [str(problem) for problem in self._zones.problems()]
         return (), failures or [f"no zone covers {name}; add its zone to a provider's 'zones'"]
 
-    def _in_zone(self, zone: Zone, host: Host) -> str:
+    def _check_zone(self, zone: Zone, host: Host) -> str:
         provider = self._zones.provider(zone)
         servers = servers_of_view(provider, zone)
         with ThreadPoolExecutor(MAX_SERVERS) as pool:
-            verdicts = pool.map(partial(self._at_server, host), servers)
-            faults = [fault for fault in verdicts if fault is not None]
-        if faults:
-            return max(faults)
-        fault = self._fault(_through(provider, zone, self._all_names), host)
-        return fault and f"in zone {zone}, {fault}"
+            results = pool.map(partial(self._check_server, host), servers)
+            replies = [wrong for wrong in results if wrong is not None]
+        if replies:
+            return max(replies)
+        wrong = self._mismatch(_ask_provider(provider, zone, self._all_names), host)
+        return wrong and f"in zone {zone}, {wrong}"
 
-    def _at_server(self, host: Host, server: Server) -> str | None:
-        """None if the server cannot tell."""
+    def _check_server(self, host: Host, server: Server) -> str | None:
+        """What is wrong at this server; empty if nothing, None if it does not answer."""
         try:
-            fault = self._fault(lambda name, kind: ask_server(server, name, kind).values, host)
+            wrong = self._mismatch(lambda name, kind: ask_server(server, name, kind).values, host)
         except NoAnswer as error:
             log.debug("%s", error)
             return None
-        return fault and f"at the authoritative server {server}, {fault}"
+        return wrong and f"at the authoritative server {server}, {wrong}"
 
-    def _in_resolver(self, host: Host) -> str:
-        fault = self._fault(lambda name, kind: ask_resolver(name, kind).values, host)
-        return fault and (
-            f"at the system's resolver, {fault}; unless that is only a cached answer, check that "
+    def _check_resolver(self, host: Host) -> str:
+        wrong = self._mismatch(lambda name, kind: ask_resolver(name, kind).values, host)
+        return wrong and (
+            f"at the system's resolver, {wrong}; unless that is only a cached answer, check that "
             "the zone is served and that /etc/resolv.conf leads to it"
         )
 
-    def _fault(self, ask: Ask, host: Host) -> str:
+    def _mismatch(self, ask: Ask, host: Host) -> str:
+        """The first answer that would keep etcd from starting; empty if there is none."""
         targets: set[str] = set()
         for name, declared in self._services.items():
-            # By port and target, since CoreDNS answers with priorities and weights of its own.
-            found = _endpoints(ask(name, "SRV"))
-            if not found:
+            served = set(map(srv_endpoint, ask(name, "SRV")))
+            if not served:
                 return f"{name} has no SRV records"
-            if missing := sorted(_endpoints(declared) - found):
+            if missing := sorted(set(map(srv_endpoint, declared)) - served):
                 return f"{name} lacks {', '.join(f'{to} port {port}' for to, port in missing)}"
-            targets.update(target for target, _ in found)
+            targets.update(target for target, _ in served)
         for name in self.own_names:
             addresses = ask(name, "A") + ask(name, "AAAA")
             if not addresses or not set(addresses) <= set(host.internal):
@@ -137,11 +138,7 @@ class Gate:
         return ""
 
 
-def _endpoints(values: Iterable[str]) -> set[tuple[str, str]]:
-    return {(value.split()[3], value.split()[2]) for value in values}
-
-
-def _through(provider: Provider, zone: Zone, expected: list[str]) -> Ask:
+def _ask_provider(provider: Provider, zone: Zone, expected: list[str]) -> Ask:
     """Answers from the provider, which is asked once for all of the expected names."""
     read = set(expected)
     records: list[RecordSet] = list(provider.read_names(zone, expected))

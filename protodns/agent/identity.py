@@ -29,13 +29,13 @@ class Host(Struct, frozen=True):
 
 
 def with_member(settings: Settings) -> Settings:
-    """The settings with a bare member, a `bootstrap` section and every etcd cluster's members."""
+    """Fill in this host's member, the `bootstrap` section and each etcd cluster's members."""
     bootstrap = settings.bootstrap or BootstrapSettings()
     clusters = (EtcdCluster(),) if bootstrap.etcd is None else bootstrap.etcd
     declared = sorted({member for etcd in clusters for member in etcd.members})
     member, listed = _configured_member(settings.agent, declared)
     if not listed and len(declared) > 1 and not all(etcd.members for etcd in clusters):
-        # To take this member alone would let each host found a cluster of its own.
+        # Defaulting to this member alone would make each host start a one-member cluster.
         raise InvalidInput("bootstrap.etcd: only some clusters have members; list them for each")
     clusters = tuple(replace(e, members=e.members or listed or (member,)) for e in clusters)
     if clusters and not any(member in etcd.members for etcd in clusters):
@@ -91,7 +91,7 @@ def find_host(settings: Settings) -> Host:
 
 
 def check_given_addresses(settings: Settings) -> None:
-    """Refuse addresses of flags and config that no waiting can make usable."""
+    """Refuse configured addresses that can never be published, instead of retrying them."""
     agent = settings.agent
     families = (settings.bootstrap or BootstrapSettings()).families
     for address in agent.internal_ips + agent.external_ips:

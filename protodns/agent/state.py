@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from protodns.config.files import read_text
 from protodns.model.errors import InvalidInput, ProtodnsError
@@ -17,18 +17,19 @@ _MAX_BYTES = 1 << 16
 _MAX_EARLIER = 8
 
 
-class Tenure(Struct, frozen=True, rename="camel"):
-    """It is saved before the slot is taken, so a crash in between cannot lose an epoch."""
+class SavedSlot(Struct, frozen=True):
+    """This host's slot. It is saved before the zone is written, so a crash cannot lose an epoch."""
 
     epoch: int
     addresses: tuple[str, ...]
-    stood_down: bool = False
-    # Addresses that it had before at this epoch: a write with those may still land.
+    # Another host has taken the slot, so this one must write nothing.
+    replaced: bool = field(default=False, name="stoodDown")
+    # This host's previous addresses at this epoch. A delayed write may still publish them.
     earlier: tuple[str, ...] = ()
 
-    def moved_to(self, addresses: tuple[str, ...]) -> "Tenure":
+    def moved_to(self, addresses: tuple[str, ...]) -> "SavedSlot":
         earlier = dict.fromkeys(a for a in self.earlier + self.addresses if a not in addresses)
-        return Tenure(self.epoch, addresses, earlier=tuple(earlier)[-_MAX_EARLIER:])
+        return SavedSlot(self.epoch, addresses, earlier=tuple(earlier)[-_MAX_EARLIER:])
 
 
 class _Header(Struct):
@@ -37,7 +38,7 @@ class _Header(Struct):
 
 class _Stored(Struct):
     format: int
-    tenure: Tenure
+    slot: SavedSlot = field(name="tenure")
 
 
 class StateUnusable(ProtodnsError):
@@ -50,30 +51,30 @@ class State:
     def __init__(self, directory: Path | None, cluster: str, member: str) -> None:
         self.path = directory / f"{member}.{cluster}json" if directory else None
 
-    def load(self) -> Tenure | None:
+    def load(self) -> SavedSlot | None:
         if self.path is None or not os.path.lexists(self.path):
             return None
         try:
             text = read_text(self.path, _MAX_BYTES)
             if msgspec.json.decode(text, type=_Header).format != FORMAT:
                 raise StateUnusable(f"{self.path} was written by a later release of protodns")
-            return msgspec.json.decode(text, type=_Stored).tenure
+            return msgspec.json.decode(text, type=_Stored).slot
         except InvalidInput as error:
             raise StateUnusable(str(error)) from None
         except msgspec.DecodeError as error:
             raise StateUnusable(f"{self.path} is damaged ({error})") from None
 
-    def save(self, tenure: Tenure) -> None:
+    def save(self, saved: SavedSlot) -> None:
         if self.path is None:
             return
-        draft = self.path.with_name(f".{self.path.name}.{os.getpid()}")
+        temporary = self.path.with_name(f".{self.path.name}.{os.getpid()}")
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with draft.open("wb") as file:
-                file.write(msgspec.json.encode(_Stored(FORMAT, tenure)) + b"\n")
+            with temporary.open("wb") as file:
+                file.write(msgspec.json.encode(_Stored(FORMAT, saved)) + b"\n")
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(self.path)
+            temporary.replace(self.path)
             directory = os.open(self.path.parent, os.O_RDONLY)
             try:
                 os.fsync(directory)
@@ -81,7 +82,7 @@ class State:
                 os.close(directory)
         except OSError as error:
             with contextlib.suppress(OSError):
-                draft.unlink()
+                temporary.unlink()
             raise StateUnusable(f"cannot save {self.path}: {error.strerror}") from None
 
 

@@ -1,4 +1,4 @@
-"""The back ends that an agent cannot trust with control-plane names."""
+"""Refuses providers that are unsafe for control-plane names."""
 
 from contextlib import suppress
 
@@ -21,18 +21,20 @@ def check_providers(settings: Settings) -> None:
     shared = [names.api_internal, names.api_external, names.roster, *names.etcd_names(clusters)]
     shared += [record.name for record in bootstrap.records]
     for provider in settings.providers:
-        held = next((name for name in shared if _could_hold(settings, provider, name)), None)
-        if held and isinstance(provider, WebhookSettings):
+        covered = next((name for name in shared if _could_hold(settings, provider, name)), None)
+        if covered and isinstance(provider, WebhookSettings):
             raise InvalidInput(
-                f"provider {provider.name} could hold {held}, which agents share, but a webhook "
+                f"provider {provider.name} could hold {covered}, which agents share, but a webhook "
                 "has no compare-and-swap, so they would overwrite each other; keep it off the "
                 "control plane's names with its 'zones' or 'excludeDomains', and give those "
                 "to another provider"
             )
-        if held and isinstance(provider, CoreDnsSettings):
+        if covered and isinstance(provider, CoreDnsSettings):
             for endpoint in provider.endpoints:
                 url = _url(endpoint, f"an endpoint of provider {provider.name}")
-                if names.is_reserved(url.host + ".") or _is_ours(url, clusters, settings):
+                if names.is_reserved(url.host + ".") or _is_bootstrapped_etcd(
+                    url, clusters, settings
+                ):
                     raise InvalidInput(
                         f"provider {provider.name} keeps its records at {url.authority}, in the "
                         "very etcd that this agent must bootstrap, and that etcd cannot start "
@@ -49,7 +51,7 @@ def _could_hold(settings: Settings, provider: ProviderSettings, name: str) -> bo
     )
 
 
-def _is_ours(url: Url, clusters: tuple[EtcdCluster, ...], settings: Settings) -> bool:
+def _is_bootstrapped_etcd(url: Url, clusters: tuple[EtcdCluster, ...], settings: Settings) -> bool:
     for etcd in clusters:
         declared = [_url(text, f"an endpoint of etcd {etcd.name}") for text in etcd.endpoints]
         if any((url.host, url.port) == (other.host, other.port) for other in declared):

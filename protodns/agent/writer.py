@@ -1,10 +1,10 @@
-"""An agent's part in the control plane's names."""
+"""The agent as a writer of control-plane names: it takes its member's slot, and keeps it."""
 
 from msgspec.structs import replace
 
 from protodns.agent.identity import Host
 from protodns.agent.slots import slot_for, was_ours
-from protodns.agent.state import State, StateUnusable, Tenure
+from protodns.agent.state import SavedSlot, State, StateUnusable
 from protodns.config.bootstrap import BootstrapSettings
 from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
@@ -36,16 +36,16 @@ class AgentWriter(Writer):
         self._poll = min(bootstrap.api.takeback_after / 3, _LONGEST_POLL)
         self._state = state
         self._reclaiming = reclaim
-        self._tenure: Tenure | None = None
+        self._saved: SavedSlot | None = None
         # Why the saved state cannot be read, and why the present one is not saved.
-        self._unreadable = self.unsaved = ""
+        self._load_error = self.save_error = ""
         self.host: Host | None = None
         try:
-            self._tenure = None if reclaim else state.load()
+            self._saved = None if reclaim else state.load()
         except StateUnusable as error:
-            self._unreadable = str(error)
-        # It started with no tenure, and has not yet been seen to hold the slot.
-        self._newcomer = self._tenure is None
+            self._load_error = str(error)
+        # It started with no saved slot, and no roster has shown it in the slot yet.
+        self._is_new = self._saved is None
 
     def is_active(self) -> bool:
         return self.host is not None
@@ -53,28 +53,32 @@ class AgentWriter(Writer):
     def amend(self, roster: Roster) -> Roster:
         if self.host is None or self._is_removed(roster):
             return roster
-        addresses, held = self.host.internal, roster.slot(self._member)
-        if self._unreadable and held and not held.has_any(addresses):
+        addresses, current = self.host.internal, roster.slot(self._member)
+        if self._load_error and current and not current.has_any(addresses):
             return roster
-        # `--reclaim` holds until it has worked, and not against the next host to come.
-        if self._holds(held):
-            self._reclaiming = self._newcomer = False
-        tenure = None if self._reclaiming else self._tenure
-        if self._newcomer and tenure and held and held.epoch == tenure.epoch:
-            # Another host's write took the epoch that ours aimed at, so we are still to come.
-            tenure = tenure if was_ours(held, tenure) else None
-        remembers = self._state.path is not None and not self._unreadable and not self._reclaiming
-        slot = slot_for(roster, self._member, addresses, tenure, remembers=remembers)
+        # `--reclaim` ends once this host has the slot, so that a later host can replace it.
+        if self._holds(current):
+            self._reclaiming = self._is_new = False
+        saved = None if self._reclaiming else self._saved
+        if self._is_new and saved and current and current.epoch == saved.epoch:
+            # If another host won the race for this epoch, we never had the slot and were not
+            # replaced. Forget the saved slot, and take the next epoch as a new host.
+            saved = saved if was_ours(current, saved) else None
+        has_storage = self._state.path is not None and not self._load_error and not self._reclaiming
+        slot = slot_for(roster, self._member, addresses, saved, has_storage=has_storage)
         if slot is None:
-            if tenure:
-                self._remember(replace(tenure, stood_down=True))
+            if saved:
+                self._save(replace(saved, replaced=True))
             return roster
-        goes_on = tenure if tenure and tenure.epoch == slot.epoch else None
-        self._remember(goes_on.moved_to(addresses) if goes_on else Tenure(slot.epoch, addresses))
-        if self.unsaved and tenure is None and held and held.has_any(addresses):
-            # It could not have remembered the slot either, so it is no new host: a drain stands.
-            slot = replace(held, addresses=addresses)
-            self._remember(Tenure(slot.epoch, addresses))
+        same_epoch = saved if saved and saved.epoch == slot.epoch else None
+        self._save(
+            same_epoch.moved_to(addresses) if same_epoch else SavedSlot(slot.epoch, addresses)
+        )
+        if self.save_error and saved is None and current and current.has_any(addresses):
+            # Saving fails here, so missing state does not prove that this is a new host.
+            # Keep the slot's epoch, and any drain.
+            slot = replace(current, addresses=addresses)
+            self._save(SavedSlot(slot.epoch, addresses))
         roster = declare_fixed(declare_etcd(roster, self._etcd, self._names), self._fixed)
         return roster.with_slot(slot)
 
@@ -86,9 +90,9 @@ class AgentWriter(Writer):
 
     def problems(self, roster: Roster) -> list[Problem]:
         problems = []
-        if self.unsaved:
+        if self.save_error:
             risk = "if this host is replaced and returns, it would take its names back"
-            message = f"{self.unsaved}; {risk}, so free some space or correct --state-dir"
+            message = f"{self.save_error}; {risk}, so free some space or correct --state-dir"
             problems.append(Problem(self.label, Reason.STATE_UNUSABLE, message))
         if self.view(roster) is None:
             return [*problems, self._why_idle(roster)]
@@ -105,10 +109,10 @@ class AgentWriter(Writer):
         return self._poll
 
     def _holds(self, slot: Slot | None) -> bool:
-        tenure = self._tenure
-        if slot is None or tenure is None or tenure.stood_down:
+        saved = self._saved
+        if slot is None or saved is None or saved.replaced:
             return False
-        return (slot.epoch, slot.addresses) == (tenure.epoch, tenure.addresses)
+        return (slot.epoch, slot.addresses) == (saved.epoch, saved.addresses)
 
     def _is_removed(self, roster: Roster) -> bool:
         declared = roster.etcd
@@ -119,28 +123,30 @@ class AgentWriter(Writer):
             declared.generation == self._etcd.generation and removed_once
         )
 
-    def _remember(self, tenure: Tenure) -> None:
-        if tenure == self._tenure and not self.unsaved:
+    def _save(self, saved: SavedSlot) -> None:
+        if saved == self._saved and not self.save_error:
             return
-        self._tenure, self._unreadable, self.unsaved = tenure, "", ""
+        self._saved, self._load_error, self.save_error = saved, "", ""
         try:
-            self._state.save(tenure)
+            self._state.save(saved)
         except StateUnusable as error:
-            # etcd needs its names more than this host needs its memory.
-            self.unsaved = str(error)
+            # Publish anyway and report it: etcd cannot start without its names.
+            self.save_error = str(error)
 
     def _why_idle(self, roster: Roster) -> Problem:
-        held = roster.slot(self._member)
-        holder = f"{' '.join(held.addresses)} at epoch {held.epoch}" if held else "another host"
+        current = roster.slot(self._member)
+        holder = (
+            f"{' '.join(current.addresses)} at epoch {current.epoch}" if current else "another host"
+        )
         if roster.etcd and self._is_removed(roster):
             message = (
                 f"generation {roster.etcd.generation} of the config does not declare this member, "
                 "so it writes nothing; stop this agent, or declare it in a higher generation"
             )
             return Problem(self.label, Reason.CONFIG_DIFFERS, message)
-        if self._unreadable:
+        if self._load_error:
             message = (
-                f"{self._unreadable}, and the slot is held by {holder}, which may have replaced "
+                f"{self._load_error}, and the slot is held by {holder}, which may have replaced "
                 "this host; if this one is the right host, start it once with --reclaim"
             )
             return Problem(self.label, Reason.STATE_UNUSABLE, message)

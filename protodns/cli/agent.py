@@ -9,9 +9,8 @@ import click
 from protodns.agent.agent import Agent
 from protodns.agent.state import State, state_directory
 from protodns.agent.suitability import check_providers
-from protodns.cli.common import log_options, stop_on_signals
+from protodns.cli.common import listen_option, log_options, stop_on_signals
 from protodns.cli.host_options import host_options, read_host_settings
-from protodns.cli.logs import configure_logging
 from protodns.runtime.manager import STALL_LIMIT
 
 log = logging.getLogger(__name__)
@@ -32,25 +31,14 @@ _READY_AT_LATEST = 30.0
 )
 @click.option("--once", is_flag=True, help="Publish, read back through the provider, and exit.")
 @click.option("--reclaim", is_flag=True, help="Take the slot although this host was replaced.")
-@click.option(
-    "--listen",
-    metavar="[HOST]:PORT",
-    help="Serve /healthz, /readyz and /metrics here. Default: agent.listen.",
-)
+@listen_option("agent")
 @log_options
 def command(
-    state_dir: Path | None,
-    once: bool,
-    reclaim: bool,
-    listen: str | None,
-    log_level: str,
-    log_format: str,
-    **host: Any,
+    state_dir: Path | None, once: bool, reclaim: bool, listen: str | None, **host: Any
 ) -> int:
     """Publish this control-plane host's etcd and API names."""
     settings = read_host_settings(**host)
     check_providers(settings)
-    configure_logging(log_level, log_format)
     directory = state_dir or state_directory(settings.agent.state_dir)
     agent = Agent(
         settings, State(directory, settings.cluster, settings.agent.member), reclaim=reclaim
@@ -59,7 +47,7 @@ def command(
         published = agent.run_once()
         if published:
             click.echo(agent.describe())
-        elif log_level == "error":  # At any other level the cause has just been logged.
+        elif not log.isEnabledFor(logging.WARNING):  # Otherwise the cause has just been logged.
             log.error("%s", agent.describe())
         return 0 if published else 1
     if directory is None:
@@ -83,12 +71,12 @@ def _serve(agent: Agent, listen: str) -> None:
             stalled_for=agent.stalled_for,
         )
     agent.start()
-    started, ready, said = clock.now(), False, ""
+    started, ready, last_status = clock.now(), False, ""
     tick = min(_TICK, notifier.watchdog_interval or _TICK)
     while not stop.wait(tick if ready else min(tick, _TICK_WHILE_STARTING)):
         idle = agent.is_idle()
-        if idle and (status := agent.describe()) != said:
-            notifier.status(said := status)
+        if idle and (status := agent.describe()) != last_status:
+            notifier.status(last_status := status)
             if not agent.problems():
                 log.info("%s", status)
         if not ready and (idle or clock.now() - started > _READY_AT_LATEST):

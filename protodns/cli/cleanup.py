@@ -1,13 +1,11 @@
 """`protodns cleanup`."""
 
-from pathlib import Path
-
 import click
 
-from protodns.cli.common import config_option, output_option, print_json
+from protodns.cli.common import output_option, print_json, settings_options
 from protodns.cli.diff import say_differences
-from protodns.cli.owner import owner_option, read_settings_as
 from protodns.cli.terminal import counted, progress, say, say_problems
+from protodns.config.settings import Settings
 from protodns.model.zonespec import parse_zone_spec
 from protodns.operations.cleanup import Cleanup, Removal
 from protodns.operations.differences import difference
@@ -15,8 +13,7 @@ from protodns.operations.snapshot import read_zones
 
 
 @click.command("cleanup")
-@config_option
-@owner_option
+@settings_options
 @output_option
 @click.option("--yes", is_flag=True, help="Remove them. Without it they are only shown.")
 @click.option(
@@ -32,18 +29,12 @@ from protodns.operations.snapshot import read_zones
     help="Only this zone, as NAME, NAME/ID or */ID; repeatable. Default: all of the config's.",
 )
 def command(
-    config: Path | None,
-    owner_id: str | None,
-    output: str,
-    yes: bool,
-    keep_records: bool,
-    zones: tuple[str, ...],
+    settings: Settings, output: str, yes: bool, keep_records: bool, zones: tuple[str, ...]
 ) -> int:
     """Remove all that this owner wrote or adopted. Needs no cluster.
 
     Stop the agents and the controller first. Exits with 1 if anything of it may be left.
     """
-    settings = read_settings_as(config, owner_id)
     only = [parse_zone_spec(zone) for zone in zones]
     with progress("Reading the zones"):
         cleanup = Cleanup(read_zones(settings, only), keep_records=keep_records)

@@ -7,19 +7,23 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import click
 import msgspec
+from msgspec.structs import replace
 
 from protodns.cli.logs import configure_logging
+from protodns.config.checks import check_owner_id
 from protodns.config.loader import load_settings
 from protodns.config.settings import Settings
+from protodns.model.durations import parse_duration
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.text import printable
 
-F = TypeVar("F", bound=Callable[..., Any])
+Command = Callable[..., Any]
 
 DEFAULT_CONFIG = Path("/etc/protodns/config.yaml")
 _UNWRITABLE = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT)
@@ -42,18 +46,59 @@ kubeconfig_option = click.option(
 )
 
 
-def log_options(command: F) -> F:
-    """Adds `--log-level` and `--log-format`, whose values go to `configure_logging`."""
-    level = click.option(
+def listen_option(section: str) -> Callable[[Command], Command]:
+    text = f"Serve /healthz, /readyz and /metrics here. Default: {section}.listen."
+    return click.option("--listen", metavar="[HOST]:PORT", help=text)
+
+
+def log_options(command: Command) -> Command:
+    """Adds `--log-level` and `--log-format`, and sets logging up before the command runs."""
+
+    @click.option(
         "--log-level",
         type=click.Choice(["debug", "info", "warning", "error"]),
         default="info",
         help="The least severe messages to log.",
     )
-    form = click.option(
+    @click.option(
         "--log-format", type=click.Choice(["text", "json"]), default="text", help="Log format."
     )
-    return level(form(command))
+    @wraps(command)
+    def with_logging(log_level: str, log_format: str, **options: Any) -> Any:
+        configure_logging(log_level, log_format)
+        return command(**options)
+
+    return with_logging
+
+
+def settings_options(command: Command) -> Command:
+    """Adds `--config` and `--owner-id`, and passes the command their result as `settings`."""
+
+    @config_option
+    @click.option(
+        "--owner-id",
+        metavar="ID",
+        help="Act as this owner, such as the one in dns-controller's log. Default: the config's.",
+    )
+    @wraps(command)
+    def with_settings(config: Path | None, owner_id: str | None, **options: Any) -> Any:
+        settings = read_settings(config)
+        # An unset shell variable must not silently select the config's own owner.
+        if owner_id == "":
+            raise InvalidInput("--owner-id is empty; give an id, or leave the option out")
+        if owner_id:
+            check_owner_id(owner_id, "--owner-id")
+            settings = replace(settings, owner_id=owner_id)
+        return command(settings=settings, **options)
+
+    return with_settings
+
+
+def parse_timeout(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except InvalidInput as error:
+        raise InvalidInput(f"--timeout: {error}") from None
 
 
 def find_config(config: Path | None) -> Path | None:
@@ -105,10 +150,10 @@ def run(command: Callable[[], object]) -> NoReturn:
             raise
         if error.errno != errno.EPIPE:
             click.echo(f"error: cannot write the output: {error.strerror}; make room", err=True)
-        # Or the exit would try to flush it again.
+        # Discard the output, or Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1
-    gc.freeze()  # Or the exit would first search the whole heap for garbage.
+    gc.freeze()  # Skips the garbage collection at exit, which is slow on a large heap.
     sys.exit(status if isinstance(status, int) else 0)
 
 

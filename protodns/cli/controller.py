@@ -1,7 +1,7 @@
 """`protodns controller`."""
 
+import signal
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
@@ -9,17 +9,15 @@ from msgspec.structs import replace
 from protodns.cli.common import (
     config_option,
     kubeconfig_option,
+    listen_option,
     log_options,
     read_settings,
     stop_on_signals,
 )
-from protodns.cli.logs import configure_logging
 from protodns.cli.terminal import counted
+from protodns.config.settings import Settings
+from protodns.engine.report import Report
 from protodns.model.text import printable
-
-if TYPE_CHECKING:
-    from protodns.config.settings import Settings
-    from protodns.engine.report import Report
 
 
 @click.command("controller")
@@ -30,11 +28,7 @@ if TYPE_CHECKING:
 @click.option(
     "--release-held", is_flag=True, help="Also make the mass changes that a start would hold."
 )
-@click.option(
-    "--listen",
-    metavar="[HOST]:PORT",
-    help="Serve /healthz, /readyz and /metrics here. Default: controller.listen.",
-)
+@listen_option("controller")
 @log_options
 def command(
     config: Path | None,
@@ -43,11 +37,8 @@ def command(
     dry_run: bool,
     release_held: bool,
     listen: str | None,
-    log_level: str,
-    log_format: str,
 ) -> int:
     """Publish the names that the cluster's objects ask for."""
-    configure_logging(log_level, log_format)
     settings = read_settings(config)
     if once:
         return _once(settings, kubeconfig, dry_run, release_held)
@@ -63,22 +54,20 @@ def command(
     return 0
 
 
-def _once(settings: "Settings", kubeconfig: Path | None, dry_run: bool, release_held: bool) -> int:
-    import signal
-
+def _once(settings: Settings, kubeconfig: Path | None, dry_run: bool, release_held: bool) -> int:
     from protodns.controller.once import run_once
     from protodns.kube.client import Client
 
-    # An interrupted pass is no success, and must still give the Lease back.
+    # Treat SIGTERM like Ctrl-C: release the Lease, and exit with a status other than 0.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     report = run_once(Client(kubeconfig), settings, dry_run=dry_run, release_held=release_held)
     for problem in report.problems:
         click.echo(printable(f"{problem.reason} {problem}"))
-    click.echo(summary(report, dry_run))
+    click.echo(_summary(report, dry_run))
     return int(report.failed)
 
 
-def summary(report: "Report", dry_run: bool) -> str:
+def _summary(report: Report, dry_run: bool) -> str:
     if not (report.changes or report.held or report.problems or report.failed):
         return "Up to date."
     parts = [f"{counted(len(report.changes), 'change')} {'to write' if dry_run else 'written'}"]

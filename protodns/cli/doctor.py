@@ -39,15 +39,15 @@ def command(kubeconfig: Path | None, service_account: str | None, output: str, *
     account = parse_account(service_account) if service_account else None
     settings, is_agent = _settings(host)
     with progress("Checking"):
-        found = read_zones(settings)
-        checks = [*check_zones(found), *check_delegation(found)]
+        snapshot = read_zones(settings)
+        checks = [*check_zones(snapshot), *check_delegation(snapshot)]
         if is_agent:
-            checks += check_host(found)
+            checks += check_host(snapshot)
         elif settings.bootstrap:
             checks.append(check_any_host(settings))
         if not is_agent or kubeconfig or account:
             checks += check_rbac(settings, kubeconfig, account)
-        policies = list(least_policies(found.zones))
+        policies = list(least_policies(snapshot.zones))
     failed = any(check.result == "failed" for check in checks)
     if output == "json":
         print_json({"ok": not failed, "checks": checks, "policies": policies})

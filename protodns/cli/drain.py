@@ -7,10 +7,10 @@ import click
 
 from protodns.agent.drain import drain
 from protodns.agent.identity import parse_member
-from protodns.cli.common import config_option, read_settings
+from protodns.cli.common import config_option, parse_timeout, read_settings
 from protodns.config.settings import Settings
-from protodns.model.durations import format_duration, parse_duration
-from protodns.model.errors import InvalidInput, ProtodnsError
+from protodns.model.durations import format_duration
+from protodns.model.errors import ProtodnsError
 
 _POLL = 1.0
 
@@ -34,10 +34,7 @@ def command(config: Path | None, member: str, undo: bool, no_wait: bool, timeout
     reach have dropped the address, and then for one TTL, so that no cache gives it either.
     """
     member, _ = parse_member(member)
-    try:
-        limit = parse_duration(timeout)
-    except InvalidInput as error:
-        raise InvalidInput(f"--timeout: {error}") from None
+    limit = parse_timeout(timeout)
     settings = read_settings(config)
     ttl = drain(settings, member, undo=undo)
     if undo:
@@ -55,13 +52,13 @@ def command(config: Path | None, member: str, undo: bool, no_wait: bool, timeout
 def _await_name_servers(settings: Settings, member: str, limit: float) -> None:
     from protodns.agent.propagation import Propagation
 
-    propagation, deadline, said = Propagation(settings), time.monotonic() + limit, ""
+    propagation, deadline, last_lag = Propagation(settings), time.monotonic() + limit, ""
     while lag := propagation.lag():
         if time.monotonic() >= deadline:
             raise ProtodnsError(
                 f"member {member} is out of the zone, but after {format_duration(limit)} {lag}; "
-                "keep its host running, mend that server, and run this command again"
+                "keep its host running, fix that server, and run this command again"
             )
-        if lag != said:
-            click.echo(f"waiting: {(said := lag)}", err=True)
+        if lag != last_lag:
+            click.echo(f"waiting: {(last_lag := lag)}", err=True)
         time.sleep(_POLL)

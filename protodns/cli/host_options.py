@@ -7,7 +7,7 @@ import click
 from msgspec.structs import replace
 
 from protodns.agent.identity import check_given_addresses, with_member
-from protodns.cli.common import F, config_option, find_config, read_settings
+from protodns.cli.common import Command, config_option, find_config, read_settings
 from protodns.config.loader import parse_settings
 from protodns.config.scalars import parse_address
 from protodns.config.settings import Settings
@@ -50,7 +50,7 @@ _OPTIONS = (
 )
 
 
-def host_options(command: F) -> F:
+def host_options(command: Command) -> Command:
     """Adds the options whose values go, by keyword, to `read_host_settings`."""
     for option in reversed(_OPTIONS):
         command = option(command)
@@ -66,7 +66,7 @@ def read_host_settings(
     interface: str | None = None,
     metadata: str | None = None,
 ) -> Settings:
-    """The config with the options folded in, as `with_member` completes it."""
+    """The config, overridden by the options and completed by `with_member`."""
     settings = _base_settings(config, cluster)
     agent = settings.agent
     internal = _addresses(internal_ips, "--internal-ip")

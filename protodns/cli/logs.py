@@ -39,7 +39,7 @@ def configure_logging(level: str, log_format: str) -> None:
     ours.handlers = [handler]
     ours.setLevel(level.upper())
     ours.propagate = False
-    # The SDKs log headers and credentials, so they are never heard at any level.
+    # The SDKs log headers and credentials, so their logs are dropped at every level.
     logging.getLogger().handlers = [logging.NullHandler()]
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from protodns.cli.common import config_option, kubeconfig_option, output_option, print_json
+from protodns.cli.common import kubeconfig_option, output_option, print_json, settings_options
 from protodns.cli.diff import say_differences
-from protodns.cli.owner import owner_option, read_settings_as
 from protodns.cli.terminal import counted, progress, say, say_problems
+from protodns.config.settings import Settings
 from protodns.controller.once import read_cluster
 from protodns.kube.client import Client
 from protodns.operations.pending import DryRun, Pending
@@ -24,16 +24,15 @@ _ACTIONS = {
 
 
 @click.command("plan")
-@config_option
+@settings_options
 @kubeconfig_option
-@owner_option
 @output_option
-def command(config: Path | None, kubeconfig: Path | None, owner_id: str | None, output: str) -> int:
+def command(settings: Settings, kubeconfig: Path | None, output: str) -> int:
     """Show the changes that the controller would make. Writes nothing.
 
     Exits with 0 if there are none, 2 if some are pending or held, and 1 on an error.
     """
-    pending = rehearse(config, kubeconfig, owner_id).pending()
+    pending = run_dry(settings, kubeconfig).pending()
     if output == "json":
         print_json(pending)
     else:
@@ -46,14 +45,14 @@ def command(config: Path | None, kubeconfig: Path | None, owner_id: str | None, 
     return _PENDING if pending.changes or pending.held else 0
 
 
-def rehearse(config: Path | None, kubeconfig: Path | None, owner_id: str | None) -> DryRun:
-    settings = read_settings_as(config, owner_id)
+def run_dry(settings: Settings, kubeconfig: Path | None) -> DryRun:
     with progress("Reading the cluster"):
-        snapshot = read_cluster(Client(kubeconfig), settings)
-    for kind in sorted(snapshot.optional):
-        click.echo(f"note: going on without {kind} objects: {snapshot.unavailable[kind]}", err=True)
+        cluster = read_cluster(Client(kubeconfig), settings)
+    unavailable = cluster.unavailable()
+    for kind in sorted(cluster.optional()):
+        click.echo(f"note: going on without {kind} objects: {unavailable[kind]}", err=True)
     with progress("Reading the zones"):
-        return DryRun(snapshot, settings)
+        return DryRun(cluster, settings)
 
 
 def _summary(pending: Pending) -> str:

@@ -4,39 +4,33 @@ from pathlib import Path
 
 import click
 
-from protodns.cli.common import config_option, kubeconfig_option, output_option, print_json
+from protodns.cli.common import kubeconfig_option, output_option, print_json, settings_options
 from protodns.cli.diff import say_differences
-from protodns.cli.owner import owner_option
-from protodns.cli.plan import rehearse
+from protodns.cli.plan import run_dry
 from protodns.cli.terminal import counted, progress, say, say_problems
+from protodns.config.settings import Settings
 from protodns.model.names import parse_name
 from protodns.operations.differences import Difference
 
 
 @click.command("release")
 @click.argument("names", metavar="[NAME]...", nargs=-1)
-@config_option
+@settings_options
 @kubeconfig_option
-@owner_option
 @output_option
 @click.option("--yes", is_flag=True, help="Write the changes. Without it they are only shown.")
 def command(
-    names: tuple[str, ...],
-    config: Path | None,
-    kubeconfig: Path | None,
-    owner_id: str | None,
-    output: str,
-    yes: bool,
+    names: tuple[str, ...], settings: Settings, kubeconfig: Path | None, output: str, yes: bool
 ) -> int:
     """Write the changes that are held, or only those of the NAMEs.
 
     It is safe beside a running controller. Exits with 1 if one could not be written.
     """
     wanted = {parse_name(name) for name in names}
-    dry_run = rehearse(config, kubeconfig, owner_id)
+    dry_run = run_dry(settings, kubeconfig)
     pending = dry_run.pending()
     chosen = dry_run.releasable(wanted)
-    changes = dry_run.shown(chosen)
+    changes = dry_run.as_differences(chosen)
     unwritten: list[Difference] = []
     if yes:
         with progress("Writing", len(chosen)) as advance:

@@ -1,39 +1,35 @@
 """`protodns status`."""
 
-from pathlib import Path
-
 import click
 
-from protodns.cli.common import config_option, output_option, print_json
-from protodns.cli.owner import owner_option, read_settings_as
+from protodns.cli.common import output_option, print_json, settings_options
 from protodns.cli.terminal import counted, progress, say, say_problems, table
+from protodns.config.settings import Settings
 from protodns.operations.snapshot import read_zones
 from protodns.operations.status import OwnedSet, Status, status_of
 
 
 @click.command("status")
-@config_option
-@owner_option
+@settings_options
 @output_option
-def command(config: Path | None, owner_id: str | None, output: str) -> int:
+def command(settings: Settings, output: str) -> int:
     """Show the owned names and the control plane's members, from the zones alone.
 
     Exits with 1 if a zone cannot be read.
     """
-    settings = read_settings_as(config, owner_id)
     with progress("Reading the zones"):
-        found = read_zones(settings)
-        status = status_of(found)
+        snapshot = read_zones(settings)
+        status = status_of(snapshot)
     if output == "json":
         print_json(status)
     else:
-        _print_names(status, whole=not found.failed)
+        _print_names(status, complete=not snapshot.failed)
         _print_control_plane(status)
         say_problems(status.problems)
-    return int(found.failed)
+    return int(snapshot.failed)
 
 
-def _print_names(status: Status, *, whole: bool) -> None:
+def _print_names(status: Status, *, complete: bool) -> None:
     if status.names:
         several = len({owned.provider for owned in status.names}) > 1
         table(
@@ -42,7 +38,7 @@ def _print_names(status: Status, *, whole: bool) -> None:
         )
         say()
     names = counted(len({owned.name for owned in status.names}), "name")
-    say(f"{status.owner} owns {names}{'' if whole else ' in the zones that could be read'}.")
+    say(f"{status.owner} owns {names}{'' if complete else ' in the zones that could be read'}.")
     if status.other_owners:
         others = (f"{owner} ({count})" for owner, count in status.other_owners.items())
         say(f"Other owners in these zones: {', '.join(others)}.", "dim")

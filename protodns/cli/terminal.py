@@ -53,7 +53,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 @contextmanager
 def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """A bar on standard error while the block runs. It gives the function that advances it."""
+    """A bar on standard error while the block runs. Yields the function that advances it."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from protodns.cli.common import log_options
+from protodns.cli.common import log_options, parse_timeout
 from protodns.cli.host_options import host_options, read_host_settings
-from protodns.cli.logs import configure_logging
 from protodns.model.clock import Clock
-from protodns.model.durations import format_duration, parse_duration
-from protodns.model.errors import InvalidInput, ProtodnsError
+from protodns.model.durations import format_duration
+from protodns.model.errors import ProtodnsError
 
 if TYPE_CHECKING:
     from protodns.agent.gate import Gate
@@ -32,19 +31,15 @@ _FIRST_CHECK = 10.0  # However short the timeout, one check gets this long.
     help="Exit with status 1 after this long, such as 5m; 0 checks once. Default: no limit.",
 )
 @log_options
-def command(timeout: str | None, log_level: str, log_format: str, **host: Any) -> None:
+def command(timeout: str | None, **host: Any) -> None:
     """Block until DNS is ready for this member's etcd to start.
 
     It is ready when each SRV set of the member's etcd clusters is whole, every target resolves,
     and the member's own names give this host's address. Peers may still be placeholders.
     """
-    from protodns.agent.gate import Gate
+    from protodns.agent.gate import Gate  # It loads dnspython, which is slow to import.
 
-    configure_logging(log_level, log_format)
-    try:
-        limit = None if timeout is None else parse_duration(timeout)
-    except InvalidInput as error:
-        raise InvalidInput(f"--timeout: {error}") from None
+    limit = None if timeout is None else parse_timeout(timeout)
     clock = Clock()
     gate = Gate(read_host_settings(**host), clock)
     _wait(gate, limit, clock)
@@ -52,7 +47,7 @@ def command(timeout: str | None, log_level: str, log_format: str, **host: Any) -
 
 
 def _wait(gate: "Gate", limit: float | None, clock: Clock) -> None:
-    # Checks run beside this thread, so that a slow provider cannot stretch the timeout.
+    # Checks run in another thread, so that a slow provider cannot stretch the timeout.
     results: queue.SimpleQueue[str | Exception] = queue.SimpleQueue()
     threading.Thread(target=_check, args=(gate, clock, results), daemon=True).start()
     started = clock.now()
@@ -77,11 +72,11 @@ def _wait(gate: "Gate", limit: float | None, clock: Clock) -> None:
         last = result
 
 
-def _check(gate: "Gate", clock: Clock, results: "queue.SimpleQueue[str | Exception]") -> None:
+def _check(gate: "Gate", clock: Clock, results: queue.SimpleQueue[str | Exception]) -> None:
     failures = 0
     try:
-        while obstacle := gate.obstacle():
-            results.put(obstacle)
+        while reason := gate.why_not_ready():
+            results.put(reason)
             failures += 1
             clock.sleep(clock.backoff(failures, _FIRST_PAUSE, _LONGEST_PAUSE))
         results.put("")

@@ -62,7 +62,7 @@ class ApiSettings(Section, frozen=True, kw_only=True):
     local_health_url: str = ""
     """Where an agent asks about its own API server instead, such as kops' health check sidecar."""
     takeback_after: Duration = 60.0
-    """How long an API name must be wrong before an agent mends it."""
+    """How long an API name must be wrong before an agent corrects it."""
 
 
 class FixedRecord(Section, frozen=True, kw_only=True):

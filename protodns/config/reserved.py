@@ -13,7 +13,7 @@ class ControlPlaneNames:
         self.api_internal = f"api.{self.domain}"
         self.api_external = f"api.{cluster}"
         self.kops_controller = f"kops-controller.{self.domain}"
-        # It has no records. Its marker lists the members and their epochs.
+        # This name has only a marker, which lists the members and their epochs.
         self.roster = f"_roster.{self.domain}"
 
     def member(self, etcd: EtcdCluster, member: str) -> str:

@@ -113,7 +113,12 @@ def _explain(error: yaml.YAMLError, text: str, label: str) -> str:
         fix = "remove the Markdown fence"
     elif any("\N{NO-BREAK SPACE}" in near for near in lines[max(0, mark.line - 1) : mark.line + 1]):
         fix = "replace the no-break space on this line or the one before with a plain one"
-    elif "alias" in str(getattr(error, "context", "")):
+    elif isinstance(error, yaml.scanner.ScannerError) and _token_start(error, lines) == "*":
         fix = "put quotes around a value that starts with *"
     # The line itself is not shown: it might hold a secret.
     return f"{label}, line {mark.line + 1}: not YAML ({getattr(error, 'problem', '')}); {fix}"
+
+
+def _token_start(error: yaml.MarkedYAMLError, lines: list[str]) -> str:
+    mark = error.context_mark
+    return "".join(lines[mark.line : mark.line + 1])[mark.column : mark.column + 1] if mark else ""

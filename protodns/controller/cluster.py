@@ -1,4 +1,4 @@
-"""Our copy of the cluster: the feeds of all needed kinds, and the resolver that they fill."""
+"""Our cache of the cluster: a reflector for each needed kind, and the source index they fill."""
 
 import logging
 import threading
@@ -18,22 +18,22 @@ from protodns.sources.objects import KubeObject
 
 log = logging.getLogger(__name__)
 
-# Called with a kind's key, an object and whether it is gone. Calls never overlap.
+# Called with a kind's key, an object and whether it was deleted. Calls never overlap.
 Observer = Callable[[str, KubeObject, bool], None]
 
 
 class Delta(Struct, frozen=True):
-    # Only those that changed.
-    outcomes: list[SourceResult]
+    # Only those of the objects that changed.
+    results: list[SourceResult]
     candidates: list[Candidate]
     # The kinds that cannot be read, and why.
     unavailable: dict[str, str]
-    # Those of them that the cluster may well lack.
+    # The unavailable kinds whose absence is no error: CRDs that no source depends on.
     optional: frozenset[str]
 
 
 class Cluster:
-    """Feeds write from their threads and set `changed`. One reader clears it and calls `delta`."""
+    """Reflectors write from their threads and set `changed`. One reader then calls `delta`."""
 
     def __init__(
         self,
@@ -44,15 +44,15 @@ class Cluster:
         endpoint_slices: bool = True,
         observer: Observer | None = None,
     ) -> None:
-        """`run` is each feed's thread. Without `endpoint_slices` Endpoints name the API servers."""
-        self.resolver = SourceIndex(settings)
+        """`run` drives one reflector. Without `endpoint_slices`, Endpoints are read instead."""
+        self.index = SourceIndex(settings)
         self.changed = threading.Event()
         self._client = client
         self._settings = settings
         self._run = run
         self._substitutes = {} if endpoint_slices else {"ApiEndpointSlice": "ApiEndpoints"}
         self._observer = observer
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._kinds: set[str] = set()
         self._reflectors: list[Reflector] = []
         self._pending: set[Reflector] = set()
@@ -60,7 +60,7 @@ class Cluster:
         self._resources: dict[str, Resource] = {}
         self._any_listed = False
         # Every kind needed at the start was listed, or has failed while another was listed.
-        self.settled = False
+        self.has_synced = False
 
     def start(self) -> None:
         with self._lock:
@@ -68,24 +68,22 @@ class Cluster:
         self.changed.set()
 
     def delta(self) -> Delta | None:
-        """What changed since the last call, or nothing before the cluster has settled."""
+        """What changed since the last call, or nothing before the first sync."""
         with self._lock:
-            # Even before then: this work is done while the server prepares the next page.
-            outcomes = self.resolver.flush()
-            if not self.settled and (self._pending or (self._errors and not self._any_listed)):
+            # Flush before the first sync too, to use the time spent waiting for the next page.
+            results = self.index.flush()
+            if not self.has_synced and (self._pending or (self._errors and not self._any_listed)):
                 return None
             self._start_needed_reflectors()
-            if not self.settled:
+            if not self.has_synced:
                 if self._pending:
                     return None
-                self.settled = True
-                outcomes = self.resolver.outcomes()
-            return Delta(
-                outcomes, self.resolver.candidates(), self._unavailable(), self._optional()
-            )
+                self.has_synced = True
+                results = self.index.outcomes()
+            return Delta(results, self.index.candidates(), self.unavailable(), self.optional())
 
     def total_failure(self) -> ClusterError | None:
-        """Why nothing at all could be listed, once every feed has tried."""
+        """Why nothing at all could be listed, once every reflector has tried."""
         with self._lock:
             if self._pending or self._any_listed or not self._errors:
                 return None
@@ -93,27 +91,35 @@ class Cluster:
             return ClusterError("; ".join(reasons), next(iter(self._errors.values())).status)
 
     def unavailable(self) -> dict[str, str]:
+        """The kinds that cannot be read, and why."""
         with self._lock:
-            return self._unavailable()
+            ordered = sorted(self._errors, key=lambda reflector: reflector.namespace, reverse=True)
+            return {reflector.kind.key: str(self._errors[reflector]) for reflector in ordered}
 
     def optional(self) -> frozenset[str]:
+        """The missing CRDs that are no error: their source has other kinds, or none needs them."""
         with self._lock:
-            return self._optional()
+            missing = {r.kind.key for r, e in self._errors.items() if isinstance(e, MissingCrd)}
+        if not missing:
+            return frozenset()
+        served = {source for kind, source in SOURCE_OF_KIND.items() if kind not in missing}
+        needed = {k for k in starting_kinds(self._settings) if SOURCE_OF_KIND.get(k) not in served}
+        return frozenset(missing - needed)
 
-    def outcomes(self) -> list[SourceResult]:
+    def results(self) -> list[SourceResult]:
         with self._lock:
-            return self.resolver.outcomes()
+            return self.index.outcomes()
 
     def uid(self, source: ObjectRef) -> str:
         with self._lock:
-            return self.resolver.uid(source)
+            return self.index.uid(source)
 
     def resource(self, source: ObjectRef) -> Resource:
         """The collection that holds a known object."""
         return replace(self._resources[source.kind], namespace=source.namespace)
 
-    def distrust(self) -> None:
-        """Hold every kind until it has been listed again."""
+    def mark_stale(self) -> None:
+        """Treat every kind as unavailable, so that its records stay, until it is listed again."""
         error = ClusterError("the API server was out of reach; it is being read again")
         for reflector in self._reflectors.copy():
             if reflector not in self._errors:
@@ -123,28 +129,28 @@ class Cluster:
 
     def release_endpoints(self) -> None:
         with self._lock:
-            self.resolver.release_endpoints()
+            self.index.release_endpoints()
 
     def begin_listing(self, reflector: Reflector) -> None:
         with self._lock:
             self._resources[reflector.kind.key] = reflector.resource
-            self.resolver.begin_listing(reflector.kind.key, reflector.namespace)
+            self.index.begin_listing(reflector.kind.key, reflector.namespace)
 
     def apply(self, reflector: Reflector, updates: Sequence[Update]) -> None:
         key = reflector.kind.key
         with self._lock:
-            for found, gone in updates:
-                if gone:
-                    self.resolver.remove(key, found.metadata.namespace, found.metadata.name)
+            for obj, deleted in updates:
+                if deleted:
+                    self.index.remove(key, obj.metadata.namespace, obj.metadata.name)
                 else:
-                    self.resolver.put(key, found)
+                    self.index.put(key, obj)
                 if self._observer:
-                    self._observer(key, found, gone)
+                    self._observer(key, obj, deleted)
         self.changed.set()
 
     def finish_listing(self, reflector: Reflector) -> None:
         with self._lock:
-            self.resolver.finish_listing(reflector.kind.key, reflector.namespace)
+            self.index.finish_listing(reflector.kind.key, reflector.namespace)
             self._pending.discard(reflector)
             self._any_listed = True
             if self._errors.pop(reflector, None):
@@ -153,26 +159,13 @@ class Cluster:
 
     def fail(self, reflector: Reflector, error: ClusterError) -> None:
         with self._lock:
-            self.resolver.fail(reflector.kind.key, str(error), reflector.namespace)
+            self.index.fail(reflector.kind.key, str(error), reflector.namespace)
             self._pending.discard(reflector)
             self._errors[reflector] = error
         self.changed.set()
 
-    def _unavailable(self) -> dict[str, str]:
-        ordered = sorted(self._errors, key=lambda reflector: reflector.namespace, reverse=True)
-        return {reflector.kind.key: str(self._errors[reflector]) for reflector in ordered}
-
-    def _optional(self) -> frozenset[str]:
-        """The missing CRDs that no source needs: it has other kinds, or only objects name them."""
-        missing = {f.kind.key for f, error in self._errors.items() if isinstance(error, MissingCrd)}
-        if not missing:
-            return frozenset()
-        served = {source for kind, source in SOURCE_OF_KIND.items() if kind not in missing}
-        needed = {k for k in starting_kinds(self._settings) if SOURCE_OF_KIND.get(k) not in served}
-        return frozenset(missing - needed)
-
     def _start_needed_reflectors(self) -> None:
-        for needed in self.resolver.needed_kinds() - self._kinds:
+        for needed in self.index.needed_kinds() - self._kinds:
             self._kinds.add(needed)
             key = self._substitutes.get(needed, needed)
             for namespace in namespaces_of(key, self._settings):

@@ -27,41 +27,41 @@ _MAX_MESSAGE = 1000
 _PAUSE_AFTER_FAILURE = 10.0
 
 
-class _Complaints:
-    """Logs each failure once, and remembers for a while where it happened."""
+class _WriteFailures:
+    """Logs each HTTP status once, and tells which namespaces have just refused a write."""
 
     def __init__(self, what: str, clock: Clock) -> None:
         self._what = what
         self._clock = clock
         self._failures: dict[str, tuple[int, float]] = {}
 
-    def recent(self, namespace: str) -> bool:
+    def is_recent(self, namespace: str) -> bool:
         failure = self._failures.get(namespace)
         return failure is not None and self._clock.now() - failure[1] < _PAUSE_AFTER_FAILURE
 
-    def note(self, namespace: str, error: ClusterError) -> None:
+    def add(self, namespace: str, error: ClusterError) -> None:
         if all(status != error.status for status, _ in self._failures.values()):
             log.warning("%s: %s", self._what, error)
         self._failures[namespace] = (error.status, self._clock.now())
 
 
-class Events:
+class EventRecorder:
     def __init__(self, client: Client, cluster: Cluster, clock: Clock) -> None:
         self._client = client
         self._cluster = cluster
         self._clock = clock
-        self._complaints = _Complaints("no Event was recorded", clock)
+        self._write_failures = _WriteFailures("no Event was recorded", clock)
         self._reported: set[tuple[Problem, str]] = set()
-        self._allowance = float(_EVENT_BURST)
-        self._allowance_at = clock.now()
+        self._tokens = float(_EVENT_BURST)
+        self._refilled_at = clock.now()
 
     def report(
         self, problems: Iterable[tuple[ObjectRef, Problem]], may_write: Callable[[], bool]
     ) -> None:
         """Record the new ones among the current problems, as far as the rate allows."""
         now = self._clock.now()
-        earned = (now - self._allowance_at) * _EVENTS_PER_SECOND
-        self._allowance, self._allowance_at = min(_EVENT_BURST, self._allowance + earned), now
+        earned = (now - self._refilled_at) * _EVENTS_PER_SECOND
+        self._tokens, self._refilled_at = min(_EVENT_BURST, self._tokens + earned), now
         reported = set()
         for source, problem in problems:
             if not (uid := self._cluster.uid(source)):
@@ -74,7 +74,7 @@ class Events:
 
     def _record(self, problem: Problem, source: ObjectRef, uid: str) -> bool:
         namespace = source.namespace or "default"
-        if self._allowance < 1 or self._complaints.recent(namespace):
+        if self._tokens < 1 or self._write_failures.is_recent(namespace):
             return False
         event = _event(problem, source, uid, self._cluster.resource(source).api_version)
         try:
@@ -83,19 +83,27 @@ class Events:
             )
         except ClusterError as error:
             if error.status != 409:
-                self._complaints.note(namespace, error)
+                self._write_failures.add(namespace, error)
             return error.status == 409
-        self._allowance -= 1
+        self._tokens -= 1
         return True
 
 
-def _event(problem: Problem, source: ObjectRef, uid: str, api_version: str) -> dict[str, object]:
-    # The same problem always gets the same name, so the server refuses a repeat after a restart.
-    identity = "\n".join((uid, problem.reason, problem.name, problem.message))
+def event_name(problem: Problem, source: ObjectRef, uid: str) -> str:
+    """The same for the same problem, so the API server refuses a repeat after a restart."""
+    identity = "\n".join((uid, problem.reason, problem.name, _event_message(problem)))
     digest = sha256(identity.encode(errors="replace")).hexdigest()[:16]
+    return f"{source.name[:200].rstrip('.-')}.{digest}"
+
+
+def _event_message(problem: Problem) -> str:
+    return printable(problem.message)[:_MAX_MESSAGE]
+
+
+def _event(problem: Problem, source: ObjectRef, uid: str, api_version: str) -> dict[str, object]:
     stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     return {
-        "metadata": {"name": f"{source.name[:200].rstrip('.-')}.{digest}"},
+        "metadata": {"name": event_name(problem, source, uid)},
         "involvedObject": {
             "apiVersion": api_version,
             "kind": KINDS[source.kind].kind,
@@ -105,7 +113,7 @@ def _event(problem: Problem, source: ObjectRef, uid: str, api_version: str) -> d
         },
         "type": "Warning",
         "reason": problem.reason.value,
-        "message": printable(problem.message)[:_MAX_MESSAGE],
+        "message": _event_message(problem),
         "source": {"component": "protodns"},
         "firstTimestamp": stamp,
         "lastTimestamp": stamp,
@@ -113,34 +121,34 @@ def _event(problem: Problem, source: ObjectRef, uid: str, api_version: str) -> d
     }
 
 
-class Generations:
+class StatusUpdater:
     """Keeps `status.observedGeneration` of DNSEndpoints."""
 
     def __init__(self, client: Client, clock: Clock) -> None:
         self._client = client
-        self._complaints = _Complaints("observedGeneration was not set", clock)
+        self._write_failures = _WriteFailures("observedGeneration was not set", clock)
         self._lock = threading.Lock()
-        self._behind: dict[ObjectRef, DnsEndpoint] = {}
+        self._outdated: dict[ObjectRef, DnsEndpoint] = {}
 
-    def observe(self, key: str, found: KubeObject, gone: bool) -> None:
-        if isinstance(found, DnsEndpoint):
-            source = ObjectRef(key, found.metadata.namespace, found.metadata.name)
+    def observe(self, key: str, obj: KubeObject, deleted: bool) -> None:
+        if isinstance(obj, DnsEndpoint):
+            source = ObjectRef(key, obj.metadata.namespace, obj.metadata.name)
             with self._lock:
-                if gone or found.status.observed_generation == found.metadata.generation:
-                    self._behind.pop(source, None)
+                if deleted or obj.status.observed_generation == obj.metadata.generation:
+                    self._outdated.pop(source, None)
                 else:
-                    self._behind[source] = found
+                    self._outdated[source] = obj
 
     def report(self, cluster: Cluster, may_write: Callable[[], bool]) -> None:
-        for source, found in self._behind.copy().items():
-            # An object that the filters shut out is some other controller's.
-            if not cluster.uid(source) or self._complaints.recent(source.namespace):
+        for source, obj in self._outdated.copy().items():
+            # An object that our filters exclude has no uid here: another controller serves it.
+            if not cluster.uid(source) or self._write_failures.is_recent(source.namespace):
                 continue
             if not may_write():
                 return
             patch = {
-                "metadata": {"resourceVersion": found.metadata.resource_version},
-                "status": {"observedGeneration": found.metadata.generation},
+                "metadata": {"resourceVersion": obj.metadata.resource_version},
+                "status": {"observedGeneration": obj.metadata.generation},
             }
             try:
                 self._client.call(
@@ -149,8 +157,8 @@ class Generations:
             except ClusterError as error:
                 # It has changed or gone since, or its CRD has no status.
                 if error.status not in (404, 409):
-                    self._complaints.note(source.namespace, error)
+                    self._write_failures.add(source.namespace, error)
                     continue
             with self._lock:
-                if self._behind.get(source) is found:
-                    del self._behind[source]
+                if self._outdated.get(source) is obj:
+                    del self._outdated[source]

@@ -14,7 +14,7 @@ _SERVICES = Resource("", "v1", "services", "default")
 
 
 def derive_owner(client: Client, stop: threading.Event) -> str:
-    """From the UID of the `default/kubernetes` Service. Tries until `stop` is set."""
+    """From the UID of the `default/kubernetes` Service. Retries; empty if `stop` is set first."""
     clock, failures, logged = Clock(), 0, ""
     while not stop.is_set():
         try:

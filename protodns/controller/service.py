@@ -6,12 +6,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from protodns.config.settings import Settings
 from protodns.controller.cluster import Cluster, Delta
 from protodns.controller.duplicate_logs import without_duplicate_logs
-from protodns.controller.feedback import Events, Generations
+from protodns.controller.feedback import EventRecorder, StatusUpdater
 from protodns.controller.tuning import release_memory, share_one_heap, tune_interpreter
 from protodns.daemon import monitor
 from protodns.kube.client import Client
@@ -19,6 +19,7 @@ from protodns.kube.election import Election
 from protodns.model.clock import Clock
 from protodns.model.desired import ObjectRef
 from protodns.model.problems import Problem
+from protodns.runtime.options import Options
 
 if TYPE_CHECKING:
     from protodns.engine.pipeline import Pipeline
@@ -28,19 +29,16 @@ log = logging.getLogger(__name__)
 _TICK = 1.0
 # Longer than any step takes while its calls keep their deadlines.
 _STALLED_AFTER = 300.0
-# A write that outlasts this is still a compare-and-swap, and the fence stops the next one.
+# How long to wait for a pipeline to stop. A write that takes longer is safe: it is a
+# compare-and-swap, and `may_write` prevents the next one.
 _STOP_DEADLINE = 2.0
 _COLLECT_EVERY = 60.0
-# By then no thread holds the past term, and the next one can reuse its memory.
+# Garbage is collected this long after a term ends, when its threads have let go of its memory.
 _COLLECT_AFTER_TERM = 2 * _TICK
 
 
-class Mode(Struct, frozen=True):
-    dry_run: bool = False
-    # Applies to the first term only.
-    release_held: bool = False
-    derived_owner: bool = False
-    # False under kops' role, which allows Endpoints only.
+class Mode(Options, frozen=True, kw_only=True):
+    # False under kops' ClusterRole, which allows Endpoints but no EndpointSlices.
     endpoint_slices: bool = True
 
 
@@ -50,22 +48,26 @@ class _Term:
     def __init__(self, pipeline: "Pipeline", may_write: Callable[[], bool]) -> None:
         self.pipeline = pipeline
         self.may_write = may_write
-        self.told: Delta | None = None
+        # What the pipeline was last given. None until the cluster has synced.
+        self.applied: Delta | None = None
 
-    def tell(self, delta: Delta, cluster: Cluster) -> None:
-        told = self.told
-        outcomes = delta.outcomes if told else cluster.outcomes()
-        if told and delta.unavailable.keys() - told.unavailable.keys():
-            # A kind is held before any outcome that follows from its failure.
-            self.pipeline.set_sources(told.unavailable | delta.unavailable, delta.optional)
-        if outcomes:
-            with without_duplicate_logs(outcomes):
-                self.pipeline.update(outcomes)
-        if not told or delta.candidates != told.candidates:
+    def apply(self, delta: Delta, cluster: Cluster) -> None:
+        applied = self.applied
+        results = delta.results if applied else cluster.results()
+        if applied and delta.unavailable.keys() - applied.unavailable.keys():
+            # Report a failed kind first, so that the results caused by it delete no record.
+            self.pipeline.set_sources(applied.unavailable | delta.unavailable, delta.optional)
+        if results:
+            with without_duplicate_logs(results):
+                self.pipeline.update(results)
+        if not applied or delta.candidates != applied.candidates:
             self.pipeline.set_nominees(delta.candidates)
-        if not told or (delta.unavailable, delta.optional) != (told.unavailable, told.optional):
+        if not applied or (delta.unavailable, delta.optional) != (
+            applied.unavailable,
+            applied.optional,
+        ):
             self.pipeline.set_sources(delta.unavailable, delta.optional)
-        self.told = Delta([], delta.candidates, delta.unavailable, delta.optional)
+        self.applied = Delta([], delta.candidates, delta.unavailable, delta.optional)
 
     def end(self) -> None:
         stopping = threading.Thread(target=self.pipeline.stop, daemon=True)
@@ -81,15 +83,15 @@ class Controller:
         self._mode = mode
         self._stop = stop
         self._clock = clock = Clock()
-        self._generations = Generations(client, clock)
+        self._statuses = StatusUpdater(client, clock)
         self._cluster = Cluster(
             client,
             settings,
             lambda reflector: reflector.follow(stop),
             endpoint_slices=mode.endpoint_slices,
-            observer=self._generations.observe,
+            observer=self._statuses.observe,
         )
-        self._events = Events(client, self._cluster, clock)
+        self._events = EventRecorder(client, self._cluster, clock)
         elect = settings.controller.leader_election and not mode.dry_run
         self._election = Election(client, settings, clock) if elect else None
         self._term: _Term | None = None
@@ -106,15 +108,16 @@ class Controller:
         with ExitStack() as stack:
             if self._settings.controller.listen:
                 stack.callback(self._serve())
-            stack.callback(self._resign)
+            stack.callback(self._step_down)
             self._cluster.start()
             if self._election:
-                # A copy of the cluster that is older than another leader's would undo its writes.
-                callbacks = (self._cluster.changed.set, self._cluster.distrust)
+                # After losing touch with the API server our cache may be older than another
+                # leader's, and would undo that leader's writes. So it is marked stale.
+                callbacks = (self._cluster.changed.set, self._cluster.mark_stale)
                 self._spawn(self._election.campaign, self._stop, *callbacks)
             self._spawn(self._wake_at_stop)
             if not self._mode.dry_run:
-                self._spawn(self._give_feedback)
+                self._spawn(self._write_status_and_events)
             if self._election:
                 # Even a standby builds one, so that a config that cannot work fails now.
                 self._build_pipeline(lambda: False)
@@ -126,7 +129,7 @@ class Controller:
             raise self._crash
 
     def _spawn(self, target: Callable[..., None], *arguments: object) -> None:
-        """A thread that dies takes the process with it, or a dead election would look healthy."""
+        """Run a thread whose crash stops the process, which would otherwise look healthy."""
 
         def guarded() -> None:
             try:
@@ -149,9 +152,9 @@ class Controller:
         self._follow_leadership()
         delta = self._cluster.delta()
         if delta and self._term:
-            self._term.tell(delta, self._cluster)
+            self._term.apply(delta, self._cluster)
         else:
-            # Otherwise the pipeline reports them.
+            # No pipeline is reporting the unavailable kinds, so log them here.
             reasons = set(self._cluster.unavailable().values())
             for reason in sorted(reasons - self._logged):
                 log.warning("%s", reason)
@@ -179,18 +182,15 @@ class Controller:
         self._term.pipeline.start()
 
     def _build_pipeline(self, may_write: Callable[[], bool]) -> "Pipeline":
-        # Imported here so that the API server works on our lists meanwhile.
-        from protodns.engine.pipeline import Options, Pipeline
+        # A slow import. Done here, it overlaps with the first list requests.
+        from protodns.engine.pipeline import Pipeline
 
-        options = Options(
-            dry_run=self._mode.dry_run,
-            release_held=self._mode.release_held and not self._terms,
-            derived_owner=self._mode.derived_owner,
-            may_write=may_write,
-        )
+        # `--release-held` applies to the first term only.
+        release_held = self._mode.release_held and not self._terms
+        options = replace(self._mode, release_held=release_held, may_write=may_write)
         return Pipeline(self._settings, options)
 
-    def _resign(self) -> None:
+    def _step_down(self) -> None:
         self._stop.set()
         if self._term:
             self._term.end()
@@ -201,13 +201,13 @@ class Controller:
         self._stop.wait()
         self._cluster.changed.set()
 
-    def _give_feedback(self) -> None:
+    def _write_status_and_events(self) -> None:
         earlier: set[tuple[ObjectRef, Problem]] = set()
         while not self._stop.wait(_TICK):
             term = self._term
-            if not (term and term.told):
+            if not (term and term.applied):
                 continue
-            self._generations.report(self._cluster, term.may_write)
+            self._statuses.report(self._cluster, term.may_write)
             if self._settings.controller.events:
                 # A problem that is gone a moment later is not worth an Event.
                 problems = term.pipeline.object_problems()
@@ -238,7 +238,7 @@ class Controller:
 
     def _ready(self) -> bool:
         term, election = self._term, self._election
-        if not self._cluster.settled or (election and election.trouble and not election.leads()):
+        if not self._cluster.has_synced or (election and election.trouble and not election.leads()):
             return False
         return term.pipeline.ready() if term else bool(election and election.holder)
 

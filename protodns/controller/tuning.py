@@ -11,9 +11,9 @@ _M_ARENA_MAX = -8
 
 
 def tune_interpreter() -> None:
-    # Nearly all that is allocated either stays or is freed at once; collecting often finds nothing.
+    # Objects here are either long-lived or freed by reference counting, so collect rarely.
     gc.set_threshold(50_000, 20, 20)
-    # A thread that reads a page waits this long after each TLS record, while another computes.
+    # A thread that reads a list waits this long for the GIL after each TLS record.
     sys.setswitchinterval(0.001)
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
 
@@ -25,10 +25,10 @@ def share_one_heap() -> None:
 
 
 def release_memory() -> None:
-    # Past terms and broken connections leave cycles, and a steady heap triggers no sweep.
+    # Past terms and broken connections leave cycles, and a heap of steady size never triggers gc.
     gc.collect()
     if libc := _glibc():
-        # By itself glibc returns only the top of its heap, and not what a new list left below.
+        # By itself glibc returns only the top of its heap, not the holes that a relist leaves.
         libc.malloc_trim(None)
 
 

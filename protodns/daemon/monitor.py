@@ -15,7 +15,7 @@ from protodns.telemetry.stats import Stats
 if TYPE_CHECKING:
     from protodns.daemon.server import Page, PageServer
 
-# A metric's name without the prefix, its help, and what gives its value.
+# A metric's name without the prefix, its help text, and the function that reads it.
 Gauges = Mapping[str, tuple[str, Callable[[], float]]]
 
 _LISTEN = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9.-]*)):([0-9]{1,5})")

@@ -40,7 +40,7 @@ class PageServer:
                 self._closed.wait(0.1)  # Out of descriptors, for now.
                 continue
             with self._lock:
-                # The oldest gives way, so that idle clients cannot fail a liveness probe.
+                # Drop the oldest client, so that idle clients cannot fail a liveness probe.
                 if len(self._clients) >= MAX_CLIENTS:
                     _hang_up(self._clients.pop(0))
                 self._clients.append(client)

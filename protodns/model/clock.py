@@ -1,4 +1,4 @@
-"""Time and chance, passed in so that a simulation can replace them."""
+"""Time and randomness, passed in so that a simulation can replace them."""
 
 import random
 import time

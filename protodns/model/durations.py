@@ -13,12 +13,12 @@ _WHOLE = re.compile(rf"(?:{_PART.pattern} ?){{1,7}}")
 
 def parse_duration(text: str) -> float:
     """The number of seconds that `text` stands for."""
-    spelled = text.strip().lower()
-    if re.fullmatch(_NUMBER, spelled):
-        return float(spelled)
-    if not _WHOLE.fullmatch(spelled):
+    normalised = text.strip().lower()
+    if re.fullmatch(_NUMBER, normalised):
+        return float(normalised)
+    if not _WHOLE.fullmatch(normalised):
         raise InvalidInput(f"{quoted(text)} is not a duration; write it like 60s, 10m or 1h30m")
-    return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(spelled))
+    return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(normalised))
 
 
 def format_duration(seconds: float) -> str:

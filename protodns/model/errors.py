@@ -1,4 +1,4 @@
-"""The errors that users see. Each message names the cause and the cure."""
+"""The errors that users see. Each message names the cause and the fix."""
 
 
 class ProtodnsError(Exception):
@@ -6,4 +6,4 @@ class ProtodnsError(Exception):
 
 
 class InvalidInput(ProtodnsError):
-    """A name, value, file or setting that cannot be used as it stands."""
+    """A name, value, file or setting that cannot be used as it is."""

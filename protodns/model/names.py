@@ -16,7 +16,7 @@ _DOTS = str.maketrans(dict.fromkeys("\u3002\uff0e\uff61", "."))
 
 
 def parse_name(text: str, *, wildcard: bool = True) -> str:
-    """The one spelling of a name that a user gave, in any letter case or script."""
+    """The canonical form of a name that a user gave, in any letter case or script."""
     name = text.strip()
     if len(name) > 4 * MAX_NAME:
         raise _invalid(text, f"it is longer than {MAX_NAME - 1} characters; shorten it")
@@ -26,9 +26,9 @@ def parse_name(text: str, *, wildcard: bool = True) -> str:
     if not name.endswith("."):
         name += "."
     if len(name) > MAX_NAME or not _NAME.fullmatch(name):
-        raise _invalid(text, _fault(name))
+        raise _invalid(text, _why_invalid(name))
     if not wildcard and name[0] == "*":
-        raise _invalid(text, "a wildcard cannot stand here; give a plain name")
+        raise _invalid(text, "a wildcard is not allowed here; give a plain name")
     return name
 
 
@@ -75,13 +75,13 @@ def _to_ascii(name: str) -> str:
     return ".".join(labels)
 
 
-def _fault(name: str) -> str:
+def _why_invalid(name: str) -> str:
     if name == ".":
         return "it is empty; give a name such as app.example.com"
     if len(name) > MAX_NAME:
         return f"it is longer than {MAX_NAME - 1} characters; shorten it"
-    if stray := re.search(r"[^a-z0-9_.*-]", name):
-        return _bad_character(stray.group())
+    if illegal := re.search(r"[^a-z0-9_.*-]", name):
+        return _bad_character(illegal.group())
     labels = name[:-1].split(".")
     if "" in labels:
         return "it has an empty label; remove the extra dot"

@@ -20,7 +20,7 @@ class Reason(StrEnum):
     NO_ADDRESS = "NoAddress"
     LIMIT_EXCEEDED = "LimitExceeded"
     SOURCE_UNAVAILABLE = "SourceUnavailable"
-    # From routing and planning.
+    # From zone matching and planning.
     NO_ZONE = "NoZone"
     RESERVED_NAME = "ReservedName"
     DOMAIN_NOT_ALLOWED = "DomainNotAllowed"
@@ -54,9 +54,9 @@ class Problem(Struct, frozen=True, gc=False, order=True):
     # An object as `Kind/namespace/name`, or else the zone, provider or member concerned.
     source: str
     reason: Reason
-    # The cause and the cure.
+    # The cause and the fix.
     message: str
-    # The valid DNS name that it keeps from being published. Empty if it may concern any.
+    # The DNS name that it blocks. Empty if that is invalid, or if any name may be affected.
     name: str = ""
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""TXT values. The one spelling is a zone file's: quoted strings with decimal escapes."""
+"""TXT values. The canonical form is a zone file's: quoted strings with decimal escapes."""
 
 import re
 from collections.abc import Iterable
@@ -33,7 +33,7 @@ def txt_from_text(text: str) -> str:
 
 
 def txt_strings(value: str) -> list[bytes]:
-    """The character strings of a value in zone-file spelling."""
+    """The character strings of a value in zone-file form."""
     return [_ESCAPE.sub(_unescape, body) for body in _STRING.findall(_encode(value))]
 
 

@@ -52,8 +52,14 @@ def family_of(address: str) -> str:
 
 
 def bracketed(host: str) -> str:
-    """A host as it stands before a port."""
+    """A host as it is written before `:port`."""
     return f"[{host}]" if ":" in host else host
+
+
+def srv_endpoint(value: str) -> tuple[str, int]:
+    """An SRV value's target and port. CoreDNS serves priorities and weights of its own."""
+    _, _, port, target = value.split()
+    return target, int(port)
 
 
 def parse_target(text: str) -> tuple[str, str]:
@@ -98,7 +104,7 @@ def _parse_host(text: str) -> str:
     # No top-level domain is a number, so this is a mistyped or misplaced address.
     if host[:-1].rpartition(".")[2].isdigit():
         raise InvalidInput(
-            f"{quoted(text)} is not a host name, nor an address that can stand here; correct it"
+            f"{quoted(text)} is not a host name, nor an address that is allowed here; correct it"
         )
     return host
 

@@ -1,4 +1,4 @@
-"""Removes what an owner has in the zones, on the proof of its markers alone."""
+"""Removes what an owner has in the zones. Only its markers say what that is."""
 
 from collections.abc import Callable, Iterator
 
@@ -8,26 +8,24 @@ from msgspec.structs import replace
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, Zone
 from protodns.model.values import ADDRESS_TYPES
-from protodns.operations.snapshot import ZoneSnapshot
+from protodns.operations.snapshot import ZoneSnapshot, try_read_zone, unreadable_marker
 from protodns.planner.diff import DesiredState, diff
-from protodns.providers.errors import ProviderError
 from protodns.registry.cache import ZoneCache
 from protodns.registry.externaldns import parse_external
 from protodns.registry.marker import Marker
-from protodns.registry.ownership import UNREADABLE
 from protodns.runtime.client import ZoneClient
 from protodns.runtime.oneshot import OneShotReconciler
 
-# The time that a running writer gets to show itself.
-_WATCH = 2.0
+# How long to wait before reading back, to catch a running writer that restores its records.
+_VERIFY_AFTER = 2.0
 _SHOWN_NAMES = 5
 _STOP_WRITERS = "stop this owner's agents and controller, and run it again"
 _ORPHANS = (
-    "some external-dns markers speak for no record; if external-dns ran with a TXT prefix or "
+    "some external-dns markers match no record; if external-dns ran with a TXT prefix or "
     "suffix, set it in registry.externalDns first, or their records stay behind"
 )
 _OTHER_LAYOUT = (
-    "its external-dns markers speak for no record, but {marker} may be that of {name}, so they "
+    "its external-dns markers match no record, but {marker} may be that of {name}, so they "
     "stay; set external-dns's TXT prefix or suffix in registry.externalDns, or delete them by hand"
 )
 _UNDELEGATED = (
@@ -45,18 +43,18 @@ class Removal(Struct):
 
 
 class Cleanup:
-    def __init__(self, found: ZoneSnapshot, *, keep_records: bool) -> None:
-        self._found = found
-        self._owner = found.zones.settings.owner
+    def __init__(self, snapshot: ZoneSnapshot, *, keep_records: bool) -> None:
+        self._snapshot = snapshot
+        self._owner = snapshot.zones.settings.owner
         self._keep_records = keep_records
 
     def preview(self) -> Removal:
         removal = Removal()
         removal.problems += [
             replace(p, message=_UNDELEGATED) if p.reason is Reason.UNDELEGATED_ZONE else p
-            for p in self._found.problems
+            for p in self._snapshot.problems
         ]
-        for client in self._found.clients:
+        for client in self._snapshot.clients:
             changes = self._changes(client, removal)
             removal.changes += [(client.zone, change) for change in changes]
         return removal
@@ -66,17 +64,21 @@ class Cleanup:
         removal = self.preview()
         removal.changes = []
         emptied = [
-            client for client in self._found.clients if self._empty(client, removal, advance)
+            client
+            for client in self._snapshot.clients
+            if self._clean_zone(client, removal, advance)
         ]
         touched = {zone for zone, _ in removal.changes}
         if touched:
-            self._found.zones.clock.sleep(_WATCH)
+            self._snapshot.zones.clock.sleep(_VERIFY_AFTER)
         for client in emptied:
             if client.zone in touched:
                 self._verify(client, removal)
         return removal
 
-    def _empty(self, client: ZoneClient, removal: Removal, advance: Callable[[int], None]) -> bool:
+    def _clean_zone(
+        self, client: ZoneClient, removal: Removal, advance: Callable[[int], None]
+    ) -> bool:
         """Returns whether all of it was removed."""
         zone = client.zone
         run = OneShotReconciler(client, lambda: self._changes(client), advance)
@@ -85,47 +87,44 @@ class Cleanup:
         if run.failure:
             message = f"the cleanup is unfinished: {run.failure.message}"
             removal.problems.append(replace(run.failure, message=message))
-        if contested := [name for name, found in run.rejections.items() if not found.cause]:
+        causes = {name: rejection.cause for name, rejection in run.rejections.items()}
+        if contested := [name for name, cause in causes.items() if not cause]:
             removal.problems.append(_interference(zone, contested, "keeps changing"))
         removal.problems += [
-            Problem(str(zone), Reason.REJECTED, f"{name} was not removed: {found.cause}", name)
-            for name, found in run.rejections.items()
-            if found.cause
+            Problem(str(zone), Reason.REJECTED, f"{name} was not removed: {cause}", name)
+            for name, cause in causes.items()
+            if cause
         ]
         return not run.failure and not run.rejections
 
     def _verify(self, client: ZoneClient, removal: Removal) -> None:
-        try:
-            client.read_zone()
-        except ProviderError as error:
-            message = f"cannot be read back: {error}"
-            removal.problems.append(Problem(str(client.zone), Reason.PROVIDER_ERROR, message))
-            return
-        if back := [change.name for change in self._changes(client)]:
+        if failure := try_read_zone(client):
+            removal.problems.append(failure)
+        elif back := [change.name for change in self._changes(client)]:
             removal.problems.append(_interference(client.zone, back, "has put back"))
 
-    def _changes(self, client: ZoneClient, told: Removal | None = None) -> list[Change]:
-        """The diff to an empty desired state. What is left alone goes to `told`."""
-        notes, problems = (told.notes, told.problems) if told else ([], [])
-        cache, zone, matcher = client.cache, client.zone, self._found.zones.matcher
+    def _changes(self, client: ZoneClient, report: Removal | None = None) -> list[Change]:
+        """The diff to an empty desired state. What is left alone is added to `report`."""
+        notes, problems = (report.notes, report.problems) if report else ([], [])
+        cache, zone, matcher = client.cache, client.zone, self._snapshot.zones.matcher
         nothing = DesiredState(Marker(self._owner), disown=self._keep_records)
         changes = []
-        # The names of our external-dns markers that cover some name.
+        # Our external-dns markers, by their own names, that belong to a record.
         attributed: set[str] = set()
         for name in sorted(cache.marked_names()):
             current = cache.state(name)
             attributed.update(m.record.name for m in current.external if m.owner == self._owner)
             if current.unreadable:
-                message = f"{name} {UNREADABLE.message}"
-                notes.append(Problem(str(zone), UNREADABLE.reason, message, name))
+                notes.append(unreadable_marker(zone, name))
             elif change := diff(current, nothing, client.facts).change:
                 changes.append(change)
         if not self._keep_records:
             leftovers = list(self._leftover_markers(cache, changes))
             orphans = [change for change in leftovers if change.name not in attributed]
-            # Without their markers, nothing could ever prove those records ours.
-            if orphans and not attributed and (doubt := _other_layout(cache, orphans)):
-                problems.append(Problem(str(zone), Reason.UNMARKED_RECORD, doubt))
+            # Orphans may belong to records under a TXT affix that is not configured. Keep them
+            # then: they are the only proof that those records are ours.
+            if orphans and not attributed and (warning := _other_layout(cache, orphans)):
+                problems.append(Problem(str(zone), Reason.UNMARKED_RECORD, warning))
             else:
                 changes += leftovers
                 if orphans:
@@ -143,13 +142,13 @@ class Cleanup:
         """Removals of our external-dns markers that none of these changes removes."""
         removed = {record for change in changes for record in change.old}
         for record in cache.records():
-            found = parse_external(record, frozenset()) if record not in removed else None
-            if found and found.owner == self._owner:
-                yield Change(record.name, (record,), found.remainder())
+            marker = parse_external(record, frozenset()) if record not in removed else None
+            if marker and marker.owner == self._owner:
+                yield Change(record.name, (record,), marker.remainder())
 
 
 def _other_layout(cache: ZoneCache, orphans: list[Change]) -> str:
-    """Empty unless an orphan is named like an unowned address record with an affix."""
+    """A warning if an orphan's name is that of an unowned address record plus an affix."""
     for name in sorted({r.name for r in cache.records() if r.type in ADDRESS_TYPES}):
         current = cache.state(name)
         if name == cache.zone.name or current.marker_set or current.external:

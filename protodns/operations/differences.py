@@ -10,7 +10,7 @@ from protodns.registry.externaldns import is_marker_value
 from protodns.registry.marker import MARKER_LABEL, parse_entries
 from protodns.runtime.changelog import visible
 
-# `adopt` and `marker` change no answer.
+# `adopt` and `marker` write only the marker, so clients see no difference.
 Action = Literal["create", "update", "delete", "adopt", "marker"]
 
 
@@ -61,7 +61,7 @@ def values_of(records: Iterable[RecordSet]) -> tuple[Values, ...]:
 
 
 def _answers(name: str, records: tuple[RecordSet, ...]) -> list[RecordSet]:
-    """The sets at the name, without an external-dns marker that stands among them."""
+    """The sets at the name, without any external-dns marker among their values."""
     return [
         RecordSet(name, record.type, record.ttl, values, record.alias)
         for record in visible(name, records)

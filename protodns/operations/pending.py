@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Iterable
 from msgspec import Struct
 
 from protodns.config.settings import Settings
-from protodns.controller.once import Snapshot, run_pass
+from protodns.controller.cluster import Cluster
+from protodns.controller.once import run_pass
 from protodns.engine.pipeline import Options, Pipeline
 from protodns.engine.release import release_blocker
-from protodns.engine.report import Report
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, Zone
@@ -20,51 +20,56 @@ from protodns.planner.transaction import Transaction
 from protodns.runtime.client import ZoneClient
 from protodns.runtime.context import Context
 from protodns.runtime.oneshot import OneShotReconciler
-from protodns.zones.catalog import ZoneCatalog
 
-_MOVED = "its records have changed since they were read"
+_CHANGED_MEANWHILE = "its records have changed since they were read"
 
 
 class Pending(Struct, frozen=True):
     changes: list[Difference]
     held: list[Difference]
-    # All but those that only say that a change is held.
+    # Without the `Held` problems, which `held` already shows.
     problems: list[Problem]
     # A zone or a source could not be read, so there may be more.
     incomplete: bool
 
 
 class DryRun:
-    """The controller's pass over a snapshot, stopped before each write."""
+    """The controller's pass over a listed cluster, stopped before each write."""
 
-    def __init__(self, snapshot: Snapshot, settings: Settings) -> None:
+    def __init__(self, cluster: Cluster, settings: Settings) -> None:
         pipeline = Pipeline(settings, Options(dry_run=True))
-        self.report: Report = run_pass(snapshot, pipeline)
-        self.zones: ZoneCatalog = pipeline.zones
+        self.report = run_pass(cluster, pipeline)
+        self.zones = pipeline.zones
         self._settings = settings
         self._admission = Admission(settings)
-        self._unread = {k: v for k, v in snapshot.unavailable.items() if k not in snapshot.optional}
+        optional = cluster.optional()
+        self._unread = {k: why for k, why in cluster.unavailable().items() if k not in optional}
 
     def pending(self) -> Pending:
         report = self.report
         held = {change.name for _, change in report.held}
         problems = [p for p in report.problems if p.reason is not Reason.HELD or p.name not in held]
         incomplete = report.failed or misses_a_zone(self.zones.problems())
-        return Pending(self.shown(report.changes), self.shown(report.held), problems, incomplete)
+        return Pending(
+            self.as_differences(report.changes),
+            self.as_differences(report.held),
+            problems,
+            incomplete,
+        )
 
-    def shown(self, changes: Iterable[tuple[Zone, Change]]) -> list[Difference]:
+    def as_differences(self, changes: Iterable[tuple[Zone, Change]]) -> list[Difference]:
         owner = self._settings.owner
-        found = (
+        differences = (
             difference(z, c, owner, self.report.hold_causes.get((z, c.name), ""))
             for z, c in changes
         )
-        return sorted(found, key=lambda d: (d.zone, d.view, d.provider, d.name))
+        return sorted(differences, key=lambda d: (d.zone, d.view, d.provider, d.name))
 
     def releasable(self, names: Collection[str]) -> list[tuple[Zone, Change]]:
         """All held changes, or those of the given names.
 
-        A running controller goes on holding what it found at its start, even when too few are left
-        for a new look to hold them. So a name that is given may also be merely pending.
+        A running controller keeps holding what it found at its start, even once too few changes
+        are left to trip the deletion guard in this dry run. So a given name may also be pending.
         """
         if not names:
             return self.report.held
@@ -82,7 +87,7 @@ class DryRun:
         self, changes: Iterable[tuple[Zone, Change]], advance: Callable[[int], None]
     ) -> tuple[list[Difference], list[Difference]]:
         """Write exactly these changes. Returns those that were written, and the others."""
-        # An object that was not seen may ask for a name that looks unwanted.
+        # An object that could not be listed may still ask for a name that we would delete.
         if self._unread:
             kind, cause = min(self._unread.items())
             raise ProtodnsError(f"{kind} objects cannot be read, so nothing was written: {cause}")
@@ -100,7 +105,7 @@ class DryRun:
                     unwritten.append(difference(zone, change, self._settings.owner, why))
                 else:
                     written.append((zone, change))
-        return self.shown(written), unwritten
+        return self.as_differences(written), unwritten
 
 
 def _write(
@@ -117,7 +122,9 @@ def _write(
     run = OneShotReconciler(client, still_valid, advance)
     run.run()
     failures = dict.fromkeys(
-        (c.name for c in changes), run.failure.message if run.failure else _MOVED
+        (c.name for c in changes), run.failure.message if run.failure else _CHANGED_MEANWHILE
     )
-    failures |= {name: rejection.cause or _MOVED for name, rejection in run.rejections.items()}
+    failures |= {
+        name: rejection.cause or _CHANGED_MEANWHILE for name, rejection in run.rejections.items()
+    }
     return failures | {change.name: "" for change in run.written}

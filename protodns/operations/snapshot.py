@@ -1,4 +1,4 @@
-"""One whole reading of the zones."""
+"""A snapshot of the zones: each one read in full, once."""
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +11,7 @@ from protodns.model.problems import Problem, Reason
 from protodns.model.records import Zone
 from protodns.model.zonespec import ZoneSpec
 from protodns.providers.errors import ProviderError
+from protodns.registry.ownership import UNREADABLE
 from protodns.runtime.client import ZoneClient
 from protodns.runtime.context import Context
 from protodns.zones.catalog import ZoneCatalog
@@ -30,25 +31,29 @@ class ZoneSnapshot(Struct, frozen=True):
 
 
 def misses_a_zone(problems: Iterable[Problem]) -> bool:
-    """Whether these problems of zones and providers mean that a zone was left out."""
+    """Whether these problems of zones and providers mean that a zone could not be read."""
     return any(problem.reason is not Reason.UNDELEGATED_ZONE for problem in problems)
+
+
+def unreadable_marker(zone: Zone, name: str) -> Problem:
+    return Problem(str(zone), UNREADABLE.reason, f"{name} {UNREADABLE.message}", name)
 
 
 def read_zones(settings: Settings, only: Sequence[ZoneSpec] = ()) -> ZoneSnapshot:
     """Read every zone, or those that match `only`. One that fails becomes a problem."""
     zones = ZoneCatalog(settings)
     zones.refresh()
-    # A zone that `only` can match is in use, so an undelegated one is beside the point.
+    # `only` cannot match an undelegated zone, so with it such a zone is not worth reporting.
     problems = [problem for problem in zones.problems() if not only or misses_a_zone([problem])]
     context = Context(zones)
     clients = [ZoneClient(context, zone) for zone in _chosen(zones, only)]
     with ThreadPoolExecutor(_MAX_PARALLEL_READS) as pool:
-        failures = list(pool.map(_read_whole, clients))
+        failures = list(pool.map(try_read_zone, clients))
     read = [client for client, failure in zip(clients, failures, strict=True) if not failure]
     return ZoneSnapshot(zones, read, problems + [failure for failure in failures if failure])
 
 
-def _read_whole(client: ZoneClient) -> Problem | None:
+def try_read_zone(client: ZoneClient) -> Problem | None:
     try:
         client.read_zone()
     except ProviderError as error:
@@ -60,8 +65,8 @@ def _chosen(zones: ZoneCatalog, only: Sequence[ZoneSpec]) -> list[Zone]:
     known = zones.matcher.zones
     for spec in only:
         if not any(map(spec.matches, known)):
-            found = [*map(str, known), *map(str, zones.problems())]
+            listed = [*map(str, known), *map(str, zones.problems())]
             raise InvalidInput(
-                f"no zone of the config matches {spec}; it has: {'; '.join(found) or 'none'}"
+                f"no zone of the config matches {spec}; it has: {'; '.join(listed) or 'none'}"
             )
     return [zone for zone in known if not only or any(spec.matches(zone) for spec in only)]

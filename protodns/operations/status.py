@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 
 from msgspec import Struct, field
 
@@ -15,10 +14,10 @@ from protodns.controlplane.roster import Roster
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import View, Zone
-from protodns.operations.snapshot import ZoneSnapshot
+from protodns.operations.snapshot import ZoneSnapshot, unreadable_marker
 from protodns.registry.cache import ZoneCache
 from protodns.registry.externaldns import ENCRYPTED, SEVERAL
-from protodns.registry.ownership import UNREADABLE, is_placeholder
+from protodns.registry.ownership import is_placeholder
 from protodns.registry.state import NameState
 
 _ABSENCES = {
@@ -41,9 +40,9 @@ class OwnedSet(Struct, frozen=True, rename="camel"):
     alias: bool
     # It stays when its object is deleted.
     retained: bool
-    # It holds the address of a member whose host has not published yet.
+    # It holds kops' placeholder address, because the member's host has not published yet.
     placeholder: bool
-    # Whose format proves that it is ours.
+    # The format of its ownership marker: `protodns` or `external-dns`.
     marker: str
 
 
@@ -81,21 +80,20 @@ class Status(Struct, rename="camel"):
     problems: list[Problem] = field(default_factory=list)
 
 
-def status_of(found: ZoneSnapshot) -> Status:
-    settings = found.zones.settings
-    status = Status(settings.owner, problems=list(found.problems))
+def status_of(snapshot: ZoneSnapshot) -> Status:
+    settings = snapshot.zones.settings
+    status = Status(settings.owner, problems=list(snapshot.problems))
     names = ControlPlaneNames(settings.cluster)
-    home = found.zones.matcher.first_zone(names.roster)
+    home = snapshot.zones.matcher.first_zone(names.roster)
     others: Counter[str] = Counter()
-    for client in found.clients:
+    for client in snapshot.clients:
         zone, cache = client.zone, client.cache
         for name in sorted(cache.marked_names() - {names.roster}):
             current = cache.state(name)
-            status.names += _described(current, zone, settings.owner)
+            status.names += _owned_sets(current, zone, settings.owner)
             others.update(owners_of(current) - {settings.owner})
             if current.unreadable:
-                message = f"{name} {UNREADABLE.message}"
-                status.problems.append(Problem(str(zone), UNREADABLE.reason, message, name))
+                status.problems.append(unreadable_marker(zone, name))
             elif current.marker and current.marker.owner == settings.owner:
                 status.absent += absent_claims(current, zone)
         if zone == home:
@@ -113,24 +111,20 @@ def owners_of(current: NameState) -> set[str]:
 
 
 def absent_claims(current: NameState, zone: Zone) -> list[AbsentClaim]:
-    if current.marker and current.marker.role == "api":
-        with suppress(ValueError):  # The writers report damaged claims.
-            return [
-                AbsentClaim(
-                    current.name,
-                    zone.name,
-                    zone.view,
-                    "" if claim.member == UNOWNED else claim.member,
-                    claim.values,
-                    claim.state,
-                )
-                for claim in parse_claims(current.marker)
-                if claim.state != "in"
-            ]
-    return []
+    if not current.marker or current.marker.role != "api":
+        return []
+    try:
+        claims = [claim for claim in parse_claims(current.marker) if claim.state != "in"]
+    except ValueError:
+        return []  # The agents and the controller report damaged claims.
+    where = current.name, zone.name, zone.view
+    return [
+        AbsentClaim(*where, "" if c.member == UNOWNED else c.member, c.values, c.state)
+        for c in claims
+    ]
 
 
-def _described(current: NameState, zone: Zone, owner: str) -> Iterator[OwnedSet]:
+def _owned_sets(current: NameState, zone: Zone, owner: str) -> Iterator[OwnedSet]:
     marker = current.marker
     for record in current.owned_sets({owner}):
         yield OwnedSet(

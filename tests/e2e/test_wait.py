@@ -65,7 +65,7 @@ def primary(module_lab):
 
 
 @pytest.mark.parametrize(
-    ("name", "kind", "values", "obstacle"),
+    ("name", "kind", "values", "reason"),
     [
         (PEERS, "SRV", srv(2380, "a"), f"lacks etcd-b.{DOMAIN} port 2380"),
         (PEERS, "SRV", srv(4001), f"lacks etcd-a.{DOMAIN} port 2380"),
@@ -77,9 +77,9 @@ def primary(module_lab):
         (f"etcd-a.{DOMAIN}", "A", [HERE, "10.99.0.21"], "10.99.0.21, but"),
     ],
 )
-def test_each_obstacle_is_named(lab, primary, name, kind, values, obstacle):
+def test_each_reason_is_named(lab, primary, name, kind, values, reason):
     publish(primary, WHOLE | {(name, kind): values})
-    assert obstacle in gate_for(lab, primary.provider()).obstacle()
+    assert reason in gate_for(lab, primary.provider()).why_not_ready()
 
 
 def test_a_timeout_gives_the_cause(lab):
@@ -94,19 +94,19 @@ def test_the_internal_view_is_the_one_that_counts(lab):
     bind = lab.bind(views=("internal", "external"))
     lab.bind({"example.com": WHOLE_LINES}, port=53)
     subject = gate_for(lab, bind.provider("external"), bind.provider("internal"))
-    assert "has no SRV records" in subject.obstacle()
+    assert "has no SRV records" in subject.why_not_ready()
     publish(bind, view="internal")
-    assert subject.obstacle() == ""
+    assert subject.why_not_ready() == ""
 
 
 def test_a_zone_file_is_read_before_its_server_is_asked(lab):
     coredns = lab.coredns(["example.com"], port=53)
     subject = gate_for(lab, coredns.provider())
-    assert subject.obstacle().startswith("in zone example.com.")
+    assert subject.why_not_ready().startswith("in zone example.com.")
     coredns.kill()
     Path(coredns.zone_directory, "example.com.zone").write_text(zone_text(WHOLE_LINES))
     coredns.start()
-    assert subject.obstacle() == ""
+    assert subject.why_not_ready() == ""
 
 
 class SteppedClock(Clock):
@@ -120,16 +120,16 @@ def test_an_unreadable_zone_does_not_keep_etcd_down_for_ever(lab):
     resolver = lab.bind(port=53)
     clock = SteppedClock()
     subject = gate_for(lab, resolver.provider(tsigKeyFile="lost.key"), clock=clock)
-    assert "lost.key" in subject.obstacle()
-    clock.time += gate.BLIND_FOR
-    assert "at the system's resolver" in subject.obstacle()
+    assert "lost.key" in subject.why_not_ready()
+    clock.time += gate.ZONE_OUTAGE_GRACE
+    assert "at the system's resolver" in subject.why_not_ready()
     publish(resolver)
-    assert subject.obstacle() == ""
+    assert subject.why_not_ready() == ""
 
 
 def test_a_name_outside_every_zone(lab):
     subject = gate_for(lab, {"type": "zonefile", "zones": ["example.org"]})
-    assert f"no zone covers etcd-a.{DOMAIN}" in subject.obstacle()
+    assert f"no zone covers etcd-a.{DOMAIN}" in subject.why_not_ready()
 
 
 def test_with_no_etcd_there_is_nothing_to_wait_for(lab):

@@ -109,15 +109,15 @@ def _give_orders(world, helped):
         host, rival = world.current[member], judge.holder.get(member)
         # Two hosts wanted one slot at once, and the one that the operator meant came first or lost.
         raced = rival is not host and (host in judge.replaced or host not in judge.has_held)
-        if raced and host.disk.tenure and host.disk.tenure.stood_down and host not in helped:
+        if raced and host.disk.saved and host.disk.saved.replaced and host not in helped:
             world.timeline.say(f"-- the operator starts {host} with --reclaim")
             helped.add(host)
             judge.replaced.discard(host)
             world.start_agent(host, reclaim=True)
 
 
-def _forgetful_slot_for(roster, member, addresses, tenure, *, remembers):
-    return slot_for(roster, member, addresses, None, remembers=False)
+def _forgetful_slot_for(roster, member, addresses, saved, *, has_storage):
+    return slot_for(roster, member, addresses, None, has_storage=False)
 
 
 class _FailOnBug(logging.Handler):

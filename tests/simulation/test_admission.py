@@ -37,7 +37,7 @@ def test_an_undone_drain_brings_a_serving_host_back_at_once(story):
 
 
 def test_a_drain_outlasts_the_restart_of_a_host_that_cannot_save_its_state(story):
-    def refuse(tenure):
+    def refuse(saved):
         raise StateUnusable("the disk is full")
 
     world = story()

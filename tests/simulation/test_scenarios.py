@@ -151,8 +151,8 @@ def test_reclaim_takes_the_slot_once_and_not_from_the_next_host(story):
 def test_a_new_host_that_loses_its_epoch_to_another_takes_the_next(story):
     world = story(members="a")
     world.boot("aa")
-    standing = [host for host in world.hosts if not host.disk.tenure.stood_down]
-    assert [host.disk.tenure.epoch for host in standing] == [2]
+    standing = [host for host in world.hosts if not host.disk.saved.replaced]
+    assert [host.disk.saved.epoch for host in standing] == [2]
     assert world.is_quiet()
 
 

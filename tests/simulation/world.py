@@ -51,13 +51,13 @@ class Disk(State):
 
     def __init__(self):
         super().__init__(Path("state"), CLUSTER, "member")
-        self.tenure = None
+        self.saved = None
 
     def load(self):
-        return self.tenure
+        return self.saved
 
-    def save(self, tenure):
-        self.tenure = tenure
+    def save(self, saved):
+        self.saved = saved
 
 
 @dataclass(eq=False)

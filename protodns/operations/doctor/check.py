@@ -1,10 +1,10 @@
-"""One finding."""
+"""The result of one check."""
 
 from typing import Literal
 
 from msgspec import Struct
 
-# `warning`: it may be as meant, or mend itself. `skipped`: it could not be checked from here.
+# `warning`: it may be intended, or temporary. `skipped`: it could not be checked from here.
 Result = Literal["ok", "warning", "failed", "skipped"]
 
 

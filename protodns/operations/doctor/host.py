@@ -25,8 +25,8 @@ def check_any_host(settings: Settings) -> Check:
     return Check("addresses", "this host", "skipped", f"{addresses}; {fix}")
 
 
-def check_host(found: ZoneSnapshot) -> Iterator[Check]:
-    settings = found.zones.settings
+def check_host(snapshot: ZoneSnapshot) -> Iterator[Check]:
+    settings = snapshot.zones.settings
     subject = f"member {settings.agent.member}"
     names = ControlPlaneNames(settings.cluster)
     try:
@@ -38,16 +38,16 @@ def check_host(found: ZoneSnapshot) -> Iterator[Check]:
         yield Check("agent", subject, "failed", str(error))
         return
     yield _check_addresses(host, subject)
-    yield from _check_slot(found, host, subject)
+    yield from _check_slot(snapshot, host, subject)
     if api.health_check == "none":
         yield Check("probe", subject, "skipped", "bootstrap.api.healthCheck is none")
         return
-    for address, finding in prober.probe(host.internal).items():
-        if finding.health.serves:
-            yield Check("probe", address, "ok", finding.detail)
+    for address, result in prober.probe(host.internal).items():
+        if result.health.serves:
+            yield Check("probe", address, "ok", result.detail)
         else:
             fix = "that is normal before the API server first starts; else check bootstrap.api"
-            yield Check("probe", address, "warning", f"{finding.detail}; {fix}")
+            yield Check("probe", address, "warning", f"{result.detail}; {fix}")
 
 
 def _check_addresses(host: Host, subject: str) -> Check:
@@ -62,11 +62,11 @@ def _check_addresses(host: Host, subject: str) -> Check:
     return Check("addresses", subject, "ok", shown)
 
 
-def _check_slot(found: ZoneSnapshot, host: Host, subject: str) -> Iterator[Check]:
-    settings = found.zones.settings
+def _check_slot(snapshot: ZoneSnapshot, host: Host, subject: str) -> Iterator[Check]:
+    settings = snapshot.zones.settings
     name = ControlPlaneNames(settings.cluster).roster
-    home = found.zones.matcher.first_zone(name)
-    for client in (client for client in found.clients if client.zone == home):
+    home = snapshot.zones.matcher.first_zone(name)
+    for client in (client for client in snapshot.clients if client.zone == home):
         try:
             slot = roster_in(client.cache.state(name), client.zone, settings).slot(host.member)
         except RosterUnusable as error:

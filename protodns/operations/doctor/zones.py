@@ -12,6 +12,7 @@ from protodns.model.problems import Reason
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.operations.doctor.check import Check, Result
 from protodns.operations.snapshot import ZoneSnapshot
+from protodns.planner.diff import misplacement
 from protodns.providers.errors import Conflict, ProviderError, Rejected
 from protodns.registry.marker import MARKER_TTL, PLAIN_PREFIX
 from protodns.runtime.client import ZoneClient
@@ -20,32 +21,36 @@ from protodns.zones.catalog import ZoneCatalog
 _QUOTA_WARNING = 0.8
 
 
-def check_zones(found: ZoneSnapshot) -> Iterator[Check]:
-    zones = found.zones
-    for problem in found.problems:
+def check_zones(snapshot: ZoneSnapshot) -> Iterator[Check]:
+    zones = snapshot.zones
+    for problem in snapshot.problems:
         result: Result = "warning" if problem.reason is Reason.UNDELEGATED_ZONE else "failed"
         yield Check("zones", problem.source, result, problem.message)
     for name in zones.providers:
         if not zones.problems_of(name) and all(z.provider != name for z in zones.matcher.zones):
             fix = "create one, or check the credentials' account and the provider's 'visibility'"
             yield Check("zones", name, "failed", f"it lists no zone; {fix}")
-    for client in found.clients:
+    for client in snapshot.clients:
         count = len(client.cache)
         yield Check("read", str(client.zone), "ok", f"it can be read; record sets: {count:,}")
         yield _check_writing(client, zones)
         if quota := client.provider.capabilities.zone_quota:
             yield _check_quota(client.zone, count, quota)
-    if zones.settings.bootstrap and not found.failed:
-        yield from _check_control_plane(found)
+    if zones.settings.bootstrap and not snapshot.failed:
+        yield from _check_control_plane(snapshot)
 
 
-def entry_of(zone: Zone, zones: ZoneCatalog) -> ProviderSettings:
+def provider_settings(zone: Zone, zones: ZoneCatalog) -> ProviderSettings:
     return next(entry for entry in zones.settings.providers if entry.name == zone.provider)
 
 
 def _check_writing(client: ZoneClient, zones: ZoneCatalog) -> Check:
-    """Ask to delete a record that does not exist. Only who may write is told that it does not."""
-    zone, entry, cluster = client.zone, entry_of(client.zone, zones), zones.settings.cluster
+    """Try to delete a record that does not exist. A conflict proves that we may write."""
+    zone, entry, cluster = (
+        client.zone,
+        provider_settings(client.zone, zones),
+        zones.settings.cluster,
+    )
     subject = str(zone)
     if isinstance(entry, ZoneFileSettings):
         return _check_directory(subject, Path(entry.directory))
@@ -82,17 +87,16 @@ def _check_quota(zone: Zone, count: int, quota: int) -> Check:
     return Check("quota", str(zone), "warning", f"{used}; {fix}")
 
 
-def _check_control_plane(found: ZoneSnapshot) -> Iterator[Check]:
-    name = ControlPlaneNames(found.zones.settings.cluster).api_internal
-    routed = found.zones.match(name, "internal")
-    if not routed:
+def _check_control_plane(snapshot: ZoneSnapshot) -> Iterator[Check]:
+    name = ControlPlaneNames(snapshot.zones.settings.cluster).api_internal
+    matched = snapshot.zones.match(name, "internal")
+    if not matched:
         fix = "check 'cluster', the providers' 'zones', the domain filters and strictViews"
         yield Check("names", name, "failed", f"no zone can hold the control plane's names; {fix}")
-    for client in found.clients:
-        if client.zone not in routed:
+    for client in snapshot.clients:
+        if client.zone not in matched:
             continue
-        if cut := client.cache.delegation(name):
-            cause = f"{client.zone} delegates {cut.name} away; add that zone to a provider"
-            yield Check("names", name, "failed", cause)
+        if refusal := misplacement(client.cache, name, "A"):
+            yield Check("names", name, "failed", f"it {refusal.message}")
         else:
             yield Check("names", name, "ok", f"the control plane's names go to {client.zone}")

@@ -7,58 +7,58 @@ from protodns.operations.explain.facts import Explanation
 from protodns.planner.admission import Admission
 from protodns.zones.catalog import ZoneCatalog
 
-# A word for programs, and a sentence for people.
+# The `cause` of the JSON output, and its `message`.
 Cause = tuple[str, str]
 
 _NOUNS = {"create": "creation", "update": "update", "delete": "deletion", "adopt": "adoption"}
-# They stand beside a cause, or beside a name that is published all the same.
+# These problems never keep a name from being published, so they are not given as its cause.
 _INCIDENTAL = frozenset(
     {Reason.INVALID_TTL, Reason.ANNOTATIONS_DISAGREE, Reason.KEPT_LAST_GOOD, Reason.CANNOT_PROBE}
 )
 
 
-def find_cause(found: Explanation, zones: ZoneCatalog) -> Cause:
+def find_cause(facts: Explanation, zones: ZoneCatalog) -> Cause:
     return (
-        _held(found)
-        or _problem(found, zones)
-        or _placeholder(found)
-        or _pending(found, zones)
-        or _published(found)
-        or _unread_zone(found)
-        or _silence(found)
-        or _foreign(found)
-        or _absent(found, zones)
+        _held(facts)
+        or _problem(facts, zones)
+        or _placeholder(facts)
+        or _pending(facts, zones)
+        or _published(facts)
+        or _unread_zone(facts)
+        or _skipped(facts)
+        or _foreign(facts)
+        or _absent(facts, zones)
     )
 
 
-def _held(found: Explanation) -> Cause | None:
-    if not found.held:
+def _held(facts: Explanation) -> Cause | None:
+    if not facts.held:
         return None
-    change = found.held[0]
+    change = facts.held[0]
     return Reason.HELD, (
-        f"its {_NOUNS.get(change.action, 'change')}{_on_behalf(found)} is held by the brake, "
-        f"because {change.why}; let it go with 'protodns release {found.name}'"
+        f"its {_NOUNS.get(change.action, 'change')}{_for_objects(facts)} is held "
+        f"by the deletion guard, because {change.why}; "
+        f"write it with 'protodns release {facts.name}'"
     )
 
 
-def _problem(found: Explanation, zones: ZoneCatalog) -> Cause | None:
-    # One pod without an address does not explain a name that other objects fill.
-    asked = any(asker.targets for asker in found.objects)
-    asking = {asker.source for asker in found.objects if asker.targets}
-    idle = {asker.source for asker in found.objects} - asking
-    for problem in sorted(found.problems, key=lambda p: p.reason is not Reason.REJECTED):
-        if problem.reason in _INCIDENTAL or (asked and problem.source in idle):
+def _problem(facts: Explanation, zones: ZoneCatalog) -> Cause | None:
+    # While some object gives records, the problems of those that give none are not the cause.
+    asking = {obj.source for obj in facts.objects if obj.targets}
+    not_asking = {obj.source for obj in facts.objects} - asking
+    for problem in sorted(facts.problems, key=lambda p: p.reason is not Reason.REJECTED):
+        if problem.reason in _INCIDENTAL or (asking and problem.source in not_asking):
             continue
-        if problem.reason is Reason.NO_ZONE and zones.matcher.is_filtered_out(found.name):
+        if problem.reason is Reason.NO_ZONE and zones.matcher.is_filtered_out(facts.name):
             return "FilteredOut", str(problem)
         return problem.reason, str(problem)
     return None
 
 
-def _placeholder(found: Explanation) -> Cause | None:
-    for place in found.zones:
-        values = {value for values in place.owned for value in values.values}
-        if place.role == "member" and values and values <= PLACEHOLDERS:
+def _placeholder(facts: Explanation) -> Cause | None:
+    for entry in facts.zones:
+        values = {value for values in entry.owned for value in values.values}
+        if entry.role == "member" and values and values <= PLACEHOLDERS:
             return "Placeholder", (
                 "it holds a placeholder, because this member's agent has not published yet; "
                 "start 'protodns agent' on its host, or read that agent's log"
@@ -66,17 +66,17 @@ def _placeholder(found: Explanation) -> Cause | None:
     return None
 
 
-def _pending(found: Explanation, zones: ZoneCatalog) -> Cause | None:
-    changes = [change for change in found.pending if change.old != change.new]
-    if not any(place.owned for place in found.zones):
-        changes += [change for change in found.pending if change.action == "adopt"]
+def _pending(facts: Explanation, zones: ZoneCatalog) -> Cause | None:
+    changes = [change for change in facts.pending if change.old != change.new]
+    if not any(entry.owned for entry in facts.zones):
+        changes += [change for change in facts.pending if change.action == "adopt"]
     if not changes:
         return None
     change = changes[0]
-    if any(asker.targets for asker in found.objects) or change.action != "delete":
-        what = f"its {_NOUNS[change.action]}{_on_behalf(found)} is not written yet"
+    if any(obj.targets for obj in facts.objects) or change.action != "delete":
+        what = f"its {_NOUNS[change.action]}{_for_objects(facts)} is not written yet"
     else:
-        _, unasked = _silence(found) or ("", "no object asks for it")
+        _, unasked = _skipped(facts) or ("", "no object asks for it")
         what = f"{unasked}, and its deletion is not written yet"
     return "Pending", (
         f"{what} in {change.place}; if that lasts, check that the controller runs as "
@@ -84,28 +84,28 @@ def _pending(found: Explanation, zones: ZoneCatalog) -> Cause | None:
     )
 
 
-def _published(found: Explanation) -> Cause | None:
-    ours = [place for place in found.zones if place.owned]
+def _published(facts: Explanation) -> Cause | None:
+    ours = [entry for entry in facts.zones if entry.owned]
     if not ours:
         return None
-    written = f"it is written{_on_behalf(found)} in {', '.join(str(p.place) for p in ours)}"
-    replies = [reply for reply in found.answers if reply.authoritative] or found.answers
+    written = f"it is written{_for_objects(facts)} in {', '.join(str(p.place) for p in ours)}"
+    replies = [reply for reply in facts.answers if reply.authoritative] or facts.answers
     if stale := [reply for reply in replies if not reply.current]:
         gives = ", ".join(stale[0].values) or f"no {stale[0].type} record"
         return "NotServed", (
             f"{written}, but not yet served: {stale[0].server} gives {gives}; wait for the zone to "
             "spread and for caches to expire, and if that lasts, run 'protodns doctor'"
         )
-    if found.cluster_read and not any(asker.targets for asker in found.objects):
-        if any(place.retained for place in ours):
+    if facts.cluster_read and not any(obj.targets for obj in facts.objects):
+        if any(entry.retained for entry in ours):
             return "Retained", f"{written}; no object asks for it, but protodns.io/retain keeps it"
-        if not any(place.role for place in ours):
-            notes = [p.message for p in found.problems if p.reason in _INCIDENTAL]
+        if not any(entry.role for entry in ours):
+            notes = [p.message for p in facts.problems if p.reason in _INCIDENTAL]
             why = notes[0] if notes else "controller.policy keeps it, or it is an API name"
             return "Kept", f"{written}; no object asks for it now, but {why}"
     if not replies:
         return "Written", f"{written}, but no server could be asked whether it is served"
-    if any(not reply.current for reply in found.answers):
+    if any(not reply.current for reply in facts.answers):
         return "Served", (
             f"{written} and served there, but this host's resolver gives something else; wait for "
             "its cache to expire, and if that lasts, check the delegation with 'protodns doctor'"
@@ -113,36 +113,36 @@ def _published(found: Explanation) -> Cause | None:
     return "Served", f"{written}, and served"
 
 
-def _unread_zone(found: Explanation) -> Cause | None:
-    if found.zones_read:
+def _unread_zone(facts: Explanation) -> Cause | None:
+    if facts.zones_read:
         return None
     return Reason.PROVIDER_ERROR, "a zone that may hold it cannot be read; run 'protodns doctor'"
 
 
-def _silence(found: Explanation) -> Cause | None:
-    for asker in found.objects:
-        if asker.filtered:
-            return "FilteredOut", f"{asker.source} is filtered out: {asker.silence}"
-        if asker.silence:
-            return "NotAsked", f"{asker.source} names it but gives no record: {asker.silence}"
+def _skipped(facts: Explanation) -> Cause | None:
+    for obj in facts.objects:
+        if obj.filtered:
+            return "FilteredOut", f"{obj.source} is filtered out: {obj.silence}"
+        if obj.silence:
+            return "NotAsked", f"{obj.source} names it but gives no record: {obj.silence}"
     return None
 
 
-def _foreign(found: Explanation) -> Cause | None:
-    for place in found.zones:
-        if others := [owner for owner in place.owners if owner != found.owner]:
-            return Reason.OTHER_OWNER, f"in {place.place} it belongs to another owner, {others[0]}"
+def _foreign(facts: Explanation) -> Cause | None:
+    for entry in facts.zones:
+        if others := [owner for owner in entry.owners if owner != facts.owner]:
+            return Reason.OTHER_OWNER, f"in {entry.place} it belongs to another owner, {others[0]}"
     return None
 
 
-def _absent(found: Explanation, zones: ZoneCatalog) -> Cause:
-    settings, name = zones.settings, found.name
-    unasked = f"no object asks for {name}" if found.cluster_read else f"{name} is not published"
+def _absent(facts: Explanation, zones: ZoneCatalog) -> Cause:
+    settings, name = zones.settings, facts.name
+    unasked = f"no object asks for {name}" if facts.cluster_read else f"{name} is not published"
     if zones.matcher.is_filtered_out(name):
         return "FilteredOut", f"{unasked}, and includeDomains or excludeDomains filters it out"
-    if not found.zones:
-        cause = "NoObject" if found.cluster_read and not found.objects else Reason.NO_ZONE
-        return cause, f"{unasked}, and it lies in none of the zones; check its spelling"
+    if not facts.zones:
+        cause = "NoObject" if facts.cluster_read and not facts.objects else Reason.NO_ZONE
+        return cause, f"{unasked}, and it lies in none of the zones; check it for typos"
     names = ControlPlaneNames(settings.cluster)
     if Admission(settings).is_reserved(name) and name != names.kops_controller:
         needs = " that has an external address" if name == names.api_external else ""
@@ -150,14 +150,14 @@ def _absent(found: Explanation, zones: ZoneCatalog) -> Cause:
             f"it is a control-plane name, and no agent{needs} has published it; check that "
             "'bootstrap' declares it, and read the agents' logs"
         )
-    if any(place.records for place in found.zones):
+    if any(entry.records for entry in facts.zones):
         unasked += "; its records have no owner, and are left alone"
-    if not found.cluster_read:
+    if not facts.cluster_read:
         return "Unknown", f"{unasked}; whether an object asks for it could not be checked"
-    return "NoObject", f"{unasked}; check its spelling, or annotate an object with it"
+    return "NoObject", f"{unasked}; check it for typos, or annotate an object with it"
 
 
-def _on_behalf(found: Explanation) -> str:
-    sources = [asker.source for asker in found.objects if asker.targets]
+def _for_objects(facts: Explanation) -> str:
+    sources = [obj.source for obj in facts.objects if obj.targets]
     more = f" and {len(sources) - 1} more" if len(sources) > 1 else ""
     return f" for {sources[0]}{more}" if sources else ""

@@ -15,18 +15,18 @@ class Target(Struct, frozen=True):
     view: View
 
 
-class Asker(Struct, frozen=True):
+class SourceObject(Struct, frozen=True):
     """An object that mentions the name."""
 
     source: str
     targets: tuple[Target, ...] = ()
-    # Why it does not ask for the name, where no problem tells.
+    # Why it gives no record for the name, unless one of its problems says so.
     silence: str = ""
-    # A setting keeps it from being read.
+    # A filter in the config excludes it.
     filtered: bool = False
 
 
-class Place(Struct, frozen=True, rename="camel"):
+class ZoneEntry(Struct, frozen=True, rename="camel"):
     """The name in one zone that can hold it."""
 
     zone: str
@@ -37,9 +37,9 @@ class Place(Struct, frozen=True, rename="camel"):
     # Those of the records that are this owner's.
     owned: tuple[Values, ...]
     owners: tuple[str, ...]
-    # Empty unless it is this owner's.
+    # `agent` or `controller`. Empty unless it is this owner's.
     held_by: str
-    # Its part in the control plane, if it has one.
+    # The marker's `role`, which only control-plane names have.
     role: str
     retained: bool
     absent: list[AbsentClaim]
@@ -67,8 +67,8 @@ class Explanation(Struct, rename="camel"):
     # Whether every kind of object that the config reads could be listed.
     cluster_read: bool = False
     zones_read: bool = False
-    objects: list[Asker] = field(default_factory=list)
-    zones: list[Place] = field(default_factory=list)
+    objects: list[SourceObject] = field(default_factory=list)
+    zones: list[ZoneEntry] = field(default_factory=list)
     pending: list[Difference] = field(default_factory=list)
     held: list[Difference] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""The cluster's side of a name: who asks for it, and what the controller would do."""
+"""Which objects ask for a name, and what the controller would do."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -9,23 +9,25 @@ from msgspec.structs import replace
 
 from protodns.config.controller import SourceName
 from protodns.config.settings import Settings
-from protodns.controller.once import Snapshot, read_cluster
+from protodns.controller.cluster import Cluster
+from protodns.controller.feedback import event_name
+from protodns.controller.once import read_cluster
 from protodns.kube.client import Client, Resource
 from protodns.kube.errors import ClusterError
 from protodns.model.desired import ObjectRef
 from protodns.model.problems import Problem, Reason
-from protodns.operations.explain.facts import Asker, Explanation, Target
+from protodns.operations.explain.facts import Explanation, SourceObject, Target
 from protodns.operations.pending import DryRun
 from protodns.sources.catalog import SOURCE_OF_KIND
 from protodns.sources.objects import KubeObject
 from protodns.sources.skip_reasons import mentions
 from protodns.sources.skip_reasons import skip_reason as why_silent
 
-# Hundreds of pods may ask for one name, and a refusal is recorded on each.
+# Hundreds of pods may ask for one name. Each gets the same Event, so a few are enough.
 _MAX_EVENT_QUERIES = 3
 
 
-class _Event(Struct, rename="camel"):
+class _Event(KubeObject, frozen=True):
     message: str = ""
     last_timestamp: str | None = None
 
@@ -41,43 +43,40 @@ class ClusterView:
         self._settings = settings
         self._client = Client(kubeconfig)
         self._mentioning: dict[ObjectRef, KubeObject] = {}
-        self._snapshot = self._read(settings)
-        self.dry_run = DryRun(self._snapshot, settings)
+        self._cluster = self._read(settings)
+        self.dry_run = DryRun(self._cluster, settings)
 
-    def describe(self, found: Explanation) -> None:
-        name, snapshot = self._name, self._snapshot
-        found.cluster_read = snapshot.unavailable.keys() <= snapshot.optional
-        found.unchecked += [f"{kind} objects: {why}" for kind, why in snapshot.unavailable.items()]
-        asking = {
-            outcome.source: targets
-            for outcome in snapshot.resolver.outcomes()
-            if (
-                targets := tuple(
-                    Target(w.type, w.ttl, w.values, w.view) for w in outcome.wants if w.name == name
+    def describe(self, facts: Explanation) -> None:
+        name, unavailable = self._name, self._cluster.unavailable()
+        facts.cluster_read = unavailable.keys() <= self._cluster.optional()
+        facts.unchecked += [f"{kind} objects: {why}" for kind, why in unavailable.items()]
+        asking = {}
+        for result in self._cluster.results():
+            if records := [record for record in result.wants if record.name == name]:
+                asking[result.source] = tuple(
+                    Target(r.type, r.ttl, r.values, r.view) for r in records
                 )
-            )
-        }
         if not asking and not self._mentioning:
             self._look_beyond_filters()
-        silent = [source for source in self._mentioning if source not in asking]
-        found.objects = [Asker(str(source), targets) for source, targets in asking.items()]
-        found.objects += map(self._silent, silent)
-        found.objects.sort(key=lambda asker: (not asker.targets, asker.source))
+        skipped = [source for source in self._mentioning if source not in asking]
+        facts.objects = [SourceObject(str(source), targets) for source, targets in asking.items()]
+        facts.objects += map(self._skipped, skipped)
+        facts.objects.sort(key=lambda obj: (not obj.targets, obj.source))
 
         pending = self.dry_run.pending()
-        found.pending = [change for change in pending.changes if change.name == name]
-        found.held = [change for change in pending.held if change.name == name]
-        unasked = set(map(str, silent))
-        found.problems += [
+        facts.pending = [change for change in pending.changes if change.name == name]
+        facts.held = [change for change in pending.held if change.name == name]
+        skipped_ids = set(map(str, skipped))
+        facts.problems += [
             problem
             for problem in pending.problems
-            if problem.name == name or (problem.source in unasked and not problem.name)
+            if problem.name == name or (problem.source in skipped_ids and not problem.name)
         ]
-        if found.pending:
-            self._add_refusal(found, list(asking)[:_MAX_EVENT_QUERIES])
+        if facts.pending:
+            self._add_refusal(facts, list(asking)[:_MAX_EVENT_QUERIES])
 
-    def _read(self, settings: Settings) -> Snapshot:
-        def observe(key: str, obj: KubeObject, gone: bool) -> None:
+    def _read(self, settings: Settings) -> Cluster:
+        def observe(key: str, obj: KubeObject, deleted: bool) -> None:
             if key in SOURCE_OF_KIND and mentions(obj, self._name):
                 self._mentioning[ObjectRef(key, obj.metadata.namespace, obj.metadata.name)] = obj
 
@@ -89,16 +88,16 @@ class ClusterView:
         with suppress(ClusterError):
             self._read(replace(self._settings, controller=controller, bootstrap=None))
 
-    def _silent(self, source: ObjectRef) -> Asker:
-        resolver, obj = self._snapshot.resolver, self._mentioning[source]
-        silence = why_silent(resolver, source.kind, obj, self._name) or ""
-        filtered = bool(resolver.rules.why_filtered(source.kind, obj))
-        return Asker(str(source), silence=silence, filtered=filtered)
+    def _skipped(self, source: ObjectRef) -> SourceObject:
+        index, obj = self._cluster.index, self._mentioning[source]
+        skip_reason = why_silent(index, source.kind, obj, self._name) or ""
+        filtered = bool(index.rules.why_filtered(source.kind, obj))
+        return SourceObject(str(source), silence=skip_reason, filtered=filtered)
 
-    def _add_refusal(self, found: Explanation, sources: list[ObjectRef]) -> None:
-        """Only a write shows that a provider refuses it, so ask what the controller saw."""
+    def _add_refusal(self, facts: Explanation, sources: list[ObjectRef]) -> None:
+        """A dry run cannot see that a provider refuses a write, so read the controller's Events."""
         for source in sources:
-            uid = self._snapshot.resolver.uid(source)
+            uid = self._cluster.uid(source)
             try:
                 events = self._client.call(
                     "list",
@@ -107,10 +106,12 @@ class ClusterView:
                     query={"fieldSelector": f"involvedObject.uid={uid},reason={Reason.REJECTED}"},
                 ).items
             except ClusterError as error:
-                found.unchecked.append(f"whether the provider refused the change: {error}")
+                facts.unchecked.append(f"whether the provider refused the change: {error}")
                 return
-            if about := [event for event in events if f" {self._name}:" in event.message]:
-                last = max(about, key=lambda event: event.last_timestamp or "")
-                message = f"{last.message} (the controller's Event of {last.last_timestamp})"
-                found.problems.append(Problem(str(source), Reason.REJECTED, message, self._name))
-                return
+            for event in sorted(events, key=lambda e: e.last_timestamp or "", reverse=True):
+                # An Event has no field for the DNS name, but the digest in its own name covers it.
+                problem = Problem(str(source), Reason.REJECTED, event.message, self._name)
+                if event.metadata.name == event_name(problem, source, uid):
+                    message = f"{event.message} (the controller's Event of {event.last_timestamp})"
+                    facts.problems.append(replace(problem, message=message))
+                    return

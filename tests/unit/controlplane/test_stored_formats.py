@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from protodns.agent.state import State, StateUnusable, Tenure
+from protodns.agent.state import SavedSlot, State, StateUnusable
 from protodns.config.bootstrap import EtcdCluster
 from protodns.controlplane.claims import Claim, format_claims, held_by, parse_claims
 from protodns.controlplane.roster import (
@@ -100,8 +100,8 @@ def test_version_1_claims_open_whole():
 def test_format_1_agent_state_opens_whole(tmp_path, saved_as):
     data = (FIXTURES / "agent-state-v1.json").read_bytes()
     (tmp_path / "a.c1.example.com.json").write_bytes(saved_as(data))
-    tenure = State(tmp_path, "c1.example.com.", "a").load()
-    assert tenure == Tenure(2, ("10.0.0.21", "fd00::21"), earlier=("10.0.0.20",))
+    saved = State(tmp_path, "c1.example.com.", "a").load()
+    assert saved == SavedSlot(2, ("10.0.0.21", "fd00::21"), earlier=("10.0.0.20",))
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,11 @@
-"""The zones' side of a name."""
+"""What each zone holds for a name."""
 
 from protodns.controlplane.claims import held_by
-from protodns.model.problems import Problem
 from protodns.model.records import Zone
 from protodns.model.values import RECORD_TYPES
 from protodns.operations.differences import values_of
-from protodns.operations.explain.facts import Explanation, Place
-from protodns.operations.snapshot import misses_a_zone
+from protodns.operations.explain.facts import Explanation, ZoneEntry
+from protodns.operations.snapshot import misses_a_zone, unreadable_marker
 from protodns.operations.status import absent_claims, owners_of
 from protodns.providers.errors import ProviderError
 from protodns.registry.ownership import UNREADABLE
@@ -16,37 +15,32 @@ from protodns.runtime.context import Context
 from protodns.zones.catalog import ZoneCatalog
 
 
-def read_places(found: Explanation, zones: ZoneCatalog) -> None:
-    name = found.name
+def read_entries(facts: Explanation, zones: ZoneCatalog) -> None:
+    name = facts.name
     missing = [problem for problem in zones.problems() if misses_a_zone([problem])]
     unread = [f"the zones of {problem}" for problem in missing]
     matched = {*zones.match(name, "internal"), *zones.match(name, "external")}
     for zone in zones.matcher.zones_of(name):
+        client = ZoneClient(Context(zones), zone)
         try:
-            current = _read(name, zone, zones)
+            client.read_states([name])
         except ProviderError as error:
             unread.append(f"the zone {zone}: {error}")
             continue
-        if current.unreadable and all(p.reason != UNREADABLE.reason for p in found.problems):
-            message = f"{name} {UNREADABLE.message}"
-            found.problems.append(Problem(str(zone), UNREADABLE.reason, message, name))
+        current = client.cache.state(name)
+        if current.unreadable and all(p.reason != UNREADABLE.reason for p in facts.problems):
+            facts.problems.append(unreadable_marker(zone, name))
         if zone in matched or current.records:
-            found.zones.append(_place(current, zone, found.owner))
-    found.zones_read = not unread
-    found.unchecked += unread
+            facts.zones.append(_entry(current, zone, facts.owner))
+    facts.zones_read = not unread
+    facts.unchecked += unread
 
 
-def _read(name: str, zone: Zone, zones: ZoneCatalog) -> NameState:
-    client = ZoneClient(Context(zones), zone)
-    client.read_states([name])
-    return client.cache.state(name)
-
-
-def _place(current: NameState, zone: Zone, owner: str) -> Place:
+def _entry(current: NameState, zone: Zone, owner: str) -> ZoneEntry:
     owned = current.owned_sets({owner})
     marker = current.marker if current.marker and current.marker.owner == owner else None
     holder = held_by(marker) if marker else "controller"
-    return Place(
+    return ZoneEntry(
         zone=zone.name,
         zone_id=zone.id,
         provider=zone.provider,
