@@ -60,7 +60,7 @@ def _report(result):
         f"\n{result.edits} edits, {len(result.faults)} faults, {result.writes} names written.\n"
         f"The zone equalled render's {result.record_sets} record sets "
         f"{result.settled_in:.0f} s after the last edit.\n"
-        f"{result.released} names were held by the brake and had to be released."
+        f"{result.released} names were held by the deletion guard and had to be released."
     )
 
 

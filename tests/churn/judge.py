@@ -60,7 +60,7 @@ def differences(bind, wanted):
 def settle(rig):
     """Wait for the zone to be right. Returns its record sets, and the names that needed a release.
 
-    If too many names changed while no controller could see it, the brake holds those, as it should.
+    If too many names changed while no controller could see it, the deletion guard holds those.
     They are released as an operator would, but only once all others are right.
     """
     wanted = rendered(rig)

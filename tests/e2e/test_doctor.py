@@ -66,6 +66,17 @@ def test_a_cluster_name_that_no_zone_holds(lab, bind):
     assert not (lab.directory / "zones").exists()
 
 
+@pytest.mark.parametrize(
+    ("cut", "cause"),
+    [("c1 NS ns.example.net.", "delegates"), ("internal.c1 DNAME example.net.", "below the DNAME")],
+)
+def test_names_that_the_zone_would_never_serve(lab, bind, cut, cause):
+    operator = Operator(lab, lab.bind({"example.com": cut}).provider(), bootstrap=THREE_MEMBERS)
+    report = operator.json("doctor", "--member", "a", "--internal-ip", "10.99.0.11", status=1)
+    assert results(report, "names") == ["failed"]
+    assert cause in messages(report, "failed")
+
+
 def test_rbac(lab, bind, kube):
     operator = Operator(lab, bind.provider(), controller={"annotations": ["external-dns"]})
     limited = kube.as_account("limited", rules=[reading("pods", "nodes")])

@@ -114,6 +114,10 @@ def test_rejected_by_the_provider(lab, bind, kube):
     assert message.startswith("Service/default/odd: rfc2136 refused the change")
     assert "underscore" in message
 
+    names = {EXTERNAL: "an_odd.example.com,new.example.com"}
+    kube.apply(service("odd", "192.0.2.1", annotations=names))
+    assert cause_of(operator, "new.example.com")[0] == "Pending"
+
 
 def test_written_but_not_yet_served(lab, bind, kube):
     """The zone file has the name, and the server that its NS record names has not loaded it."""

@@ -88,7 +88,7 @@ def test_a_zone_that_cannot_be_read_whole_is_not_written_and_the_other_is(stage,
 
 def test_a_list_that_breaks_off_deletes_nothing(stage, api_server, kube):
     backend = stage.backend(Bind)
-    # Too few for the brake to matter, and so large that the cut comes after the first.
+    # Too few to trip the deletion guard, and so large that the cut comes after the first.
     for name in ("a", "b", "c"):
         asked = {EXTERNAL: f"{name}.{ZONE}", "filler": "x" * 30_000}
         kube.apply(service(name, "192.0.2.1", annotations=asked))

@@ -20,8 +20,7 @@ from protodns.operations.explain.facts import Explanation, SourceObject, Target
 from protodns.operations.pending import DryRun
 from protodns.sources.catalog import SOURCE_OF_KIND
 from protodns.sources.objects import KubeObject
-from protodns.sources.skip_reasons import mentions
-from protodns.sources.skip_reasons import skip_reason as why_silent
+from protodns.sources.skip_reasons import mentions, skip_reason
 
 # Hundreds of pods may ask for one name. Each gets the same Event, so a few are enough.
 _MAX_EVENT_QUERIES = 3
@@ -90,9 +89,9 @@ class ClusterView:
 
     def _skipped(self, source: ObjectRef) -> SourceObject:
         index, obj = self._cluster.index, self._mentioning[source]
-        skip_reason = why_silent(index, source.kind, obj, self._name) or ""
+        reason = skip_reason(index, source.kind, obj, self._name) or ""
         filtered = bool(index.rules.why_filtered(source.kind, obj))
-        return SourceObject(str(source), silence=skip_reason, filtered=filtered)
+        return SourceObject(str(source), silence=reason, filtered=filtered)
 
     def _add_refusal(self, facts: Explanation, sources: list[ObjectRef]) -> None:
         """A dry run cannot see that a provider refuses a write, so read the controller's Events."""
