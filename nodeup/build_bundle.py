@@ -85,8 +85,10 @@ def write_archive(tree: Path, archive: Path) -> None:
     """The same files give the same bytes, so a checksum in a cluster spec survives a rebuild."""
 
     def neutral(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        mode = 0o755 if member.isdir() or member.name.endswith("/install.sh") else 0o644
-        return member.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
+        member.mode = 0o755 if member.isdir() or member.name.endswith("/install.sh") else 0o644
+        member.mtime = member.uid = member.gid = 0
+        member.uname = member.gname = ""
+        return member
 
     with (
         gzip.GzipFile(archive, "wb", compresslevel=6, mtime=0) as compressed,
