@@ -1,6 +1,7 @@
 """Keep the developer's credentials, clusters and proxies away from all that the lab runs."""
 
 import os
+import signal
 
 _FOREIGN_PREFIXES = (
     "AWS_",
@@ -25,6 +26,10 @@ def scrub():
             del os.environ[name]
     # Tests start hundreds of processes, and each would compile all that it imports.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    # A shell's background job ignores SIGINT, and its children would too. A handler that does
+    # nothing is the same to this process, but is not inherited.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: None)
     os.environ.update(
         AWS_ACCESS_KEY_ID="lab",
         AWS_SECRET_ACCESS_KEY="lab-secret-access-key",
