@@ -1,4 +1,4 @@
-"""Calls to the API server: each has a deadline, and each failure names its cause and cure."""
+"""Calls to the API server: each has a deadline, and each failure names its cause and fix."""
 
 import logging
 import ssl
@@ -25,13 +25,13 @@ log = logging.getLogger(__name__)
 
 DEADLINE = 10.0
 _CONNECT_DEADLINE = 5.0
-_LEAST_RELOAD_GAP = 1.0
-_BUSY_RETRIES = 4
-_BUSY_PAUSE = 1.0
+_MIN_RELOAD_INTERVAL = 1.0
+_THROTTLE_RETRIES = 4
+_THROTTLE_PAUSE = 1.0
 _READ_SIZE = 1 << 18
 _METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH"}
 _TRANSPORT_ERRORS = (exceptions.HTTPError, OSError)
-_TLS_CUTS = (ssl.SSLEOFError, ssl.SSLSyscallError, ssl.SSLZeroReturnError)
+_TLS_DISCONNECTS = (ssl.SSLEOFError, ssl.SSLSyscallError, ssl.SSLZeroReturnError)
 
 
 class Resource(Struct, frozen=True):
@@ -57,7 +57,7 @@ class Resource(Struct, frozen=True):
 
 
 class Status(Struct):
-    """The body of a refusal."""
+    """The body of the API server's error responses."""
 
     code: int = 500
     message: str = ""
@@ -67,12 +67,12 @@ class Client:
     """Safe to share between threads."""
 
     def __init__(self, kubeconfig: Path | None) -> None:
-        """A kubeconfig that cannot be used is refused here. A failing plugin may yet heal."""
+        """Raises for an unusable kubeconfig. A failing exec plugin is retried on later calls."""
         self._kubeconfig = kubeconfig
         self._lock = threading.Lock()
         self._access: Access | None = None
         self._loaded_at = 0.0
-        self._suspect = False
+        self._reload_due = False
         self._watches: set[BaseHTTPResponse] = set()
         with suppress(ClusterError):
             self._current_access()
@@ -92,18 +92,19 @@ class Client:
         path = f"{resource.path}/{name}" if name else resource.path
         subresource = name.partition("/")[2]
         what = f"the {subresource} of {resource}" if subresource else str(resource)
-        return self._decode(self._send(verb, what, path, query, body, deadline), into, what)
+        target = f"{path}?{urlencode(query)}" if query else path
+        return _decode(self._send(verb, what, target, body, deadline), into, what)
 
     def discover(self, path: str, into: type[T]) -> T:
-        return self._decode(self._send("get", path, path, None, None, DEADLINE), into, path)
+        return _decode(self._send("get", path, path, None, DEADLINE), into, path)
 
     @contextmanager
     def watch(
         self, resource: Resource, query: dict[str, str], deadline: float
     ) -> Iterator[Iterator[list[bytes]]]:
         """The stream's lines, in the groups in which they arrive."""
-        query = {**query, "watch": "true"}
-        response = self._send("watch", str(resource), resource.path, query, None, deadline)
+        target = f"{resource.path}?{urlencode({**query, 'watch': 'true'})}"
+        response = self._send("watch", str(resource), target, None, deadline)
         self._watches.add(response)
         try:
             yield self._lines(response)
@@ -128,39 +129,23 @@ class Client:
         except _TRANSPORT_ERRORS as error:
             raise self._unreachable(error) from None
 
-    def _decode(self, response: BaseHTTPResponse, into: type[T], what: str) -> T:
-        try:
-            return msgspec.json.decode(response.data, type=into)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            raise ClusterError(
-                f"the answer for {what} is not what a Kubernetes API server sends; "
-                "check the server's address and any proxy before it"
-            ) from None
-
     def _send(
-        self,
-        verb: str,
-        what: str,
-        path: str,
-        query: dict[str, str] | None,
-        body: object,
-        deadline: float,
+        self, verb: str, what: str, target: str, body: object, deadline: float
     ) -> BaseHTTPResponse:
-        target = f"{path}?{urlencode(query)}" if query else path
         access = self._current_access()
         response = self._request(access, verb, target, body, deadline)
         if response.status == 401:
-            self._suspect = True
+            self._reload_due = True
             if (fresh := self._current_access()) is not access:
                 response = self._request(fresh, verb, target, body, deadline)
-        # A server that is busy or has just started says so. Urgent calls have their own retries.
-        for _ in range(_BUSY_RETRIES if deadline >= DEADLINE else 0):
+        # A busy or starting server answers 429. Callers with short deadlines retry by themselves.
+        for _ in range(_THROTTLE_RETRIES if deadline >= DEADLINE else 0):
             if response.status != 429:
                 break
-            time.sleep(_BUSY_PAUSE)
+            time.sleep(_THROTTLE_PAUSE)
             response = self._request(self._current_access(), verb, target, body, deadline)
         if response.status >= 300:
-            raise _refusal(response, verb, what, access)
+            raise _status_error(response, verb, what, access)
         return response
 
     def _request(
@@ -171,7 +156,7 @@ class Client:
             form = "merge-patch+json" if verb == "patch" else "json"
             headers["Content-Type"] = f"application/{form}"
         if verb == "list":
-            # A plain page arrives in hundreds of pieces, and each waits for the interpreter's lock.
+            # Uncompressed, a page takes hundreds of reads, and each has to wait for the GIL.
             headers["Accept-Encoding"] = "gzip"
         pool = access.watch_pool if verb == "watch" else access.pool
         try:
@@ -195,9 +180,9 @@ class Client:
         with self._lock:
             age = time.monotonic() - self._loaded_at
             known = self._access
-            if known and age < (_LEAST_RELOAD_GAP if self._suspect else known.lifetime):
+            if known and age < (_MIN_RELOAD_INTERVAL if self._reload_due else known.lifetime):
                 return known
-            self._suspect = False
+            self._reload_due = False
             try:
                 known = self._access = load_access(self._kubeconfig)
             except ProtodnsError as error:
@@ -217,22 +202,27 @@ class Client:
         access.pool.clear()
         access.watch_pool.clear()
         if isinstance(error, exceptions.SSLError):
-            self._suspect = True
-        if _is_tls_refusal(error):
-            return ClusterError(
-                f"TLS with the API server at {access.server} failed: {error}; "
-                f"check the CA and the client certificate of {access.origin}"
-            )
+            self._reload_due = True
+            # A dropped connection raises a TLS error too.
+            if not any(isinstance(cause, _TLS_DISCONNECTS) for cause in error.args):
+                return ClusterError(
+                    f"TLS with the API server at {access.server} failed: {error}; "
+                    f"check the CA and the client certificate of {access.origin}"
+                )
         return ClusterError(
             f"cannot reach the API server at {access.server}: {_cause(error)}; "
             f"check that it runs and that {access.origin} has its address"
         )
 
 
-def _is_tls_refusal(error: Exception) -> bool:
-    """A connection that is merely cut raises a TLS error too."""
-    is_cut = any(isinstance(cause, _TLS_CUTS) for cause in error.args)
-    return isinstance(error, exceptions.SSLError) and not is_cut
+def _decode(response: BaseHTTPResponse, into: type[T], what: str) -> T:
+    try:
+        return msgspec.json.decode(response.data, type=into)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise ClusterError(
+            f"the answer for {what} is not what a Kubernetes API server sends; "
+            "check the server's address and any proxy before it"
+        ) from None
 
 
 def _cause(error: BaseException) -> str:
@@ -245,19 +235,19 @@ def _cause(error: BaseException) -> str:
     return "the connection broke"
 
 
-def _refusal(response: BaseHTTPResponse, verb: str, what: str, access: Access) -> ClusterError:
+def _status_error(response: BaseHTTPResponse, verb: str, what: str, access: Access) -> ClusterError:
     code = response.status
     try:
-        said = msgspec.json.decode(response.data, type=Status).message[:300]
+        detail = msgspec.json.decode(response.data, type=Status).message[:300]
     except (msgspec.DecodeError, UnicodeDecodeError):
-        said = response.reason or ""
+        detail = response.reason or ""
     if code == 401:
         message = (
             f"the API server at {access.server} does not accept the credentials of "
             f"{access.origin} (401); renew the token or certificate"
         )
     elif code == 403:
-        message = f"may not {verb} {what} (403: {said}); grant the verb '{verb}' on it in RBAC"
+        message = f"may not {verb} {what} (403: {detail}); grant the verb '{verb}' on it in RBAC"
     else:
-        message = f"cannot {verb} {what}: the API server answered {code}, {said}"
+        message = f"cannot {verb} {what}: the API server answered {code}, {detail}"
     return ClusterError(message, code)

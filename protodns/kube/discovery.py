@@ -9,13 +9,13 @@ from protodns.sources.declaration import Kind
 _BUILT_IN_GROUPS = ("", "discovery.k8s.io", "networking.k8s.io")
 
 
-class _Served(Struct):
+class _ApiResource(Struct):
     name: str
     verbs: tuple[str, ...] = ()
 
 
-class _ResourceList(Struct):
-    resources: tuple[_Served, ...] | None = None
+class _ApiResourceList(Struct):
+    resources: tuple[_ApiResource, ...] | None = None
 
 
 def is_custom(kind: Kind) -> bool:
@@ -23,21 +23,22 @@ def is_custom(kind: Kind) -> bool:
 
 
 def locate(client: Client, kind: Kind, namespace: str) -> Resource:
-    """The collection in the best version that is served."""
+    """The resource in the most preferred version that the server serves."""
     for version in kind.versions:
         resource = Resource(kind.group, version, kind.plural, namespace)
         if not is_custom(kind) or is_served(client, resource):
             return resource
     raise MissingCrd(
         f"the CRD {kind.plural}.{kind.group} is not served as {' or '.join(kind.versions)}; "
-        "install it, and it is picked up without a restart"
+        "install it, and it is picked up without a restart",
+        404,
     )
 
 
 def is_served(client: Client, resource: Resource) -> bool:
     """False for a CRD that is being deleted, which discovery shows by dropping `create`."""
     try:
-        listed = client.discover(f"/apis/{resource.api_version}", _ResourceList)
+        listed = client.discover(f"/apis/{resource.api_version}", _ApiResourceList)
     except ClusterError as error:
         if error.status == 404:
             return False

@@ -1,4 +1,4 @@
-"""Leadership through a Lease. No rule here compares two hosts' clocks."""
+"""Leader election through a Lease, as in client-go. Two hosts' clocks are never compared."""
 
 import logging
 import math
@@ -62,10 +62,10 @@ class Election:
         self._identity = f"{socket.gethostname()}_{os.urandom(4).hex()}"
         self._lock = threading.Lock()
         self._lease: _Lease | None = None
-        self._unchanged_since = 0.0
+        self._observed_at = 0.0
         self._leads_until = -math.inf
         self._released = False
-        # Rises each time that leadership begins, so that a lapse never goes unnoticed.
+        # Counts the times we became leader, so callers can tell that it was lost and regained.
         self.term = 0
         # Why the last attempt failed. Empty if it did not.
         self.trouble = ""
@@ -79,7 +79,7 @@ class Election:
 
     @property
     def renewed_at(self) -> str:
-        """The holder's last renewal, in its own words: good only for noticing a change."""
+        """The last renewal by the holder's clock, so only good for noticing a change."""
         return (self._lease and self._lease.spec.renew_time) or ""
 
     def leads(self) -> bool:
@@ -90,7 +90,7 @@ class Election:
         with self._lock:
             if not self._released:
                 try:
-                    self._take_or_renew()
+                    self._acquire_or_renew()
                 except ClusterError as error:
                     if error.status != 409:
                         raise
@@ -109,7 +109,7 @@ class Election:
         attempted: Callable[[], None] = lambda: None,
         cut_off: Callable[[], None] = lambda: None,
     ) -> None:
-        """`cut_off` is called once the server was silent for so long that another may have led."""
+        """`cut_off` is called when the server was unreachable past the renew deadline."""
         announced = ""
         heard_at = self._clock.now()
         while not stop.is_set():
@@ -143,10 +143,11 @@ class Election:
         finally:
             self._lock.release()
 
-    def _take_or_renew(self) -> None:
+    def _acquire_or_renew(self) -> None:
         if self._lease and self.leads():
             try:
-                return self._claim(self._lease)
+                self._acquire(self._lease)
+                return
             except ClusterError as error:
                 if error.status not in (404, 409):
                     raise
@@ -154,15 +155,14 @@ class Election:
         if self.holder != self._identity:
             self._leads_until = -math.inf
         if self.holder in ("", self._identity) or self._time_left() <= 0:
-            self._claim(lease)
-        return None
+            self._acquire(lease)
 
     def _time_left(self) -> float:
         duration = (self._lease and self._lease.spec.lease_duration_seconds) or LEASE_DURATION
-        return self._unchanged_since + duration - self._clock.now()
+        return self._observed_at + duration - self._clock.now()
 
     def _read(self) -> _Lease | None:
-        """A deleted Lease frees nothing early: its last holder may still be writing."""
+        """A deleted Lease must still run out, since its last holder may still be writing."""
         try:
             lease = self._client.call(
                 "get", self._leases, self._name, into=_Lease, deadline=_CALL_DEADLINE
@@ -172,12 +172,12 @@ class Election:
                 return None
             raise
         if self._lease is None or lease.spec != self._lease.spec:
-            self._unchanged_since = self._clock.now()
+            self._observed_at = self._clock.now()
         self._lease = lease
         return lease
 
-    def _claim(self, lease: _Lease | None) -> None:
-        # The term counts from before the request: others may see the renewal at any time after.
+    def _acquire(self, lease: _Lease | None) -> None:
+        # Count from before the request, since standbys may start their timers any time after.
         began = self._clock.now()
         stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         if lease is None:
@@ -198,4 +198,4 @@ class Election:
         self._lease = self._client.call(
             verb, self._leases, name, into=_Lease, body=lease, deadline=deadline
         )
-        self._unchanged_since = self._clock.now()
+        self._observed_at = self._clock.now()

@@ -12,7 +12,4 @@ class ClusterError(ProtodnsError):
 
 
 class MissingCrd(ClusterError):
-    """The API server answers, and does not serve the kind."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__(message, 404)
+    """The API server answers, but does not serve the kind."""

@@ -1,4 +1,4 @@
-"""Where the API server is and who we are: the pod's service account, or a kubeconfig."""
+"""The API server's address and our credentials, from the service account or a kubeconfig."""
 
 import base64
 import json
@@ -16,7 +16,7 @@ from urllib3 import PoolManager
 
 from protodns.config.files import read_text
 from protodns.kube.errors import ClusterError
-from protodns.kube.sdk import kubernetes_module
+from protodns.kube.sdk import import_name
 from protodns.model.errors import InvalidInput
 from protodns.model.text import quoted
 from protodns.net.deadline import bind_pools
@@ -35,7 +35,7 @@ _PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "toke
 
 
 class Access(Struct, frozen=True):
-    """A way into the cluster, to be loaded again after `lifetime` seconds."""
+    """Connections and credentials, to be reloaded after `lifetime` seconds."""
 
     server: str
     # Its timeouts cover a whole call.
@@ -48,10 +48,9 @@ class Access(Struct, frozen=True):
 
 
 def load_access(kubeconfig: Path | None) -> Access:
-    configuration = kubernetes_module("client.configuration").Configuration()
-    lifetime = _REREAD_AFTER
+    configuration = import_name("kubernetes.client", "Configuration", ".configuration")()
     if kubeconfig is None and _in_pod():
-        origin = "the pod's service account"
+        origin, lifetime = "the pod's service account", _REREAD_AFTER
         _load_service_account(configuration)
     else:
         paths = [kubeconfig] if kubeconfig else _default_kubeconfigs()
@@ -65,7 +64,7 @@ def load_access(kubeconfig: Path | None) -> Access:
         if value:
             headers["Authorization"] = value
     configuration.connection_pool_maxsize = _POOL_SIZE
-    rest_client = kubernetes_module("client.rest").RESTClientObject
+    rest_client = import_name("kubernetes.client.rest", "RESTClientObject")
     try:
         pool = bind_pools(rest_client(configuration).pool_manager)
         watch_pool = rest_client(configuration).pool_manager
@@ -94,10 +93,11 @@ def _in_pod() -> bool:
 
 
 def _load_service_account(configuration: Any) -> None:
-    module = kubernetes_module("config.incluster_config")
+    load = import_name("kubernetes.config", "load_incluster_config", ".incluster_config")
+    refusal = import_name("kubernetes.config", "ConfigException", ".config_exception")
     try:
-        module.load_incluster_config(configuration, try_refresh_token=False)
-    except (module.ConfigException, OSError, ValueError) as error:
+        load(configuration, try_refresh_token=False)
+    except (refusal, OSError, ValueError) as error:
         raise InvalidInput(
             f"cannot use the service account in {_SERVICE_ACCOUNT}: {str(error).rstrip('.')}; "
             "set automountServiceAccountToken on the pod, or give --kubeconfig"
@@ -121,11 +121,11 @@ def _default_kubeconfigs() -> list[Path]:
 
 
 def _load_kubeconfigs(paths: list[Path], origin: str, configuration: Any) -> float:
-    """Fill `configuration` and return for how long it holds.
+    """Fill `configuration` and return its lifetime.
 
     The library's own messages quote the file, secrets included, so none is passed on.
     """
-    refusal = kubernetes_module("config.config_exception").ConfigException
+    refusal = import_name("kubernetes.config", "ConfigException", ".config_exception")
     try:
         cluster, user, directory = _current_entries(paths, origin)
         lifetime = _run_plugin(user, cluster, directory) if user.get("exec") else _REREAD_AFTER
@@ -143,7 +143,7 @@ def _load_kubeconfigs(paths: list[Path], origin: str, configuration: Any) -> flo
 
 
 def _set_plain(configuration: Any, cluster: dict[str, Any], user: dict[str, Any]) -> None:
-    """The common case, without the library's loader, whose imports cost 13 MB."""
+    """The common case, without the library's loader, whose imports cost 15 MB."""
     configuration.host = cluster["server"].rstrip("/")
     if data := cluster.get("certificate-authority-data"):
         configuration.ca_cert_data = base64.b64decode(data).decode("ascii", "ignore")
@@ -162,18 +162,19 @@ def _set_through_loader(configuration: Any, cluster: dict[str, Any], user: dict[
         "clusters": [{"name": "chosen", "cluster": cluster}],
         "users": [{"name": "chosen", "user": user}],
     }
-    kubernetes_module("config.kube_config").KubeConfigLoader(chosen).load_and_set(configuration)
+    load = import_name("kubernetes.config", "load_kube_config_from_dict", ".kube_config")
+    load(chosen, client_configuration=configuration, persist_config=False)
 
 
 def _current_entries(paths: list[Path], origin: str) -> tuple[dict[str, Any], dict[str, Any], Path]:
-    """The current cluster, its user and the user's directory. The first file to say wins."""
+    """The current cluster, user and user's directory. The first file to set one wins."""
     documents = [(path.absolute().parent, _read_kubeconfig(path)) for path in paths]
 
     def entry(kind: str, name: object) -> tuple[dict[str, Any], Path]:
         for directory, document in documents:
             for item in document.get(f"{kind}s") or ():
                 if item["name"] == name:
-                    return _with_whole_paths(item.get(kind) or {}, directory), directory
+                    return _with_absolute_paths(item.get(kind) or {}, directory), directory
         raise InvalidInput(f"{origin} has no {kind} {quoted(str(name))}; add it or use another")
 
     current = next(filter(None, (found.get("current-context") for _, found in documents)), None)
@@ -196,11 +197,11 @@ def _read_kubeconfig(path: Path) -> Any:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
         raise InvalidInput(
-            f"{where}: this kubeconfig is not valid YAML; mend it, and indent with spaces"
+            f"{where}: this kubeconfig is not valid YAML; fix it, and indent with spaces"
         ) from None
 
 
-def _with_whole_paths(entry: dict[str, Any], directory: Path) -> dict[str, Any]:
+def _with_absolute_paths(entry: dict[str, Any], directory: Path) -> dict[str, Any]:
     entry = {key: value for key, value in entry.items() if value not in (None, "")}
     for key in entry.keys() & _PATH_KEYS:
         entry[key] = str(directory / entry[key])
@@ -213,7 +214,7 @@ def _with_whole_paths(entry: dict[str, Any], directory: Path) -> dict[str, Any]:
 
 
 def _run_plugin(user: dict[str, Any], cluster: dict[str, Any], directory: Path) -> float:
-    """Put the credentials of the user's exec plugin in its place, and return their lifetime.
+    """Replace the user's exec plugin by the credentials it prints, and return their lifetime.
 
     The library would wait for a plugin for ever, and go on anonymously if it fails.
     """

@@ -17,19 +17,19 @@ from protodns.sources.objects import KubeObject
 
 log = logging.getLogger(__name__)
 
-# An object, and whether it is gone.
+# An object, and whether it was deleted.
 Update = tuple[KubeObject, bool]
 
 _PAGE_SIZE = 500
 _PAGE_DEADLINE = 20.0
 _LIST_ATTEMPTS = 3
 # The server is asked to end each watch this soon, so a longer silence is a dead connection.
-_WATCH_SPAN = 16.0
+_WATCH_TIMEOUT = 16.0
 _WATCH_SLACK = 4.0
-_FIRST_PAUSE = 0.25
-_LONGEST_PAUSE = 4.0
-# After attempts that each cost the server a whole list.
-_LONGEST_RELIST_PAUSE = 30.0
+_MIN_BACKOFF = 0.25
+_MAX_BACKOFF = 4.0
+# For watches that keep breaking at once: each retry costs the server a full list.
+_MAX_RELIST_BACKOFF = 30.0
 # How long discovery may lag behind the deletion of a CRD.
 _DISCOVERY_LAG = 0.25
 _GONE = 410
@@ -81,32 +81,33 @@ class Reflector:
             self._list()
             self._sink.finish_listing(self)
         except Exception as error:
-            self._sink.fail(self, self._explained(error))
+            self._report(error)
 
     def follow(self, stop: threading.Event) -> None:
-        """Every break leads to a new list: the server may be back with an older database."""
+        """A broken watch leads to a relist: the server may have been restored from a backup."""
         failed_lists = short_watches = 0
         while not stop.is_set():
             try:
                 self._list()
             except Exception as error:
-                self._sink.fail(self, self._explained(error))
+                self._report(error)
                 failed_lists += 1
-                stop.wait(self._clock.backoff(failed_lists, _FIRST_PAUSE, _LONGEST_PAUSE))
+                stop.wait(self._clock.backoff(failed_lists, _MIN_BACKOFF, _MAX_BACKOFF))
                 continue
             failed_lists, began = 0, self._clock.now()
             try:
                 self._watch(stop)
             except Exception as error:
-                self._sink.fail(self, self._explained(error))
-            short_watches = short_watches + 1 if self._clock.now() - began < _LONGEST_PAUSE else 1
-            stop.wait(self._clock.backoff(short_watches, _FIRST_PAUSE, _LONGEST_RELIST_PAUSE))
+                self._report(error)
+            short_watches = short_watches + 1 if self._clock.now() - began < _MAX_BACKOFF else 1
+            stop.wait(self._clock.backoff(short_watches, _MIN_BACKOFF, _MAX_RELIST_BACKOFF))
 
-    def _explained(self, error: Exception) -> ClusterError:
-        if isinstance(error, ClusterError):
-            return error
-        log.error("unexpected failure while reading %s", self.resource, exc_info=error)
-        return ClusterError(f"cannot read {self.resource}: {error!r}; report this as a bug", 500)
+    def _report(self, error: Exception) -> None:
+        if not isinstance(error, ClusterError):
+            log.error("unexpected failure while reading %s", self.resource, exc_info=error)
+            message = f"cannot read {self.resource}: {error!r}; report this as a bug"
+            error = ClusterError(message, 500)
+        self._sink.fail(self, error)
 
     def _list(self) -> None:
         self.list_due = False
@@ -136,33 +137,33 @@ class Reflector:
             query["continue"] = page.metadata.next_page
 
     def _watch(self, stop: threading.Event) -> None:
-        """Returns when a new list is due. The list counts only once it can be kept current."""
+        """Returns when a relist is due. The list is reported as synced once the watch is open."""
         opened = False
         while not (stop.is_set() or self.list_due):
             began = self._clock.now()
-            span = round(self._clock.jitter(_WATCH_SPAN))
+            timeout = round(self._clock.jitter(_WATCH_TIMEOUT))
             query = {
                 **self._selectors,
                 "resourceVersion": self._version,
                 "allowWatchBookmarks": "true",
-                "timeoutSeconds": str(span),
+                "timeoutSeconds": str(timeout),
             }
             try:
-                with self._client.watch(self.resource, query, span + _WATCH_SLACK) as stream:
+                with self._client.watch(self.resource, query, timeout + _WATCH_SLACK) as stream:
                     if not opened:
                         opened = True
                         self._sink.finish_listing(self)
                     for lines in stream:
-                        self._take(lines)
+                        self._apply_events(lines)
             except ClusterError as error:
                 if not opened or error.status not in (0, _GONE):
                     raise
                 log.info("listing %s again: %s", self.resource, error)
                 return
             # A server that ends each watch at once must not be asked in a tight loop.
-            stop.wait(began + _FIRST_PAUSE - self._clock.now())
+            stop.wait(began + _MIN_BACKOFF - self._clock.now())
 
-    def _take(self, lines: list[bytes]) -> None:
+    def _apply_events(self, lines: list[bytes]) -> None:
         updates: list[Update] = []
         for line in lines:
             try:
@@ -180,19 +181,16 @@ class Reflector:
             if event.type != "BOOKMARK":
                 updates.append((found, event.type == "DELETED"))
         if is_custom(self.kind) and any(gone for _, gone in updates):
-            self._wait_for_discovery()
+            # Wait at most once a second, so that many deletions are not much slower than one.
+            if self._clock.now() - self._lag_waited_at > 1:
+                self._clock.sleep(_DISCOVERY_LAG)
+                self._lag_waited_at = self._clock.now()
             self._require_crd()
         if updates:
             self._sink.apply(self, updates)
 
-    def _wait_for_discovery(self) -> None:
-        """At most once a second, so that many deletions are not much slower than one."""
-        if self._clock.now() - self._lag_waited_at > 1:
-            self._clock.sleep(_DISCOVERY_LAG)
-            self._lag_waited_at = self._clock.now()
-
     def _require_crd(self) -> None:
-        """Deleting a CRD deletes all its objects, though nobody asked for their names to go."""
+        """Deleting a CRD deletes all its objects, but their DNS records must stay."""
         if not is_served(self._client, self.resource):
             raise ClusterError(
                 f"the CRD {self.kind.plural}.{self.kind.group} was deleted; install it again, "

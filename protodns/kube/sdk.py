@@ -1,33 +1,47 @@
-"""Single modules of the `kubernetes` package, without the rest of it."""
+"""Public names of the `kubernetes` package, imported without the rest of it.
 
+Measured with 37.0.3: `import kubernetes` takes 29 MB and 0.2 s of CPU, and this 1.5 MB and 0.02 s.
+"""
+
+import functools
+import logging
 import sys
 import threading
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
 from typing import Any
 
-# Their `__init__` files import every helper of the package, which costs about 20 MB.
+log = logging.getLogger(__name__)
+
+# Their `__init__` files import every helper, so they are not run.
 _EAGER_PACKAGES = ("kubernetes", "kubernetes.utils", "kubernetes.config")
-# Optional, 12 MB, and used only by the `gcp` auth provider, which kubectl has dropped too.
+# Optional, 11 MB, and used only by the `gcp` auth provider, which kubectl has dropped too.
 _UNUSED = "google.auth"
 
 _lock = threading.Lock()
 
 
-def kubernetes_module(name: str) -> Any:
-    """Import `kubernetes.<name>`. A later plain `import kubernetes` is not affected."""
+@functools.cache
+def import_name(module: str, name: str, defined_in: str = "") -> Any:
+    """`from <module> import <name>`, where `defined_in` is the submodule that should hold it."""
     with _lock:
-        if loaded := sys.modules.get(f"kubernetes.{name}"):
-            return loaded
-        modules: dict[str, Any] = sys.modules
-        # Another thread might be about to import it for a provider.
-        hidden = (_UNUSED,) if threading.active_count() == 1 else ()
-        stand_ins = [module for module in (*_EAGER_PACKAGES, *hidden) if module not in modules]
         try:
-            for module in stand_ins:
-                spec = None if module == _UNUSED else find_spec(module)
-                modules[module] = spec and module_from_spec(spec)
-            return import_module(f"kubernetes.{name}")
-        finally:
-            for module in stand_ins:
-                modules.pop(module, None)
+            return getattr(_import_alone(module + defined_in), name)
+        except Exception as error:
+            log.debug("importing all of the kubernetes package for %s: %r", name, error)
+            return getattr(import_module(module), name)
+
+
+def _import_alone(module: str) -> Any:
+    modules: dict[str, Any] = sys.modules
+    # Hiding a module is safe only while no other thread may import it for a provider.
+    hidden = (_UNUSED,) if threading.active_count() == 1 else ()
+    stand_ins = [name for name in (*_EAGER_PACKAGES, *hidden) if name not in modules]
+    try:
+        for name in stand_ins:
+            spec = None if name == _UNUSED else find_spec(name)
+            modules[name] = spec and module_from_spec(spec)
+        return import_module(module)
+    finally:
+        for name in stand_ins:
+            modules.pop(name, None)

@@ -1,13 +1,18 @@
 """Deadlines for whole requests.
 
-HTTP libraries time each read, so a server that drips bytes could hold them for ever.
+urllib3 and http.client time each read, and have no public way to time a whole response: a server
+that sent a byte every 50 ms held a request with a timeout of 0.3 s for 5 s. So this hooks into
+their classes. Where a hook is missing, their own timeouts apply, with a warning.
 """
 
 import functools
 import io
+import logging
 import socket
 import time
 from typing import Any
+
+log = logging.getLogger(__name__)
 
 
 def time_left(deadline: float) -> float:
@@ -18,23 +23,34 @@ def time_left(deadline: float) -> float:
     return left
 
 
-def timed_reader(connection: socket.socket, deadline: float) -> io.BufferedReader:
-    return io.BufferedReader(_TimedReader(connection, deadline))
+def timed_response(plain: Any, deadline: float) -> Any:
+    """An `http.client` response class that reads nothing after `deadline`."""
+    return lambda sock, *args, **kwargs: plain(_TimedReader(sock, deadline), *args, **kwargs)
 
 
 def bind_pools(manager: Any) -> Any:
     """Make the connections of a urllib3 pool manager keep deadlines, and return it."""
-    pools = manager.pool_classes_by_scheme
-    manager.pool_classes_by_scheme = {scheme: _timed_pool(pool) for scheme, pool in pools.items()}
+    try:
+        pools = manager.pool_classes_by_scheme.items()
+        manager.pool_classes_by_scheme = {scheme: _timed_pool(pool) for scheme, pool in pools}
+    except AttributeError:
+        _warn_once()
     return manager
 
 
 @functools.cache
 def timed_connection(plain: type) -> type:
     """A urllib3 connection class whose timeout runs from connecting to the last byte."""
-    if issubclass(plain, _TimedConnection):
-        return plain
-    return type(plain.__name__, (_TimedConnection, plain), {})
+    if not hasattr(plain, "response_class"):
+        _warn_once()
+    elif not issubclass(plain, _TimedConnection):
+        return type(plain.__name__, (_TimedConnection, plain), {})
+    return plain
+
+
+@functools.cache
+def _warn_once() -> None:
+    log.warning("with this urllib3, timeouts cover each read and not a whole request; report this")
 
 
 @functools.cache
@@ -48,44 +64,36 @@ class _TimedConnection:
     _began_at: float | None = None
 
     def connect(self) -> None:
-        self._begin()
+        self._began_at = self._began_at or time.monotonic()
         super().connect()  # type: ignore[misc]
 
-    def request(self, *arguments: Any, **options: Any) -> Any:
-        self._begin()
-        return super().request(*arguments, **options)  # type: ignore[misc]
+    def request(self, *args: Any, **kwargs: Any) -> Any:
+        self._began_at = self._began_at or time.monotonic()
+        return super().request(*args, **kwargs)  # type: ignore[misc]
 
     def getresponse(self) -> Any:
-        plain, began_at, timeout = self.response_class, self._began_at, self.timeout
-
-        def timed(connection: socket.socket, *arguments: Any, **options: Any) -> Any:
-            response = plain(connection, *arguments, **options)
-            if began_at is not None and isinstance(timeout, int | float):
-                response.fp.close()
-                response.fp = timed_reader(connection, began_at + timeout)
-            return response
-
-        self.response_class, self._began_at = timed, None
+        plain = self.response_class
+        if self._began_at and isinstance(self.timeout, int | float):
+            self.response_class = timed_response(plain, self._began_at + self.timeout)
         try:
             return super().getresponse()  # type: ignore[misc]
         finally:
-            self.response_class = plain
+            self.response_class, self._began_at = plain, None
 
     def close(self) -> None:
         self._began_at = None
         super().close()  # type: ignore[misc]
 
-    def _begin(self) -> None:
-        if self._began_at is None:
-            self._began_at = time.monotonic()
-
 
 class _TimedReader(io.RawIOBase):
     def __init__(self, connection: socket.socket, deadline: float) -> None:
         self._connection = connection
-        # It keeps the socket open for the body after `http.client` has closed its own handle.
+        # This keeps the socket open for the body after `http.client` has closed its own handle.
         self._stream = connection.makefile("rb", buffering=0)
         self._deadline = deadline
+
+    def makefile(self, mode: str) -> io.BufferedReader:
+        return io.BufferedReader(self)
 
     def readable(self) -> bool:
         return True

@@ -1,10 +1,8 @@
 """One HTTP exchange within one total deadline, with no proxy and no redirect."""
 
-import io
 import re
 import socket
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -14,7 +12,7 @@ from protodns.config.files import read_text
 from protodns.model.errors import InvalidInput
 from protodns.model.text import printable
 from protodns.model.values import bracketed
-from protodns.net.deadline import time_left, timed_reader
+from protodns.net.deadline import time_left, timed_response
 
 if TYPE_CHECKING:
     import ssl
@@ -84,7 +82,7 @@ def exchange(
     url: Url,
     deadline: float,
     *,
-    headers: Mapping[str, str] = MappingProxyType({}),
+    headers: Mapping[str, str] | None = None,
     body: bytes | None = None,
     tls: "ssl.SSLContext | None" = None,
     server_name: str = "",
@@ -97,11 +95,13 @@ def exchange(
         if tls:
             connection.settimeout(time_left(deadline))
             connection = tls.wrap_socket(connection, server_hostname=server_name or url.host)
+        connection.settimeout(time_left(deadline))
         client = http.client.HTTPConnection(url.host, url.port)
-        client.sock = _TimedSocket(connection, deadline)
-        client.request(method, url.path or "/", body, {"Connection": "close", **headers})
-        response = client.getresponse()
-        answer = response.read(MAX_BODY)
+        client.sock = connection
+        client.response_class = timed_response(client.response_class, deadline)
+        client.request(method, url.path or "/", body, {"Connection": "close", **(headers or {})})
+        with client.getresponse() as response:
+            answer = response.read(MAX_BODY)
         if response.length and len(answer) < MAX_BODY:
             raise ConnectionResetError("the answer was cut short")
         return response.status, answer
@@ -121,21 +121,3 @@ def describe(error: OSError) -> str:
     if reason := getattr(error, "reason", ""):
         return f"TLS failed ({reason.lower().replace('_', ' ')})"
     return printable(error.strerror or str(error))
-
-
-class _TimedSocket:
-    """What `http.client` needs of a socket. The connection is closed by whoever opened it."""
-
-    def __init__(self, connection: socket.socket, deadline: float) -> None:
-        self._connection = connection
-        self._deadline = deadline
-
-    def sendall(self, data: bytes) -> None:
-        self._connection.settimeout(time_left(self._deadline))
-        self._connection.sendall(data)
-
-    def makefile(self, mode: str) -> io.BufferedReader:
-        return timed_reader(self._connection, self._deadline)
-
-    def close(self) -> None:
-        pass

@@ -43,7 +43,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Script:
-    """Gives its replies in order, and notes what a feed makes of them."""
+    """Gives its replies in order, and notes what a reflector makes of them."""
 
     def __init__(self, directory):
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
@@ -54,18 +54,18 @@ class Script:
             "{current-context: x, contexts: [{name: x, context: {cluster: x}}], clusters: "
             f"[{{name: x, cluster: {{server: 'http://127.0.0.1:{self.server.server_port}'}}}}]}}"
         )
-        self._feed = Reflector(Client(kubeconfig), KINDS["Service"], "", self)
+        self._reflector = Reflector(Client(kubeconfig), KINDS["Service"], "", self)
 
     def list(self, *replies):
         self.server.replies = list(replies)
-        self._feed.list_once()
+        self._reflector.list_once()
         return self.seen
 
     def follow(self, *replies):
         """What was seen up to the first failure."""
         self.server.replies = list(replies)
         stop = threading.Event()
-        thread = threading.Thread(target=self._feed.follow, args=[stop])
+        thread = threading.Thread(target=self._reflector.follow, args=[stop])
         thread.start()
         try:
             eventually(lambda: "fail" in self.seen)
