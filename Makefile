@@ -3,16 +3,21 @@ WORKERS ?= 4
 
 BIN := .venv/bin
 VENV := .venv/.installed
+LOWEST := .venv/lowest
 UV := $(or $(shell command -v uv),$(BIN)/uv)
+locked = $(shell grep -o '^$(1)==[^ ]*' requirements.lock)
 
-.PHONY: help test check lab demo bench soak churn bundle docs manifest lock clean
+.PHONY: help test test-lowest check lab demo bench soak churn bundle docs manifest lock clean
 
 help: ## List these commands
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10 | sed 's/^/make /'
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13 | sed 's/^/make /'
 
 # Most of an end-to-end test is waiting, so more workers than cores pay off.
 test: check lab ## Run the checks and every test
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
+
+test-lowest: lab $(LOWEST)/.installed ## Test on the lowest versions that pyproject.toml allows
+	$(LOWEST)/bin/pytest -n $(WORKERS) --dist worksteal @tests/lowest/selection.txt $(ARGS)
 
 check: $(VENV) ## Check style, types and layers
 	$(BIN)/ruff check
@@ -61,6 +66,17 @@ $(VENV): requirements.lock pyproject.toml | $(BIN)/python $(UV)
 	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
 	@touch $@
 
+# The dependencies are resolved alone, so that no test tool raises one of them.
+$(LOWEST)/.installed: TOOLS = cryptography google-api-python-client hypothesis jsonschema \
+	pyroute2 pytest pytest-timeout pytest-xdist
+$(LOWEST)/.installed: $(VENV)
+	$(UV) venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(UV) pip compile --quiet --python $(LOWEST)/bin/python --resolution lowest-direct \
+		--all-extras pyproject.toml -o $(LOWEST)/requirements.txt
+	$(UV) pip install --quiet --python $(LOWEST)/bin/python -r $(LOWEST)/requirements.txt \
+		--editable . $(foreach tool,$(TOOLS),$(call locked,$(tool)))
+	@touch $@
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
 		echo "protodns needs Python 3.11 or newer, which '$(PYTHON)' is not." \
@@ -68,7 +84,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv --without-pip .venv
 
 # Debian and Ubuntu ship Python without ensurepip; a pip outside the environment serves as well.
-$(BIN)/uv: PINNED = $(shell grep -o '^uv==[^ ]*' requirements.lock)
+$(BIN)/uv: PINNED = $(call locked,uv)
 $(BIN)/uv: | $(BIN)/python
 	@echo "Installing $(PINNED)"
 	@if $(BIN)/python -m ensurepip >/dev/null 2>&1; then \
