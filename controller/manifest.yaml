@@ -59,6 +59,9 @@ metadata:
   name: protodns.kube-system
 rules:
   - apiGroups: [""]
+    resources: ["nodes"]
+    verbs: ["list","watch"]
+  - apiGroups: [""]
     resources: ["pods"]
     verbs: ["list","watch"]
   - apiGroups: [""]
@@ -66,9 +69,6 @@ rules:
     verbs: ["list","watch"]
   - apiGroups: ["discovery.k8s.io"]
     resources: ["endpointslices"]
-    verbs: ["list","watch"]
-  - apiGroups: [""]
-    resources: ["nodes"]
     verbs: ["list","watch"]
   - apiGroups: [""]
     resources: ["events"]

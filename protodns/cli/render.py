@@ -1,5 +1,6 @@
 """`protodns render`: the records that manifests would give."""
 
+import gc
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -17,7 +18,7 @@ from protodns.planner.render import Rendered, render
 from protodns.sources.catalog import KINDS
 from protodns.sources.index.source_index import SourceIndex
 from protodns.sources.manifests import Manifests
-from protodns.sources.objects import KubeObject, Node
+from protodns.sources.objects import KubeObject
 from protodns.sources.skip_reasons import mentioned_names, skip_reason
 
 _MAX_NOTES = 20
@@ -53,31 +54,32 @@ def command(
     """Show the records that manifests would give, with no cluster and no provider."""
     if not files and not more_files:
         raise InvalidInput("there is nothing to read; name manifests with -f FILE, or use -f -")
+    gc.set_threshold(200_000, 20, 20)  # Nearly all that is allocated stays until the exit.
     path = find_config(config)
     settings = load_settings(path) if path else _DEFAULTS
-    resolver = SourceIndex(settings)
+    index = SourceIndex(settings)
     manifests = Manifests()
     mentioning: dict[ObjectRef, KubeObject] = {}
     found_any = False
     for kind, obj in manifests.read(files + more_files):
         found_any = True
-        resolver.put(kind, obj)
-        if output == "text" and not isinstance(obj, Node) and mentioned_names(obj):
+        index.put(kind, obj)
+        if output == "text" and kind != "Node" and mentioned_names(obj):
             mentioning[ObjectRef(kind, obj.metadata.namespace, obj.metadata.name)] = obj
     if manifests.problems and not manifests.documents:
         first = manifests.problems[0]
         raise InvalidInput(first.message if first.source in first.message else str(first))
     for kind in KINDS:
-        resolver.finish_listing(kind)
-    outcomes = resolver.flush()
-    records, problems = render(settings, outcomes)
+        index.finish_listing(kind)
+    results = index.flush()
+    records, problems = render(settings, results)
     problems = manifests.problems + problems
     if output == "json":
         print_json({"records": records, "problems": [_as_json(problem) for problem in problems]})
     else:
-        for outcome in outcomes:
-            mentioning.pop(outcome.source, None)
-        notes = _silences(resolver, mentioning) if found_any or problems else [_NO_OBJECTS]
+        for result in results:
+            mentioning.pop(result.source, None)
+        notes = _skip_notes(index, mentioning) if found_any or problems else [_NO_OBJECTS]
         _print_text(records, problems, islice(notes, _MAX_NOTES))
     return int(manifests.incomplete or (strict and bool(problems)))
 
@@ -86,9 +88,9 @@ def _as_json(problem: Problem) -> dict[str, str]:
     return {"source": problem.source, "reason": problem.reason, "message": problem.message}
 
 
-def _silences(resolver: SourceIndex, objects: dict[ObjectRef, KubeObject]) -> Iterator[str]:
+def _skip_notes(index: SourceIndex, objects: dict[ObjectRef, KubeObject]) -> Iterator[str]:
     for source, obj in objects.items():
-        if why := skip_reason(resolver, source.kind, obj, mentioned_names(obj)[0]):
+        if why := skip_reason(index, source.kind, obj, mentioned_names(obj)[0]):
             yield f"{source} gives no record: {why}"
 
 

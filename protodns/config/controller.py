@@ -1,6 +1,8 @@
 """The `controller` section."""
 
-from typing import Literal
+from pathlib import Path
+from pkgutil import iter_modules
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import field
 
@@ -8,7 +10,14 @@ from protodns.config.bootstrap import Family
 from protodns.config.scalars import Domain, Duration, Network
 from protodns.config.section import Section
 
-SourceName = Literal["pod", "service", "ingress", "node", "dnsendpoint", "gateway", "istio"]
+# Each source is one module. They are listed and not imported, since the agent needs none of them.
+SOURCE_NAMES = tuple(
+    m.name for m in iter_modules([str(Path(__file__).parents[1] / "sources/kinds")])
+)
+if TYPE_CHECKING:
+    SourceName = str
+else:
+    SourceName = Literal[SOURCE_NAMES]
 
 
 class ControllerSettings(Section, frozen=True, kw_only=True):

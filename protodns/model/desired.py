@@ -1,4 +1,4 @@
-"""What Kubernetes objects ask for."""
+"""The records that Kubernetes objects ask for."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -12,6 +12,21 @@ from protodns.model.records import View
 Dialect = Literal["kops", "external-dns", "spec"]
 # Whether a CNAME should be a provider's alias: never, only for a load balancer, or wherever it can.
 AliasMode = Literal["never", "elb", "always"]
+
+
+class StoredKind(Struct, frozen=True):
+    """How markers name a kind: ours by `code`, and external-dns's by `resource`."""
+
+    code: str
+    resource: str
+    # The dialect that external-dns's marker, which names none, is taken to mean.
+    dialect: Dialect
+
+
+# `sources.catalog` fills these from the sources' declarations, so that the registry, which the
+# agent loads, need not import the sources. Whatever plans objects' names imports the catalog.
+STORED_KINDS: dict[str, StoredKind] = {}
+KIND_OF_CODE: dict[str, str] = {}
 
 
 class ObjectRef(Struct, frozen=True, gc=False):

@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from protodns.config.registry import ExternalDnsSettings
-from protodns.model.desired import ObjectRef
+from protodns.model.desired import STORED_KINDS, ObjectRef
 from protodns.model.names import MAX_LABEL, MAX_NAME
 from protodns.model.records import RecordSet
 from protodns.model.txt import txt_from_text, txt_text
@@ -22,14 +22,6 @@ _TYPES = ("A", "AAAA", "CNAME", "NS", "MX", "SRV", "TXT", "PTR", "CAA")
 _TYPED_LABEL = re.compile(f"(?:{'|'.join(_TYPES).lower()})-")
 # Base64 of a nonce, a gzipped payload and a tag.
 _CIPHERTEXT = re.compile(r"(?:[A-Za-z0-9+/]{4}){24,}(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?")
-_RESOURCES = {"DNSEndpoint": "crd", "IstioGateway": "gateway"} | {
-    kind: kind.lower()
-    for kind in (
-        *("Pod", "Service", "Ingress", "Node", "VirtualService"),
-        *("HTTPRoute", "GRPCRoute", "TLSRoute", "TCPRoute", "UDPRoute"),
-    )
-}
-_KINDS = {resource: kind for kind, resource in _RESOURCES.items()}
 _NO_AFFIX = ExternalDnsSettings()
 
 
@@ -52,11 +44,11 @@ class ExternalMarker(Struct, frozen=True, gc=False):
         resource, *path = self.resource.split("/")
         if not path:
             return NO_OBJECT
-        kind = _KINDS.get(resource)
+        kind = next((key for key, kind in STORED_KINDS.items() if kind.resource == resource), None)
         if kind is None:
             return UNKNOWN_OBJECT
         source = ObjectRef(kind, self.namespace, path[-1])
-        return object_hash(source, "external-dns" if kind in ("Pod", "Service") else "spec")
+        return object_hash(source, STORED_KINDS[kind].dialect)
 
     def remainder(self) -> tuple[RecordSet, ...]:
         """What is left of its TXT set without it: others may keep values there too."""
@@ -139,7 +131,8 @@ def written_locations(record: RecordSet, layout: ExternalDnsSettings, *, alone: 
 
 
 def resource_of(source: ObjectRef) -> str:
-    return "/".join(filter(None, (_RESOURCES[source.kind], source.namespace, source.name)))
+    resource = STORED_KINDS[source.kind].resource
+    return "/".join(filter(None, (resource, source.namespace, source.name)))
 
 
 def external_record(name: str, owner: str, resource: str) -> RecordSet:

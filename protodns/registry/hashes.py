@@ -1,14 +1,15 @@
 """How a marker remembers the objects behind a name without naming them.
 
 An object hash is a code for the kind, a letter for the dialect, and a hash of the object's
-identity. A code is one letter, or else a longer word and a colon, which needs marker version 2.
+identity. Each kind declares its code: one letter, or else a word and a colon, which needs marker
+version 2.
 """
 
 from base64 import urlsafe_b64encode
 from collections.abc import Iterable
 from hashlib import sha256
 
-from protodns.model.desired import Dialect, ObjectRef
+from protodns.model.desired import KIND_OF_CODE, STORED_KINDS, Dialect, ObjectRef
 
 MAX_OBJECT_HASHES = 20
 # Stand-ins for what an external-dns marker names: an object of a kind that protodns cannot read,
@@ -17,22 +18,7 @@ UNKNOWN_OBJECT = "??"
 NO_OBJECT = "?-"
 
 _HASH_LENGTH = 8
-_KIND_CODES = {
-    "Pod": "P",
-    "Service": "S",
-    "Ingress": "I",
-    "Node": "N",
-    "DNSEndpoint": "D",
-    "HTTPRoute": "H",
-    "GRPCRoute": "R",
-    "TLSRoute": "L",
-    "TCPRoute": "T",
-    "UDPRoute": "U",
-    "IstioGateway": "G",
-    "VirtualService": "V",
-}
 _DIALECT_LETTERS = {"kops": "k", "external-dns": "e", "spec": "s"}
-_KINDS = {code: kind for kind, code in _KIND_CODES.items()}
 _DIALECTS = {letter: dialect for dialect, letter in _DIALECT_LETTERS.items()}
 
 
@@ -45,12 +31,12 @@ def identity_hash(source: ObjectRef) -> str:
 
 
 def object_hash(source: ObjectRef, dialect: Dialect) -> str:
-    return _KIND_CODES[source.kind] + _DIALECT_LETTERS[dialect] + identity_hash(source)
+    return STORED_KINDS[source.kind].code + _DIALECT_LETTERS[dialect] + identity_hash(source)
 
 
 def kind_of(hashed: str) -> str:
     """The kind, or nothing if only a later release knows its code."""
-    return _KINDS.get(hashed[: -_HASH_LENGTH - 1], "")
+    return KIND_OF_CODE.get(hashed[: -_HASH_LENGTH - 1], "")
 
 
 def dialect_of(hashed: str) -> str:

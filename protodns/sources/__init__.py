@@ -1,5 +1,5 @@
-"""From Kubernetes objects to the records that they ask for.
+"""From Kubernetes objects to desired records.
 
-`resolver.Resolver` is the way in. Each module of `asking` is one source: a pure function from an
-object to requests. `targets` holds what requests refer to, and `cluster` notes who read what.
+`index.source_index.SourceIndex` is the way in. Each module of `kinds` declares one source, and
+`catalog` collects them. `index` imports `kinds`, and both import the other modules here.
 """

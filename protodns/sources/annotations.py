@@ -1,4 +1,4 @@
-"""The three families of annotations, read under one set of keys."""
+"""The annotations of kops, external-dns and protodns, read under one set of keys."""
 
 import re
 import sys
@@ -9,10 +9,12 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from protodns.config.controller import ControllerSettings
+from protodns.model.desired import Dialect
 from protodns.model.durations import parse_duration
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
 from protodns.model.problems import Reason
+from protodns.model.records import View
 from protodns.model.text import quoted
 from protodns.model.values import MAX_TTL, parse_target
 from protodns.sources.hostspec import MAX_VALUES, SourceProblem
@@ -23,12 +25,16 @@ KOPS_PREFIX = "dns.alpha.kubernetes.io/"
 OWN_PREFIX = "protodns.io/"
 EXTERNAL_DNS_PREFIXES = ("external-dns.kubernetes.io/", "external-dns.alpha.kubernetes.io/")
 
-KOPS_INTERNAL = KOPS_PREFIX + "internal"
-KOPS_EXTERNAL = KOPS_PREFIX + "external"
+KOPS_KEYS = (KOPS_PREFIX + "external", KOPS_PREFIX + "internal")
 HOSTNAME = "hostname"
 INTERNAL_HOSTNAME = "internal-hostname"
-# The keys that hold names.
-NAME_KEYS = frozenset({KOPS_INTERNAL, KOPS_EXTERNAL, HOSTNAME, INTERNAL_HOSTNAME})
+_NAME_KEYS = frozenset({*KOPS_KEYS, HOSTNAME, INTERNAL_HOSTNAME})
+_VIEWS: dict[Dialect, dict[str, View]] = {
+    "kops": {KOPS_KEYS[0]: "external", KOPS_KEYS[1]: "internal"},
+    "external-dns": {HOSTNAME: "external", INTERNAL_HOSTNAME: "internal"},
+}
+# Names as they are written, each list with its dialect and view.
+Hosts = list[tuple[list[str], Dialect, View]]
 
 # Under a custom prefix, which others may use too, only these keys are taken for external-dns's.
 _PROVIDER_KEY = re.compile(
@@ -141,7 +147,7 @@ class Annotations:
     __slots__ = ("given",)
 
     def __init__(self, given: dict[str, list[tuple[str, str]]]) -> None:
-        # Per key, each spelling of it with its value.
+        # Per key, the full key and the value under each prefix that has it.
         self.given = given
 
     def get(self, key: Key[T]) -> T | None:
@@ -157,26 +163,43 @@ class Annotations:
             raise _disagreement(spellings)
         return values[0]
 
-    def hosts(self, key: str) -> list[str]:
-        """The names that an annotation lists, as they are written."""
-        if (spellings := self.given.get(key)) is None:
-            return []
-        if len(spellings) > 1 and len({_normalised(text) for _, text in spellings}) > 1:
-            raise _disagreement(spellings)
-        return split_list(spellings[0][1])
+    def get_referred(self, key: Key[T], owner: str) -> T | None:
+        """As `get`, on the object `owner` that a reference has led to."""
+        try:
+            return self.get(key)
+        except SourceProblem as problem:
+            message = f"it refers to {owner}: {problem.message}"
+            raise SourceProblem(Reason.BROKEN_REFERENCE, message) from None
+
+    def hosts(self, dialect: Dialect) -> Hosts:
+        """The names that the annotations of a dialect list."""
+        hosts: Hosts = []
+        for key, view in _VIEWS[dialect].items():
+            if spellings := self.given.get(key):
+                if len(spellings) > 1 and len({_normalised(text) for _, text in spellings}) > 1:
+                    raise _disagreement(spellings)
+                hosts.append((split_list(spellings[0][1]), dialect, view))
+        return hosts
+
+    def all_hosts(self, defined: list[str], source: str | None = None) -> Hosts:
+        """The spec's names and external-dns's annotations, as a `*-hostname-source` allows."""
+        hosts: Hosts = [] if source == "defined-hosts-only" else self.hosts("external-dns")
+        if defined and source != "annotation-only":
+            hosts.insert(0, (defined, "spec", "external"))
+        return hosts
 
     def check(self, *, external_dns: bool) -> None:
-        """Refuse an annotation whose meaning the records would lack."""
+        """Refuse unknown and unsupported annotations: ignoring one could publish a wrong record."""
         if unknown := self.given.get(_UNKNOWN_OWN):
             raise SourceProblem(
                 Reason.INVALID_ANNOTATION,
                 f"{quoted(min(unknown)[0])} is unknown; use one of {', '.join(_OWN_KEYS)}",
             )
-        if external_dns and (unsupported := self.given.get(_UNSUPPORTED)):
-            raise unsupported_fault(f"the annotation {quoted(min(unsupported)[0])}")
+        if external_dns and (keys := self.given.get(_UNSUPPORTED)):
+            raise unsupported(f"the annotation {quoted(min(keys)[0])}")
 
 
-def unsupported_fault(what: str) -> SourceProblem:
+def unsupported(what: str) -> SourceProblem:
     return SourceProblem(
         Reason.UNSUPPORTED_ANNOTATION,
         f"protodns does not support {what}, and publishes no record without it; "
@@ -191,24 +214,25 @@ class AnnotationParser:
         self._kops = "kops" in settings.annotations
         self._standard = EXTERNAL_DNS_PREFIXES if "external-dns" in settings.annotations else ()
         self._custom = tuple(p.rstrip("/") + "/" for p in settings.annotation_prefixes)
-        self._meaning = lru_cache(maxsize=4096)(self._look_up)
+        self._own_key = lru_cache(maxsize=4096)(self._look_up)
 
     def relevant(self, annotations: dict[str, str]) -> dict[str, str]:
-        meaning = self._meaning
-        return {sys.intern(key): text for key, text in annotations.items() if meaning(key)}
+        own_key = self._own_key
+        return {sys.intern(key): text for key, text in annotations.items() if own_key(key)}
 
     def has_names(self, annotations: dict[str, str]) -> bool:
-        return not NAME_KEYS.isdisjoint(map(self._meaning, annotations))
+        return not _NAME_KEYS.isdisjoint(map(self._own_key, annotations))
 
-    def notes(self, annotations: dict[str, str]) -> Annotations:
+    def parse(self, annotations: dict[str, str]) -> Annotations:
         given: dict[str, list[tuple[str, str]]] = {}
         for key, text in annotations.items():
-            if (meaning := self._meaning(key)) and text.strip():
-                given.setdefault(meaning, []).append((key, text))
+            if (own_key := self._own_key(key)) and text.strip():
+                given.setdefault(own_key, []).append((key, text))
         return Annotations(given)
 
     def _look_up(self, key: str) -> str:
-        if key in (KOPS_INTERNAL, KOPS_EXTERNAL):
+        """The key in `Annotations.given`. Empty if the annotation is not read."""
+        if key in KOPS_KEYS:
             return key if self._kops else ""
         if key in _OWN_KEYS:
             return key
@@ -222,16 +246,21 @@ class AnnotationParser:
         return _UNKNOWN_OWN if key.startswith(OWN_PREFIX) else ""
 
 
-def spelling(host: str) -> str:
-    """A name's one spelling, or the text itself if it is no name."""
+def canonical(host: str) -> str:
+    """A name's canonical form, which ends in a dot, or the text itself if it is no name."""
     try:
         return parse_name(host)
     except InvalidInput:
         return host
 
 
+def covers(pattern: str, name: str) -> bool:
+    """Whether a host pattern stands for a name. `*.` stands for one label or more."""
+    return pattern == name or (pattern.startswith("*.") and name.endswith(pattern[1:]))
+
+
 def _normalised(text: str) -> frozenset[str]:
-    return frozenset(map(spelling, split_list(text)))
+    return frozenset(map(canonical, split_list(text)))
 
 
 def _disagreement(spellings: list[tuple[str, str]]) -> SourceProblem:

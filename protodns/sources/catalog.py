@@ -1,80 +1,29 @@
-"""The kinds of object that are read: where the API serves each, and which a config needs."""
+"""All the kinds that the modules of `kinds` declare, and which of them a config needs."""
 
-from typing import Any
+from collections.abc import Collection
+from importlib import import_module
 
+from protodns.config.controller import SOURCE_NAMES
 from protodns.config.settings import Settings
-from protodns.sources import custom, objects
+from protodns.model.desired import KIND_OF_CODE, STORED_KINDS, Dialect, StoredKind
 from protodns.sources.declaration import Kind
-from protodns.sources.objects import KubeObject
 
-# Each kind that can ask for a name, and the entry of `controller.sources` that switches it on.
-SOURCE_OF_KIND = {
-    "Pod": "pod",
-    "Service": "service",
-    "Ingress": "ingress",
-    "Node": "node",
-    "DNSEndpoint": "dnsendpoint",
-    "HTTPRoute": "gateway",
-    "GRPCRoute": "gateway",
-    "TLSRoute": "gateway",
-    "TCPRoute": "gateway",
-    "UDPRoute": "gateway",
-    "IstioGateway": "istio",
-    "VirtualService": "istio",
-}
+_DECLARED: list[tuple[str, Kind]] = [
+    (source, kind)
+    for source in SOURCE_NAMES
+    for kind in import_module(f"protodns.sources.kinds.{source}").KINDS
+]
+KINDS = {kind.key: kind for _, kind in _DECLARED}
+# Each kind that can publish a name, and the entry of `controller.sources` that switches it on.
+SOURCE_OF_KIND = {kind.key: source for source, kind in _DECLARED if kind.read}
+for _kind in (KINDS[key] for key in SOURCE_OF_KIND):
+    _dialect: Dialect = "external-dns" if _kind.annotated_only else "spec"
+    STORED_KINDS[_kind.key] = StoredKind(_kind.code, _kind.resource, _dialect)
+    KIND_OF_CODE[_kind.code] = _kind.key
 
 
-def _kind(
-    key: str, group: str, versions: str, plural: str, struct: type[KubeObject], **more: Any
-) -> tuple[str, Kind]:
-    kind = more.pop("kind", key)
-    return key, Kind(key, kind, group, tuple(versions.split()), plural, struct, **more)
-
-
-_GATEWAY = custom.GATEWAY_GROUP
-_ISTIO = ("networking.istio.io", "v1 v1beta1 v1alpha3")
-_SLICES = ("discovery.k8s.io", "v1", "endpointslices", objects.EndpointSlice)
-
-KINDS = dict(
-    [
-        _kind("Pod", "", "v1", "pods", objects.Pod),
-        _kind("Service", "", "v1", "services", objects.Service),
-        _kind("Node", "", "v1", "nodes", objects.Node, namespaced=False),
-        _kind("Namespace", "", "v1", "namespaces", objects.Namespace, namespaced=False),
-        _kind("EndpointSlice", *_SLICES),
-        _kind("Ingress", "networking.k8s.io", "v1", "ingresses", objects.Ingress),
-        _kind("DNSEndpoint", "externaldns.k8s.io", "v1alpha1", "dnsendpoints", custom.DnsEndpoint),
-        _kind("Gateway", _GATEWAY, "v1 v1beta1", "gateways", custom.Gateway),
-        _kind("ListenerSet", _GATEWAY, "v1", "listenersets", custom.ListenerSet),
-        _kind("HTTPRoute", _GATEWAY, "v1 v1beta1", "httproutes", custom.Route),
-        _kind("GRPCRoute", _GATEWAY, "v1 v1alpha2", "grpcroutes", custom.Route),
-        _kind("TLSRoute", _GATEWAY, "v1 v1alpha3 v1alpha2", "tlsroutes", custom.Route),
-        _kind("TCPRoute", _GATEWAY, "v1 v1alpha2", "tcproutes", custom.Route),
-        _kind("UDPRoute", _GATEWAY, "v1 v1alpha2", "udproutes", custom.Route),
-        _kind("IstioGateway", *_ISTIO, "gateways", custom.IstioGateway, kind="Gateway"),
-        _kind("VirtualService", *_ISTIO, "virtualservices", custom.VirtualService),
-        # The API servers' own addresses, for the handoff. Either kind will do.
-        _kind(
-            "ApiEndpointSlice",
-            *_SLICES,
-            kind="EndpointSlice",
-            namespace="default",
-            label_selector=f"{objects.SERVICE_NAME_LABEL}=kubernetes",
-        ),
-        _kind(
-            "ApiEndpoints",
-            *("", "v1", "endpoints", objects.Endpoints),
-            kind="Endpoints",
-            namespace="default",
-            field_selector="metadata.name=kubernetes",
-        ),
-    ]
-)
-
-
-def reads_external_dns(settings: Settings) -> bool:
-    controller = settings.controller
-    return "external-dns" in controller.annotations or bool(controller.annotation_prefixes)
+def publishing_kinds(sources: Collection[str]) -> list[Kind]:
+    return [KINDS[key] for key, source in SOURCE_OF_KIND.items() if source in sources]
 
 
 def starting_kinds(settings: Settings) -> set[str]:
@@ -82,17 +31,9 @@ def starting_kinds(settings: Settings) -> set[str]:
 
     Where EndpointSlices may not be read, `ApiEndpoints` can replace `ApiEndpointSlice`.
     """
-    sources = settings.controller.sources
-    kinds = {kind for kind, source in SOURCE_OF_KIND.items() if source in sources}
-    if "pod" in sources or "service" in sources:
-        kinds.add("Node")
-    if "gateway" in sources:
-        kinds.add("Gateway")
-    if "istio" in sources:
-        kinds.add("Service")
-    if settings.bootstrap:
-        kinds |= {"Pod", "Node", "ApiEndpointSlice"}
-    return kinds
+    publishing = publishing_kinds(settings.controller.sources)
+    kinds = {key for kind in publishing for key in (kind.key, *kind.needs)}
+    return kinds | {"Pod", "Node", "ApiEndpointSlice"} if settings.bootstrap else kinds
 
 
 def namespaces_of(kind: str, settings: Settings) -> tuple[str, ...]:

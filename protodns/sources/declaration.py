@@ -1,29 +1,101 @@
-"""What a source declares about each of its kinds."""
+"""What a source declares about each of its kinds, and how it sees the other objects."""
 
+from collections.abc import Callable, Hashable
 from functools import cache
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
+from protodns.model.desired import ObjectRef
+from protodns.model.text import printable
+from protodns.sources.annotations import Annotations
+from protodns.sources.hostspec import Reference, Specs, Targets
 from protodns.sources.objects import KubeObject, Metadata, Undecodable
+from protodns.sources.rules import Rules
+
+T = TypeVar("T")
+K = TypeVar("K", bound=KubeObject)
+
+
+class Cluster(Protocol):
+    """An object is read again when anything that it looked up here changes.
+
+    A look-up in a kind that cannot be listed raises `SourceProblem`, and never seems empty.
+    """
+
+    rules: Rules
+
+    def annotations(self, obj: KubeObject) -> Annotations: ...
+
+    def find(self, struct: type[K], namespace: str, name: str) -> K | None: ...
+
+    def get(self, struct: type[K], namespace: str, name: str) -> K:
+        """An object that must exist."""
+
+    def all(self, struct: type[K]) -> list[K]: ...
+
+    def tagged(self, struct: type[K], namespace: str, tags: dict[str, str]) -> list[K]:
+        """The objects that have all of these tags. The empty namespace stands for all."""
+
+    def follow(self, kind: str, namespace: str, name: str) -> Targets:
+        """The targets that the object's own names would get."""
+
+    def shared(self, compute: Callable[..., T], *args: Hashable) -> T:
+        """`compute(self, *args)`, worked out once for all the objects that need it."""
+
+
+Reader = Callable[[Any, Annotations, Cluster], Specs]
 
 
 class Kind(Struct, frozen=True):
-    # Our name for it: a key of `KINDS`, and the first part of a source.
+    """docs/adding-a-source.md explains the fields."""
+
+    # Our name for it, as in `Kind/namespace/name`.
     key: str
-    # The API's name for it.
-    kind: str
-    group: str
-    # In order of preference.
-    versions: tuple[str, ...]
+    # As `apiVersion`, with any further versions after it in order of preference.
+    api: str
     plural: str
     struct: type[KubeObject]
+    # The API's name for it. Default: the key.
+    kind: str = ""
     namespaced: bool = True
     # Set where only one well-known object is read.
     namespace: str = ""
     label_selector: str = ""
     field_selector: str = ""
+
+    # A kind publishes names if it has `read`, which follows external-dns's rules.
+    read: Reader | None = None
+    read_kops: Reader | None = None
+    annotated_only: bool = False
+    # Its names in our markers and in external-dns's. Zones store them, so they never change.
+    code: str = ""
+    resource: str = ""
+    # What a reference to it gives.
+    targets: Callable[[Any, Annotations, Cluster, str], Targets | Reference] | None = None
+    # What is stored of it. Default: no labels, and all other fields of the struct.
+    labels: Callable[[dict[str, str], Rules], dict[str, str]] | None = None
+    transform: Callable[[Any, Metadata, Rules], KubeObject | None] | None = None
+
+    # Other kinds, for watches and RBAC: from the start, and from the first look-up.
+    needs: tuple[str, ...] = ()
+    looks_up: tuple[str, ...] = ()
+    looks_up_for_external_dns: tuple[str, ...] = ()
+    patches_status: bool = False
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "kind", self.kind or self.key)
+        force_setattr(self, "resource", self.resource or self.key.lower())
+
+    @property
+    def group(self) -> str:
+        return self.api.rpartition("/")[0]
+
+    @property
+    def versions(self) -> tuple[str, ...]:
+        return tuple(self.api.rpartition("/")[2].split())
 
     def decode(self, body: bytes | msgspec.Raw) -> KubeObject:
         """One object from well-formed JSON. One of the wrong shape gives an `Undecodable`."""
@@ -42,6 +114,15 @@ class Kind(Struct, frozen=True):
             return msgspec.convert(document, self.struct, strict=False)
         except msgspec.ValidationError as error:
             return Undecodable(_salvage(document), str(error))
+
+
+def label(kind: str, namespace: str, name: str) -> str:
+    return printable(str(ObjectRef(kind, namespace, name)))
+
+
+def label_of(obj: KubeObject) -> str:
+    """An object that a look-up gave, as `Kind/namespace/name`."""
+    return label(type(obj).__name__, obj.metadata.namespace, obj.metadata.name)
 
 
 @cache

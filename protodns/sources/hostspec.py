@@ -1,6 +1,6 @@
 """What a source makes of an object: names, and where their targets come from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
@@ -14,6 +14,8 @@ MAX_VALUES = 1_000  # of one name and type
 
 # Record types, each with its sorted values.
 Sets = tuple[tuple[str, tuple[str, ...]], ...]
+# A kind, a namespace and a name. An empty namespace is that of the object that refers.
+Reference = tuple[str, str, str]
 
 
 class SourceProblem(Exception):
@@ -35,7 +37,7 @@ class Member(Struct, frozen=True, gc=False):
 
 
 class Targets(Struct, frozen=True, gc=False):
-    """Where a reference leads."""
+    """What a name points at."""
 
     sets: Sets = ()
     members: tuple[Member, ...] = ()
@@ -44,10 +46,12 @@ class Targets(Struct, frozen=True, gc=False):
     # load balancer has no address.
     parts: tuple[tuple[str, Sets], ...] = ()
     # Why there are no sets, although nothing is wrong.
-    silence: str = ""
+    skip_reason: str = ""
 
 
 class HostSpec(Struct, frozen=True):
+    """Host names that share their targets."""
+
     # As the user wrote them.
     hosts: list[str]
     # Called only if no annotation gives the targets instead. It may raise `SourceProblem`.
@@ -64,14 +68,12 @@ class HostSpec(Struct, frozen=True):
     ports: tuple[Port, ...] = ()
     # Whether the pods behind it get names of their own.
     per_pod: bool = False
-    # These come before the object's annotations.
+    # These override the object's annotations.
     ttl: int = 0
     alias: AliasMode | None = None
     keep_ttl: bool = False
-    # With no hosts: why a name that the object mentions may be missing.
-    silence: str = ""
 
 
-def silent(why: str) -> HostSpec:
-    """Asks for nothing, and says why to whoever wonders."""
-    return HostSpec([], Targets, "spec", silence=why)
+# What a reader yields. A problem concerns a part of the object: one that it raises concerns all
+# the rest. A string is a skip reason, shown when a name that the object mentions gets no record.
+Specs = Iterator[HostSpec | SourceProblem | str]

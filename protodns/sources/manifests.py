@@ -25,13 +25,13 @@ MAX_LIST_DEPTH = 8
 STDIN = "-"
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-# Even inside a block of text, this starts a new document.
+# YAML starts a new document here even inside a block scalar, so the text can be split first.
 _DOCUMENT_START = re.compile(r"^(?:%.*\n){0,4}---(?=\s|\Z)", re.MULTILINE)
 # Between JSON objects in a stream, as jq prints one.
 _JSON_GAP = re.compile(r"(?<=\})[ \t\n]{1,80}(?<=\n)(?=\{)")
 _KINDS = [kind for kind in KINDS.values() if not kind.namespace]
 _BY_GROUP = {(kind.group, kind.kind): kind for kind in _KINDS}
-_BY_NAME = {kind.kind: kind for kind in reversed(_KINDS)}
+_BY_NAME = {kind.kind: KINDS.get(kind.kind, kind) for kind in _KINDS}
 _BY_LETTERS = {name.lower(): name for name in _BY_NAME}
 
 

@@ -1,8 +1,11 @@
-"""The few fields of each Kubernetes object that are read. Decoding skips all others."""
+"""What all Kubernetes objects share. Decoding skips every field that no struct declares."""
 
 from msgspec import Struct, field
 
-SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+from protodns.config.controller import ControllerSettings
+
+# Stands for all empty labels and annotations of stored objects, to save memory. Never change it.
+EMPTY: dict[str, str] = {}
 
 
 class Part(Struct, frozen=True, gc=False, rename="camel"):
@@ -26,14 +29,27 @@ class KubeObject(Part, frozen=True):
 
     @property
     def tags(self) -> dict[str, str]:
-        """The pairs by which other objects find this one."""
+        """The pairs by which `Cluster.tagged` finds this object."""
         return self.metadata.labels
+
+    @property
+    def hosts(self) -> list[str]:
+        """The host names in its spec, as they are written, whether or not they are published."""
+        return []
+
+    def parent_names(self, name: str) -> list[str]:
+        """The names below which it could derive `name`, as a Service does its SRV names."""
+        return []
+
+    def why_filtered(self, settings: ControllerSettings) -> str:
+        """A setting for its kind alone that excludes it, if there is one."""
+        return ""
 
 
 class Undecodable(KubeObject, frozen=True):
     """Stands in for an object with a field of the wrong shape."""
 
-    fault: str = ""
+    error: str = ""
 
 
 class Condition(Part, frozen=True):
@@ -49,6 +65,10 @@ def status_of(conditions: tuple[Condition, ...], wanted: str) -> str:
     return ""
 
 
+def only_ready(conditions: tuple[Condition, ...]) -> tuple[Condition, ...]:
+    return tuple([condition for condition in conditions if condition.type == "Ready"])
+
+
 class Address(Part, frozen=True):
     ip: str = ""
     hostname: str = ""
@@ -61,48 +81,9 @@ class LoadBalancer(Part, frozen=True):
 class BalancerStatus(Part, frozen=True):
     load_balancer: LoadBalancer = LoadBalancer()
 
-
-class PodSpec(Part, frozen=True):
-    node_name: str = ""
-    host_network: bool = False
-    hostname: str = ""
-
-
-class PodStatus(Part, frozen=True):
-    phase: str = ""
-    conditions: tuple[Condition, ...] = ()
-    host_ip: str = field(default="", name="hostIP")
-    pod_ip: str = field(default="", name="podIP")
-    pod_ips: tuple[Address, ...] = field(default=(), name="podIPs")
-
-
-class Pod(KubeObject, frozen=True):
-    spec: PodSpec = PodSpec()
-    status: PodStatus = PodStatus()
-
-
-class Taint(Part, frozen=True):
-    key: str = ""
-
-
-class NodeSpec(Part, frozen=True):
-    unschedulable: bool = False
-    taints: tuple[Taint, ...] = ()
-
-
-class NodeAddress(Part, frozen=True):
-    type: str = ""
-    address: str = ""
-
-
-class NodeStatus(Part, frozen=True):
-    addresses: tuple[NodeAddress, ...] = ()
-    conditions: tuple[Condition, ...] = ()
-
-
-class Node(KubeObject, frozen=True):
-    spec: NodeSpec = NodeSpec()
-    status: NodeStatus = NodeStatus()
+    @property
+    def targets(self) -> list[str]:
+        return [target for e in self.load_balancer.ingress if (target := e.ip or e.hostname)]
 
 
 class Port(Part, frozen=True):
@@ -112,81 +93,5 @@ class Port(Part, frozen=True):
     node_port: int = 0
 
 
-class ServiceSpec(Part, frozen=True):
-    type: str = "ClusterIP"
-    cluster_ip: str = field(default="", name="clusterIP")
-    cluster_ips: tuple[str, ...] = field(default=(), name="clusterIPs")
-    external_ips: tuple[str, ...] = field(default=(), name="externalIPs")
-    external_name: str = ""
-    external_traffic_policy: str = ""
-    publish_not_ready_addresses: bool = False
-    selector: dict[str, str] = field(default_factory=dict)
-    ports: tuple[Port, ...] = ()
-
-
-class Service(KubeObject, frozen=True):
-    spec: ServiceSpec = ServiceSpec()
-    status: BalancerStatus = BalancerStatus()
-
-    @property
-    def tags(self) -> dict[str, str]:
-        return self.spec.selector
-
-    @property
-    def headless(self) -> bool:
-        spec = self.spec
-        return spec.type == "ClusterIP" and "None" in (spec.cluster_ip, *spec.cluster_ips)
-
-
-class EndpointConditions(Part, frozen=True):
-    ready: bool = True  # The API says that an unknown state counts as ready.
-
-
-class Named(Part, frozen=True):
-    kind: str = ""
-    name: str = ""
-
-
-class Endpoint(Part, frozen=True):
-    addresses: tuple[str, ...] = ()
-    conditions: EndpointConditions = EndpointConditions()
-    hostname: str = ""
-    node_name: str = ""
-    target_ref: Named = Named()
-
-
-class EndpointSlice(KubeObject, frozen=True):
-    address_type: str = ""
-    endpoints: tuple[Endpoint, ...] = ()
-    ports: tuple[Port, ...] = ()
-
-
-class Subset(Part, frozen=True):
-    addresses: tuple[Address, ...] = ()
-
-
-class Endpoints(KubeObject, frozen=True):
-    subsets: tuple[Subset, ...] = ()
-
-
-class Namespace(KubeObject, frozen=True):
-    """Only its labels matter."""
-
-
-class IngressRule(Part, frozen=True):
-    host: str = ""
-
-
-class Hosts(Part, frozen=True):
+class HostList(Part, frozen=True):
     hosts: tuple[str, ...] = ()
-
-
-class IngressSpec(Part, frozen=True):
-    ingress_class_name: str = ""
-    rules: tuple[IngressRule, ...] = ()
-    tls: tuple[Hosts, ...] = ()
-
-
-class Ingress(KubeObject, frozen=True):
-    spec: IngressSpec = IngressSpec()
-    status: BalancerStatus = BalancerStatus()

@@ -2,9 +2,11 @@
 
 import re
 
+from msgspec import field
+
 from protodns.model.errors import InvalidInput
 from protodns.model.text import quoted
-from protodns.sources.custom import Expression, LabelSelector
+from protodns.sources.objects import Part
 
 _KEY = r"[A-Za-z0-9][A-Za-z0-9_./-]*"
 _TERM = re.compile(
@@ -14,6 +16,17 @@ _TERM = re.compile(
     )?)\s*(?:,|\Z)""",
     re.VERBOSE,
 )
+
+
+class Expression(Part, frozen=True):
+    key: str = ""
+    operator: str = ""
+    values: tuple[str, ...] = ()
+
+
+class LabelSelector(Part, frozen=True):
+    match_labels: dict[str, str] = field(default_factory=dict)
+    match_expressions: tuple[Expression, ...] = ()
 
 
 def parse_selector(text: str, setting: str) -> LabelSelector | None:

@@ -1,4 +1,4 @@
-"""Why an object that mentions a name does not ask for it."""
+"""Why an object that mentions a name does not publish it."""
 
 from collections.abc import Iterator
 
@@ -7,44 +7,41 @@ from protodns.sources.annotations import (
     EXTERNAL_DNS_PREFIXES,
     HOSTNAME,
     INTERNAL_HOSTNAME,
-    KOPS_EXTERNAL,
-    KOPS_INTERNAL,
-    spelling,
+    KOPS_KEYS,
+    canonical,
     split_list,
 )
 from protodns.sources.catalog import SOURCE_OF_KIND
-from protodns.sources.custom import IstioGateway, Route, VirtualService
 from protodns.sources.index.source_index import SourceIndex
-from protodns.sources.kinds.dnsendpoint import DnsEndpoint
-from protodns.sources.objects import Ingress, KubeObject, Node, Service
+from protodns.sources.objects import KubeObject
 
 
 def mentions(obj: KubeObject, name: str) -> bool:
-    """Whether any config could make the object ask for the name."""
+    """Whether any config could make the object publish the name."""
     return _mention(obj, name) is not None
 
 
-def skip_reason(resolver: SourceIndex, kind: str, obj: KubeObject, name: str) -> str | None:
-    """None if the object does not mention the name, asks for it, or has a problem that tells."""
+def skip_reason(index: SourceIndex, kind: str, obj: KubeObject, name: str) -> str | None:
+    """None if the object does not mention the name, publishes it, or has a problem with it."""
     if kind not in SOURCE_OF_KIND or (mention := _mention(obj, name)) is None:
         return None
     key, listed = mention
-    if why := resolver.rules.why_filtered(kind, obj):
+    if why := index.rules.why_filtered(kind, obj):
         return why
-    reading = resolver.reading(kind, obj)
-    outcome = reading.outcome()
-    if any(want.name == name for want in outcome.wants):
+    reading = index.reading(kind, obj)
+    result = reading.result()
+    if any(record.name == name for record in result.wants):
         return None
-    if key and not resolver.rules.annotation_parser.relevant({key: listed}):
+    if key and not index.rules.annotation_parser.relevant({key: listed}):
         return f"its annotation {quoted(key)} is not read; {_how_to_read(key)}"
-    if any(problem.name in ("", name) for problem in outcome.problems):
+    if any(problem.name in ("", name) for problem in result.problems):
         return None
-    if listed != name and any(want.name == listed for want in outcome.wants):
+    if listed != name and any(record.name == listed for record in result.wants):
         if name.startswith("_"):
             return "SRV records need protodns.io/srv or controller.srv, and a port of that name"
         return "no ready pod behind it has that hostname"
-    whys = [why for names, why in reading.silences if listed in names]
-    whys = whys or [why for names, why in reading.silences if not names]
+    whys = [why for names, why in reading.skip_reasons if listed in names]
+    whys = whys or [why for names, why in reading.skip_reasons if not names]
     return "; ".join(dict.fromkeys(whys)) or "the name stands where this kind is not read for names"
 
 
@@ -54,7 +51,7 @@ def mentioned_names(obj: KubeObject) -> list[str]:
 
 
 def _how_to_read(key: str) -> str:
-    if key in (KOPS_INTERNAL, KOPS_EXTERNAL):
+    if key in KOPS_KEYS:
         return "add 'kops' to controller.annotations"
     if key.startswith(EXTERNAL_DNS_PREFIXES):
         return "add 'external-dns' to controller.annotations"
@@ -62,37 +59,13 @@ def _how_to_read(key: str) -> str:
 
 
 def _mention(obj: KubeObject, name: str) -> tuple[str, str] | None:
-    """The annotation (empty for the spec) and the listed name that stand behind `name`."""
-    candidates = [name]
-    if isinstance(obj, Service):
-        if name.startswith("_"):
-            candidates.append(name.split(".", 2)[-1])
-        elif obj.headless:
-            candidates.append(name.partition(".")[2])
+    """The annotation (empty for the spec) and the listed name that `name` would come from."""
+    candidates = [name, *obj.parent_names(name)]
     return next(((key, listed) for key, listed in _listed(obj) if listed in candidates), None)
 
 
 def _listed(obj: KubeObject) -> Iterator[tuple[str, str]]:
     for key, text in obj.metadata.annotations.items():
-        if key in (KOPS_INTERNAL, KOPS_EXTERNAL) or key.endswith(
-            (f"/{HOSTNAME}", f"/{INTERNAL_HOSTNAME}")
-        ):
-            yield from ((key, spelling(host)) for host in split_list(text))
-    yield from (("", spelling(host)) for host in _spec_hosts(obj))
-
-
-def _spec_hosts(obj: KubeObject) -> list[str]:
-    match obj:
-        case Ingress(spec=spec):
-            return [rule.host for rule in spec.rules] + [h for tls in spec.tls for h in tls.hosts]
-        case DnsEndpoint():
-            return [entry.dns_name for entry in obj.spec.endpoints]
-        case Route():
-            return list(obj.spec.hostnames)
-        case VirtualService():
-            return list(obj.spec.hosts)
-        case IstioGateway():
-            return [h.rpartition("/")[2] for server in obj.spec.servers for h in server.hosts]
-        case Node():
-            return [obj.metadata.name]
-    return []
+        if key in KOPS_KEYS or key.endswith((f"/{HOSTNAME}", f"/{INTERNAL_HOSTNAME}")):
+            yield from ((key, canonical(host)) for host in split_list(text))
+    yield from (("", canonical(host)) for host in obj.hosts)

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from protodns.model.names import parse_name
 from protodns.model.problems import Reason
 from protodns.model.text import quoted
-from protodns.sources.annotations import spelling
+from protodns.sources.annotations import canonical
 from protodns.sources.hostspec import Member, SourceProblem
 from protodns.sources.objects import Port
 
 
 def srv_names(name: str, ports: tuple[Port, ...]) -> list[str]:
     """The valid SRV names under a name."""
-    return [srv for port in ports if (srv := spelling(_owner(name, port))).endswith(".")]
+    return [srv for port in ports if (srv := canonical(_owner(name, port))).endswith(".")]
 
 
 def srv_records(

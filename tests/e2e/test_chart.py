@@ -8,7 +8,8 @@ import yaml
 
 from protodns import __version__
 from protodns.config.loader import load_settings, parse_settings
-from protodns.sources.catalog import KINDS, namespaces_of, reads_external_dns, starting_kinds
+from protodns.sources.catalog import KINDS, namespaces_of, starting_kinds
+from protodns.sources.rules import reads_external_dns
 from tests.lab import CLUSTER, REPOSITORY, program, run
 from tests.lab.kube import ApiError
 

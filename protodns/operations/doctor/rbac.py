@@ -14,7 +14,8 @@ from protodns.kube.errors import ClusterError
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.text import quoted
 from protodns.operations.doctor.check import Check, Result
-from protodns.sources.catalog import KINDS, namespaces_of, reads_external_dns, starting_kinds
+from protodns.sources.catalog import KINDS, namespaces_of, publishing_kinds, starting_kinds
+from protodns.sources.rules import reads_external_dns
 
 _AUTHORIZATION = ("authorization.k8s.io", "v1")
 
@@ -22,7 +23,7 @@ _AUTHORIZATION = ("authorization.k8s.io", "v1")
 class _Need(Struct, frozen=True):
     resource: Resource
     verbs: tuple[str, ...]
-    # What it is to lack it.
+    # The result of the check if it is not granted.
     lack: Result = "failed"
     subresource: str = ""
     # RBAC may grant the verbs that name an object for that object alone.
@@ -60,7 +61,7 @@ def check_rbac(
 def _checks(
     client: Client, settings: Settings, subject: str, account: tuple[str, str] | None
 ) -> Iterator[Check]:
-    needs = [*_needs_of_reporting(settings, account), *_needs_of_headless_services(settings)]
+    needs = [*_needs_of_reporting(settings, account), *_optional_needs(settings)]
     for key in sorted(starting_kinds(settings)):
         try:
             places = [locate(client, KINDS[key], name) for name in namespaces_of(key, settings)]
@@ -94,18 +95,23 @@ def _needs_of_reporting(settings: Settings, account: tuple[str, str] | None) -> 
     for namespace in controller.namespaces or ("",):
         if controller.events:
             yield _Need(Resource("", "v1", "events", namespace), ("create",), "warning")
-        if "dnsendpoint" in controller.sources:
-            kind = KINDS["DNSEndpoint"]
-            resource = Resource(kind.group, kind.versions[0], kind.plural, namespace)
-            yield _Need(resource, ("patch",), "warning", "status")
 
 
-def _needs_of_headless_services(settings: Settings) -> Iterator[_Need]:
-    if "service" in settings.controller.sources and reads_external_dns(settings):
-        kind = KINDS["EndpointSlice"]
-        for namespace in namespaces_of(kind.key, settings):
-            resource = Resource(kind.group, kind.versions[0], kind.plural, namespace)
-            yield _Need(resource, ("list", "watch"), "warning")
+def _optional_needs(settings: Settings) -> Iterator[_Need]:
+    """Without these, only some objects fail or have no status."""
+    for kind in publishing_kinds(settings.controller.sources):
+        if kind.patches_status:
+            yield from _optional(kind.key, settings, ("patch",), "status")
+        looked_up = () if kind.annotated_only else kind.looks_up
+        if reads_external_dns(settings):
+            looked_up = kind.looks_up + kind.looks_up_for_external_dns
+        for key in sorted(set(looked_up) - starting_kinds(settings)):
+            yield from _optional(key, settings, ("list", "watch"))
+
+
+def _optional(key: str, settings: Settings, verbs: tuple[str, ...], sub: str = "") -> list[_Need]:
+    api = KINDS[key].group, KINDS[key].versions[0], KINDS[key].plural
+    return [_Need(Resource(*api, ns), verbs, "warning", sub) for ns in namespaces_of(key, settings)]
 
 
 def _is_allowed(client: Client, need: _Need, verb: str, account: tuple[str, str] | None) -> bool:

@@ -1,4 +1,4 @@
-"""The reverse index: who read what, and so whom a change concerns."""
+"""The reverse index from each look-up to the objects that must be read again if it changes."""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
@@ -10,10 +10,10 @@ T = TypeVar("T")
 
 
 class Dependencies:
-    """A reader is a `ObjectRef`, or a shared computation, which in turn has readers of its own."""
+    """A reader is an `ObjectRef`, or a shared computation, which in turn has readers of its own."""
 
     def __init__(self) -> None:
-        # The sources whose outcome may have changed.
+        # The objects whose result may have changed.
         self.dirty: set[ObjectRef] = set()
         self._readers: dict[Hashable, set[Hashable]] = {}
         self._reads: dict[Hashable, set[Hashable]] = {}
@@ -21,7 +21,7 @@ class Dependencies:
         self._reading: set[Hashable] = set()
 
     def note(self, query: Hashable) -> None:
-        """The computation under way reads this."""
+        """Record that the computation under way depends on this look-up."""
         self._reading.add(query)
 
     def track(self, reader: Hashable, compute: Callable[..., T], *args: Any) -> T:
@@ -39,8 +39,8 @@ class Dependencies:
         if key not in self._results:
             try:
                 self._results[key] = self.track(key, compute, *args)
-            except SourceProblem as fault:
-                self._results[key] = SourceProblem(fault.reason, fault.message)
+            except SourceProblem as problem:
+                self._results[key] = SourceProblem(problem.reason, problem.message)
         result: T = self._results[key]
         if isinstance(result, SourceProblem):
             raise SourceProblem(result.reason, result.message)

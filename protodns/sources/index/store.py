@@ -1,4 +1,4 @@
-"""The objects, by kind, namespace and name, and by the tags that are searched for."""
+"""The objects, by kind, namespace and name, and by the tags that sources look up."""
 
 from collections.abc import Hashable, Iterator
 
@@ -12,7 +12,7 @@ _Index = dict[str, dict[str, set[str]]]
 class Store:
     def __init__(self) -> None:
         self._objects: dict[str, dict[str, dict[str, KubeObject]]] = {kind: {} for kind in KINDS}
-        # A tag's key is indexed from the first search for it.
+        # Per kind and tag key. An index is built at the first look-up of its key.
         self._indexes: dict[str, dict[str, _Index]] = {kind: {} for kind in KINDS}
 
     def get(self, kind: str, namespace: str, name: str) -> KubeObject | None:
@@ -52,7 +52,7 @@ class Store:
                 _add(index, key, obj)
 
     def queries(self, kind: str, obj: KubeObject) -> list[Hashable]:
-        """The look-ups, as `Cluster` names them, whose answer holds this object."""
+        """The look-ups, as `TrackedCluster` records them, whose answer holds this object."""
         namespace = obj.metadata.namespace
         queries: list[Hashable] = [(kind,), (kind, namespace, obj.metadata.name)]
         for key in self._indexes[kind]:

@@ -1,26 +1,55 @@
 """DNSEndpoints: records of any type, spelled out."""
 
-from collections.abc import Iterator
 from functools import partial
+
+from msgspec import field
+from msgspec.structs import replace
 
 from protodns.model.desired import AliasMode
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Reason
 from protodns.model.text import quoted
 from protodns.model.values import ADDRESS_TYPES, RECORD_TYPES, parse_target, parse_value
-from protodns.sources.annotations import ALIAS, Annotations, parse_ttl, unsupported_fault
-from protodns.sources.cluster import Cluster
-from protodns.sources.custom import DnsEndpoint, DnsEntry
-from protodns.sources.hostspec import MAX_VALUES, HostSpec, SourceProblem, Targets
-
-__all__ = ["DnsEndpoint", "requests"]
+from protodns.sources.annotations import ALIAS, Annotations, parse_ttl, unsupported
+from protodns.sources.declaration import Cluster, Kind
+from protodns.sources.hostspec import MAX_VALUES, HostSpec, SourceProblem, Specs, Targets
+from protodns.sources.objects import KubeObject, Part
 
 _ALIAS_KEYS = ("alias", "aws/alias")
 
 
-def requests(
-    endpoint: DnsEndpoint, notes: Annotations, cluster: Cluster
-) -> Iterator[HostSpec | SourceProblem]:
+class Property(Part, frozen=True):
+    name: str = ""
+    value: str = ""
+
+
+class DnsEntry(Part, frozen=True):
+    dns_name: str = ""
+    record_type: str = ""
+    targets: tuple[str, ...] = ()
+    record_ttl: int | str = field(default=0, name="recordTTL")
+    set_identifier: str = ""
+    provider_specific: tuple[Property, ...] = ()
+
+
+class DnsEndpointSpec(Part, frozen=True):
+    endpoints: tuple[DnsEntry, ...] = ()
+
+
+class DnsEndpointStatus(Part, frozen=True):
+    observed_generation: int = 0
+
+
+class DnsEndpoint(KubeObject, frozen=True):
+    spec: DnsEndpointSpec = DnsEndpointSpec()
+    status: DnsEndpointStatus = DnsEndpointStatus()
+
+    @property
+    def hosts(self) -> list[str]:
+        return [entry.dns_name for entry in self.spec.endpoints]
+
+
+def _read(endpoint: DnsEndpoint, annotations: Annotations, cluster: Cluster) -> Specs:
     for entry in endpoint.spec.endpoints:
         kind = entry.record_type.strip().upper()
         ttl, keep_ttl = 0, False
@@ -31,42 +60,34 @@ def requests(
             yield SourceProblem(
                 Reason.INVALID_TTL, f"the recordTTL of {quoted(entry.dns_name)}: {error}"
             )
-        try:
-            alias = _alias_wish(entry)
-        except SourceProblem as fault:
-            refusal = partial(_refuse, fault)
-            yield HostSpec(
-                [entry.dns_name], refusal, "spec", takes_target=False, takes_reference=False
-            )
-            continue
-        yield HostSpec(
-            [entry.dns_name],
-            partial(_values, cluster, entry, kind),
-            "spec",
-            takes_target=False,
-            takes_reference=not kind or kind in ADDRESS_TYPES,
-            ttl=ttl,
-            alias=alias,
-            keep_ttl=keep_ttl,
+        spec = HostSpec(
+            [entry.dns_name], partial(_values, cluster, entry, kind), "spec", takes_target=False
         )
+        try:
+            alias = _alias_mode(entry)
+        except SourceProblem as problem:
+            yield replace(spec, targets=partial(_refuse, problem), takes_reference=False)
+        else:
+            referable = not kind or kind in ADDRESS_TYPES
+            yield replace(spec, takes_reference=referable, ttl=ttl, alias=alias, keep_ttl=keep_ttl)
 
 
-def _refuse(fault: SourceProblem) -> Targets:
-    raise fault
+def _refuse(problem: SourceProblem) -> Targets:
+    raise problem
 
 
-def _alias_wish(entry: DnsEntry) -> AliasMode | None:
+def _alias_mode(entry: DnsEntry) -> AliasMode | None:
     if entry.set_identifier:
-        raise unsupported_fault("setIdentifier")
-    wish: AliasMode | None = None
+        raise unsupported("setIdentifier")
+    mode: AliasMode | None = None
     for extra in entry.provider_specific:
         if extra.name not in _ALIAS_KEYS:
-            raise unsupported_fault(f"the providerSpecific property {quoted(extra.name)}")
+            raise unsupported(f"the providerSpecific property {quoted(extra.name)}")
         try:
-            wish = "always" if ALIAS.parse(extra.value) else "never"
+            mode = "always" if ALIAS.parse(extra.value) else "never"
         except InvalidInput as error:
             raise SourceProblem(Reason.INVALID_VALUE, f"its alias property: {error}") from None
-    return wish
+    return mode
 
 
 def _values(cluster: Cluster, entry: DnsEntry, kind: str) -> Targets:
@@ -91,3 +112,17 @@ def _values(cluster: Cluster, entry: DnsEntry, kind: str) -> Targets:
             Reason.INVALID_VALUE, "a CNAME has one target and nothing beside it; keep one"
         )
     return cluster.rules.found(values)
+
+
+KINDS = [
+    Kind(
+        "DNSEndpoint",
+        "externaldns.k8s.io/v1alpha1",
+        "dnsendpoints",
+        DnsEndpoint,
+        code="D",
+        resource="crd",
+        read=_read,
+        patches_status=True,
+    )
+]

@@ -1,46 +1,89 @@
 """Ingresses: their hosts, at the addresses in their status."""
 
-from collections.abc import Iterator
 from functools import partial
 
+from protodns.config.controller import ControllerSettings
+from protodns.model.text import quoted
 from protodns.sources.annotations import INGRESS_HOSTNAME_SOURCE, Annotations
-from protodns.sources.cluster import Cluster
-from protodns.sources.hosts import all_hosts, kops_hosts
-from protodns.sources.hostspec import HostSpec, silent
-from protodns.sources.objects import Ingress
+from protodns.sources.declaration import Cluster, Kind
+from protodns.sources.hostspec import HostSpec, Specs, Targets
+from protodns.sources.objects import BalancerStatus, HostList, KubeObject, Part
 from protodns.sources.rules import Rules
-from protodns.sources.targets.services import balancer_addresses
+
+_LEGACY_CLASS = "kubernetes.io/ingress.class"
 
 
-def requests(ingress: Ingress, notes: Annotations, cluster: Cluster) -> Iterator[HostSpec]:
+class IngressRule(Part, frozen=True):
+    host: str = ""
+
+
+class IngressSpec(Part, frozen=True):
+    ingress_class_name: str = ""
+    rules: tuple[IngressRule, ...] = ()
+    tls: tuple[HostList, ...] = ()
+
+
+class Ingress(KubeObject, frozen=True):
+    spec: IngressSpec = IngressSpec()
+    status: BalancerStatus = BalancerStatus()
+
+    @property
+    def hosts(self) -> list[str]:
+        return [r.host for r in self.spec.rules] + [h for tls in self.spec.tls for h in tls.hosts]
+
+    def why_filtered(self, settings: ControllerSettings) -> str:
+        name = self.spec.ingress_class_name or self.metadata.annotations.get(_LEGACY_CLASS, "")
+        if settings.ingress_classes and name not in settings.ingress_classes:
+            return f"its class, {quoted(name)}, is not in controller.ingressClasses"
+        return ""
+
+
+def _read(ingress: Ingress, annotations: Annotations, cluster: Cluster) -> Specs:
     if not cluster.rules.settings.ingress_tls_hosts:
-        yield silent("controller.ingressTlsHosts is off")
+        yield "controller.ingressTlsHosts is off"
     if _as_kops(cluster.rules):
         return
-    targets = partial(balancer_addresses, cluster, ingress.status)
-    if hostname_source := notes.get(INGRESS_HOSTNAME_SOURCE):
-        yield silent(f"its {INGRESS_HOSTNAME_SOURCE.name} is {hostname_source}")
-    for hosts, dialect, view in all_hosts(
-        notes, _spec_hosts(ingress, cluster.rules), hostname_source
+    targets = partial(cluster.rules.balancer, ingress.status)
+    if hostname_source := annotations.get(INGRESS_HOSTNAME_SOURCE):
+        yield f"its {INGRESS_HOSTNAME_SOURCE.name} is {hostname_source}"
+    for hosts, dialect, view in annotations.all_hosts(
+        _spec_hosts(ingress, cluster.rules), hostname_source
     ):
         yield HostSpec(hosts, targets, dialect, view)
 
 
-def kops_requests(ingress: Ingress, notes: Annotations, cluster: Cluster) -> Iterator[HostSpec]:
-    targets = partial(balancer_addresses, cluster, ingress.status)
+def _read_kops(ingress: Ingress, annotations: Annotations, cluster: Cluster) -> Specs:
+    targets = partial(cluster.rules.balancer, ingress.status)
     if _as_kops(cluster.rules):
         yield HostSpec(_spec_hosts(ingress, cluster.rules), targets, "kops")
-    for hosts, dialect, view in kops_hosts(notes):
+    for hosts, dialect, view in annotations.hosts("kops"):
         yield HostSpec(hosts, targets, dialect, view)
 
 
 def _as_kops(rules: Rules) -> bool:
-    """Whether the hosts of the spec get dns-controller's treatment."""
+    """Whether the spec's hosts are read as dns-controller does: TTL 60, and never an alias."""
     return rules.kops and not rules.external_dns
 
 
 def _spec_hosts(ingress: Ingress, rules: Rules) -> list[str]:
-    hosts = [rule.host for rule in ingress.spec.rules]
-    if rules.settings.ingress_tls_hosts:
-        hosts += [host for entry in ingress.spec.tls for host in entry.hosts]
+    with_tls = rules.settings.ingress_tls_hosts
+    hosts = ingress.hosts if with_tls else [rule.host for rule in ingress.spec.rules]
     return [host for host in dict.fromkeys(hosts) if host]
+
+
+def _targets(ingress: Ingress, annotations: Annotations, cluster: Cluster, owner: str) -> Targets:
+    return cluster.rules.balancer(ingress.status, owner)
+
+
+KINDS = [
+    Kind(
+        "Ingress",
+        "networking.k8s.io/v1",
+        "ingresses",
+        Ingress,
+        code="I",
+        read=_read,
+        read_kops=_read_kops,
+        targets=_targets,
+    )
+]

@@ -3,76 +3,122 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from protodns.sources.annotations import GATEWAY, INGRESS, TARGET, TARGET_REF, Annotations, spelling
-from protodns.sources.cluster import Cluster, label_of
-from protodns.sources.custom import IstioGateway, VirtualService
-from protodns.sources.hosts import Hosts, all_hosts, covers
-from protodns.sources.hostspec import HostSpec, SourceProblem, Targets, silent
-from protodns.sources.targets.references import follow, ingress_status
+from msgspec import field
+from msgspec.structs import replace
+
+from protodns.model.problems import Reason
+from protodns.sources.annotations import (
+    GATEWAY,
+    INGRESS,
+    TARGET,
+    TARGET_REF,
+    Annotations,
+    Hosts,
+    canonical,
+    covers,
+)
+from protodns.sources.declaration import Cluster, Kind, label_of
+from protodns.sources.hostspec import HostSpec, Reference, SourceProblem, Specs, Targets
+from protodns.sources.kinds.ingress import Ingress
+from protodns.sources.kinds.service import Service
+from protodns.sources.objects import HostList, KubeObject, Part
 
 
-def gateway_requests(
-    gateway: IstioGateway, notes: Annotations, cluster: Cluster
-) -> Iterator[HostSpec]:
+class IstioGatewaySpec(Part, frozen=True):
+    selector: dict[str, str] = field(default_factory=dict)
+    servers: tuple[HostList, ...] = ()
+
+
+class IstioGateway(KubeObject, frozen=True):
+    spec: IstioGatewaySpec = IstioGatewaySpec()
+
+    @property
+    def hosts(self) -> list[str]:
+        return [host for _, host in self.served()]
+
+    def served(self) -> Iterator[tuple[str, str]]:
+        """Each host of each server, with the namespace whose VirtualServices may use it."""
+        for server in self.spec.servers:
+            for entry in server.hosts:
+                namespace, _, host = entry.strip().rpartition("/")
+                if host:
+                    yield namespace or "*", host
+
+
+class VirtualServiceSpec(Part, frozen=True):
+    hosts: tuple[str, ...] = ()
+    gateways: tuple[str, ...] = ()
+    export_to: tuple[str, ...] = ()
+
+
+class VirtualService(KubeObject, frozen=True):
+    spec: VirtualServiceSpec = VirtualServiceSpec()
+
+    @property
+    def hosts(self) -> list[str]:
+        return list(self.spec.hosts)
+
+
+def _read_gateway(gateway: IstioGateway, annotations: Annotations, cluster: Cluster) -> Specs:
     namespace = gateway.metadata.namespace
-    targets = partial(follow, cluster, "IstioGateway", namespace, gateway.metadata.name)
-    for hosts, dialect, view in all_hosts(
-        notes, [host for _, host in _served(gateway) if host != "*"]
+    targets = partial(cluster.follow, "IstioGateway", namespace, gateway.metadata.name)
+    for hosts, dialect, view in annotations.all_hosts(
+        [host for host in gateway.hosts if host != "*"]
     ):
-        yield HostSpec(hosts, _named_targets(notes, cluster, namespace) or targets, dialect, view)
+        yield HostSpec(
+            hosts, _named_targets(annotations, cluster, namespace) or targets, dialect, view
+        )
 
 
-def virtual_service_requests(
-    service: VirtualService, notes: Annotations, cluster: Cluster
-) -> Iterator[HostSpec | SourceProblem]:
-    declared = all_hosts(notes, [host for host in service.spec.hosts if host not in ("", "*")])
+def _read_virtual_service(
+    service: VirtualService, annotations: Annotations, cluster: Cluster
+) -> Specs:
+    declared = annotations.all_hosts([host for host in service.spec.hosts if host not in ("", "*")])
     if not declared:
         return
-    named = _named_targets(notes, cluster, service.metadata.namespace)
-    if named or TARGET_REF.name in notes.given or notes.get(TARGET):
+    named = _named_targets(annotations, cluster, service.metadata.namespace)
+    if named or TARGET_REF.name in annotations.given or annotations.get(TARGET):
         yield from (
             HostSpec(hosts, named or Targets, dialect, view) for hosts, dialect, view in declared
         )
         return
     gateways = [gateway for gateway in service.spec.gateways if gateway not in ("", "mesh")]
     if not gateways:
-        yield silent("it lists no gateway but the mesh")
+        yield "it lists no gateway but the mesh"
     for gateway in gateways:
         try:
             yield from _bind(service, gateway, declared, cluster)
-        except SourceProblem as fault:
-            yield fault
+        except SourceProblem as problem:
+            yield problem
 
 
 def _named_targets(
-    notes: Annotations, cluster: Cluster, namespace: str
+    annotations: Annotations, cluster: Cluster, namespace: str
 ) -> Callable[[], Targets] | None:
-    if ingress := notes.get(INGRESS):
-        return partial(ingress_status, cluster, ingress[0] or namespace, ingress[1])
-    if gateway := notes.get(GATEWAY):
-        return partial(follow, cluster, "Gateway", gateway[0] or namespace, gateway[1])
+    if ingress := annotations.get(INGRESS):
+        return partial(_ingress_status, cluster, ingress[0] or namespace, ingress[1])
+    if gateway := annotations.get(GATEWAY):
+        return partial(cluster.follow, "Gateway", gateway[0] or namespace, gateway[1])
     return None
 
 
-def _bind(
-    service: VirtualService, reference: str, declared: Hosts, cluster: Cluster
-) -> Iterator[HostSpec]:
+def _bind(service: VirtualService, reference: str, declared: Hosts, cluster: Cluster) -> Specs:
     own = service.metadata.namespace
     namespace, _, name = reference.rpartition("/")
     namespace = own if namespace in ("", ".") else namespace
     exported = {own if entry == "." else entry for entry in service.spec.export_to}
     if exported and not exported & {"*", namespace}:
-        yield silent("its exportTo leaves out its gateway's namespace")
+        yield "its exportTo leaves out its gateway's namespace"
         return
     gateway = cluster.get(IstioGateway, namespace, name)
     patterns = {
-        spelling(host)
-        for allowed, host in _served(gateway)
+        canonical(host)
+        for allowed, host in gateway.served()
         if allowed in ("*", own) or (allowed == "." and own == namespace)
     }
     label = label_of(gateway)
-    yield silent(f"no server of {label} has a matching host and namespace")
-    targets = partial(follow, cluster, "IstioGateway", namespace, name)
+    yield f"no server of {label} has a matching host and namespace"
+    targets = partial(cluster.follow, "IstioGateway", namespace, name)
     for hosts, dialect, view in declared:
         yield HostSpec(
             [host for host in hosts if _is_served(host, patterns)], targets, dialect, view, label
@@ -80,15 +126,77 @@ def _bind(
 
 
 def _is_served(host: str, patterns: set[str]) -> bool:
-    name = spelling(host)
-    invalid = not name.endswith(".")  # It is passed on, to be reported.
+    name = canonical(host)
+    invalid = not name.endswith(".")  # Kept, so that it is reported as invalid.
     return invalid or "*" in patterns or any(covers(pattern, name) for pattern in patterns)
 
 
-def _served(gateway: IstioGateway) -> Iterator[tuple[str, str]]:
-    """Each host of each server, with the namespace whose VirtualServices may use it."""
-    for server in gateway.spec.servers:
-        for entry in server.hosts:
-            namespace, _, host = entry.strip().rpartition("/")
-            if host:
-                yield namespace or "*", host
+def _targets(
+    gateway: IstioGateway, annotations: Annotations, cluster: Cluster, owner: str
+) -> Targets | Reference:
+    if ingress := annotations.get_referred(INGRESS, owner):
+        return _ingress_status(cluster, ingress[0] or gateway.metadata.namespace, ingress[1])
+    if other := annotations.get_referred(GATEWAY, owner):
+        return "Gateway", *other
+    return _selected_addresses(cluster, gateway, owner)
+
+
+def _ingress_status(cluster: Cluster, namespace: str, name: str) -> Targets:
+    ingress = cluster.get(Ingress, namespace, name)
+    return cluster.rules.balancer(ingress.status, label_of(ingress))
+
+
+def _selected_addresses(cluster: Cluster, gateway: IstioGateway, label: str) -> Targets:
+    selector = gateway.spec.selector
+    services = cluster.tagged(Service, "", selector) if selector else []
+    if not services:
+        raise SourceProblem(
+            Reason.BROKEN_REFERENCE,
+            f"no Service has the selector of {label}; correct it, or name the targets "
+            f"with {TARGET_REF.name}",
+        )
+    shares = {
+        label_of(service): targets
+        for service in services
+        if (targets := service.spec.external_ips or service.status.targets)
+        or service.spec.type == "LoadBalancer"
+    }
+    if shares:
+        every = [target for share in shares.values() for target in share]
+        found = cluster.rules.found
+        parts = [
+            (owner, sets)
+            for owner, share in shares.items()
+            if (sets := found(share).sets) or not share
+        ]
+        return replace(found(every), parts=tuple(parts))
+    raise SourceProblem(
+        Reason.NO_ADDRESS,
+        f"{label_of(services[0])}, which {label} selects, has no load balancer address; "
+        "check the controller that assigns it",
+    )
+
+
+_API = "networking.istio.io/v1 v1beta1 v1alpha3"
+_kind = partial(Kind, needs=("Service",), looks_up=("Ingress", "Gateway"))
+KINDS = [
+    _kind(
+        "IstioGateway",
+        _API,
+        "gateways",
+        IstioGateway,
+        kind="Gateway",
+        code="G",
+        resource="gateway",
+        read=_read_gateway,
+        targets=_targets,
+    ),
+    _kind(
+        "VirtualService",
+        _API,
+        "virtualservices",
+        VirtualService,
+        code="V",
+        read=_read_virtual_service,
+    ),
+]

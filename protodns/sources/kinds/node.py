@@ -1,29 +1,140 @@
-"""Nodes: by their own names or a pattern, and by annotation."""
+"""Nodes: named after themselves, by a template, or by annotation."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable
 from functools import partial
 
+from protodns.model.problems import Reason
 from protodns.model.records import View
+from protodns.model.values import family_of, parse_ip
 from protodns.sources.annotations import ACCESS, Annotations
-from protodns.sources.cluster import Cluster
-from protodns.sources.hosts import all_hosts, kops_hosts
-from protodns.sources.hostspec import HostSpec, silent
-from protodns.sources.objects import Node
-from protodns.sources.targets.nodes import addresses_of_nodes
+from protodns.sources.declaration import Cluster, Kind, label_of
+from protodns.sources.hostspec import HostSpec, SourceProblem, Specs, Targets
+from protodns.sources.objects import Condition, KubeObject, Metadata, Part, only_ready, status_of
+from protodns.sources.rules import Rules
 
+_ROLE_PREFIX = "node-role.kubernetes.io/"
+_ROLE_LABEL = "kubernetes.io/role"
+_ROLES = ("master", "control-plane", "node", "api-server")  # in kops' order of precedence
+_UNREACHABLE_TAINT = "node.kubernetes.io/unreachable"
 _ACCESS: dict[View, str] = {"internal": "private", "external": "public"}
+_WANTED = {"public": "an ExternalIP", "private": "an InternalIP", None: "an address"}
 
 
-def requests(node: Node, notes: Annotations, cluster: Cluster) -> Iterator[HostSpec]:
+class Taint(Part, frozen=True):
+    key: str = ""
+
+
+class NodeSpec(Part, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class NodeAddress(Part, frozen=True):
+    type: str = ""
+    address: str = ""
+
+
+class NodeStatus(Part, frozen=True):
+    addresses: tuple[NodeAddress, ...] = ()
+    conditions: tuple[Condition, ...] = ()
+
+
+class Node(KubeObject, frozen=True):
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()
+
+    @property
+    def hosts(self) -> list[str]:
+        return [self.metadata.name]
+
+    @property
+    def role(self) -> str:
+        labels = self.metadata.labels
+        for role in _ROLES:
+            if _ROLE_PREFIX + role in labels:
+                return role
+        return labels.get(_ROLE_LABEL, "").lower() or "node"
+
+    @property
+    def unreachable(self) -> bool:
+        tainted = Taint(_UNREACHABLE_TAINT) in self.spec.taints
+        return tainted or status_of(self.status.conditions, "Ready") == "unknown"
+
+    def ips(self, address_type: str) -> list[str]:
+        return valid_ips(a.address for a in self.status.addresses if a.type == address_type)
+
+
+def valid_ips(texts: Iterable[str]) -> list[str]:
+    return [ip for text in texts if (ip := parse_ip(text))]
+
+
+def of_families(ips: Iterable[str], families: Collection[str]) -> list[str]:
+    return [ip for ip in ips if family_of(ip) in families]
+
+
+def addresses_of_nodes(cluster: Cluster, nodes: list[Node], access: str | None) -> Targets:
+    """`public`: ExternalIPs. `private`: InternalIPs. By default the former if there are any."""
+    ips = [ip for node in nodes for ip in node.ips("ExternalIP")] if access != "private" else []
+    if not ips and access != "public":
+        families = cluster.rules.settings.internal_families
+        ips = [ip for node in nodes for ip in of_families(node.ips("InternalIP"), families)]
+    if not ips:
+        who = f"{label_of(nodes[0])} does not have" if len(nodes) == 1 else "no eligible Node has"
+        raise SourceProblem(
+            Reason.NO_ADDRESS, f"{who} {_WANTED[access]} to publish; check the Nodes"
+        )
+    return cluster.rules.found(ips)
+
+
+def worker_addresses(cluster: Cluster, access: str) -> Targets:
+    nodes = [node for node in cluster.all(Node) if node.role == "node"]
+    return addresses_of_nodes(cluster, nodes, access)
+
+
+def schedulable_addresses(cluster: Cluster, access: str | None) -> Targets:
+    nodes = [node for node in cluster.all(Node) if not node.spec.unschedulable]
+    return addresses_of_nodes(cluster, nodes, access)
+
+
+def _read(node: Node, annotations: Annotations, cluster: Cluster) -> Specs:
     if node.spec.unschedulable:
-        yield silent("it is cordoned")
+        yield "it is cordoned"
         return
-    for hosts, dialect, view in all_hosts(notes, [cluster.rules.node_name(node.metadata.name)]):
-        access = "private" if view == "internal" else notes.get(ACCESS)
+    for hosts, dialect, view in annotations.all_hosts(
+        [cluster.rules.node_name(node.metadata.name)]
+    ):
+        access = "private" if view == "internal" else annotations.get(ACCESS)
         yield HostSpec(hosts, partial(addresses_of_nodes, cluster, [node], access), dialect, view)
 
 
-def kops_requests(node: Node, notes: Annotations, cluster: Cluster) -> Iterator[HostSpec]:
-    for hosts, dialect, view in kops_hosts(notes):
+def _read_kops(node: Node, annotations: Annotations, cluster: Cluster) -> Specs:
+    for hosts, dialect, view in annotations.hosts("kops"):
         targets = partial(addresses_of_nodes, cluster, [node], _ACCESS[view])
         yield HostSpec(hosts, targets, dialect, view)
+
+
+def _role_labels(labels: dict[str, str], rules: Rules) -> dict[str, str]:
+    return {k: v for k, v in labels.items() if k.startswith(_ROLE_PREFIX) or k == _ROLE_LABEL}
+
+
+def _transform(node: Node, metadata: Metadata, rules: Rules) -> Node:
+    taints = tuple(taint for taint in node.spec.taints if taint.key == _UNREACHABLE_TAINT)
+    addresses = tuple(entry for entry in node.status.addresses if entry.type.endswith("IP"))
+    status = NodeStatus(addresses, only_ready(node.status.conditions))
+    return Node(metadata, NodeSpec(node.spec.unschedulable, taints), status)
+
+
+KINDS = [
+    Kind(
+        "Node",
+        "v1",
+        "nodes",
+        Node,
+        namespaced=False,
+        code="N",
+        read=_read,
+        read_kops=_read_kops,
+        labels=_role_labels,
+        transform=_transform,
+    )
+]

@@ -1,55 +1,78 @@
 """Pods: their own addresses under internal names, their node's under external ones."""
 
-from collections.abc import Iterator
-from functools import partial
+import sys
+from functools import lru_cache, partial
+from typing import Any
 
+from msgspec import field
+from msgspec.structs import replace
+
+from protodns.model.desired import Dialect
 from protodns.model.problems import Reason
 from protodns.model.records import View
 from protodns.sources.annotations import Annotations
-from protodns.sources.cluster import Cluster, label_of
-from protodns.sources.hosts import annotated_hosts, kops_hosts
-from protodns.sources.hostspec import HostSpec, SourceProblem, Targets
-from protodns.sources.objects import Node, Pod
-from protodns.sources.targets.nodes import (
-    external_ips,
-    internal_ips,
-    is_unreachable,
-    of_families,
-    pod_ips,
+from protodns.sources.declaration import Cluster, Kind, label_of
+from protodns.sources.hostspec import HostSpec, SourceProblem, Specs, Targets
+from protodns.sources.kinds.node import Node, of_families, valid_ips
+from protodns.sources.objects import (
+    EMPTY,
+    Address,
+    Condition,
+    KubeObject,
+    Metadata,
+    Part,
+    only_ready,
 )
+from protodns.sources.rules import Rules
 
 
-def requests(pod: Pod, notes: Annotations, cluster: Cluster) -> Iterator[HostSpec]:
-    for hosts, dialect, view in annotated_hosts(notes):
-        yield HostSpec(hosts, partial(_addresses, cluster, pod, view), dialect, view)
+class PodSpec(Part, frozen=True):
+    node_name: str = ""
+    host_network: bool = False
+    hostname: str = ""
 
 
-def kops_requests(pod: Pod, notes: Annotations, cluster: Cluster) -> Iterator[HostSpec]:
-    for hosts, dialect, view in kops_hosts(notes):
-        yield HostSpec(hosts, partial(_host_addresses, cluster, pod, view), dialect, view)
+class PodStatus(Part, frozen=True):
+    phase: str = ""
+    conditions: tuple[Condition, ...] = ()
+    host_ip: str = field(default="", name="hostIP")
+    pod_ip: str = field(default="", name="podIP")
+    pod_ips: tuple[Address, ...] = field(default=(), name="podIPs")
 
 
-def _host_addresses(cluster: Cluster, pod: Pod, view: View) -> Targets:
-    if not pod.spec.host_network:
-        return Targets(silence="kops annotations count only on pods with hostNetwork: true")
-    return _addresses(cluster, pod, view)
+class Pod(KubeObject, frozen=True):
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+    def ips(self, node: Node | None) -> list[str]:
+        """A host-network pod may list several IPs. Then only those count that its Node lists."""
+        ips = valid_ips([entry.ip for entry in self.status.pod_ips] or [self.status.pod_ip])
+        if len(ips) > 1 and self.spec.host_network and node is not None:
+            return [ip for ip in ips if ip in node.ips("InternalIP")]
+        return ips
 
 
-def _addresses(cluster: Cluster, pod: Pod, view: View) -> Targets:
+def _read(dialect: Dialect, pod: Pod, annotations: Annotations, cluster: Cluster) -> Specs:
+    for hosts, _, view in annotations.hosts(dialect):
+        yield HostSpec(hosts, partial(_addresses, cluster, pod, dialect, view), dialect, view)
+
+
+def _addresses(cluster: Cluster, pod: Pod, dialect: Dialect, view: View) -> Targets:
+    if dialect == "kops" and not pod.spec.host_network:
+        return Targets(skip_reason="kops annotations count only on pods with hostNetwork: true")
     finished = pod.status.phase in ("Succeeded", "Failed")
     if finished and not pod.spec.host_network:
-        return Targets(silence="it has finished, so another pod may have its address")
+        return Targets(skip_reason="it has finished, so another pod may have its address")
     node = cluster.find(Node, "", pod.spec.node_name) if pod.spec.node_name else None
     ips = _internal(cluster, pod, node) if view == "internal" else _external(pod, node)
-    found = cluster.rules.found(ips)
-    doubtful = finished or (node is not None and is_unreachable(node))
-    return Targets(found.sets, last_resort=doubtful, silence=found.silence)
+    doubtful = finished or (node is not None and node.unreachable)
+    return replace(cluster.rules.found(ips), last_resort=doubtful)
 
 
 def _internal(cluster: Cluster, pod: Pod, node: Node | None) -> list[str]:
-    ips = pod_ips(pod, node)
+    ips = pod.ips(node)
     if not ips:
-        cause = "its Node lists none of its IPs" if pod_ips(pod, None) else "it has no IP yet"
+        cause = "its Node lists none of its IPs" if pod.ips(None) else "it has no IP yet"
         raise SourceProblem(Reason.NO_ADDRESS, f"{cause}; check the pod's status")
     families = cluster.rules.settings.internal_families
     if pod.spec.host_network and not (ips := of_families(ips, families)):
@@ -68,10 +91,52 @@ def _external(pod: Pod, node: Node | None) -> list[str]:
             Reason.NO_ADDRESS, f"{cause}, so it has no external address; check the pod"
         )
     # IPv6 addresses are global, so clouds list them once, as internal.
-    if ips := external_ips(node) + of_families(internal_ips(node), ("ipv6",)):
+    if ips := node.ips("ExternalIP") + of_families(node.ips("InternalIP"), ("ipv6",)):
         return ips
     raise SourceProblem(
         Reason.NO_ADDRESS,
         f"{label_of(node)} has no ExternalIP, and a private address is never published in its "
         "place; give it one, or ask for an internal name",
     )
+
+
+def _labels(labels: dict[str, str], rules: Rules) -> dict[str, str]:
+    return _shared_labels(tuple(labels.items())) if rules.external_dns else EMPTY
+
+
+def _transform(pod: Pod, metadata: Metadata, rules: Rules) -> Pod | None:
+    status = pod.status
+    if metadata.annotations:
+        return Pod(metadata, pod.spec, replace(status, conditions=only_ready(status.conditions)))
+    if not rules.external_dns:
+        return None  # Only external-dns's rules look at the pods behind a Service.
+    status = PodStatus(status.phase, only_ready(status.conditions), status.host_ip)
+    return Pod(metadata, _shared(pod.spec), _shared(status))
+
+
+@lru_cache(maxsize=16_384)
+def _shared(part: Any) -> Any:
+    """One copy of a part that many pods have, such as those of one node."""
+    return part
+
+
+@lru_cache(maxsize=256)  # The pods of one workload are listed one after another.
+def _shared_labels(pairs: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    return {sys.intern(key): sys.intern(value) for key, value in pairs}
+
+
+KINDS = [
+    Kind(
+        "Pod",
+        "v1",
+        "pods",
+        Pod,
+        code="P",
+        read=partial(_read, "external-dns"),
+        read_kops=partial(_read, "kops"),
+        annotated_only=True,
+        labels=_labels,
+        transform=_transform,
+        needs=("Node",),
+    )
+]

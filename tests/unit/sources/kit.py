@@ -1,4 +1,4 @@
-"""Builders of Kubernetes objects, and a resolver that takes them as the controller would."""
+"""Builders of Kubernetes objects, and a source index that takes them as the controller would."""
 
 import json
 from pathlib import Path
@@ -22,9 +22,9 @@ def ext(**values):
     return {EXT + key.replace("_", "-"): value for key, value in values.items()}
 
 
-def make(key, name, notes=None, *, namespace="web", labels=None, **body):
+def make(key, name, annotations=None, *, namespace="web", labels=None, **body):
     kind = KINDS[key]
-    metadata = {"name": name, "annotations": notes or {}, "labels": labels or {}}
+    metadata = {"name": name, "annotations": annotations or {}, "labels": labels or {}}
     if kind.namespaced:
         metadata["namespace"] = namespace
     version = f"{kind.group}/{kind.versions[0]}".lstrip("/")
@@ -36,25 +36,25 @@ def balanced(*targets):
     return {"loadBalancer": {"ingress": entries}}
 
 
-def service(name, notes=None, *targets, namespace="web", labels=None, **spec):
+def service(name, annotations=None, *targets, namespace="web", labels=None, **spec):
     spec = {"type": "LoadBalancer", "clusterIP": "100.64.0.9", **spec}
     more = {"namespace": namespace, "labels": labels}
-    return make("Service", name, notes, spec=spec, status=balanced(*targets), **more)
+    return make("Service", name, annotations, spec=spec, status=balanced(*targets), **more)
 
 
-def headless(name, notes, **spec):
+def headless(name, annotations, **spec):
     spec = {"type": "ClusterIP", "clusterIP": "None", "selector": {"app": name}, **spec}
-    return service(name, notes, **spec)
+    return service(name, annotations, **spec)
 
 
-def node(name, internal=(), external=(), *, labels=None, notes=None, ready="True", **spec):
+def node(name, internal=(), external=(), *, labels=None, annotations=None, ready="True", **spec):
     addresses = [{"type": "InternalIP", "address": ip} for ip in internal]
     addresses += [{"type": "ExternalIP", "address": ip} for ip in external]
     status = {"addresses": addresses, "conditions": [{"type": "Ready", "status": ready}]}
-    return make("Node", name, notes, labels=labels, spec=spec, status=status)
+    return make("Node", name, annotations, labels=labels, spec=spec, status=status)
 
 
-def pod(name, notes=None, *ips, on="", ready=True, phase="Running", host_ip="", **more):
+def pod(name, annotations=None, *ips, on="", ready=True, phase="Running", host_ip="", **more):
     spec = {"nodeName": on, "hostNetwork": more.pop("host", True)}
     spec["hostname"] = more.pop("hostname", "")
     status = {
@@ -63,7 +63,7 @@ def pod(name, notes=None, *ips, on="", ready=True, phase="Running", host_ip="", 
         "podIPs": [{"ip": ip} for ip in ips],
         "conditions": [{"type": "Ready", "status": str(ready)}],
     }
-    return make("Pod", name, notes, spec=spec, status=status, **more)
+    return make("Pod", name, annotations, spec=spec, status=status, **more)
 
 
 def endpoint(name, ip, *, ready=True, **more):
@@ -76,38 +76,42 @@ def slice_of(owner, *endpoints, suffix="1", key="EndpointSlice", **more):
     return make(key, f"{owner}-{suffix}", labels=labels, endpoints=endpoints or None, **more)
 
 
-def ingress(name, hosts, *targets, notes=None, **spec):
+def ingress(name, hosts, *targets, annotations=None, **spec):
     spec["rules"] = [{"host": host} for host in hosts]
-    return make("Ingress", name, notes, spec=spec, status=balanced(*targets))
+    return make("Ingress", name, annotations, spec=spec, status=balanced(*targets))
 
 
-def gateway(name, *addresses, listeners=({},), notes=None, namespace="web"):
+def gateway(name, *addresses, listeners=({},), annotations=None, namespace="web"):
     spec = {"listeners": [{"name": "l", "port": 80, "protocol": "HTTP", **x} for x in listeners]}
     status = {"addresses": [{"value": address} for address in addresses]}
-    return make("Gateway", name, notes, namespace=namespace, spec=spec, status=status)
+    return make("Gateway", name, annotations, namespace=namespace, spec=spec, status=status)
 
 
-def route(hosts, *parents, key="HTTPRoute", accepted="True", notes=None):
+def route(hosts, *parents, key="HTTPRoute", accepted="True", annotations=None):
     conditions = [{"type": "Accepted", "status": accepted}]
     status = {"parents": [{"parentRef": p, "conditions": conditions} for p in parents if accepted]}
-    return make(key, "r", notes, spec={"hostnames": hosts, "parentRefs": parents}, status=status)
+    return make(
+        key, "r", annotations, spec={"hostnames": hosts, "parentRefs": parents}, status=status
+    )
 
 
-def istio_gateway(hosts, notes=None, namespace="web"):
+def istio_gateway(hosts, annotations=None, namespace="web"):
     spec = {"selector": {"istio": "in"}, "servers": [{"hosts": hosts}]}
-    return make("IstioGateway", "ig", notes, namespace=namespace, spec=spec)
+    return make("IstioGateway", "ig", annotations, namespace=namespace, spec=spec)
 
 
-def virtual_service(hosts, gateways, notes=None, **spec):
-    return make("VirtualService", "vs", notes, spec={"hosts": hosts, "gateways": gateways, **spec})
+def virtual_service(hosts, gateways, annotations=None, **spec):
+    return make(
+        "VirtualService", "vs", annotations, spec={"hosts": hosts, "gateways": gateways, **spec}
+    )
 
 
-def dns_endpoint(*entries, notes=None):
+def dns_endpoint(*entries, annotations=None):
     endpoints = [
         {"dnsName": name, "recordType": kind, "targets": targets, **(more[0] if more else {})}
         for name, kind, targets, *more in entries
     ]
-    return make("DNSEndpoint", "d", notes, spec={"endpoints": endpoints})
+    return make("DNSEndpoint", "d", annotations, spec={"endpoints": endpoints})
 
 
 def decode(document):
@@ -118,30 +122,30 @@ class World:
     def __init__(self, *documents, unlisted=(), top=None, **controller):
         config = {"cluster": "c1.example.com", "controller": EVERYTHING | controller, **(top or {})}
         self.settings = parse_settings(config, Path())
-        self.resolver = SourceIndex(self.settings)
+        self.index = SourceIndex(self.settings)
         for document in documents:
-            self.resolver.put(document["key"], decode(document))
+            self.index.put(document["key"], decode(document))
         for kind in KINDS.keys() - set(unlisted):
-            self.resolver.finish_listing(kind)
-        self.resolver.flush()
+            self.index.finish_listing(kind)
+        self.index.flush()
 
     def put(self, *documents):
         for document in documents:
-            self.resolver.put(document["key"], decode(document))
-        return self.resolver.flush()
+            self.index.put(document["key"], decode(document))
+        return self.index.flush()
 
     def remove(self, document):
         metadata = document["metadata"]
-        self.resolver.remove(document["key"], metadata.get("namespace", ""), metadata["name"])
-        return self.resolver.flush()
+        self.index.remove(document["key"], metadata.get("namespace", ""), metadata["name"])
+        return self.index.flush()
 
     @property
     def wants(self):
-        return [want for outcome in self.resolver.outcomes() for want in outcome.wants]
+        return [want for result in self.index.results() for want in result.wants]
 
     @property
     def problems(self):
-        return sorted(p for outcome in self.resolver.outcomes() for p in outcome.problems)
+        return sorted(p for result in self.index.results() for p in result.problems)
 
     @property
     def reasons(self):

@@ -58,7 +58,7 @@ class Running:
     def __init__(self, kind):
         self.kind, self.time, self.world = kind, 0.0, World()
         self.zones = ("example.com",)
-        self.index = DesiredStateIndex(self.world.settings, lambda: self, self, self)
+        self.desired_state = DesiredStateIndex(self.world.settings, lambda: self, self, self)
         self.put(*kind.target("a", A), *kind.target("b", B), *kind.target("c", C))
         self.put(*kind.target("pending"))
 
@@ -72,7 +72,7 @@ class Running:
         self.reasons = sorted(problem.reason.value for problem in problems)
 
     def put(self, *documents):
-        self.index.update(self.world.put(*documents))
+        self.desired_state.update(self.world.put(*documents))
         return self.addresses()
 
     def refer(self, *names):
@@ -83,12 +83,12 @@ class Running:
 
     def wait(self, seconds):
         self.time += seconds
-        if self.index.next_expiry <= self.time:
-            self.index.expire()
+        if self.desired_state.next_expiry <= self.time:
+            self.desired_state.expire()
         return self.addresses()
 
     def addresses(self):
-        desired = self.index.desired("app.example.com.")
+        desired = self.desired_state.desired("app.example.com.")
         return [value for record in merge(desired)[0] for value in record.values] if desired else []
 
 
@@ -147,7 +147,7 @@ def test_a_removed_host_name_leaves_during_a_grace():
 
 def test_a_lost_host_name_that_was_never_published_is_not_kept():
     running = Running(Routes())
-    running.put(gateway("c", notes=ext(target="lb.example.net")))
+    running.put(gateway("c", annotations=ext(target="lb.example.net")))
     assert running.refer("a", "c") == [A]
     running.assign("c")
     assert running.reasons == ["NoAddress"]

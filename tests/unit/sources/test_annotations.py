@@ -8,28 +8,31 @@ APP = ext(hostname="app.example.com")
 CUSTOM = "dns.example.io/"
 
 
-def world_of(notes, **config):
-    return World(service("s", notes, "192.0.2.1"), **config)
+def world_of(given, **config):
+    return World(service("s", given, "192.0.2.1"), **config)
 
 
 @pytest.mark.parametrize("prefix", [EXT, ALPHA, CUSTOM])
 def test_every_prefix_means_the_same(prefix):
-    notes = {prefix + "hostname": "app.example.com", prefix + "target": "lb.example.net"}
-    (want,) = world_of(notes, annotationPrefixes=[CUSTOM]).wants
+    annotations = {prefix + "hostname": "app.example.com", prefix + "target": "lb.example.net"}
+    (want,) = world_of(annotations, annotationPrefixes=[CUSTOM]).wants
     assert (want.type, want.ttl, want.values) == ("CNAME", 300, ("lb.example.net.",))
 
 
 def test_the_dialect_is_opt_in_and_a_custom_prefix_opts_in_for_itself():
     assert world_of(APP, annotations=["kops"]).records == {}
-    notes = ext(target="192.0.2.7") | {CUSTOM + "hostname": "a.example.com", CUSTOM + "team": "x"}
-    world = world_of(notes, annotations=["kops"], annotationPrefixes=["dns.example.io"])
+    annotations = ext(target="192.0.2.7") | {
+        CUSTOM + "hostname": "a.example.com",
+        CUSTOM + "team": "x",
+    }
+    world = world_of(annotations, annotations=["kops"], annotationPrefixes=["dns.example.io"])
     assert world.records == {"a": ["192.0.2.1"]}
 
 
 def test_prefixes_that_differ_only_in_spelling_agree():
-    notes = ext(hostname="a.example.com,b.example.com", ttl="60")
-    notes |= {ALPHA + "hostname": "B.example.com., a.example.com", ALPHA + "ttl": "1m"}
-    world = world_of(notes)
+    annotations = ext(hostname="a.example.com,b.example.com", ttl="60")
+    annotations |= {ALPHA + "hostname": "B.example.com., a.example.com", ALPHA + "ttl": "1m"}
+    world = world_of(annotations)
     assert (sorted(world.records), world.problems) == (["a", "b"], [])
 
 
@@ -61,7 +64,7 @@ def test_a_bad_ttl_is_reported_and_the_name_stays(bad):
 
 
 @pytest.mark.parametrize(
-    ("notes", "reason"),
+    ("annotations", "reason"),
     [
         (ext(set_identifier="blue"), "UnsupportedAnnotation"),
         ({ALPHA + "aws-weight": "10"}, "UnsupportedAnnotation"),
@@ -76,8 +79,10 @@ def test_a_bad_ttl_is_reported_and_the_name_stays(bad):
         ({OWN + "target-ref": "Pod/web/p"}, "InvalidAnnotation"),
     ],
 )
-def test_a_name_is_never_published_without_an_annotation_that_cannot_be_honoured(notes, reason):
-    world = world_of(APP | notes, annotationPrefixes=[CUSTOM])
+def test_a_name_is_never_published_without_an_annotation_that_cannot_be_honoured(
+    annotations, reason
+):
+    world = world_of(APP | annotations, annotationPrefixes=[CUSTOM])
     assert (world.records, world.reasons) == ({}, [(reason, "app")])
 
 
@@ -98,8 +103,8 @@ def test_alias(text, wish):
 
 
 def test_view_retain_ttl_and_our_own_controller_name():
-    notes = {OWN + "view": "internal", OWN + "retain": "true"}
-    (want,) = world_of(APP | notes | ext(ttl="1h", controller="dns-controller")).wants
+    annotations = {OWN + "view": "internal", OWN + "retain": "true"}
+    (want,) = world_of(APP | annotations | ext(ttl="1h", controller="dns-controller")).wants
     assert (want.view, want.retain, want.ttl) == ("internal", True, 3600)
 
 
@@ -120,8 +125,10 @@ def test_view_retain_ttl_and_our_own_controller_name():
     ],
 )
 def test_filters(config, passes):
-    notes = APP | {"example.com/dns": "yes"}
-    world = World(service("s", notes, "192.0.2.1", labels={"team": "a", "tier": "x"}), **config)
+    annotations = APP | {"example.com/dns": "yes"}
+    world = World(
+        service("s", annotations, "192.0.2.1", labels={"team": "a", "tier": "x"}), **config
+    )
     assert (bool(world.wants), world.problems) == (passes, [])
 
 
@@ -140,9 +147,11 @@ def test_a_bad_setting_is_named(config):
     ],
 )
 def test_ingress_hosts(source, names):
-    notes = APP | ext(ingress_hostname_source=source)
+    annotations = APP | ext(ingress_hostname_source=source)
     tls = [{"hosts": ["tls.example.com", "rule.example.com"]}]
-    world = World(ingress("i", ["rule.example.com", ""], "192.0.2.1", notes=notes, tls=tls))
+    world = World(
+        ingress("i", ["rule.example.com", ""], "192.0.2.1", annotations=annotations, tls=tls)
+    )
     assert world.records == {name: ["192.0.2.1"] for name in names}
 
 
@@ -150,8 +159,8 @@ def test_ingress_classes():
     legacy = {"kubernetes.io/ingress.class": "nginx"}
     world = World(
         ingress("a", ["a.example.com"], "192.0.2.1", ingressClassName="nginx"),
-        ingress("b", ["b.example.com"], "192.0.2.1", notes=legacy),
-        ingress("c", ["c.example.com"], "192.0.2.1", notes=legacy, ingressClassName="other"),
+        ingress("b", ["b.example.com"], "192.0.2.1", annotations=legacy),
+        ingress("c", ["c.example.com"], "192.0.2.1", annotations=legacy, ingressClassName="other"),
         ingress("d", ["d.example.com"], "192.0.2.1"),
         ingressClasses=["nginx"],
     )
@@ -159,16 +168,18 @@ def test_ingress_classes():
 
 
 def test_a_pod_without_host_network():
-    notes = APP | ext(internal_hostname="in.example.com")
-    world = World(pod("p", notes, "10.1.0.5", on="a", host=False), node("a", [], ["192.0.2.1"]))
+    annotations = APP | ext(internal_hostname="in.example.com")
+    world = World(
+        pod("p", annotations, "10.1.0.5", on="a", host=False), node("a", [], ["192.0.2.1"])
+    )
     assert world.records == {"app": ["192.0.2.1"], "in": ["10.1.0.5"]}
-    world.put(pod("p", notes, "10.1.0.5", on="a", host=False, phase="Succeeded"))
+    world.put(pod("p", annotations, "10.1.0.5", on="a", host=False, phase="Succeeded"))
     assert world.records == {}
 
 
 def test_nodes_by_pattern_and_by_annotation():
     world = World(
-        node("a", ["10.0.0.1"], ["192.0.2.1"], notes=ext(internal_hostname="in.example.com")),
+        node("a", ["10.0.0.1"], ["192.0.2.1"], annotations=ext(internal_hostname="in.example.com")),
         node("b", ["10.0.0.2"], ready="False"),
         node("c", ["10.0.0.3"], unschedulable=True),
         sources=["node"],

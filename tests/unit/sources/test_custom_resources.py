@@ -63,7 +63,9 @@ def test_a_bad_entry_spares_the_others(entry, problem):
 
 def test_a_reference_fills_only_a_dns_endpoints_addresses():
     entries = ("mc.example.com", "CNAME", []), ("_m._tcp.example.com", "SRV", ["0 5 1 mc.a.net"])
-    world = World(dns_endpoint(*entries, notes={OWN + "target-ref": "Service/istio/in"}), MESH)
+    world = World(
+        dns_endpoint(*entries, annotations={OWN + "target-ref": "Service/istio/in"}), MESH
+    )
     assert world.records == {"mc": ["192.0.2.7"], "_m._tcp": ["0 5 1 mc.a.net."]}
 
 
@@ -99,7 +101,7 @@ def test_route_and_listener_host_names_intersect(listener, hosts, names):
     ],
 )
 def test_attachment(key, listener, reference, attached):
-    document = route([], GW | reference, key=key, notes=ext(hostname="app.example.com"))
+    document = route([], GW | reference, key=key, annotations=ext(hostname="app.example.com"))
     world = World(gateway("gw", "192.0.2.1", listeners=[listener]), document)
     assert (bool(world.wants), world.problems) == (attached, [])
 
@@ -146,7 +148,7 @@ def test_a_cname_that_must_give_way_is_reported(kind, target):
 
 
 def test_a_route_follows_its_gateways():
-    second = gateway("two", "192.0.2.5", notes=ext(target="192.0.2.2"))
+    second = gateway("two", "192.0.2.5", annotations=ext(target="192.0.2.2"))
     world = World(gateway("gw", "192.0.2.1"), second, route(APP, GW, {"name": "two"}))
     assert world.records == {"app": ["192.0.2.1", "192.0.2.2"]}
     world.put(gateway("gw"))
@@ -166,7 +168,7 @@ def test_a_listener_set_has_its_gateways_addresses():
 
 
 @pytest.mark.parametrize(
-    ("notes", "target"),
+    ("annotations", "target"),
     [
         ({}, "192.0.2.7"),
         (ext(target="192.0.2.9", ingress="i"), "192.0.2.9"),
@@ -175,12 +177,12 @@ def test_a_listener_set_has_its_gateways_addresses():
         ({OWN + "target-ref": "Ingress/web/i"}, "192.0.2.3"),
     ],
 )
-def test_istio_targets(notes, target):
+def test_istio_targets(annotations, target):
     world = World(
         MESH,
         ingress("i", [], "192.0.2.3"),
         gateway("gw", "192.0.2.1", namespace="infra"),
-        istio_gateway(["*", "web/a.example.com"], notes),
+        istio_gateway(["*", "web/a.example.com"], annotations),
         virtual_service(["b.example.com", "*"], ["mesh", "ig"]),
         annotationPrefixes=["dns.example.io/"],
     )

@@ -54,7 +54,7 @@ def test_finished_and_unreachable_pods_are_a_last_resort_but_unready_ones_are_no
 
 def test_other_pods_and_services_give_nothing():
     world = World(pod("p", BOTH, "10.1.0.1", host=False), service("s", BOTH, type="ClusterIP"))
-    assert world.resolver.outcomes() == []
+    assert world.index.results() == []
 
 
 def test_a_load_balancers_host_name_is_a_plain_cname():
@@ -83,10 +83,10 @@ def test_with_kops_alone_an_ingress_has_dns_controllers_ttl():
 
 
 def test_external_dns_comes_first_where_both_dialects_give_one_name():
-    notes = EXTERNAL | ext(hostname="out.example.com", target="192.0.2.9")
-    assert World(service("s", notes, "192.0.2.1")).records == {"out": ["192.0.2.9"]}
+    annotations = EXTERNAL | ext(hostname="out.example.com", target="192.0.2.9")
+    assert World(service("s", annotations, "192.0.2.1")).records == {"out": ["192.0.2.9"]}
 
 
 def test_another_controllers_object_keeps_its_kops_names():
-    notes = EXTERNAL | ext(hostname="x.example.com", controller="other")
-    assert World(service("s", notes, "192.0.2.1")).records == {"out": ["192.0.2.1"]}
+    annotations = EXTERNAL | ext(hostname="x.example.com", controller="other")
+    assert World(service("s", annotations, "192.0.2.1")).records == {"out": ["192.0.2.1"]}

@@ -25,8 +25,10 @@ def random_object(rng):
     pick = rng.choice
     name, other, ips = pick(NAMES), pick(NAMES), rng.sample(IPS, pick([0, 1, 1, 2]))
     host = f"{pick(NAMES)}.example.com"
-    notes = pick([{}, {EXT + "hostname": host}, {KOPS + pick(["internal", "external"]): host}])
-    notes |= pick(
+    annotations = pick(
+        [{}, {EXT + "hostname": host}, {KOPS + pick(["internal", "external"]): host}]
+    )
+    annotations |= pick(
         [
             *({},) * 4,
             {OWN + "target-ref": f"{pick(['Service', 'Ingress', 'Gateway'])}/web/{other}"},
@@ -42,22 +44,25 @@ def random_object(rng):
     allowed = {"namespaces": {"from": "Selector", "selector": {"matchLabels": selector}}}
     return pick(
         [
-            kit.service(name, notes, *ips, **spec),
-            kit.service(name, notes, type="NodePort", externalTrafficPolicy=policy, **spec),
-            kit.service(name, notes, ports="broken"),
-            kit.headless(name, notes, **spec),
+            kit.service(name, annotations, *ips, **spec),
+            kit.service(name, annotations, type="NodePort", externalTrafficPolicy=policy, **spec),
+            kit.service(name, annotations, ports="broken"),
+            kit.headless(name, annotations, **spec),
             kit.slice_of(other, *(kit.endpoint(name, ip) for ip in ips), suffix=name),
-            kit.pod(name, notes, *ips, on=other, labels=selector, hostname=pick(["", name])),
-            kit.node(name, ips, ips[:1], ready=pick(["True", "Unknown"]), notes=notes),
-            kit.ingress(name, [host], *ips, notes=notes),
+            kit.pod(name, annotations, *ips, on=other, labels=selector, hostname=pick(["", name])),
+            kit.node(name, ips, ips[:1], ready=pick(["True", "Unknown"]), annotations=annotations),
+            kit.ingress(name, [host], *ips, annotations=annotations),
             kit.gateway(
-                name, *ips, notes=notes, listeners=[pick([{}, {"allowedRoutes": allowed}])]
+                name,
+                *ips,
+                annotations=annotations,
+                listeners=[pick([{}, {"allowedRoutes": allowed}])],
             ),
             kit.make("Namespace", "web", labels=selector),
-            kit.route([host], {"name": other}, notes=notes),
-            kit.istio_gateway([host], notes),
-            kit.virtual_service([host], ["ig"], notes),
-            kit.dns_endpoint((host, "", ips), notes=notes),
+            kit.route([host], {"name": other}, annotations=annotations),
+            kit.istio_gateway([host], annotations),
+            kit.virtual_service([host], ["ig"], annotations),
+            kit.dns_endpoint((host, "", ips), annotations=annotations),
         ]
     )
 
@@ -72,11 +77,11 @@ def assert_well_formed(world):
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(st.dictionaries(st.sampled_from(KEYS), TEXTS, max_size=4), st.integers(0, 999))
-def test_any_annotation_text_gives_wants_or_problems(notes, seed):
+def test_any_annotation_text_gives_wants_or_problems(annotations, seed):
     rng = random.Random(seed)
     documents = [random_object(rng) for _ in range(15)]
     for document in documents:
-        document["metadata"]["annotations"].update(notes)
+        document["metadata"]["annotations"].update(annotations)
     assert_well_formed(World(*documents))
 
 
@@ -111,11 +116,11 @@ def test_incremental_results_equal_those_from_scratch(seed):
                 changed += world.remove(document)
             else:
                 present[identity] = document
-                world.resolver.put(document["key"], kit.decode(document))
-        world.resolver.release_endpoints()
-        for outcome in changed + world.resolver.flush():
-            assert outcome != reported.get(outcome.source)
-            reported[outcome.source] = outcome
-        fresh = World(*present.values()).resolver
-        assert {o for o in reported.values() if o.wants or o.problems} == set(fresh.outcomes())
-        assert world.resolver.candidates() == fresh.candidates()
+                world.index.put(document["key"], kit.decode(document))
+        world.index.release_endpoints()
+        for result in changed + world.index.flush():
+            assert result != reported.get(result.source)
+            reported[result.source] = result
+        fresh = World(*present.values()).index
+        assert {o for o in reported.values() if o.wants or o.problems} == set(fresh.results())
+        assert world.index.candidates() == fresh.candidates()

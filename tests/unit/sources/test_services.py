@@ -82,7 +82,7 @@ def test_the_local_policy_takes_the_best_tier_of_pods():
     for number, best in enumerate(pods, 1):
         assert world.records == {"app": [f"192.0.2.{number}"]}
         world.remove(best)
-    assert world.resolver.outcomes() == []
+    assert world.index.results() == []
 
 
 def members():
@@ -107,7 +107,7 @@ def test_headless_follows_readiness_and_names_its_pods():
     assert world.records["db-1.db"] == ["10.1.0.2"]
     assert world.records["db"] == ["10.1.0.1", "10.1.0.2", "10.1.0.3"]
     world.put(slice_of("db"))
-    assert world.resolver.outcomes() == []
+    assert world.index.results() == []
 
 
 def test_without_a_selector_endpoints_need_no_pod():

@@ -3,8 +3,8 @@ import pytest
 from protodns.config.settings import Settings
 from protodns.model.desired import Candidate, ObjectRef, SourceResult
 from protodns.sources.catalog import starting_kinds
+from protodns.sources.index.cluster import MAX_REFERENCES
 from protodns.sources.skip_reasons import skip_reason
-from protodns.sources.targets.references import MAX_REFERENCES
 from tests.unit.sources.kit import (
     CONTROL_PLANE,
     KOPS,
@@ -37,35 +37,35 @@ def test_the_defaults_need_three_kinds_and_a_reference_adds_its_own():
     settings = Settings(cluster="c1.example.com.")
     assert starting_kinds(settings) == {"Pod", "Service", "Node"}
     world = World(pod("p", KOPS_APP | refer("Ingress/web/i")), unlisted=["Ingress"], **DEFAULTS)
-    assert world.resolver.needed_kinds() - starting_kinds(settings) == {"Ingress"}
+    assert world.index.needed_kinds() - starting_kinds(settings) == {"Ingress"}
     assert world.reasons == [("SourceUnavailable", "app")]
-    world.resolver.finish_listing("Ingress")
+    world.index.finish_listing("Ingress")
     world.put(ingress("i", ["unread.example.com"], "192.0.2.1"))
     assert (world.records, world.reasons) == ({"app": ["192.0.2.1"]}, [])
 
 
 def test_a_failed_kind_is_never_empty():
     world = World(gateway("gw", "192.0.2.1"), route(["app.example.com"], {"name": "gw"}))
-    world.resolver.begin_listing("Gateway")
-    world.resolver.fail("Gateway", "the list timed out")
-    (outcome,) = world.resolver.flush()
-    assert [(p.reason, "timed out" in p.message) for p in outcome.problems] == [
+    world.index.begin_listing("Gateway")
+    world.index.fail("Gateway", "the list timed out")
+    (result,) = world.index.flush()
+    assert [(p.reason, "timed out" in p.message) for p in result.problems] == [
         ("SourceUnavailable", True)
     ]
-    world.resolver.begin_listing("Gateway")
+    world.index.begin_listing("Gateway")
     world.put(gateway("gw", "192.0.2.1"))
-    world.resolver.finish_listing("Gateway")
-    world.resolver.flush()
+    world.index.finish_listing("Gateway")
+    world.index.flush()
     assert (world.records, world.reasons) == ({"app": ["192.0.2.1"]}, [])
 
 
 def test_a_relisting_drops_only_what_it_did_not_show_and_only_at_its_end():
     kept, gone = service("kept", APP, "192.0.2.1"), service("gone", APP, "192.0.2.2")
     world = World(kept, gone, service("other", APP, "192.0.2.3", namespace="db"))
-    world.resolver.begin_listing("Service", "web")
+    world.index.begin_listing("Service", "web")
     assert world.put(kept) == []
-    world.resolver.finish_listing("Service", "web")
-    assert world.resolver.flush() == [SourceResult(ObjectRef("Service", "web", "gone"))]
+    world.index.finish_listing("Service", "web")
+    assert world.index.flush() == [SourceResult(ObjectRef("Service", "web", "gone"))]
 
 
 def test_heartbeats_and_label_churn_change_nothing_but_a_new_address_does():
@@ -74,11 +74,11 @@ def test_heartbeats_and_label_churn_change_nothing_but_a_new_address_does():
         service("bystander", APP, "192.0.2.9"),
         node("a", ["10.0.0.1"]),
     )
-    beating = node("a", ["10.0.0.1"], labels={"churn": "1"}, notes={"x": "y"})
+    beating = node("a", ["10.0.0.1"], labels={"churn": "1"}, annotations={"x": "y"})
     beating["status"]["conditions"][0]["lastHeartbeatTime"] = "2026-01-01T00:00:00Z"
     assert world.put(beating, service("s", APP, type="NodePort", labels={"a": "b"})) == []
-    (outcome,) = world.put(node("a", ["10.0.0.2"]))
-    assert outcome.wants[0].values == ("10.0.0.2",)
+    (result,) = world.put(node("a", ["10.0.0.2"]))
+    assert result.wants[0].values == ("10.0.0.2",)
 
 
 def test_a_label_that_the_filter_reads_takes_effect():
@@ -95,20 +95,20 @@ def test_without_endpoint_events_endpoint_changes_wait():
     assert world.remove(pod("p")) == []
     world.put(headless("db", APP | ext(ttl="5")))
     assert world.records == {"app": ["10.1.0.1"], "p.app": ["10.1.0.1"]}
-    world.resolver.release_endpoints()
-    world.resolver.flush()
+    world.index.release_endpoints()
+    world.index.flush()
     assert world.records == {"app": ["10.1.0.2"]}
 
 
 def test_references_chain_and_a_circle_is_a_problem_until_it_is_broken():
     world = World(
         service("a", APP | refer("Ingress/web/b")),
-        ingress("b", [], notes=refer("service/a")),
+        ingress("b", [], annotations=refer("service/a")),
         service("bystander", ext(hostname="ok.example.com"), "192.0.2.9"),
     )
     assert (list(world.records), world.reasons) == (["ok"], [("BrokenReference", "app")])
     assert "circle" in world.problems[0].message
-    world.put(ingress("b", [], notes=refer("Gateway/web/c")), gateway("c", "192.0.2.1"))
+    world.put(ingress("b", [], annotations=refer("Gateway/web/c")), gateway("c", "192.0.2.1"))
     assert (world.records["app"], world.reasons) == (["192.0.2.1"], [])
 
 
@@ -134,8 +134,8 @@ def test_an_object_that_does_not_decode_is_its_own_problem():
 
 
 def api_pod(name, *ips, on, namespace="kube-system"):
-    notes = {KOPS + "internal": "api.internal.c1.example.com"}
-    return pod(name, notes, *ips, on=on, namespace=namespace)
+    annotations = {KOPS + "internal": "api.internal.c1.example.com"}
+    return pod(name, annotations, *ips, on=on, namespace=namespace)
 
 
 def test_nominees_are_joined_per_host():
@@ -151,7 +151,7 @@ def test_nominees_are_joined_per_host():
         slice_of("kubernetes", *served, key="ApiEndpointSlice", namespace="default"),
         namespaces=["web"],
     )
-    assert world.resolver.candidates() == [
+    assert world.index.candidates() == [
         Candidate(("10.0.0.11",), ("192.0.2.11",), "a"),
         Candidate(("10.0.0.12",), (), "b"),
         Candidate(("10.0.0.13", "fd00::13"), ("192.0.2.13",), "c"),
@@ -162,10 +162,10 @@ def test_nominees_are_joined_per_host():
 
 def test_nominees_follow_endpoints_and_the_configured_families():
     world = World(top={"bootstrap": {"families": ["ipv6"]}})
-    assert world.resolver.candidates() == []
+    assert world.index.candidates() == []
     subsets = [{"addresses": [{"ip": "10.0.0.11"}, {"ip": "fd00::12"}]}]
     world.put(make("ApiEndpoints", "kubernetes", namespace="default", subsets=subsets))
-    assert world.resolver.candidates() == [Candidate(("fd00::12",))]
+    assert world.index.candidates() == [Candidate(("fd00::12",))]
 
 
 @pytest.mark.parametrize(
@@ -188,13 +188,13 @@ def test_nominees_follow_endpoints_and_the_configured_families():
     ],
 )
 def test_skip_reason(document, config, words):
-    resolver = World(document, gateway("gw"), **config).resolver
-    assert words in skip_reason(resolver, document["key"], decode(document), "app.example.com.")
-    assert skip_reason(resolver, document["key"], decode(document), "other.example.com.") is None
+    index = World(document, gateway("gw"), **config).index
+    assert words in skip_reason(index, document["key"], decode(document), "app.example.com.")
+    assert skip_reason(index, document["key"], decode(document), "other.example.com.") is None
 
 
 def test_an_object_that_asks_is_not_silent_but_its_missing_srv_name_is():
     document = service("s", APP, "192.0.2.1")
-    asked = World(document).resolver, "Service", decode(document)
+    asked = World(document).index, "Service", decode(document)
     assert skip_reason(*asked, "app.example.com.") is None
     assert "protodns.io/srv" in skip_reason(*asked, "_web._tcp.app.example.com.")

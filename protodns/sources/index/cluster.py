@@ -1,26 +1,25 @@
-"""How a source sees other objects. Every look-up is noted, and unknown is never empty."""
+"""The `Cluster` that sources see: the store, with every look-up recorded as a dependency."""
 
 from collections.abc import Callable, Hashable
-from typing import TypeVar
 
-from protodns.model.desired import ObjectRef
 from protodns.model.problems import Reason
 from protodns.model.text import printable
-from protodns.sources.annotations import Annotations
-from protodns.sources.hostspec import SourceProblem
+from protodns.sources.annotations import TARGET, TARGET_REF, Annotations
+from protodns.sources.catalog import KINDS
+from protodns.sources.declaration import Cluster, K, T, label, label_of
+from protodns.sources.hostspec import Reference, SourceProblem, Targets
 from protodns.sources.index.dependencies import Dependencies
 from protodns.sources.index.store import Store
-from protodns.sources.objects import KubeObject, Undecodable
+from protodns.sources.objects import KubeObject
 from protodns.sources.rules import Rules
 
-T = TypeVar("T")
-K = TypeVar("K", bound=KubeObject)
+MAX_REFERENCES = 8  # in a row
 
 
-class Cluster:
+class TrackedCluster:
     def __init__(self, rules: Rules, store: Store, dependencies: Dependencies) -> None:
         self.rules = rules
-        # The kinds that were looked into.
+        # The kinds that a source has looked up, which must be watched from now on.
         self.demanded: set[str] = set()
         self._store = store
         self._dependencies = dependencies
@@ -40,8 +39,8 @@ class Cluster:
         spaces = self.rules.settings.namespaces or ("",)
         return max(states.get(space, "they have not been listed yet") for space in spaces)
 
-    def notes(self, obj: KubeObject) -> Annotations:
-        return self.rules.annotation_parser.notes(obj.metadata.annotations)
+    def annotations(self, obj: KubeObject) -> Annotations:
+        return self.rules.annotation_parser.parse(obj.metadata.annotations)
 
     def find(self, struct: type[K], namespace: str, name: str) -> K | None:
         kind = self._open(struct, namespace, name)
@@ -49,11 +48,10 @@ class Cluster:
         return None if obj is None else _readable(struct, obj)
 
     def get(self, struct: type[K], namespace: str, name: str) -> K:
-        """An object that must exist."""
         if (obj := self.find(struct, namespace, name)) is None:
             raise SourceProblem(
                 Reason.BROKEN_REFERENCE,
-                f"it refers to {_shown(struct, namespace, name)}, which does not exist; "
+                f"it refers to {label(struct.__name__, namespace, name)}, which does not exist; "
                 "create it or correct the reference",
             )
         return obj
@@ -66,7 +64,6 @@ class Cluster:
         return [_readable(struct, obj) for obj in objects]
 
     def tagged(self, struct: type[K], namespace: str, tags: dict[str, str]) -> list[K]:
-        """The objects that have all of these tags. The empty namespace stands for all."""
         key = min(tags)
         kind = self._open(struct, namespace, key, tags[key])
         return [
@@ -75,8 +72,10 @@ class Cluster:
             if tags.items() <= obj.tags.items()
         ]
 
+    def follow(self, kind: str, namespace: str, name: str) -> Targets:
+        return self.shared(_follow, kind, namespace, name)
+
     def shared(self, compute: Callable[..., T], *args: Hashable) -> T:
-        """`compute(self, *args)`, worked out once however many objects ask."""
         return self._dependencies.share((compute, args), compute, self, *args)
 
     def _open(self, struct: type[KubeObject], namespace: str, *terms: str) -> str:
@@ -99,20 +98,38 @@ class Cluster:
             )
 
 
-def _shown(struct: type[KubeObject], namespace: str, name: str) -> str:
-    return printable(str(ObjectRef(struct.__name__, namespace, name)))
-
-
-def label_of(obj: KubeObject) -> str:
-    """An object that a look-up gave, as `Kind/namespace/name`."""
-    return _shown(type(obj), obj.metadata.namespace, obj.metadata.name)
+def _follow(cluster: Cluster, kind: str, namespace: str, name: str) -> Targets:
+    trail: list[str] = []
+    while len(trail) < MAX_REFERENCES:
+        obj = cluster.get(KINDS[kind].struct, namespace, name)
+        if (owner := label_of(obj)) in trail:
+            raise SourceProblem(
+                Reason.BROKEN_REFERENCE,
+                f"its references run in a circle ({' -> '.join([*trail, owner])}); break it",
+            )
+        trail.append(owner)
+        annotations = cluster.annotations(obj)
+        found: Targets | Reference | None = annotations.get_referred(TARGET_REF, owner)
+        if found is None:
+            if targets := annotations.get_referred(TARGET, owner):
+                return cluster.rules.found(targets)
+            own_targets = KINDS[kind].targets
+            assert own_targets, f"{kind} declares no targets"
+            found = own_targets(obj, annotations, cluster, owner)
+        if isinstance(found, Targets):
+            why = found.skip_reason and f"{owner}: {found.skip_reason}"
+            return Targets(found.sets, parts=found.parts, skip_reason=why)
+        kind, namespace, name = found[0], found[1] or namespace, found[2]
+    raise SourceProblem(
+        Reason.LIMIT_EXCEEDED,
+        f"its references pass through over {MAX_REFERENCES} objects; refer to the last directly",
+    )
 
 
 def _readable(struct: type[K], obj: KubeObject) -> K:
     if isinstance(obj, struct):
         return obj
-    assert isinstance(obj, Undecodable)
-    shown = _shown(struct, obj.metadata.namespace, obj.metadata.name)
+    shown = label(struct.__name__, obj.metadata.namespace, obj.metadata.name)
     raise SourceProblem(
         Reason.BROKEN_REFERENCE, f"it depends on {shown}, which is invalid; mend that"
     )

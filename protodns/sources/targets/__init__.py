@@ -1,1 +1,0 @@
-"""The addresses of objects that names refer to."""
