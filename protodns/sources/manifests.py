@@ -43,6 +43,14 @@ class _JsonList(msgspec.Struct, rename="camel"):
     api_version: str = ""
 
 
+class _TypeMeta(msgspec.Struct, rename="camel", gc=False):
+    api_version: str
+    kind: str
+
+
+_TYPE_META = msgspec.json.Decoder(_TypeMeta)
+
+
 class Manifests:
     """Reads files. What cannot be read becomes a problem, and the rest goes on."""
 
@@ -85,8 +93,9 @@ class Manifests:
 
     def _documents(self, text: str, label: str) -> Iterator[Any]:
         if re.match(r"\s*[\[{]", text):
+            parts = _JSON_GAP.split(text) if "\n{" in text else [text]  # The split is slow.
             try:
-                decoded = [_decode_json(part) for part in _JSON_GAP.split(text)]
+                decoded = [_decode_json(part) for part in parts]
             except (ValueError, RecursionError):
                 pass  # It may still be YAML, whose reader also gives the better message.
             else:
@@ -113,6 +122,9 @@ class Manifests:
                 items, name = document["items"], name.removesuffix("List")
         if items is not None and depth < MAX_LIST_DEPTH:
             for item in items:
+                if isinstance(item, msgspec.Raw) and (plain := _plain_object(item)):
+                    yield plain
+                    continue
                 try:
                     if isinstance(item, msgspec.Raw):
                         item = msgspec.json.decode(item)
@@ -155,6 +167,17 @@ def _decode_json(text: str) -> Any:
     if not listed.kind.endswith("List"):
         return msgspec.json.decode(text)
     return {"kind": listed.kind, "apiVersion": listed.api_version, "items": listed.items}
+
+
+def _plain_object(item: msgspec.Raw) -> tuple[str, KubeObject] | None:
+    """The usual item of a JSON list, decoded with no dicts between. None for any other."""
+    try:
+        meta = _TYPE_META.decode(item)
+        kind = _BY_GROUP[meta.api_version.rpartition("/")[0], meta.kind]
+        obj = _placed(kind, kind.decode(item))
+    except (KeyError, ValueError, RecursionError):
+        return None
+    return (kind.key, obj) if obj.metadata.name and meta.api_version else None
 
 
 def _shifted(message: str, lines: int) -> str:

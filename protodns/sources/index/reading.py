@@ -59,7 +59,9 @@ class Reading:
         except _TooManyNames:
             self._desired, self._problems, self._parts = {}, set(), []
             self._report(Reason.LIMIT_EXCEEDED, f"it asks for over {MAX_NAMES:,} names; split it")
-        desired = [r for key in sorted(self._desired) for r in self._merged(self._desired[key])]
+        desired: list[DesiredRecord] = []
+        for key in sorted(self._desired):
+            desired += self._merged(self._desired[key])
         parts = _partial_records(self._parts) if self._parts else ()
         return SourceResult(self._source, tuple(desired), tuple(sorted(self._problems)), parts)
 

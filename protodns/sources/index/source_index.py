@@ -43,7 +43,7 @@ class SourceIndex:
             kept = transform(KINDS[kind], obj, self.rules, publishes=publishes)
         metadata = (obj if kept is None else kept).metadata
         source = ObjectRef(kind, metadata.namespace, metadata.name)
-        for scope in ("", namespace):
+        for scope in ("", namespace) if self._unseen else ():
             if unseen := self._unseen.get((kind, scope)):
                 unseen.discard(source)
         self._update(source, kept, publishes)
