@@ -129,7 +129,7 @@ class Manifests:
                     if isinstance(item, msgspec.Raw):
                         item = msgspec.json.decode(item)
                 except (ValueError, RecursionError):
-                    self._report(label, "an item of its list is not valid JSON; mend it")
+                    self._report(label, "an item of its list is not valid JSON; fix it")
                 else:
                     yield from self._objects(item, label, name and version, name, depth + 1)
         elif items is not None:

@@ -131,5 +131,5 @@ def _readable(struct: type[K], obj: KubeObject) -> K:
         return obj
     shown = label(struct.__name__, obj.metadata.namespace, obj.metadata.name)
     raise SourceProblem(
-        Reason.BROKEN_REFERENCE, f"it depends on {shown}, which is invalid; mend that"
+        Reason.BROKEN_REFERENCE, f"it depends on {shown}, which is invalid; fix that"
     )
