@@ -22,6 +22,7 @@ from protodns.config.schema import (
     alternatives,
     config_schema,
     description,
+    provider_sections,
     scalar_name,
     spelled_default,
 )
@@ -146,8 +147,8 @@ def section_blocks(section, path):
         if isinstance(kinds[0], inspect.VarTupleType):
             where, kinds = f"{where}[]", alternatives(kinds[0].item_type)
         sections = [kind for kind in kinds if isinstance(kind, inspect.StructType)]
-        if len(sections) > 1:
-            yield from tagged_blocks(sections, where)
+        if field.name == "providers":
+            yield from tagged_blocks(provider_sections(sys.exit), where)
         elif sections:
             yield from section_blocks(sections[0], where)
 

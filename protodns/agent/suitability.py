@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from protodns.agent.addresses import assigned_addresses, is_loopback
 from protodns.config.bootstrap import BootstrapSettings, EtcdCluster
-from protodns.config.providers import CoreDnsSettings, ProviderSettings, WebhookSettings
+from protodns.config.providers import ProviderSettings
 from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.model.errors import InvalidInput
@@ -22,15 +22,15 @@ def check_providers(settings: Settings) -> None:
     shared += [record.name for record in bootstrap.records]
     for provider in settings.providers:
         covered = next((name for name in shared if _could_hold(settings, provider, name)), None)
-        if covered and isinstance(provider, WebhookSettings):
+        if covered and not provider.capabilities.compare_and_swap:
             raise InvalidInput(
-                f"provider {provider.name} could hold {covered}, which agents share, but a webhook "
+                f"provider {provider.name} could hold {covered}, which agents share, but it "
                 "has no compare-and-swap, so they would overwrite each other; keep it off the "
                 "control plane's names with its 'zones' or 'excludeDomains', and give those "
                 "to another provider"
             )
-        if covered and isinstance(provider, CoreDnsSettings):
-            for endpoint in provider.endpoints:
+        if covered:
+            for endpoint in provider.storage_urls():
                 url = _url(endpoint, f"an endpoint of provider {provider.name}")
                 if names.is_reserved(url.host + ".") or _is_bootstrapped_etcd(
                     url, clusters, settings
@@ -38,7 +38,7 @@ def check_providers(settings: Settings) -> None:
                     raise InvalidInput(
                         f"provider {provider.name} keeps its records at {url.authority}, in the "
                         "very etcd that this agent must bootstrap, and that etcd cannot start "
-                        "before its names exist; give CoreDNS an etcd of its own, or use "
+                        "before its names exist; give it an etcd of its own, or use "
                         "another provider"
                     )
 

@@ -15,7 +15,7 @@ from protodns.config.bootstrap import Family
 from protodns.config.checks import check_owner_id, checked
 from protodns.config.controller import ControllerSettings, SourceName
 from protodns.config.loader import load_settings
-from protodns.config.providers import AnyProviderSettings, CloudDnsSettings, Route53Settings
+from protodns.config.providers import ProviderSettings
 from protodns.config.settings import Settings
 from protodns.daemon.monitor import parse_listen
 from protodns.model.errors import InvalidInput
@@ -23,6 +23,8 @@ from protodns.model.names import parse_label
 from protodns.model.text import quoted
 from protodns.model.zonespec import parse_zone_spec
 from protodns.planner.admission import NO_CLUSTER
+from protodns.providers.clouddns import CloudDnsSettings
+from protodns.providers.route53 import Route53Settings
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +80,7 @@ def settings_from(flags: Flags) -> Settings:
     )
 
 
-def _provider(flags: Flags) -> AnyProviderSettings:
+def _provider(flags: Flags) -> ProviderSettings:
     name = flags.text("dns")
     if name not in _PROVIDERS:
         raise InvalidInput(

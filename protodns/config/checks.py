@@ -1,6 +1,5 @@
 """The rules that span several settings."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -9,12 +8,7 @@ from itertools import product
 from msgspec.structs import replace
 
 from protodns.config.bootstrap import BootstrapSettings
-from protodns.config.providers import (
-    AnyProviderSettings,
-    CoreDnsSettings,
-    Rfc2136Settings,
-    ZoneFileSettings,
-)
+from protodns.config.providers import ProviderSettings
 from protodns.config.registry import ExternalDnsSettings
 from protodns.config.settings import Settings
 from protodns.model.errors import InvalidInput
@@ -108,29 +102,27 @@ def _check_external_dns(layout: ExternalDnsSettings, owner: str) -> None:
         )
 
 
-def _check_provider(provider: AnyProviderSettings, where: str) -> None:
+def _check_provider(provider: ProviderSettings, where: str) -> None:
     if provider.timeout <= 0:
         raise InvalidInput(f"{where}.timeout must be above zero; raise it")
-    if isinstance(provider, Rfc2136Settings | CoreDnsSettings | ZoneFileSettings):
+    if not provider.lists_zones:
         specs = [parse_zone_spec(zone) for zone in provider.zones]
         if not specs or any(spec.id or not spec.name for spec in specs):
             raise InvalidInput(
                 f"{where}: {provider.type} cannot list its zones; name them, as in "
                 "'zones: [example.com]'"
             )
-    if isinstance(provider, Rfc2136Settings) and not (provider.server or provider.servers):
-        raise InvalidInput(f"{where}: 'server' is missing; give the primary as HOST:PORT")
-    if isinstance(provider, CoreDnsSettings):
-        if not provider.endpoints:
-            raise InvalidInput(f"{where}: 'endpoints' is missing; list etcd's client URLs")
-        _check_pair(provider.cert_file, provider.key_file, where)
+    try:
+        provider.check()
+    except InvalidInput as error:
+        raise InvalidInput(f"{where}: {error}") from None
 
 
-def _refuse_shared_copies(providers: Iterable[AnyProviderSettings]) -> None:
+def _refuse_shared_copies(providers: Iterable[ProviderSettings]) -> None:
     """Two views in one copy of a zone would publish internal addresses, and undo each other."""
     users: dict[tuple[str, ...], tuple[int, str]] = {}
     for index, provider in enumerate(providers):
-        setting, stores = _stores(provider)
+        setting, stores = provider.zone_stores()
         for zone, store in product(provider.zones, stores):
             other, view = users.setdefault((provider.type, zone, store), (index, provider.view))
             if view != provider.view:
@@ -138,19 +130,6 @@ def _refuse_shared_copies(providers: Iterable[AnyProviderSettings]) -> None:
                     f"providers[{other}] and providers[{index}] would write both views of {zone} "
                     f"into one copy of it; give each its own '{setting}'"
                 )
-
-
-def _stores(provider: AnyProviderSettings) -> tuple[str, list[str]]:
-    """The setting that tells a server's copies of a zone apart, and the copies that are reached."""
-    match provider:
-        case ZoneFileSettings():
-            return "directory", [os.path.normpath(provider.directory)]
-        case Rfc2136Settings():
-            servers = filter(None, (provider.server, *provider.servers))
-            return "tsigKeyFile", [f"{server} {provider.tsig_key_file}" for server in servers]
-        case CoreDnsSettings():
-            return "prefix", [f"{url} {provider.prefix.strip('/')}" for url in provider.endpoints]
-    return "", []
 
 
 def _check_pair(cert_file: str, key_file: str, where: str) -> None:
@@ -164,7 +143,7 @@ def _refuse_repeats(items: Iterable[str], where: str) -> None:
             raise InvalidInput(f"{where}: {quoted(item)} is given twice; remove one")
 
 
-def _named(providers: tuple[AnyProviderSettings, ...]) -> tuple[AnyProviderSettings, ...]:
+def _named(providers: tuple[ProviderSettings, ...]) -> tuple[ProviderSettings, ...]:
     seen: Counter[str] = Counter()
     named = []
     for provider in providers:

@@ -9,6 +9,8 @@ from msgspec import inspect
 
 from protodns.config.checks import checked
 from protodns.config.files import read_text
+from protodns.config.plugins import find_provider, provider_types
+from protodns.config.providers import ProviderSettings
 from protodns.config.scalars import parse_scalar
 from protodns.config.settings import Settings
 from protodns.config.yamltext import load_documents
@@ -45,9 +47,13 @@ class _Reader:
 
     def read(self, kind: inspect.Type, value: Any, where: str) -> Any:
         if isinstance(kind, inspect.UnionType):
-            return self.read(self._choose(kind, value, where), value, where)
+            given = next(one for one in kind.types if not isinstance(one, inspect.NoneType))
+            return self.read(given, value, where)
         if isinstance(kind, inspect.StructType):
-            return self._section(kind, _mapping(value, where), where)
+            mapping = _mapping(value, where)
+            if kind.cls is ProviderSettings:
+                return self.read(_provider_type(mapping.get("type"), where), mapping, where)
+            return self._section(kind, mapping, where)
         if isinstance(kind, inspect.VarTupleType):
             items = value if isinstance(value, list | tuple) else [value]
             return tuple(
@@ -65,22 +71,6 @@ class _Reader:
             return self._scalar(kind, str(value))
         except InvalidInput as error:
             raise InvalidInput(f"{where}: {error}") from None
-
-    def _choose(self, union: inspect.UnionType, value: Any, where: str) -> inspect.Type:
-        tagged = {
-            str(kind.tag): kind
-            for kind in union.types
-            if isinstance(kind, inspect.StructType) and kind.tag
-        }
-        if not tagged:
-            return next(kind for kind in union.types if not isinstance(kind, inspect.NoneType))
-        tag = _mapping(value, where).get("type")
-        if not isinstance(tag, str):
-            raise InvalidInput(f"{where}: 'type' is missing; give one of {', '.join(tagged)}")
-        try:
-            return tagged[_choice(tag, list(tagged))]
-        except InvalidInput as error:
-            raise InvalidInput(f"{where}.type: {error}") from None
 
     def _section(self, kind: inspect.StructType, mapping: dict[str, Any], where: str) -> Any:
         fields = {field.encode_name: field for field in kind.fields}
@@ -114,7 +104,9 @@ class _Reader:
         if isinstance(kind, inspect.Metadata):
             return parse_scalar((kind.extra or {})["scalar"], text, self._directory)
         if isinstance(kind, inspect.LiteralType):
-            return _choice(text, [str(value) for value in kind.values])
+            if text.lower() not in kind.values:
+                raise _unknown(text, [str(value) for value in kind.values])
+            return text.lower()
         if isinstance(kind, inspect.BoolType):
             if text.lower() not in _BOOLEANS:
                 raise InvalidInput(f"{quoted(text)} is neither true nor false; write one of them")
@@ -129,16 +121,25 @@ class _Reader:
         return text
 
 
+def _provider_type(name: object, where: str) -> inspect.Type:
+    if not isinstance(name, str):
+        raise InvalidInput(f"{where}: 'type' is missing; give one of {', '.join(provider_types())}")
+    try:
+        if declared := find_provider(name.strip().lower()):
+            return inspect.type_info(declared)
+        raise _unknown(name, provider_types())
+    except InvalidInput as error:
+        raise InvalidInput(f"{where}.type: {error}") from None
+
+
 def _mapping(value: Any, where: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InvalidInput(f"{where or 'the top level'}: write 'key: value' pairs here")
     return value
 
 
-def _choice(text: str, choices: list[str]) -> str:
-    if text.strip().lower() in choices:
-        return text.strip().lower()
-    raise InvalidInput(
+def _unknown(text: str, choices: list[str]) -> InvalidInput:
+    return InvalidInput(
         f"{quoted(text)} is unknown; the nearest known value is '{_nearest(text, choices)}' "
         f"(all: {', '.join(choices)})"
     )
@@ -148,4 +149,4 @@ def _nearest(word: str, known: Iterable[str]) -> str:
     from difflib import SequenceMatcher
 
     typed = word[:100].lower()
-    return max(known, key=lambda option: SequenceMatcher(None, typed, option.lower()).ratio())
+    return max(known, key=lambda key: SequenceMatcher(None, typed, key.lower()).ratio(), default="")

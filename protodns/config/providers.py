@@ -1,15 +1,23 @@
-"""The entries of `providers`."""
+"""The entries of `providers`. A provider declares itself in a subclass of `ProviderSettings`."""
 
-from typing import Annotated, Literal
+from collections.abc import Collection
+from typing import ClassVar, Literal
 
-from msgspec import Meta
-
-from protodns.config.scalars import Domain, Duration, FilePath, Rate, ZonePattern
+from protodns.config.scalars import Domain, Duration, Rate, ZonePattern
 from protodns.config.section import Section
+from protodns.model.capabilities import Capabilities
 from protodns.model.records import View
 
 
 class ProviderSettings(Section, frozen=True, kw_only=True, tag_field="type"):
+    # The `Provider` subclass as `module:Class`. It is imported only when a provider is built.
+    implementation: ClassVar[str]
+    capabilities: ClassVar[Capabilities]
+    # The pip requirement that installs its SDK, if that is optional: `package[extra]`.
+    extra: ClassVar[str] = ""
+    # If false, `zones` must name each zone.
+    lists_zones: ClassVar[bool] = True
+
     name: str = ""
     """What messages and metrics call this provider. Default: its type, numbered if repeated."""
     zones: tuple[ZonePattern, ...] = ()
@@ -28,77 +36,31 @@ class ProviderSettings(Section, frozen=True, kw_only=True, tag_field="type"):
     def type(self) -> str:
         return str(self.__struct_config__.tag)
 
+    def check(self) -> None:
+        """Raise `InvalidInput` if the settings contradict each other. It does no I/O."""
+
+    def zone_stores(self) -> tuple[str, list[str]]:
+        """The key that chooses where zones are stored, and an id for each store that is used.
+
+        Two entries may not write different views of a zone into the same store.
+        """
+        return "", []
+
+    def storage_urls(self) -> tuple[str, ...]:
+        """The database that holds the records. An agent refuses the etcd that it bootstraps."""
+        return ()
+
+    def storage_directory(self) -> str:
+        """The local directory that holds the records. `doctor` checks that it is writable."""
+        return ""
+
+    def least_permissions(self, zone_ids: Collection[str]) -> dict[str, object] | None:
+        """The policy that `doctor` prints: for these zones, or for all if none is given."""
+        return None
+
 
 class CloudSettings(ProviderSettings, frozen=True, kw_only=True):
     visibility: Literal["public", "private", "any"] = "any"
     """Use only zones of this visibility."""
     rate_limit: Rate = 5.0
     """Requests a second. `none` switches all pacing off."""
-
-
-class Route53Settings(CloudSettings, frozen=True, kw_only=True, tag="route53"):
-    profile: str = ""
-    """The AWS profile. Default: boto3's own choice of credentials."""
-    role_arn: str = ""
-    """A role to assume."""
-    external_id: str = ""
-    """The external id that the role asks for."""
-    region: str = ""
-    """A region of the partition, for GovCloud and China. Default: boto3's own choice."""
-    endpoint_url: str = ""
-    """The API's address. Default: boto3's own choice, which honours `AWS_ENDPOINT_URL`."""
-    batch_size: Annotated[int, Meta(ge=1)] = 1000
-    """The most operations in one request."""
-
-
-class CloudDnsSettings(CloudSettings, frozen=True, kw_only=True, tag="google-clouddns"):
-    project: str = ""
-    """The project that holds the zones. Default: that of the credentials."""
-    credentials_file: FilePath = ""
-    """A service account key. Default: Application Default Credentials."""
-    endpoint_url: str = ""
-    """The API's address, if not Google's."""
-
-
-class Rfc2136Settings(ProviderSettings, frozen=True, kw_only=True, tag="rfc2136"):
-    server: str = ""
-    """The primary, as `HOST` or `HOST:PORT`. Required, unless `servers` is set."""
-    servers: tuple[str, ...] = ()
-    """Further addresses that take updates for the same zones, tried in order."""
-    tsig_key_file: FilePath = ""
-    """A key in tsig-keygen's format. It is read again when it changes."""
-
-
-class CoreDnsSettings(ProviderSettings, frozen=True, kw_only=True, tag="coredns"):
-    endpoints: tuple[str, ...] = ()
-    """The client URLs of the etcd that CoreDNS reads. Required."""
-    prefix: str = "/skydns"
-    """The `path` of CoreDNS's etcd plugin."""
-    ca_file: FilePath = ""
-    """The CA that signed etcd's certificate."""
-    cert_file: FilePath = ""
-    """The client certificate."""
-    key_file: FilePath = ""
-    """The client certificate's key."""
-
-
-class ZoneFileSettings(ProviderSettings, frozen=True, kw_only=True, tag="zonefile"):
-    directory: FilePath = "zones"
-    """Where `<zone>.zone` files are kept. A missing file is created."""
-    check_names: bool = True
-    """Refuse an underscore in a host name, for which BIND would not load the zone."""
-
-
-class WebhookSettings(ProviderSettings, frozen=True, kw_only=True, tag="webhook"):
-    url: str = "http://127.0.0.1:8888"
-    """The address of an external-dns webhook provider."""
-
-
-AnyProviderSettings = (
-    Route53Settings
-    | CloudDnsSettings
-    | Rfc2136Settings
-    | CoreDnsSettings
-    | ZoneFileSettings
-    | WebhookSettings
-)

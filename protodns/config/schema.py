@@ -5,14 +5,16 @@ rules that span several settings.
 """
 
 import ast
+from collections.abc import Callable
 from functools import cache
 from inspect import getsource
 from itertools import pairwise
+from textwrap import dedent
 from typing import Any
 
 from msgspec import inspect
 
-from protodns.config.section import Section
+from protodns.config.plugins import usable_providers
 from protodns.config.settings import Settings
 from protodns.model.durations import format_duration
 
@@ -34,21 +36,26 @@ _SCALARS: dict[str, Schema] = {
 }
 
 
-def config_schema() -> Schema:
-    return {
+def config_schema(warn: Callable[[str], object] = lambda _: None) -> Schema:
+    """It covers the installed plug-ins. `warn` is told of those that cannot be used."""
+    schema: Schema = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "protodns config",
         **_schema(inspect.type_info(Settings)),
     }
+    schema["properties"]["providers"]["items"] = _tagged(provider_sections(warn))
+    return schema
+
+
+def provider_sections(warn: Callable[[str], object]) -> list[inspect.StructType]:
+    kinds = inspect.multi_type_info(usable_providers(warn))
+    return [kind for kind in kinds if isinstance(kind, inspect.StructType)]
 
 
 def description(section: type, field: inspect.Field) -> str:
     """The docstring of a field, which a base class may have declared."""
-    return next(
-        _docstrings(base)[field.name]
-        for base in section.__mro__
-        if issubclass(base, Section) and field.name in _docstrings(base)
-    )
+    found = (_docstrings(base).get(field.name) for base in section.__mro__)
+    return next(filter(None, found), "")
 
 
 def spelled_default(field: inspect.Field) -> Any:
@@ -74,7 +81,10 @@ def alternatives(kind: inspect.Type) -> list[inspect.Type]:
 
 @cache
 def _docstrings(section: type) -> dict[str, str]:
-    [definition] = ast.parse(getsource(section)).body
+    try:
+        [definition] = ast.parse(dedent(getsource(section))).body
+    except (OSError, TypeError, SyntaxError):  # a class that has no source file
+        return {}
     found = {}
     for pair in pairwise(ast.iter_child_nodes(definition)):
         match pair:
@@ -97,10 +107,7 @@ def _schema(kind: inspect.Type) -> Schema:
             return {"type": ["boolean"]}
         case [inspect.IntType(ge=least, le=most)]:
             return {"type": ["integer"], "minimum": least or 0, "maximum": most or 2**31}
-        case [scalar]:
-            return _SCALARS.get(scalar_name(scalar), _TEXT)
-        case several:
-            return _tagged([kind for kind in several if isinstance(kind, inspect.StructType)])
+    return _SCALARS.get(scalar_name(alternatives(kind)[0]), _TEXT)
 
 
 def _section(kind: inspect.StructType) -> Schema:

@@ -2,7 +2,7 @@
 
 from protodns.config.bootstrap import AgentSettings, BootstrapSettings
 from protodns.config.controller import ControllerSettings
-from protodns.config.providers import AnyProviderSettings
+from protodns.config.providers import ProviderSettings
 from protodns.config.registry import RegistrySettings
 from protodns.config.scalars import Domain
 from protodns.config.section import Section
@@ -13,7 +13,7 @@ class Settings(Section, frozen=True, kw_only=True):
     """The cluster's DNS name, such as `c1.example.com`."""
     owner_id: str = ""
     """The name in this cluster's ownership markers. Default: `kops-<cluster>`."""
-    providers: tuple[AnyProviderSettings, ...] = ()
+    providers: tuple[ProviderSettings, ...] = ()
     """The DNS back ends, all used together."""
     strict_views: bool = False
     """Never publish an internal record in an external zone."""

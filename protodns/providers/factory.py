@@ -1,32 +1,49 @@
 """From an entry of `providers` to its provider."""
 
+from collections.abc import Callable
 from importlib import import_module
+from typing import Any
 
-from protodns.config.providers import ProviderSettings
 from protodns.model.errors import ProtodnsError
-from protodns.providers.base import Provider
-
-# Type: module, class, and the extra that installs its SDK.
-_PROVIDERS = {
-    "route53": ("route53", "Route53Provider", ""),
-    "google-clouddns": ("clouddns", "CloudDnsProvider", "google"),
-    "rfc2136": ("rfc2136", "Rfc2136Provider", ""),
-    "coredns": ("coredns", "CoreDnsProvider", "etcd"),
-    "zonefile": ("zonefile", "ZoneFileProvider", ""),
-    "webhook": ("webhook", "WebhookProvider", ""),
-}
+from protodns.providers.base import Provider, ProviderSettings
 
 
 def build_provider(settings: ProviderSettings) -> Provider:
-    module, class_name, extra = _PROVIDERS[settings.type]
     try:
-        provider_class = getattr(import_module(f"protodns.providers.{module}"), class_name)
-        provider: Provider = provider_class(settings)
-    except ImportError as error:
-        if not extra:
-            raise
+        implementation = _implementation(type(settings))
+    except (Exception, SystemExit) as error:
+        cause = f"does not load ({type(error).__name__}: {error}); reinstall its package"
+        if settings.extra and isinstance(error, ImportError):
+            package, _, extra = settings.extra.removesuffix("]").partition("[")
+            fix = f"run: pip install '{settings.extra}'"
+            if package == "protodns":
+                fix = f"in a clone, run: pip install '.[{extra}]', "
+                fix += f"or build the bundle with --extra {extra}"
+            cause = f"needs {settings.extra} ({error.name} is missing); {fix}"
+        raise ProtodnsError(f"the {settings.type} provider {cause}") from None
+    is_provider = isinstance(implementation, type) and issubclass(implementation, Provider)
+    provider: Provider | None = implementation(settings) if is_provider else None
+    # Agents rely on the settings' declaration, and the engine on the provider's.
+    actual = getattr(getattr(provider, "capabilities", None), "compare_and_swap", None)
+    if provider is None or actual != settings.capabilities.compare_and_swap:
         raise ProtodnsError(
-            f"the {settings.type} provider needs protodns[{extra}] ({error.name} is missing); "
-            f"in a clone, run: pip install '.[{extra}]', or build the bundle with --extra {extra}"
-        ) from None
+            f"{settings.implementation} must be a subclass of Provider with the capabilities "
+            f"that its settings declare; tell the author of the {settings.type} provider"
+        )
     return provider
+
+
+def lazy_export(declared: type[ProviderSettings]) -> Callable[[str], Any]:
+    """A package's `__getattr__`, which imports the provider class and its SDK on first use."""
+
+    def get(name: str) -> Any:
+        if name != declared.implementation.partition(":")[2]:
+            raise AttributeError(f"module {declared.__module__!r} has no attribute {name!r}")
+        return _implementation(declared)
+
+    return get
+
+
+def _implementation(declared: type[ProviderSettings]) -> Any:
+    module, _, name = declared.implementation.partition(":")
+    return getattr(import_module(module), name)

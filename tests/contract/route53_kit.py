@@ -2,9 +2,8 @@
 
 import pytest
 
-from protodns.config.providers import Route53Settings
 from protodns.model.records import Change, RecordSet, Zone
-from protodns.providers.route53 import Route53Provider
+from protodns.providers.route53 import Route53Provider, Route53Settings
 from tests.standins.route53 import Route53StandIn
 
 ZONE = Zone("route53", "Z1", "example.com.", "external")

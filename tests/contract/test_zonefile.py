@@ -11,13 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from protodns.config.providers import ZoneFileSettings
 from protodns.model.errors import InvalidInput
 from protodns.model.records import Change
 from protodns.model.txt import txt_from_strings
 from protodns.providers.errors import Conflict, Denied, Rejected, Unavailable, Unsupported
 from protodns.providers.rdata import spell_name, spell_rdata
-from protodns.providers.zonefile import ZoneFileProvider
+from protodns.providers.zonefile import ZoneFileProvider, ZoneFileSettings
 from protodns.providers.zonefile.document import Document, next_serial, runs_once
 from tests.contract.backends import ZONE
 from tests.contract.client import plain, rrset
@@ -329,7 +328,7 @@ def test_an_editors_save_during_a_write_is_not_overwritten(zone):
 
 WRITER = """
 import itertools, sys
-from protodns.config.providers import ZoneFileSettings
+from protodns.providers.zonefile import ZoneFileSettings
 from protodns.model.records import Change, RecordSet
 from protodns.providers.zonefile import ZoneFileProvider
 

@@ -17,7 +17,6 @@ from protodns.config.bootstrap import (
     FixedRecord,
 )
 from protodns.config.controller import ControllerSettings
-from protodns.config.providers import Route53Settings
 from protodns.config.settings import Settings
 from protodns.controlplane.coordinator import ControlPlane
 from protodns.controlplane.health import Health
@@ -26,6 +25,7 @@ from protodns.model.desired import Candidate, DesiredRecord, ObjectRef, SourceRe
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import RecordSet, Zone
 from protodns.model.values import PLACEHOLDER_V4
+from protodns.providers.route53 import Route53Settings
 from protodns.runtime.context import Context
 from protodns.runtime.manager import Manager
 from protodns.zones.catalog import ZoneCatalog

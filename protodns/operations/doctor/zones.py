@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from secrets import token_hex
 
-from protodns.config.providers import ProviderSettings, ZoneFileSettings
+from protodns.config.providers import ProviderSettings
 from protodns.config.reserved import ControlPlaneNames
 from protodns.model.names import is_within
 from protodns.model.problems import Reason
@@ -52,8 +52,8 @@ def _check_writing(client: ZoneClient, zones: ZoneCatalog) -> Check:
         zones.settings.cluster,
     )
     subject = str(zone)
-    if isinstance(entry, ZoneFileSettings):
-        return _check_directory(subject, Path(entry.directory))
+    if directory := entry.storage_directory():
+        return _check_directory(subject, Path(directory))
     if not client.provider.capabilities.compare_and_swap:
         return Check("write", subject, "skipped", "this provider can be tried only by a real write")
     filters = (cluster, *entry.include_domains, *zones.settings.include_domains)

@@ -14,9 +14,9 @@ from google.auth.exceptions import GoogleAuthError, RefreshError, TransportError
 from google.auth.transport.requests import AuthorizedSession, Request
 from google.cloud.dns import Client
 
-from protodns.config.providers import CloudDnsSettings
 from protodns.model.text import printable
 from protodns.net.deadline import bind_pools
+from protodns.providers.clouddns import CloudDnsSettings
 from protodns.providers.clouddns.credentials import find_credentials, key_text
 from protodns.providers.errors import (
     Conflict,

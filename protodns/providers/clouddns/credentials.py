@@ -12,9 +12,9 @@ from google.auth.transport.requests import Request
 from google.oauth2 import service_account
 
 from protodns.config.files import read_text
-from protodns.config.providers import CloudDnsSettings
 from protodns.model.errors import InvalidInput
 from protodns.model.values import parse_ip
+from protodns.providers.clouddns import CloudDnsSettings
 from protodns.providers.errors import Denied, Unavailable
 
 _SCOPES = ("https://www.googleapis.com/auth/ndev.clouddns.readwrite",)

@@ -8,11 +8,11 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from protodns.config.providers import CloudDnsSettings
 from protodns.model.clock import Clock
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.zonespec import parse_zone_spec
-from protodns.providers.base import Capabilities, Provider
+from protodns.providers.base import Provider
+from protodns.providers.clouddns import CloudDnsSettings
 from protodns.providers.clouddns.api import Api
 from protodns.providers.errors import Throttled, Unavailable, Unsupported
 from protodns.providers.limiter import URGENT_NAMES
@@ -55,8 +55,7 @@ T = TypeVar("T", _ManagedZone, _RRSet)
 
 
 class CloudDnsProvider(Provider):
-    # Google's default quotas for one change: additions, deletions and bytes of values.
-    capabilities = Capabilities(batch_limits=(1000, 1000, 100_000), zone_quota=10_000)
+    capabilities = CloudDnsSettings.capabilities
 
     def __init__(self, settings: CloudDnsSettings) -> None:
         self.name = settings.name

@@ -15,15 +15,14 @@ from msgspec import Struct
 from pyetcd import Endpoint, etcdrpc
 
 from protodns.config.files import read_text
-from protodns.config.providers import CoreDnsSettings
 from protodns.model.errors import InvalidInput
 from protodns.model.text import printable
 from protodns.model.values import bracketed
+from protodns.providers.coredns import MAX_OPERATIONS, CoreDnsSettings
 from protodns.providers.coredns.entries import Item
 from protodns.providers.coredns.layout import Span
 from protodns.providers.errors import Denied, ProviderError, Rejected, Throttled, Unavailable
 
-MAX_OPERATIONS = 128  # etcd's default --max-txn-ops
 _PAGE = 2000
 _MAX_PEM = 1 << 20
 _OPTIONS = (

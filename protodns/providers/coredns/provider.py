@@ -4,15 +4,15 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from protodns.config.providers import CoreDnsSettings
 from protodns.model.records import Change, RecordSet, Zone
-from protodns.providers.base import Capabilities, Provider
+from protodns.providers.base import Provider
 from protodns.providers.conditions import check_conditions, index_sets
+from protodns.providers.coredns import CoreDnsSettings
 from protodns.providers.coredns.edits import COPIED_TYPES, Edits
 from protodns.providers.coredns.entries import collect_sets, read_facts
-from protodns.providers.coredns.etcd import MAX_OPERATIONS, Etcd, Snapshot
+from protodns.providers.coredns.etcd import Etcd, Snapshot
 from protodns.providers.coredns.layout import Layout, Span, below, is_storable
-from protodns.providers.coredns.rules import RECORD_TYPES, fault_of
+from protodns.providers.coredns.rules import fault_of
 from protodns.providers.errors import Conflict, Rejected, Unsupported
 from protodns.providers.markers import is_marker
 from protodns.providers.zonerules import (
@@ -24,17 +24,11 @@ from protodns.providers.zonerules import (
 )
 
 _ATTEMPTS = 8
-_MAX_BYTES = 1_400_000  # of etcd's default 1.5 MiB for a request
 _KEY_BYTES = 1200  # at most, for a key with its comparison and its entry's other fields
 
 
 class CoreDnsProvider(Provider):
-    capabilities = Capabilities(
-        record_types=RECORD_TYPES,
-        # A name's A and AAAA sets must fit into one transaction, with its marker and fences.
-        max_values=45,
-        batch_limits=(MAX_OPERATIONS, MAX_OPERATIONS, _MAX_BYTES),
-    )
+    capabilities = CoreDnsSettings.capabilities
 
     def __init__(self, settings: CoreDnsSettings) -> None:
         self.name = settings.name

@@ -3,11 +3,10 @@
 from protodns.model.names import is_within
 from protodns.model.records import RecordSet
 from protodns.model.txt import MAX_STRING, txt_from_strings, txt_strings
+from protodns.providers.coredns import CoreDnsSettings
 from protodns.providers.coredns.entries import REVERSE_DOMAINS, write_text
 from protodns.providers.coredns.layout import APEX, Layout, is_storable
 from protodns.providers.markers import is_external_dns_marker, is_marker
-
-RECORD_TYPES = frozenset({"A", "AAAA", "CNAME", "SRV", "TXT", "MX", "PTR"})
 
 
 def fault_of(record: RecordSet, layout: Layout) -> str:
@@ -16,7 +15,7 @@ def fault_of(record: RecordSet, layout: Layout) -> str:
         return "its name cannot be an etcd key; use letters, digits, hyphens and underscores"
     if is_marker(record.name):
         return "" if record.type == "TXT" else "the name is kept for markers; choose another"
-    if record.type not in RECORD_TYPES:
+    if record.type not in CoreDnsSettings.capabilities.record_types:
         return f"CoreDNS's etcd plugin has no {record.type} records; use a zone file for it"
     if is_external_dns_marker(record):
         return ""

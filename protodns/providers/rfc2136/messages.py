@@ -9,9 +9,6 @@ from protodns.model.records import RecordSet, Zone
 from protodns.providers.rdata import to_name, to_rdata
 from protodns.providers.zonerules import SIGNER_TYPES, Swap, wire_size
 
-# What is left of a message after its header, zone and signature.
-MAX_PAYLOAD = 64_000
-
 _EMPTY_RECORD = 12  # a length byte, a pointer to the zone's name, and the fixed fields
 _BESIDE_CNAME = SIGNER_TYPES | {"CNAME", "KEY", "SIG", "NXT"}
 _CNAME_RIVALS = tuple(

@@ -7,12 +7,11 @@ from typing import TypeVar
 
 import dns.tsig
 
-from protodns.config.providers import Rfc2136Settings
 from protodns.model.names import is_within
 from protodns.model.records import Change, RecordSet, Zone
-from protodns.providers.base import Capabilities, Provider
+from protodns.providers.base import Provider
 from protodns.providers.errors import Conflict, Denied, ProviderError, Unavailable
-from protodns.providers.rfc2136 import messages
+from protodns.providers.rfc2136 import MAX_PAYLOAD, Rfc2136Settings, messages
 from protodns.providers.rfc2136.connection import Connection
 from protodns.providers.rfc2136.keyfile import read_key
 from protodns.providers.rfc2136.lookup import Lookup
@@ -33,8 +32,7 @@ _MANY_NAMES = 500
 
 
 class Rfc2136Provider(Provider):
-    # 100 is the default of BIND's max-records-per-type. A batch is measured in bytes.
-    capabilities = Capabilities(max_values=100, batch_limits=(messages.MAX_PAYLOAD,))
+    capabilities = Rfc2136Settings.capabilities
 
     def __init__(self, settings: Rfc2136Settings) -> None:
         self.name = settings.name or settings.type
@@ -77,7 +75,7 @@ class Rfc2136Provider(Provider):
 
     def cost(self, change: Change) -> tuple[int, ...]:
         # Alone in a message its names compress, so it may well fit whatever the estimate says.
-        return (min(messages.size(split_change(change)), messages.MAX_PAYLOAD),)
+        return (min(messages.size(split_change(change)), MAX_PAYLOAD),)
 
     def shape(self, zone: Zone, record: RecordSet) -> RecordSet:
         check_servable(zone, record)

@@ -10,11 +10,10 @@ from xml.etree.ElementTree import Element
 from botocore import exceptions, xform_name
 from botocore.parsers import ResponseParserError
 
-from protodns.config.providers import Route53Settings
 from protodns.model.records import Change
 from protodns.model.text import printable
 from protodns.providers.errors import Denied, ProviderError, Unavailable
-from protodns.providers.route53 import session, wire
+from protodns.providers.route53 import Route53Settings, session, wire
 from protodns.providers.route53.refusals import read_error, refusal
 
 # botocore lets the last three out for a bad URL, an unreadable token file or a failed refresh.

@@ -5,23 +5,22 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from xml.etree.ElementTree import Element
 
-from protodns.config.providers import Route53Settings
+from msgspec.structs import replace
+
 from protodns.model.clock import Clock
 from protodns.model.names import is_within
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.values import MAX_VALUE
-from protodns.providers.base import Capabilities, Provider
+from protodns.providers.base import Provider
 from protodns.providers.errors import Throttled, Unavailable, Unsupported
 from protodns.providers.limiter import URGENT_NAMES, Quota, shared_limiter
 from protodns.providers.retry import retrying
-from protodns.providers.route53 import wire
+from protodns.providers.route53 import Route53Settings, wire
 from protodns.providers.route53.aliases import alias_target, is_elb
 from protodns.providers.route53.api import Api
 from protodns.providers.route53.seek import LARGEST_PAGE, seek
 from protodns.providers.route53.spelling import write_name
 
-_BATCH_VALUES = 1000
-_BATCH_CHARACTERS = 32_000
 # To change a set, one batch must hold it twice, beside its marker.
 _SET_CHARACTERS = 15_600
 _CHANGE_QUOTA = Quota(rate=100, burst=1500, reserve=300)
@@ -30,12 +29,9 @@ _CHANGE_QUOTA = Quota(rate=100, burst=1500, reserve=300)
 class Route53Provider(Provider):
     def __init__(self, settings: Route53Settings) -> None:
         self.name = settings.name or settings.type
-        self._batch_size = min(settings.batch_size, _BATCH_VALUES)
-        self.capabilities = Capabilities(
-            max_values=400,
-            batch_limits=(self._batch_size, _BATCH_VALUES, _BATCH_CHARACTERS),
-            zone_quota=10_000,
-        )
+        operations, *others = settings.capabilities.batch_limits
+        self._batch_size = min(settings.batch_size, operations)
+        self.capabilities = replace(settings.capabilities, batch_limits=(self._batch_size, *others))
         self._settings = settings
         self._api = Api(settings)
         self._limiter = shared_limiter(_account(settings), settings.rate_limit, _CHANGE_QUOTA)

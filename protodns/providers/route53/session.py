@@ -11,8 +11,8 @@ from botocore.config import Config
 from botocore.credentials import AssumeRoleCredentialFetcher, DeferredRefreshableCredentials
 from botocore.exceptions import NoCredentialsError
 
-from protodns.config.providers import Route53Settings
 from protodns.net.deadline import timed_connection
+from protodns.providers.route53 import Route53Settings
 from protodns.providers.route53.loader import lean_loader
 
 # Route 53 is global, and each partition signs its requests for one region.

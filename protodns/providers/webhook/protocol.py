@@ -9,13 +9,13 @@ import msgspec
 import urllib3
 from msgspec import Struct
 
-from protodns.config.providers import WebhookSettings
 from protodns.model.errors import InvalidInput
 from protodns.model.names import is_within
 from protodns.model.text import printable, quoted
 from protodns.net.deadline import bind_pools
 from protodns.providers.errors import Denied, ProviderError, Rejected, Throttled, Unavailable
 from protodns.providers.spelling import read_name
+from protodns.providers.webhook import WebhookSettings
 
 T = TypeVar("T")
 

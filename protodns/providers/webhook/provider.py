@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from protodns.config.providers import WebhookSettings
 from protodns.model.names import lineage
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.zonespec import parse_zone_spec
-from protodns.providers.base import Capabilities, Provider
+from protodns.providers.base import Provider
 from protodns.providers.conditions import Index, check_conditions, index_sets, is_present
 from protodns.providers.errors import RefusedChange, Rejected, Unsupported
+from protodns.providers.webhook import WebhookSettings
 from protodns.providers.webhook.endpoints import Key, key_of, read_sets
 from protodns.providers.webhook.protocol import DomainFilter, Webhook
 from protodns.providers.webhook.writing import write_batch
@@ -21,8 +21,7 @@ _FILTERED = "the webhook's domain filter leaves it out; widen the filter or choo
 
 
 class WebhookProvider(Provider):
-    # Most providers make a call of their own for each set, all within our one deadline.
-    capabilities = Capabilities(compare_and_swap=False, batch_limits=(100, 4 << 20))
+    capabilities = WebhookSettings.capabilities
 
     def __init__(self, settings: WebhookSettings) -> None:
         self.name = settings.name

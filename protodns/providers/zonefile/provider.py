@@ -6,14 +6,13 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from protodns.config.files import read_stream
-from protodns.config.providers import ZoneFileSettings
 from protodns.model.errors import InvalidInput
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.values import IP_TYPES
-from protodns.providers.base import Capabilities, Provider
+from protodns.providers.base import Provider
 from protodns.providers.conditions import check_conditions
 from protodns.providers.errors import Denied, Rejected, Unsupported
-from protodns.providers.zonefile import storage
+from protodns.providers.zonefile import ZoneFileSettings, storage
 from protodns.providers.zonefile.document import Document, runs_once
 from protodns.providers.zonerules import (
     Swap,
@@ -26,8 +25,7 @@ from protodns.providers.zonerules import (
 
 
 class ZoneFileProvider(Provider):
-    # Each batch rewrites the file, so the fewer the better.
-    capabilities = Capabilities(batch_limits=(100_000,))
+    capabilities = ZoneFileSettings.capabilities
 
     def __init__(self, settings: ZoneFileSettings) -> None:
         self.name = settings.name or settings.type

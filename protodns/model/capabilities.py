@@ -1,0 +1,20 @@
+"""What a DNS provider declares that it can do."""
+
+from msgspec import Struct
+
+from protodns.model.values import RECORD_TYPES
+
+
+class Capabilities(Struct, frozen=True, kw_only=True):
+    # A batch is applied whole, and only if the zone is as its changes expect.
+    compare_and_swap: bool = True
+    record_types: frozenset[str] = RECORD_TYPES
+    # The most values in one record set. A larger set is cut to a stable subset.
+    max_values: int = 100
+    # The limits of one batch, in the units and the order of `Provider.cost`.
+    batch_limits: tuple[int, ...] = (1000,)
+    # The default quota of record sets in a zone; 0 if there is none.
+    zone_quota: int = 0
+    # Whether it writes sets that have a set identifier, and which properties it writes.
+    set_identifiers: bool = False
+    properties: frozenset[str] = frozenset()
