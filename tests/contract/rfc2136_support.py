@@ -6,7 +6,7 @@ from pathlib import Path
 from protodns.config.loader import parse_settings
 from protodns.model.records import Change
 from protodns.providers.rfc2136 import Rfc2136Provider
-from tests.contract.client import marker, rrset
+from tests.contract.protodns_contract.client import marker, rrset
 from tests.lab.bind import Bind
 
 WWW = "www.example.com."

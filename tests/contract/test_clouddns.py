@@ -18,7 +18,7 @@ from protodns.providers.errors import (
 )
 from tests.contract.backends import ZONE
 from tests.contract.backends.clouddns import CloudDnsBackend
-from tests.contract.client import Client, plain, rrset
+from tests.contract.protodns_contract.client import Client, plain, rrset
 from tests.lab import free_port
 
 NAME = f"app.{ZONE}"

@@ -10,7 +10,7 @@ from protodns.providers.coredns import etcd as etcd_module
 from protodns.providers.errors import Conflict, Rejected, Unsupported
 from tests.contract.backends import ZONE
 from tests.contract.backends.coredns import CoreDnsBackend, key_of
-from tests.contract.client import Client, plain, rrset
+from tests.contract.protodns_contract.client import Client, plain, rrset
 from tests.lab import REPOSITORY
 
 FIXTURE = json.loads((REPOSITORY / "tests/fixtures/etcd-keys-v1.json").read_text())

@@ -9,7 +9,7 @@ from protodns.model.records import Change
 from protodns.providers.errors import Conflict, Denied, Unavailable
 from tests.contract.backends import ZONE
 from tests.contract.backends.coredns import CoreDnsBackend
-from tests.contract.client import plain, rrset
+from tests.contract.protodns_contract.client import plain, rrset
 from tests.lab import REPOSITORY, eventually
 
 NAME = f"pod.db.{ZONE}"

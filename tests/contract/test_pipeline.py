@@ -7,9 +7,12 @@ from protodns.engine.pipeline import Options, Pipeline
 from protodns.model.desired import DesiredRecord, ObjectRef, SourceResult
 from protodns.model.names import parse_name
 from protodns.model.txt import txt_from_text
-from tests.contract.cases import HOSTILE_TEXTS, NAMES, VALUES, longest_name
-from tests.contract.client import plain, rrset
+from tests.contract import backends
+from tests.contract.protodns_contract.cases import HOSTILE_TEXTS, NAMES, VALUES, longest_name
+from tests.contract.protodns_contract.client import plain, rrset
 from tests.unit.engine.kit import asks
+
+BACKENDS = [backends.load(name) for name in backends.names()]
 
 
 class Cluster:

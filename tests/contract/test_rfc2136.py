@@ -16,7 +16,7 @@ from protodns.model.txt import txt_from_text
 from protodns.providers.errors import Conflict, Denied, Rejected, Unavailable, Unsupported
 from protodns.providers.rfc2136.keyfile import read_key
 from protodns.providers.rfc2136.servers import parse_server
-from tests.contract.client import marker, plain, rrset
+from tests.contract.protodns_contract.client import marker, plain, rrset
 from tests.contract.relay import Relay
 from tests.contract.rfc2136_support import WWW, bind_with_access, connect, create
 from tests.lab import free_port

@@ -8,7 +8,7 @@ import pytest
 
 from protodns.model.records import Change
 from protodns.providers.errors import Conflict, Denied, Unavailable
-from tests.contract.client import plain, rrset
+from tests.contract.protodns_contract.client import plain, rrset
 from tests.contract.relay import Relay
 from tests.contract.rfc2136_support import WWW, bind_with_access, connect, create
 from tests.lab import eventually

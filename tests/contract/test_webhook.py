@@ -15,7 +15,7 @@ from protodns.providers.errors import (
 from protodns.providers.webhook import protocol, writing
 from tests.contract.backends import ZONE
 from tests.contract.backends.webhook import WebhookBackend
-from tests.contract.client import Client, plain, rrset
+from tests.contract.protodns_contract.client import Client, plain, rrset
 
 NAME = f"app.{ZONE}"
 MARKER = f"_protodns.{NAME}"

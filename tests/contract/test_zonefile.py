@@ -19,7 +19,7 @@ from protodns.providers.rdata import spell_name, spell_rdata
 from protodns.providers.zonefile import ZoneFileProvider, ZoneFileSettings
 from protodns.providers.zonefile.document import Document, next_serial, runs_once
 from tests.contract.backends import ZONE
-from tests.contract.client import plain, rrset
+from tests.contract.protodns_contract.client import plain, rrset
 from tests.lab import Process, run
 from tests.lab.bind import Bind
 

@@ -1,7 +1,8 @@
 """A provider, driven as the engine drives it."""
 
 from protodns.model.records import Change, RecordSet
-from tests.contract.backends import ZONE
+
+from . import ZONE
 
 
 def rrset(name, record_type, *values, ttl=60):

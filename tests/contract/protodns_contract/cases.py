@@ -1,7 +1,8 @@
 """The names and values that every provider must take."""
 
 from protodns.model.names import MAX_NAME
-from tests.contract.backends import ZONE
+
+from . import ZONE
 
 # Two sets of values for each type.
 VALUES = {
