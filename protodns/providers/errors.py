@@ -6,7 +6,7 @@ from protodns.model.errors import ProtodnsError
 
 
 class ProviderError(ProtodnsError):
-    """The message names the cause and the cure, and holds no secret."""
+    """The message names the cause and the fix, and holds no secret."""
 
 
 class Throttled(ProviderError):
@@ -18,7 +18,7 @@ class Unavailable(ProviderError):
 
 
 class Denied(ProviderError):
-    """Nothing was done, and nothing will be until credentials, a file or the zone is mended."""
+    """Nothing was done, and nothing will be until credentials, a file or the zone is fixed."""
 
 
 class RefusedChange(ProviderError):

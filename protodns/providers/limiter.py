@@ -16,7 +16,7 @@ URGENT_NAMES = 64
 _SLOWDOWN = 0.7
 _SLOWEST = 0.1  # of the quota's rate
 _RECOVERY = 0.1  # of the quota's rate, each second
-_LONGEST_NAP = 0.5  # a waiter looks again this often, as tokens may be given back
+_LONGEST_SLEEP = 0.5  # a waiter looks again this often, as tokens may be given back
 
 
 class Quota(Struct, frozen=True):
@@ -52,7 +52,7 @@ class _Bucket:
                 if missing < 1e-6:
                     self._level -= tokens
                     return
-            self._clock.sleep(min(missing / rate, _LONGEST_NAP))
+            self._clock.sleep(min(missing / rate, _LONGEST_SLEEP))
 
     def give_back(self, tokens: int) -> None:
         with self._lock:
@@ -75,7 +75,7 @@ class _Bucket:
         return rate
 
 
-class _Turn(threading.local):
+class _Reservation(threading.local):
     """What this thread has paid for its next write."""
 
     changes: int | None = None
@@ -91,7 +91,7 @@ class Limiter:
     def __init__(self, rate: float, change_quota: Quota | None, clock: Clock) -> None:
         self._requests = _Bucket(_request_quota(rate), clock) if rate else None
         self._changes = _Bucket(change_quota, clock) if rate and change_quota else None
-        self._turn = _Turn()
+        self._reserved = _Reservation()
         self._last_write_throttled = False
 
     def lower_rate(self, rate: float) -> None:
@@ -100,13 +100,13 @@ class Limiter:
 
     def wait_turn(self, changes: int, *, urgent: bool) -> None:
         """Block for the tokens of this thread's next `writing`."""
-        self._give_back(self._turn.changes or 0)  # an earlier turn that was never used
-        self._turn.changes = None
+        self._give_back(self._reserved.changes or 0)  # a reservation that was never used
+        self._reserved.changes = None
         if self._changes:
             self._changes.take(changes, urgent=urgent)
         if self._requests:
             self._requests.take(1, urgent=urgent)
-        self._turn.changes, self._turn.urgent = changes, urgent
+        self._reserved.changes, self._reserved.urgent = changes, urgent
 
     @contextmanager
     def reading(self, *, urgent: bool = False) -> Iterator[None]:
@@ -120,7 +120,7 @@ class Limiter:
 
     @contextmanager
     def writing(self, changes: int) -> Iterator[None]:
-        self._settle_turn(changes)
+        self._use_reservation(changes)
         try:
             yield
         except Throttled:
@@ -138,16 +138,16 @@ class Limiter:
             raise
         self._last_write_throttled = False
 
-    def _settle_turn(self, changes: int) -> None:
+    def _use_reservation(self, changes: int) -> None:
         """The batch may have grown or shrunk while it waited, or not have waited at all."""
-        paid = self._turn.changes
+        paid = self._reserved.changes
         if paid is None:
             self.wait_turn(changes, urgent=False)
         elif changes <= paid:
             self._give_back(paid - changes)
         elif self._changes:
-            self._changes.take(changes - paid, urgent=self._turn.urgent)
-        self._turn.changes = None
+            self._changes.take(changes - paid, urgent=self._reserved.urgent)
+        self._reserved.changes = None
 
     def _give_back(self, changes: int) -> None:
         if self._changes:

@@ -1,4 +1,4 @@
-"""Between dnspython's objects and the one spelling. Importing this module imports dnspython."""
+"""Between dnspython's objects and canonical form. Importing this module imports dnspython."""
 
 from functools import lru_cache
 from typing import Any
@@ -17,11 +17,11 @@ from protodns.model.values import parse_ip
 _ENDS_IN_NAME = frozenset({"CNAME", "NS", "PTR", "MX", "SRV"})
 
 
-def spell_name(name: dns.name.Name) -> str:
+def canonical_name(name: dns.name.Name) -> str:
     return name.to_text().lower()
 
 
-def spell_rdata(rdata: Any) -> tuple[str, str]:
+def canonical_rdata(rdata: Any) -> tuple[str, str]:
     """The type and the value."""
     record_type = RdataType.to_text(rdata.rdtype)
     if record_type == "TXT":

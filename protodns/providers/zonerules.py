@@ -13,7 +13,7 @@ from protodns.providers.errors import Rejected, Unsupported
 
 # The old and the new values of a set must fit into one DNS message, beside its marker.
 MAX_SET_BYTES = 28_000
-# A signer makes these from the other records, and they may stand beside a CNAME.
+# A signer makes these from the other records, and they may exist beside a CNAME.
 SIGNER_TYPES = frozenset({"RRSIG", "NSEC", "NSEC3"})
 
 _RECORD_OVERHEAD = 16  # a compressed owner, type, class, TTL and lengths

@@ -21,7 +21,7 @@ from protodns.model.errors import ProtodnsError
 from protodns.model.records import Zone
 from protodns.model.values import bracketed, parse_ip
 from protodns.providers.base import Provider
-from protodns.providers.rdata import spell_rdata
+from protodns.providers.rdata import canonical_rdata
 
 TIMEOUT = 2.0  # for one question to one server
 RESOLVER_TIMEOUT = 5.0
@@ -134,7 +134,7 @@ def _answer(response: dns.message.Message, name: str, record_type: str) -> Answe
     for rrset in response.answer:
         kind = dns.rdatatype.to_text(rrset.rdtype)
         if kind == record_type:
-            values += (spell_rdata(rdata)[1] for rdata in rrset)
+            values += (canonical_rdata(rdata)[1] for rdata in rrset)
             ttl = rrset.ttl
         elif kind == "CNAME" and rrset.name == asked:
             cname = rrset[0].to_text().lower()

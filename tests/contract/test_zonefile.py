@@ -15,7 +15,7 @@ from protodns.model.errors import InvalidInput
 from protodns.model.records import Change
 from protodns.model.txt import txt_from_strings
 from protodns.providers.errors import Conflict, Denied, Rejected, Unavailable, Unsupported
-from protodns.providers.rdata import spell_name, spell_rdata
+from protodns.providers.rdata import canonical_name, canonical_rdata
 from protodns.providers.zonefile import ZoneFileProvider, ZoneFileSettings
 from protodns.providers.zonefile.document import Document, next_serial, runs_once
 from tests.contract.backends import ZONE
@@ -87,8 +87,8 @@ def by_dnspython(text):
     """What an independent parser finds, but for the SOA."""
     found = []
     for name, rdataset in dns.zone.from_text(text, ZONE, relativize=False).iterate_rdatasets():
-        types, values = zip(*map(spell_rdata, rdataset), strict=True)
-        found.append(rrset(spell_name(name), types[0], *values, ttl=rdataset.ttl))
+        types, values = zip(*map(canonical_rdata, rdataset), strict=True)
+        found.append(rrset(canonical_name(name), types[0], *values, ttl=rdataset.ttl))
     return plain(record for record in found if record.type != "SOA")
 
 

@@ -12,12 +12,12 @@ from protodns.model.clock import Clock
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.zonespec import parse_zone_spec
 from protodns.providers.base import Provider
+from protodns.providers.canonical import read_name, read_values
 from protodns.providers.clouddns import CloudDnsSettings
 from protodns.providers.clouddns.api import Api
 from protodns.providers.errors import Throttled, Unavailable, Unsupported
 from protodns.providers.limiter import URGENT_NAMES
 from protodns.providers.retry import retrying
-from protodns.providers.spelling import read_name, read_values
 
 _PAGE_SIZE = 1000
 
@@ -89,10 +89,10 @@ class CloudDnsProvider(Provider):
         ]
 
     def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
-        # A set that is only a condition is deleted and added again, which tests it.
+        # A set that is only a precondition is deleted and added again, which tests it.
         body = {
-            "deletions": [_spell(record) for change in changes for record in change.old],
-            "additions": [_spell(record) for change in changes for record in change.new],
+            "deletions": [_to_api(record) for change in changes for record in change.old],
+            "additions": [_to_api(record) for change in changes for record in change.new],
         }
         if any(body.values()):
             self._api.session().post(f"/{quote(zone.id, safe='')}/changes", body)
@@ -163,8 +163,8 @@ def _record(found: _RRSet) -> RecordSet:
     )
 
 
-def _spell(record: RecordSet) -> dict[str, Any]:
-    """A deletion must match exactly, so a set goes back in the spelling that it came in."""
+def _to_api(record: RecordSet) -> dict[str, Any]:
+    """A deletion must match exactly, so a set goes back in the form that it came in."""
     rrdatas = record.values
     if isinstance(record.native, tuple) and read_values(record.type, record.native) == rrdatas:
         rrdatas = record.native

@@ -11,9 +11,9 @@ from protodns.model.errors import InvalidInput
 from protodns.model.records import RecordSet
 from protodns.model.txt import parse_txt, txt_from_strings, txt_from_text, txt_strings
 from protodns.model.values import IP_TYPES, ip_type, parse_ip
+from protodns.providers.canonical import read_value
 from protodns.providers.coredns.layout import APEX, OWN_LEAF, Layout, is_storable, name_at
 from protodns.providers.markers import is_external_dns_marker
-from protodns.providers.spelling import read_value
 
 DEFAULT_TTL = 300
 REVERSE_DOMAINS = (".in-addr.arpa.", ".ip6.arpa.")

@@ -28,7 +28,7 @@ _MAX_PEM = 1 << 20
 _OPTIONS = (
     ("grpc.max_receive_message_length", -1),
     ("grpc.enable_http_proxy", 0),
-    # A new channel then dials at once, whatever back-off its forerunner had reached.
+    # A new channel then dials at once, whatever back-off its predecessor had reached.
     ("grpc.use_local_subchannel_pool", 1),
 )
 # A member that is cut off from its leader then fails at once, instead of at the deadline.

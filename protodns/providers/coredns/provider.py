@@ -1,4 +1,4 @@
-"""The provider: read the names, test the conditions, and commit if no revision has moved."""
+"""The provider: read the names, test the preconditions, and commit if no revision has moved."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.providers.base import Provider
-from protodns.providers.conditions import check_conditions, index_sets
 from protodns.providers.coredns import CoreDnsSettings
 from protodns.providers.coredns.edits import COPIED_TYPES, Edits
 from protodns.providers.coredns.entries import collect_sets, read_facts
@@ -15,6 +14,7 @@ from protodns.providers.coredns.layout import Layout, Span, below, is_storable
 from protodns.providers.coredns.rules import fault_of
 from protodns.providers.errors import Conflict, Rejected, Unsupported
 from protodns.providers.markers import is_marker
+from protodns.providers.preconditions import check_preconditions, index_sets
 from protodns.providers.zonerules import (
     check_servable,
     checked_swaps,
@@ -56,11 +56,11 @@ class CoreDnsProvider(Provider):
                     raise Rejected(refusal(record, fault), [swap.name])
         spans = self._spans({name for change in changes for name in change.touched_names()})
         expected = {(record.name, record.type) for swap in swaps for record in swap.expected}
-        # A guard covers all keys below a name, so it can fail though the conditions still hold.
+        # A guard covers all keys below a name, so it can fail though the preconditions still hold.
         for _ in range(_ATTEMPTS):
             seen = self._etcd.snapshot(spans)
             facts = list(read_facts(seen.distinct(), self._layout))
-            check_conditions(swaps, index_sets(collect_sets(facts)))
+            check_preconditions(swaps, index_sets(collect_sets(facts)))
             edits = Edits(swaps, seen, facts, self._layout, self._etcd.snapshot).keys
             needed = {fact.item for fact in facts if (fact.name, fact.type) in expected}
             if not edits or self._etcd.commit(seen, needed, edits):

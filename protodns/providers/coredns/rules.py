@@ -10,7 +10,7 @@ from protodns.providers.markers import is_external_dns_marker, is_marker
 
 
 def fault_of(record: RecordSet, layout: Layout) -> str:
-    """Why a set cannot be stored, with the cure. Empty if it can."""
+    """Why a set cannot be stored, with the fix. Empty if it can."""
     if not is_storable(record.name):
         return "its name cannot be an etcd key; use letters, digits, hyphens and underscores"
     if is_marker(record.name):

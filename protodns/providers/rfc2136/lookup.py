@@ -14,7 +14,7 @@ from protodns.model.names import MAX_NAME, lineage, parent
 from protodns.model.records import RecordSet, Zone
 from protodns.model.values import RECORD_TYPES
 from protodns.providers.errors import Denied, Unavailable
-from protodns.providers.rdata import spell_name, spell_rdata, to_name
+from protodns.providers.rdata import canonical_name, canonical_rdata, to_name
 from protodns.providers.rfc2136.connection import Connection
 from protodns.providers.rfc2136.messages import require_set
 from protodns.providers.zonerules import SIGNER_TYPES
@@ -76,7 +76,7 @@ class Lookup:
             return True
         if not reply.answer:
             return not self._names_other_zone(reply)
-        owners = [(spell_name(rrset.name), rrset.rdtype.name) for rrset in reply.answer]
+        owners = [(canonical_name(rrset.name), rrset.rdtype.name) for rrset in reply.answer]
         below_dname = any(kind == "DNAME" and name.endswith(f".{at}") for at, kind in owners)
         return not below_dname and (name, "SOA") not in owners
 
@@ -124,7 +124,7 @@ class Lookup:
 
     def _names_other_zone(self, reply: Message) -> bool:
         return any(
-            rrset.rdtype.name == "SOA" and spell_name(rrset.name) != self._zone.name
+            rrset.rdtype.name == "SOA" and canonical_name(rrset.name) != self._zone.name
             for rrset in reply.authority
         )
 
@@ -137,8 +137,8 @@ class Lookup:
 def _sets_at(name: str, section: Iterable[RRset]) -> list[RecordSet]:
     sets = []
     for rrset in section:
-        if rrset and spell_name(rrset.name) == name:
-            types, values = zip(*map(spell_rdata, rrset), strict=True)
+        if rrset and canonical_name(rrset.name) == name:
+            types, values = zip(*map(canonical_rdata, rrset), strict=True)
             if types[0] not in SIGNER_TYPES:
                 sets.append(RecordSet(name, types[0], rrset.ttl, tuple(sorted(set(values)))))
     return sets

@@ -11,14 +11,14 @@ from protodns.providers.zonerules import SIGNER_TYPES, Swap, wire_size
 
 _EMPTY_RECORD = 12  # a length byte, a pointer to the zone's name, and the fixed fields
 _BESIDE_CNAME = SIGNER_TYPES | {"CNAME", "KEY", "SIG", "NXT"}
-_CNAME_RIVALS = tuple(
+_CNAME_CONFLICTS = tuple(
     kind.name.replace("_", "-")
     for kind in dns.rdatatype.RdataType
     if kind and not dns.rdatatype.is_metatype(kind) and kind.name not in _BESIDE_CNAME
 )
 
 
-def conditions(zone: Zone, swaps: Iterable[Swap]) -> UpdateMessage:
+def prerequisites(zone: Zone, swaps: Iterable[Swap]) -> UpdateMessage:
     """A message that changes nothing, and succeeds if the zone is as the swaps expect."""
     message = UpdateMessage(zone.name)
     for swap in swaps:
@@ -32,7 +32,7 @@ def conditions(zone: Zone, swaps: Iterable[Swap]) -> UpdateMessage:
 
 
 def update(zone: Zone, swaps: Sequence[Swap]) -> UpdateMessage:
-    message = conditions(zone, swaps)
+    message = prerequisites(zone, swaps)
     # Deletions come first: a server drops a CNAME that meets other data, and the reverse.
     for swap in swaps:
         for record in swap.deleted + swap.replaced:
@@ -44,8 +44,8 @@ def update(zone: Zone, swaps: Sequence[Swap]) -> UpdateMessage:
     return message
 
 
-def rehearsal(zone: Zone, swap: Swap) -> UpdateMessage:
-    """The swap under a condition that never holds. BIND checks names and policy before that."""
+def dry_run(zone: Zone, swap: Swap) -> UpdateMessage:
+    """The swap under a precondition that never holds. BIND checks names and policy before that."""
     message = update(zone, [swap])
     message.prerequisite.clear()
     message.absent(to_name(zone.name))
@@ -77,5 +77,5 @@ def _must_be_absent(swap: Swap, record: RecordSet) -> list[str | None]:
     leaving = {gone.type for gone in swap.deleted if gone.name == record.name}
     if record.type == "CNAME" and not leaving:
         return [None]
-    rivals = _CNAME_RIVALS if record.type == "CNAME" else ("CNAME",)
-    return [kind for kind in (record.type, *rivals) if kind not in leaving]
+    conflicts = _CNAME_CONFLICTS if record.type == "CNAME" else ("CNAME",)
+    return [kind for kind in (record.type, *conflicts) if kind not in leaving]

@@ -15,7 +15,7 @@ from protodns.model.values import bracketed, parse_ip
 from protodns.net.deadline import time_left
 
 _HOST_PORT = re.compile(r"(\[[^\]]+\]|[^:/\s]+)(?::([0-9]{1,5}))?")
-_SHUNNED_FOR = 30.0
+_DEMOTED_FOR = 30.0
 
 
 class Server(Struct, frozen=True):
@@ -70,10 +70,8 @@ class ServerList:
         self._failed_at: dict[Server, float] = {}
 
     def in_order(self) -> list[Server]:
-        forgiven = time.monotonic() - _SHUNNED_FOR
-        return sorted(
-            self.configured, key=lambda s: max(forgiven, self._failed_at.get(s, forgiven))
-        )
+        cutoff = time.monotonic() - _DEMOTED_FOR
+        return sorted(self.configured, key=lambda s: max(cutoff, self._failed_at.get(s, cutoff)))
 
     def failed(self, server: Server) -> None:
         self._failed_at[server] = time.monotonic()

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from protodns.model.records import RecordSet, Zone
 from protodns.providers.errors import Denied, Unavailable
-from protodns.providers.rdata import spell_name, spell_rdata, to_name, to_rdata
+from protodns.providers.rdata import canonical_name, canonical_rdata, to_name, to_rdata
 from protodns.providers.rfc2136.connection import Connection
 from protodns.providers.zonerules import SIGNER_TYPES
 
@@ -127,7 +127,7 @@ class _Transfer:
                 raise Denied(f"{self._zone.name} has over {MAX_RECORDS:,} records; split the zone")
             self._connection.deadline += len(message.answer) * _SECONDS_PER_RECORD
             for rrset in message.answer:
-                yield _Record(spell_name(rrset.name), rrset.ttl, *spell_rdata(rrset[0]))
+                yield _Record(canonical_name(rrset.name), rrset.ttl, *canonical_rdata(rrset[0]))
 
     def _is_soa(self, record: _Record) -> bool:
         return record.type == "SOA" and record.name == self._zone.name

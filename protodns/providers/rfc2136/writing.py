@@ -15,7 +15,7 @@ from protodns.providers.rfc2136 import messages
 from protodns.providers.rfc2136.connection import MAX_MESSAGE, Connection
 from protodns.providers.zonerules import Swap, breaks_host_rules
 
-FAILED_CONDITIONS = frozenset({Rcode.NXRRSET, Rcode.YXRRSET, Rcode.NXDOMAIN, Rcode.YXDOMAIN})
+FAILED_PREREQUISITES = frozenset({Rcode.NXRRSET, Rcode.YXRRSET, Rcode.NXDOMAIN, Rcode.YXDOMAIN})
 
 
 def write(connection: Connection, zone: Zone, swaps: Sequence[Swap]) -> None:
@@ -36,9 +36,9 @@ def _explain(
     connection: Connection, zone: Zone, swaps: Sequence[Swap], rcode: Rcode
 ) -> ProviderError:
     said = f"{connection.server} answered {dns.rcode.to_text(rcode)} to an update of {zone.name}"
-    if rcode in FAILED_CONDITIONS:
-        probes = [messages.conditions(zone, [swap]) for swap in swaps]
-        stale = _blame(connection, swaps, probes, FAILED_CONDITIONS)
+    if rcode in FAILED_PREREQUISITES:
+        probes = [messages.prerequisites(zone, [swap]) for swap in swaps]
+        stale = _blame(connection, swaps, probes, FAILED_PREREQUISITES)
         return Conflict(
             f"{said}: {stale[0].name if stale else 'a name'} is not as it was read, or clashes "
             "with a CNAME; it will be read again",
@@ -52,7 +52,7 @@ def _explain(
     if rcode not in (Rcode.REFUSED, Rcode.SERVFAIL):
         return Rejected(f"{said}; the server's log names the record that it cannot take")
     # If an empty update passes, the fault lies in the batch and not with the key or the zone.
-    takes_updates = connection.ask(messages.conditions(zone, [])).rcode() == Rcode.NOERROR
+    takes_updates = connection.ask(messages.prerequisites(zone, [])).rcode() == Rcode.NOERROR
     if rcode == Rcode.SERVFAIL:
         return _server_failure(said, swaps if takes_updates else [])
     if not takes_updates:
@@ -60,7 +60,7 @@ def _explain(
             f"{said}; allow updates by {connection.signer} in the zone's update-policy or "
             "allow-update, and check that the server is the primary and the zone not frozen"
         )
-    probes = [messages.rehearsal(zone, swap) for swap in swaps]
+    probes = [messages.dry_run(zone, swap) for swap in swaps]
     refused = _blame(connection, swaps, probes, frozenset({Rcode.REFUSED}))
     return Rejected(f"{said}: {_refusal(connection, refused)}", (swap.name for swap in refused))
 
@@ -98,12 +98,12 @@ def _blame(
     connection: Connection,
     swaps: Sequence[Swap],
     probes: Sequence[Message],
-    guilty: frozenset[Rcode],
+    failures: frozenset[Rcode],
 ) -> list[Swap]:
     """The swaps whose probe, which changes nothing, gets one of these answers."""
     if len(swaps) == 1:
         return list(swaps)
     with suppress(ProviderError):
         replies = connection.ask_all(probes)
-        return [s for s, reply in zip(swaps, replies, strict=True) if reply.rcode() in guilty]
+        return [s for s, reply in zip(swaps, replies, strict=True) if reply.rcode() in failures]
     return []

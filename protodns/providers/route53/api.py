@@ -36,7 +36,7 @@ class Api:
         self._built_from: object = None
 
     def call(self, operation: str, changes: Sequence[Change] = (), **parameters: object) -> Element:
-        """`changes` are those in the request, for an error to lay its blame on."""
+        """`changes` are those in the request, so that an error can name the refused ones."""
         try:
             answer = getattr(self._current_client(), xform_name(operation))(**parameters)
         except _SDK_ERRORS as error:

@@ -18,8 +18,8 @@ from protodns.providers.retry import retrying
 from protodns.providers.route53 import Route53Settings, wire
 from protodns.providers.route53.aliases import alias_target, is_elb
 from protodns.providers.route53.api import Api
+from protodns.providers.route53.canonical import write_name
 from protodns.providers.route53.seek import LARGEST_PAGE, seek
-from protodns.providers.route53.spelling import write_name
 
 # To change a set, one batch must hold it twice, beside its marker.
 _SET_CHARACTERS = 15_600

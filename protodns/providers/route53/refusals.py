@@ -15,7 +15,7 @@ from protodns.providers.errors import (
     Unavailable,
 )
 from protodns.providers.route53.aliases import plain_host
-from protodns.providers.route53.spelling import read_name
+from protodns.providers.route53.canonical import read_name
 from protodns.providers.route53.wire import stored_values
 
 _THROTTLES = {

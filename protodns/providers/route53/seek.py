@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from protodns.model.records import RecordSet
-from protodns.providers.route53.spelling import write_name
+from protodns.providers.route53.canonical import write_name
 from protodns.providers.route53.wire import Cursor
 
 LARGEST_PAGE = 300

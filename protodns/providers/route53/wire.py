@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.providers.errors import Rejected, Unavailable
 from protodns.providers.route53.aliases import AliasTarget, alias_target, plain_host
-from protodns.providers.route53.spelling import read_name, read_value, write_name, write_value
+from protodns.providers.route53.canonical import read_name, read_value, write_name, write_value
 
 _NAMESPACE = "https://route53.amazonaws.com/doc/2013-04-01/"
 _NS = f"{{{_NAMESPACE}}}"
@@ -22,7 +22,7 @@ _RECORDS, _VALUE, _ALIAS = _NS + "ResourceRecords", _NS + "Value", _NS + "AliasT
 
 
 class Cursor(Struct, frozen=True):
-    """Where a listing starts. The name is in our spelling."""
+    """Where a listing starts. The name is in canonical form."""
 
     name: str
     type: str = ""
@@ -35,7 +35,7 @@ class ListedZone(Struct, frozen=True):
     private: bool
 
 
-class Spelled(Struct, frozen=True, gc=False):
+class StoredForm(Struct, frozen=True, gc=False):
     """The `native` of a set that Route 53 holds in other words than we would write.
 
     `reads_as` guards against a copy of the set that was given other values.
@@ -103,7 +103,7 @@ def _read_set(element: Element, zone: Zone) -> RecordSet:
     ours = tuple(values if len(values) == 1 else sorted(set(values)))
     usual = len(ours) == len(stored) and stored == [write_value(value) for value in values]
     routed = len(element) != 4 or element.find(_RECORDS) is None
-    native = None if usual else Spelled(ours, tuple(stored))
+    native = None if usual else StoredForm(ours, tuple(stored))
     return RecordSet(name, kind, int(ttl), ours, False, routed, native, identifier)
 
 
@@ -111,7 +111,7 @@ def alias_set(
     zone: Zone, name: str, kind: str, target: AliasTarget, *, routed: bool = False
 ) -> RecordSet:
     host = plain_host(target.host)
-    native = None if target == alias_target(zone, host) else Spelled((host,), target)
+    native = None if target == alias_target(zone, host) else StoredForm((host,), target)
     return RecordSet(name, kind, 0, (host,), alias=True, routed=routed, native=native)
 
 
@@ -141,14 +141,14 @@ def write_batch(zone: Zone, changes: Sequence[Change]) -> bytes:
 def _operations(changes: Sequence[Change]) -> Iterator[tuple[str, RecordSet]]:
     """DELETE and CREATE, which are conditional; never UPSERT, which is not.
 
-    A set can be deleted only once in a batch, though several changes may have it as a condition.
+    A set can be deleted only once in a batch, though several changes may have it as a precondition.
     """
-    deleted: dict[RecordSet, bool] = {}  # whether it is only a condition, and so comes back
+    deleted: dict[RecordSet, bool] = {}  # whether it is only a precondition, and so comes back
     created: list[RecordSet] = []
     for change in changes:
         added = change.new
         for record in change.old:
-            # A set whose answer stays also keeps its spelling, by which others may delete it.
+            # A set whose answer stays also keeps its form, by which others may delete it.
             rest = tuple([other for other in added if not other.same_as(record)])
             deleted[record] = len(rest) < len(added) and deleted.get(record, True)
             added = rest
@@ -190,7 +190,7 @@ def _write_data(zone: Zone, record: RecordSet) -> str:
 
 def _as_stored(record: RecordSet) -> tuple[str, ...] | AliasTarget | None:
     native = record.native
-    if isinstance(native, Spelled) and native.reads_as == record.values:
+    if isinstance(native, StoredForm) and native.reads_as == record.values:
         return native.stored
     return None
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from protodns.model.records import RecordSet
 from protodns.model.values import IP_TYPES, parse_ip
-from protodns.providers.spelling import read_name, read_values
+from protodns.providers.canonical import read_name, read_values
 from protodns.providers.webhook.protocol import Endpoint
 
 Key = tuple[str, str]  # a name and a type

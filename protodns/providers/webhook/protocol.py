@@ -13,8 +13,8 @@ from protodns.model.errors import InvalidInput
 from protodns.model.names import is_within
 from protodns.model.text import printable, quoted
 from protodns.net.deadline import bind_pools
+from protodns.providers.canonical import read_name
 from protodns.providers.errors import Denied, ProviderError, Rejected, Throttled, Unavailable
-from protodns.providers.spelling import read_name
 from protodns.providers.webhook import WebhookSettings
 
 T = TypeVar("T")
@@ -118,9 +118,9 @@ class Webhook:
     def close(self) -> None:
         self._pool.clear()
 
-    def _decode(self, body: bytes, shape: type[T], what: str) -> T | None:
+    def _decode(self, body: bytes, schema: type[T], what: str) -> T | None:
         try:
-            return None if body.strip() == b"null" else msgspec.json.decode(body, type=shape)
+            return None if body.strip() == b"null" else msgspec.json.decode(body, type=schema)
         except (msgspec.MsgspecError, ValueError, RecursionError) as error:
             raise Unavailable(
                 f"{self._label} sent a {what} that cannot be read ({printable(str(error))}); "

@@ -1,4 +1,4 @@
-"""The provider. The protocol has no conditions and no transactions, so it reads and verifies."""
+"""The provider. The protocol has no preconditions and no transactions, so it reads and verifies."""
 
 import threading
 from collections.abc import Collection, Mapping, Sequence
@@ -9,8 +9,8 @@ from protodns.model.names import lineage
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.zonespec import parse_zone_spec
 from protodns.providers.base import Provider
-from protodns.providers.conditions import Index, check_conditions, index_sets, is_present
 from protodns.providers.errors import RefusedChange, Rejected, Unsupported
+from protodns.providers.preconditions import Index, check_preconditions, index_sets, is_present
 from protodns.providers.webhook import WebhookSettings
 from protodns.providers.webhook.endpoints import Key, key_of, read_sets
 from protodns.providers.webhook.protocol import DomainFilter, Webhook
@@ -68,7 +68,7 @@ class WebhookProvider(Provider):
             before = read_sets(self._webhook.records())
             index = index_sets(self._as_asked(before))
             pending = [swap for swap in swaps if not self._has_landed(swap, index)]
-            check_conditions(pending, index)
+            check_preconditions(pending, index)
             try:
                 after = write_batch(self._webhook, pending, before)
             except RefusedChange:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from protodns.model.errors import InvalidInput
 from protodns.model.text import quoted
-from protodns.providers.zonefile.spelling import parse_seconds, spell_name, spell_value
+from protodns.providers.zonefile.canonical import canonical_name, canonical_value, parse_seconds
 
 # A quoted string, a word, a comment, or one character: a parenthesis, or a stray quote or escape.
 _TOKEN = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|(?:[^ \t\n"();\\]++|\\.)++|;.*|[^ \t\n]')
@@ -64,14 +64,14 @@ class Parser:
         previous = self._previous
         if text[0] not in " \t":
             owner = words.pop(0)
-            entry.name = spell_name(owner, self._origin)
+            entry.name = canonical_name(owner, self._origin)
             entry.inherited_at = text.index(owner) + len(owner)
         elif previous:
             entry.name = entry.inherited = previous.name
         else:
             raise InvalidInput("the first record is indented, so it has no name")
         ttl, record_type, words = _split_record(words)
-        entry.type, value = spell_value(record_type, words, self._origin)
+        entry.type, value = canonical_value(record_type, words, self._origin)
         entry.values = (value,)
         entry.ttl = self._implied_ttl(entry) if ttl is None else ttl
         if previous and entry.inherited:
@@ -98,7 +98,7 @@ class Parser:
         if directive == "$TTL":
             self._default_ttl = parse_seconds(words[0])
         else:
-            self._origin = spell_name(words[0], self._origin)
+            self._origin = canonical_name(words[0], self._origin)
 
 
 def with_serial(soa_text: str, serial: int) -> str:

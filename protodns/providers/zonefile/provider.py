@@ -10,8 +10,8 @@ from protodns.model.errors import InvalidInput
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.values import IP_TYPES
 from protodns.providers.base import Provider
-from protodns.providers.conditions import check_conditions
 from protodns.providers.errors import Denied, Rejected, Unsupported
+from protodns.providers.preconditions import check_preconditions
 from protodns.providers.zonefile import ZoneFileSettings, storage
 from protodns.providers.zonefile.document import Document, runs_once
 from protodns.providers.zonerules import (
@@ -99,7 +99,7 @@ class _ZoneFile:
     def check(self, swaps: Sequence[Swap]) -> Document:
         document = self.load()
         names = {record.name for swap in swaps for record in swap.expected + swap.created}
-        check_conditions(swaps, {name: document.sets_at(name) for name in names})
+        check_preconditions(swaps, {name: document.sets_at(name) for name in names})
         return document
 
     def write(self, target: Path, swaps: Sequence[Swap]) -> None:

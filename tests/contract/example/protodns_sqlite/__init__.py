@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 from protodns.config.scalars import FilePath
 from protodns.model.records import RecordSet
 from protodns.providers.base import Capabilities, Provider, ProviderSettings
-from protodns.providers.conditions import check_conditions, index_sets
 from protodns.providers.errors import Unavailable
+from protodns.providers.preconditions import check_preconditions, index_sets
 from protodns.providers.zonerules import check_servable, checked_swaps, configured_zones
 
 TABLE = "CREATE TABLE IF NOT EXISTS sets (zone, name, type, ttl, data, UNIQUE (zone, name, type))"
@@ -43,7 +43,7 @@ class SqliteProvider(Provider):
         swaps = checked_swaps(zone, changes)
         names = {name for change in changes for name in change.touched_names()}
         with self._transaction() as db:
-            check_conditions(swaps, index_sets(_sets_at(db, zone, names)))
+            check_preconditions(swaps, index_sets(_sets_at(db, zone, names)))
             for swap in swaps:
                 for record in swap.deleted:
                     key = zone.id, record.name, record.type

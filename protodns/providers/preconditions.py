@@ -1,4 +1,4 @@
-"""Testing a batch's conditions against record sets that were just read."""
+"""Testing a batch's preconditions against record sets that were just read."""
 
 from collections.abc import Iterable, Sequence
 
@@ -22,7 +22,7 @@ def is_present(record: RecordSet, index: Index) -> bool:
     return found is not None and not found.routed and found.same_as(record)
 
 
-def check_conditions(swaps: Sequence[Swap], index: Index) -> None:
+def check_preconditions(swaps: Sequence[Swap], index: Index) -> None:
     leaving = {(record.name, record.type) for swap in swaps for record in swap.deleted}
 
     def has_room(record: RecordSet) -> bool:

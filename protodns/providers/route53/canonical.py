@@ -1,4 +1,4 @@
-"""Names and values as Route 53 spells them. Its escapes are octal, and ours are decimal."""
+"""Names and values as Route 53 writes them. Its escapes are octal, and ours are decimal."""
 
 import re
 
@@ -26,7 +26,7 @@ def write_name(name: str) -> str:
 
 
 def read_value(record_type: str, text: str) -> str:
-    """Our spelling of a value. One that we could never have written is left as it is."""
+    """The canonical form of a value. One that we could never have written is left as it is."""
     if record_type not in _REWRITTEN or (record_type == "TXT" and _PLAIN_TXT.fullmatch(text)):
         return text
     try:

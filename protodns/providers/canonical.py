@@ -1,4 +1,4 @@
-"""Reading names and values that an API returns in (nearly) a zone file's spelling."""
+"""Reading names and values that an API returns in (nearly) a zone file's form."""
 
 from collections.abc import Iterable
 

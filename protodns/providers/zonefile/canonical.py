@@ -1,4 +1,4 @@
-"""The words of a zone file in the one spelling. Only unusual ones are left to dnspython."""
+"""The words of a zone file in canonical form. Only unusual ones are left to dnspython."""
 
 import re
 
@@ -16,7 +16,7 @@ _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _NUMBERS_BEFORE_NAME = {"CNAME": 0, "NS": 0, "PTR": 0, "MX": 1, "SRV": 3}
 
 
-def spell_name(word: str, origin: str) -> str:
+def canonical_name(word: str, origin: str) -> str:
     if word == "@":
         return origin
     name = word.lower()
@@ -30,7 +30,7 @@ def spell_name(word: str, origin: str) -> str:
     from protodns.providers import rdata
 
     try:
-        return rdata.spell_name(rdata.to_name(word, origin))
+        return rdata.canonical_name(rdata.to_name(word, origin))
     except (DNSException, ValueError):
         raise InvalidInput(f"{quoted(word)} is not a DNS name") from None
 
@@ -46,31 +46,33 @@ def parse_seconds(word: str) -> int:
     raise InvalidInput(f"{quoted(word)} is not a time such as 300 or 1h")
 
 
-def spell_value(record_type: str, words: list[str], origin: str) -> tuple[str, str]:
+def canonical_value(record_type: str, words: list[str], origin: str) -> tuple[str, str]:
     """The type and the value."""
     if not words:
         raise InvalidInput(f"the {quoted(record_type)} record has no value")
     if record_type == "SOA":
-        return record_type, _spell_soa(words, origin)
+        return record_type, _canonical_soa(words, origin)
     if words[0] != "\\#":
         if record_type in IP_TYPES and words[0][0] != "[":
             return record_type, parse_value(record_type, " ".join(words))
         if record_type == "TXT":
-            return record_type, " ".join(map(_spell_string, words))
+            return record_type, " ".join(map(_canonical_string, words))
         *numbers, host = words
         if len(numbers) == _NUMBERS_BEFORE_NAME.get(record_type) and all(
             _is_number(number, 2**16) for number in numbers
         ):
             spelled = [str(int(number)) for number in numbers]
-            return record_type, " ".join([*spelled, spell_name(host.strip('"') or host, origin)])
+            return record_type, " ".join(
+                [*spelled, canonical_name(host.strip('"') or host, origin)]
+            )
     if record_type in ("HTTPS", "SVCB"):
         # The quote of key="value" has ended a word.
         text = "".join(word if word[0] == '"' else f" {word}" for word in words).lstrip()
-        return _spell_unusual(record_type, text, origin)
-    return _spell_unusual(record_type, " ".join(words), origin)
+        return _canonical_unusual(record_type, text, origin)
+    return _canonical_unusual(record_type, " ".join(words), origin)
 
 
-def _spell_string(word: str) -> str:
+def _canonical_string(word: str) -> str:
     if _PLAIN_STRING.fullmatch(word):
         return word
     strings = txt_strings(word if word[0] == '"' else f'"{word}"')
@@ -79,21 +81,21 @@ def _spell_string(word: str) -> str:
     return txt_from_strings(strings)
 
 
-def _spell_soa(words: list[str], origin: str) -> str:
+def _canonical_soa(words: list[str], origin: str) -> str:
     if len(words) != 7 or not _is_number(words[2], 2**32):
         raise InvalidInput("an SOA record needs a server, a mailbox, a serial and four times")
-    names = [spell_name(word, origin) for word in words[:2]]
+    names = [canonical_name(word, origin) for word in words[:2]]
     return " ".join(names + [str(parse_seconds(word)) for word in words[2:]])
 
 
-def _spell_unusual(record_type: str, text: str, origin: str) -> tuple[str, str]:
+def _canonical_unusual(record_type: str, text: str, origin: str) -> tuple[str, str]:
     from dns.exception import DNSException
     from dns.rdatatype import UnknownRdatatype
 
     from protodns.providers import rdata
 
     try:
-        return rdata.spell_rdata(rdata.to_rdata(record_type, text, origin))
+        return rdata.canonical_rdata(rdata.to_rdata(record_type, text, origin))
     except UnknownRdatatype:
         raise InvalidInput(f"{quoted(record_type)} is not a record type") from None
     except (DNSException, ValueError):
