@@ -9,7 +9,7 @@
         aws.log, aws.counts, aws.writes(), zone.written_at
 
 Quotas are off until `aws.throttle(requests=(5, 5))` or `aws.throttle(**REAL_QUOTAS)`. The fault
-switches are attributes: `down`, `hang` and `lose_replies` here, and more on `Account`.
+switches are attributes: `delay`, `down`, `hang` and `lose_replies` here, and more on `Account`.
 
 As a process, `python -m tests.standins.route53 --zone example.com` prints its URL and serves until
 it is ended. `control(url, command, **arguments)` then calls a method of `Control`.
@@ -52,6 +52,7 @@ class Route53StandIn(Account):
 
     def __init__(self, host="127.0.0.1", port=0):
         super().__init__()
+        self.delay = 0  # seconds that each request takes before it is handled
         self.down = False  # every request gets a 503
         self.hang = False  # requests wait while this is set, and are then dropped
         self.lose_replies = 0  # so many writes are applied and never answered
@@ -100,6 +101,14 @@ class Control:
         zone.quota = quota
         return zone.id
 
+    def add_zones(self, names):
+        for name in names:
+            self._aws.add_zone(name)
+
+    def fill(self, zone):
+        """Lower the zone's quota to what it holds."""
+        self._aws.zones[zone].quota = len(self._aws.zones[zone])
+
     def put(self, zone, sets):
         """Each set is [name, type, ttl, values]."""
         for rrset in sets:
@@ -107,6 +116,21 @@ class Control:
 
     def sets(self, zone, name=None):
         return [rrset._asdict() for rrset in self._aws.zones[zone].sets(name)]
+
+    def addresses(self):
+        """The values of the A sets of all zones, by name."""
+        sets = (rrset for zone in list(self._aws.zones.values()) for rrset in zone.sets())
+        return {rrset.name[:-1]: sorted(rrset.values) for rrset in sets if rrset.type == "A"}
+
+    def written_at(self, addresses):
+        """Of these names, those whose A set holds the given address, each with its last write."""
+        found = {}
+        for zone in list(self._aws.zones.values()):
+            for name, address in addresses.items():
+                if zone.holds(f"{name}.") and address in zone.values(name, "A"):
+                    zone.page("", "", "", 0)  # waits for the rest of the batch
+                    found[name] = zone.written_at[stored_name(name)]
+        return found
 
     def throttle(self, requests=None, changes=None):
         self._aws.throttle(requests, changes)
@@ -174,6 +198,8 @@ class _Handler(BaseHTTPRequestHandler):
         elif aws.down:
             self._reply(503, b"Service Unavailable", "text/plain")
         else:
+            if aws.delay:
+                time.sleep(aws.delay)
             request, status, answer = aws.handle(self.command, self.path, self.headers, body)
             if aws.lose_replies and request.changes and not request.error:
                 aws.lose_replies -= 1

@@ -73,6 +73,7 @@ class Account:
         self.roles = {}  # ARN: the external id that it asks for, or ""
         self.session_seconds = 3600
         self.denied = set()  # operations that IAM refuses
+        self.denied_names = set()  # IAM refuses a batch with one of these, and does not say which
         self.rejected_names = set()
         self.busy = 0  # so many writes get PriorRequestNotComplete
         self.page_size = 300
@@ -192,6 +193,9 @@ class Account:
     def _change(self, request, body):
         zone = self._zone(request)
         request.changes = parse_changes(body)
+        denied = set(map(stored_name, self.denied_names))
+        if any(rrset.name in denied for _, rrset in request.changes):
+            raise _not_authorized("route53:ChangeResourceRecordSets")
         with self._lock:
             if self.busy:
                 self.busy -= 1
