@@ -1,28 +1,44 @@
 """Measure protodns, beside any peers that are given, and print the figures as Markdown."""
 
 import argparse
-import compileall
 import os
 import platform
 import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-from tests.bench import commands, pressure
+from tests.bench import commands, contenders, growth, isolation, pressure, restarts, scale
 from tests.bench.cluster import MOST_SERVICES, make_room_for_credentials
-from tests.bench.figures import figure_table
+from tests.bench.figures import figure_line, table
 from tests.bench.race import race
-from tests.lab import REPOSITORY, Lab, LabError, environment, namespace
+from tests.lab import REPOSITORY, Lab, LabError, environment, namespace, run
 
+_BESIDE_PEERS = {
+    "flood": isolation.flood,
+    "denied": isolation.denied,
+    "refused": isolation.refused,
+    "restart": restarts.one_zone,
+    "restart-zones": restarts.many_zones,
+    "takeover": restarts.takeover,
+}
 _ALONE = {
     "pods": pressure.pods,
     "scaling": commands.scaling,
     "nodeports": pressure.node_ports,
     "quotas": pressure.quotas,
     "agent": commands.agent,
+    "zones": scale.zones,
+    "lost-address": scale.lost_address,
+    "growth": growth.growth,
 }
-_PARTS = ["race", *_ALONE]
+_PARTS = ["race", *_BESIDE_PEERS, *_ALONE]
+_VERSION = """
+import platform, sysconfig, boto3, protodns.cli.main
+optimised = "--enable-optimizations" in (sysconfig.get_config_var("CONFIG_ARGS") or "")
+print(platform.python_version(), "with" if optimised else "without", "profile-guided optimisation")
+"""
 
 
 def _program(text):
@@ -44,27 +60,64 @@ def _parse():
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
     add = parser.add_argument
     add("--dns-controller", type=_program, metavar="PATH", help="kops' binary")
-    add("--external-dns", type=_program, metavar="PATH", help="its settings are untried")
+    add("--external-dns", type=_program, metavar="PATH", help="its binary, 0.22 or later")
+    add("--python", type=_program, default=sys.executable, metavar="PATH", help="runs protodns")
     sizes = _between(10, MOST_SERVICES)
     add("--services", type=sizes, default=10_000, metavar="N", help="all other sizes follow it")
     add("--changes", type=_between(1, 1000), default=21, metavar="N", help="for each contender")
     add("--repeats", type=_between(1, 100), default=5, metavar="N", help="for each median")
+    add("--samples", type=_between(1, 1000), default=100, metavar="N", help="for each p99")
+    add("--trials", type=_between(1, 100), default=3, metavar="N", help="of each restart")
+    add("--patience", type=_between(1, 3600), default=30, metavar="SECONDS", help="for a change")
+    add("--watch", type=_between(1, 3600), default=60, metavar="SECONDS", help="of many zones")
     add("--only", nargs="+", choices=_PARTS, default=_PARTS, help="the parts to run")
     return parser.parse_args()
 
 
-def _measure(name, part, options):
+def _measure(name, part, options, failed):
+    """What the part found. If it fails, its name joins `failed`, and the other parts still run."""
     print(f"Measuring: {name}", file=sys.stderr)
+    began = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="protodns-bench-") as directory, Lab(directory) as lab:
-        return part(lab, options)
+        try:
+            return part(lab, options)
+        except (LabError, AssertionError) as error:
+            print(f"The part {name} failed: {error}", file=sys.stderr)
+            failed.append(name)
+            return None
+        finally:
+            print(f"  {name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
 
 
-def _machine():
+def _print_table(head, parts, options, failed):
+    """Rows are printed as they come, so an interrupted run keeps them."""
+    if chosen := [name for name in parts if name in options.only]:
+        print(table([*head, "Target", "Result"], []), flush=True)
+        for name in chosen:
+            for figure in _measure(name, parts[name], options, failed) or ():
+                print(figure_line(figure), flush=True)
+        print()
+
+
+def _prepare(python):
+    """Let this Python run the checkout's code, from bytecode. Returns its version."""
+    os.environ["PYTHONPATH"] = str(REPOSITORY)
+    result = run([python, "-c", _VERSION])
+    if result.returncode:
+        raise LabError(
+            f"{python} cannot run protodns; it needs Python 3.11 or newer and the packages of "
+            f"requirements.lock:\n{result.stderr[-500:]}"
+        )
+    run([python, "-m", "compileall", "-q", REPOSITORY / "protodns"], timeout=300)
+    return result.stdout.strip()
+
+
+def _machine(python_version):
     line = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0]
     model = line.partition(":")[2].strip()
     return (
         f"{len(os.sched_getaffinity(0))} cores ({model or platform.machine()}), "
-        f"Python {platform.python_version()}, load average {os.getloadavg()[0]:.1f} at the start."
+        f"Python {python_version}, load average {os.getloadavg()[0]:.1f} at the start."
     )
 
 
@@ -75,13 +128,15 @@ def main():
     namespace.enter()
     environment.scrub()
     make_room_for_credentials()
-    print(_machine(), end="\n\n", flush=True)
-    compileall.compile_dir(REPOSITORY / "protodns", quiet=1)
-    if "race" in options.only:
-        print(_measure("race", race, options), end="\n\n", flush=True)
-    chosen = [(name, part) for name, part in _ALONE.items() if name in options.only]
-    if figures := [row for name, part in chosen for row in _measure(name, part, options)]:
-        print(figure_table(figures))
+    print(_machine(_prepare(options.python)), end="\n\n", flush=True)
+    failed = []
+    if "race" in options.only and (text := _measure("race", race, options, failed)):
+        print(text, end="\n\n", flush=True)
+    names = ["protodns", *(peer.name for peer in contenders.peers(options))]
+    _print_table(["Under real quotas", *names], _BESIDE_PEERS, options, failed)
+    _print_table(["protodns alone", "Measured"], _ALONE, options, failed)
+    if failed:
+        sys.exit(f"These parts failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

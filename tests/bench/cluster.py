@@ -7,8 +7,15 @@ import uuid
 from itertools import islice
 from pathlib import Path
 
-from tests.bench.meters import cpu_seconds
-from tests.bench.workloads import balancer, balancer_address, busy_pod, hostname, serial
+from tests.bench.meters import is_idle
+from tests.bench.workloads import (
+    balancer,
+    balancer_address,
+    busy_pod,
+    hostname,
+    named_node,
+    serial,
+)
 from tests.lab import eventually, run
 from tests.lab.objects import load_balancer_status
 
@@ -29,7 +36,8 @@ def make_room_for_credentials():
 class Cluster:
     """`wanted` maps each name that the objects ask for to its addresses."""
 
-    def __init__(self, lab):
+    def __init__(self, lab, naming=hostname):
+        self._naming = naming
         self.server = lab.api_server("10.99.0.250")
         self.kube = self.server.kube
         self.wanted = {}
@@ -47,29 +55,43 @@ class Cluster:
 
     def grow_services(self, total):
         first, *others = range(self.services, total)
-        made = self.kube.apply(balancer(first, clusterIP=_cluster_address(first)))
+        made = self.kube.apply(balancer(first, self._naming, clusterIP=_cluster_address(first)))
         claim = self.kube.get("IPAddress", _cluster_address(first))
         spellings = (serial, _cluster_address, balancer_address)
         # Without these, the API server would spend minutes on creating them.
         self._copy(claim, "ipaddresses/{name}", first, others, spellings)
         self._copy(made, "services/specs/{namespace}/{name}", first, others, spellings)
-        self.wanted |= {hostname(n): [balancer_address(n)] for n in (first, *others)}
+        self.wanted |= {self._naming(n): [balancer_address(n)] for n in (first, *others)}
         self.services = total
-        self._wait_cached("services", f"web-{serial(total - 1)}")
+        self._wait_cached(f"/api/v1/namespaces/default/services/web-{serial(total - 1)}")
 
     def add_pods(self, count):
         made = self.kube.apply(busy_pod(0))
         self._copy(made, "pods/{namespace}/{name}", 0, range(1, count), (serial,))
-        self._wait_cached("pods", busy_pod(count - 1)["metadata"]["name"])
+        last = busy_pod(count - 1)["metadata"]["name"]
+        self._wait_cached(f"/api/v1/namespaces/default/pods/{last}")
+
+    def add_nodes(self, numbers):
+        first, *others = numbers
+        made = self.kube.apply(named_node(first))
+        self._copy(made, "minions/{name}", first, others, (serial, balancer_address))
+        self._wait_cached(f"/api/v1/nodes/{hostname(numbers[-1])}")
+
+    def add_ingresses(self, original, count):
+        """`original` is number 0, and the others differ from it only in their names."""
+        made = self.kube.apply(original)
+        self._copy(made, "ingress/{namespace}/{name}", 0, range(1, count), (serial,))
+        place = f"/apis/networking.k8s.io/v1/namespaces/{made['metadata']['namespace']}"
+        self._wait_cached(f"{place}/ingresses/web-{serial(count - 1)}")
 
     def move_service(self, number):
         """Give a load balancer a new address. Returns the name, the address and the time before."""
         self._moves += 1
         address = f"172.16.{self._moves // 250}.{self._moves % 250 + 1}"
-        self.wanted[hostname(number)] = [address]
+        self.wanted[self._naming(number)] = [address]
         asked_at = time.time()
         self.kube.patch_status("Service", f"web-{serial(number)}", load_balancer_status(address))
-        return hostname(number), address, asked_at
+        return self._naming(number), address, asked_at
 
     def _copy(self, made, key_pattern, original, numbers, spellings):
         """Copy an object within etcd, which is many times quicker than creating each.
@@ -92,16 +114,10 @@ class Cluster:
         while batch := list(islice(puts, _PUTS_PER_TRANSACTION)):
             etcd.call("kv/txn", success=batch)
 
-    def _wait_cached(self, plural, name):
-        path = f"/api/v1/namespaces/default/{plural}/{name}?resourceVersion=0"
-        eventually(lambda: self.kube.request("GET", path), timeout=300)
+    def _wait_cached(self, path):
+        eventually(lambda: self.kube.request("GET", f"{path}?resourceVersion=0"), timeout=300)
         # Or the first contender would share the machine with the aftermath.
-        eventually(self._is_idle, timeout=300)
-
-    def _is_idle(self):
-        before = cpu_seconds(self.server)
-        time.sleep(0.3)
-        return cpu_seconds(self.server) - before < 0.03
+        eventually(lambda: is_idle(self.server), timeout=300)
 
 
 def _cluster_address(number):

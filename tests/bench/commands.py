@@ -1,16 +1,13 @@
 """Commands that need no cluster, from their start to their exit."""
 
 import json
-import sys
 
 from tests.bench import contenders
-from tests.bench.figures import Figure, megabytes, seconds
+from tests.bench.figures import Figure, growth_figures, megabytes, seconds
 from tests.bench.meters import median_cost, run_metered
 from tests.bench.workloads import balancer, balancer_address, serial
 from tests.bench.zone import ZONE, HostedZone
-from tests.lab import script
 
-_MOST_GROWTH = 12
 _AGENT_SECONDS, _AGENT_BYTES = 0.5, 45e6
 
 
@@ -22,13 +19,13 @@ def scaling(lab, options):
         file.write_text(json.dumps({"kind": "List", "items": list(map(balancer, range(size)))}))
 
     def render(size):
-        command = [script("protodns"), "render", "--config", config, "-o", "json", files[size]]
-        cost, output = run_metered(lab, command)
+        command = contenders.protodns_command(options, "render", "--config", config, "-o", "json")
+        cost, output = run_metered(lab, [*command, files[size]])
         assert len(json.loads(output)["records"]) == size, "render lost records"
         return cost
 
     def plan(size):
-        command = [sys.executable, "-m", "tests.bench.planning", config, files[size]]
+        command = [options.python, "-m", "tests.bench.planning", config, files[size]]
         cost, output = run_metered(lab, command, zone.aws_environment)
         assert int(output) == size, "the planner lost changes"
         return cost
@@ -37,17 +34,9 @@ def scaling(lab, options):
     for label, measure in (("`render`", render), ("Sources and planner", plan)):
         turns = [[measure(size) for size in sizes] for _ in range(min(3, options.repeats))]
         few, many = map(median_cost, zip(*turns, strict=True))
-        for what, spell, low, high in zip(
-            ("time", "peak RSS"), (seconds, megabytes), few, many, strict=True
-        ):
-            figures.append(
-                Figure(
-                    f"{label}, {sizes[0]:,} and {sizes[1]:,} names: {what}",
-                    f"{spell(low)} and {spell(high)}, {high / low:.1f} times",
-                    f"≤ {_MOST_GROWTH} times",
-                    high <= _MOST_GROWTH * low,
-                )
-            )
+        figures += growth_figures(
+            f"{label}, {sizes[0]:,} and {sizes[1]:,} names", "time", few, many
+        )
     return figures
 
 
@@ -62,7 +51,8 @@ def agent(lab, options):
             cluster = f"c{turn}.{ZONE}"
             config = lab.config(bind.provider(), cluster=cluster, bootstrap={"etcd": etcd})
             flags = ["--member", "a", "--internal-ip", "10.99.0.11", "--config", config]
-            costs.append(run_metered(lab, [script("protodns"), "agent", "--once", *flags])[0])
+            command = contenders.protodns_command(options, "agent", "--once", *flags)
+            costs.append(run_metered(lab, command)[0])
             for name in ("etcd-a", "etcd-events-a", "api"):
                 assert bind.dig(f"{name}.internal.{cluster}") == ["10.99.0.11"], f"{name} is wrong"
         bind.kill()

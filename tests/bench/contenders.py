@@ -2,19 +2,17 @@
 
 from typing import NamedTuple
 
-from tests.bench.zone import ZONE
-from tests.lab import Process, script
+from tests.lab import Process
 
-UNPACED = {"type": "route53", "rateLimit": "none"}
+DEFAULTS = {"type": "route53"}
+UNPACED = DEFAULTS | {"rateLimit": "none"}
 
 _DNS_CONTROLLER = [
     "--dns=aws-route53",
-    f"--zone={ZONE}",
     "--internal-ipv4",
     "--watch-ingress=false",
     "--route53-batch-size=500",  # its default exceeds Route 53's limit
 ]
-# This benchmark has never been run with external-dns.
 _EXTERNAL_DNS = [
     "--provider=aws",
     "--source=service",
@@ -26,6 +24,7 @@ _EXTERNAL_DNS = [
     "--aws-batch-change-interval=0s",
     "--txt-cache-interval=1h",
     "--aws-zones-cache-duration=1h",
+    "--metrics-address=127.0.0.1:0",
 ]
 
 
@@ -38,16 +37,21 @@ class Contender(NamedTuple):
         return lab.start(Process(self.command, lab.path("contender", ".log"), env=env))
 
 
-def protodns(config):
-    return Contender("protodns", [script("protodns"), "controller", "--config", config])
+def protodns_command(options, *arguments):
+    """`PYTHONPATH` leads it to this checkout, and `-P` keeps the working directory out."""
+    return [options.python, "-P", "-m", "protodns", *arguments]
 
 
-def peers(dns_controller, external_dns):
+def protodns(options, config):
+    return Contender("protodns", protodns_command(options, "controller", "--config", config))
+
+
+def peers(options, intervals=(1,)):
     """With no pause between its passes dns-controller is quickest, and keeps a core busy."""
     found = []
-    for interval in (1, 0) if dns_controller else ():
-        command = [dns_controller, *_DNS_CONTROLLER, f"--update-interval={interval}"]
+    for interval in intervals if options.dns_controller else ():
+        command = [options.dns_controller, *_DNS_CONTROLLER, f"--update-interval={interval}"]
         found.append(Contender(f"dns-controller, interval {interval} s", command))
-    if external_dns:
-        found.append(Contender("external-dns", [external_dns, *_EXTERNAL_DNS]))
+    if options.external_dns:
+        found.append(Contender("external-dns", [options.external_dns, *_EXTERNAL_DNS]))
     return found

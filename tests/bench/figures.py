@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+_MOST_GROWTH = 12
+
 
 class Figure(NamedTuple):
     label: str
-    measured: str
+    measured: str | list[str]  # a list has a cell for each contender
     target: str = ""
     met: bool | None = None
 
@@ -26,11 +28,29 @@ def verdict(met):
     return {True: "met", False: "**missed**", None: ""}[met]
 
 
+def growth_figures(label, clock, few, many):
+    """`few` and `many` are the costs of two sizes, of which the second is ten times the first."""
+    return [
+        Figure(
+            f"{label}: {what}",
+            f"{spell(low)} and {spell(high)}, {high / low:.1f} times",
+            f"≤ {_MOST_GROWTH} times",
+            high <= _MOST_GROWTH * low,
+        )
+        for what, spell, low, high in zip(
+            (clock, "peak RSS"), (seconds, megabytes), few, many, strict=True
+        )
+    ]
+
+
 def table(head, rows):
-    lines = [head, ["---"] * len(head), *rows]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    return "\n".join(map(_line, [head, ["---"] * len(head), *rows]))
 
 
-def figure_table(figures):
-    rows = [[row.label, row.measured, row.target, verdict(row.met)] for row in figures]
-    return table(["protodns alone", "Measured", "Target", "Result"], rows)
+def figure_line(figure):
+    cells = [figure.measured] if isinstance(figure.measured, str) else figure.measured
+    return _line([figure.label, *cells, figure.target, verdict(figure.met)])
+
+
+def _line(cells):
+    return f"| {' | '.join(cells)} |"

@@ -7,6 +7,8 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import urllib3
+
 from tests.lab import REPOSITORY, run
 
 _LAUNCHER = Path(__file__).with_name("launcher.py")
@@ -24,10 +26,33 @@ def cpu_seconds(process):
     return time.clock_gettime(clock.value)
 
 
+def is_idle(process, seconds=0.3):
+    """Whether it uses under a tenth of a core in the next seconds."""
+    before = cpu_seconds(process)
+    time.sleep(seconds)
+    return cpu_seconds(process) - before < seconds / 10
+
+
 def peak_rss(process):
+    return _status(process, "VmHWM") * 1024
+
+
+def threads(process):
+    return _status(process, "Threads")
+
+
+def _status(process, field):
     assert process.running, f"{process.command[0]} has exited:\n{process.tail()}"
     status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+    return int(status.partition(f"\n{field}:")[2].split()[0])
+
+
+def page_status(listen, path):
+    """The HTTP status, or 0 if there is no answer within a kubelet's default of one second."""
+    try:
+        return urllib3.request("GET", f"http://{listen}{path}", retries=False, timeout=1).status
+    except urllib3.exceptions.HTTPError:
+        return 0
 
 
 def run_metered(lab, command, env=None):

@@ -11,7 +11,7 @@ from tests.bench.figures import Figure, megabytes, seconds
 from tests.bench.meters import peak_rss
 from tests.bench.workloads import KOPS_INTERNAL, hostname, node_port
 from tests.bench.zone import HostedZone
-from tests.lab import CLUSTER, Process, eventually, script
+from tests.lab import CLUSTER, Process, eventually
 from tests.lab.objects import node, pod
 from tests.standins.route53 import REAL_QUOTAS
 
@@ -24,7 +24,7 @@ def pods(lab, options):
     """Few Services, so that their own peak cannot hide that of listing the pods."""
     cluster, count = Cluster(lab), options.services * 5
     cluster.grow_services(10)
-    ours = contenders.protodns(lab.config(contenders.UNPACED))
+    ours = contenders.protodns(options, lab.config(contenders.UNPACED))
 
     def peak():
         with HostedZone(lab) as zone:
@@ -52,7 +52,7 @@ def node_ports(lab, options):
     for number in range(count):
         cluster.kube.request("POST", "/api/v1/namespaces/default/services", node_port(number))
     wanted = place_nodes()
-    process = contenders.protodns(lab.config(contenders.UNPACED)).start(lab, cluster, zone)
+    process = contenders.protodns(options, lab.config(contenders.UNPACED)).start(lab, cluster, zone)
     zone.wait_right(wanted, process)
     before = zone.stats()["requests"]
     addresses[0] = "198.18.0.4"
@@ -73,11 +73,12 @@ def quotas(lab, options):
     cluster.grow_services(options.services)
     bootstrap = {"etcd": [{"name": "main", "members": ["a"]}]}
     bootstrap["api"] = {"caFile": str(cluster.server.ca_file)}
-    config = lab.config({"type": "route53"}, bootstrap=bootstrap)
+    config = lab.config(contenders.DEFAULTS, bootstrap=bootstrap)
 
     def replace_member(address):
         lab.fake_api_server(address)
-        command = [script("protodns"), "agent", "--once", "--config", config, "--member", "a"]
+        command = contenders.protodns_command(options, "agent", "--once", "--config", config)
+        command += ["--member", "a"]
         began = time.time()
         log = lab.path("agent", ".log")
         agent = lab.start(Process([*command, "--internal-ip", address], log, env=environment))
@@ -99,7 +100,7 @@ def quotas(lab, options):
     environment = zone.aws_environment
     replace_member("10.99.1.1")
     zone.throttle(**REAL_QUOTAS)
-    contenders.protodns(config).start(lab, cluster, zone)
+    contenders.protodns(options, config).start(lab, cluster, zone)
     eventually(lambda: hostname(0) in zone.addresses(), timeout=120, interval=0.5)
     chance, by_controller, by_agent = random.Random(0), [], []
     for turn in range(options.repeats):

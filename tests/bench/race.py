@@ -135,7 +135,7 @@ def race(lab, options):
     cluster.kube.apply(
         *(node(f"worker-{n}", f"10.1.0.{n + 1}", role="node") for n in range(_NODES))
     )
-    ours = contenders.protodns(lab.config(contenders.UNPACED))
+    ours = contenders.protodns(options, lab.config(contenders.UNPACED))
 
     cluster.grow_services(options.services // 10)
     small = Entry(lab, cluster, ours)
@@ -144,7 +144,7 @@ def race(lab, options):
     small.stop()
 
     cluster.grow_services(options.services)
-    rivals = contenders.peers(options.dns_controller, options.external_dns)
+    rivals = contenders.peers(options, intervals=(1, 0))
     entries = [Entry(lab, cluster, contender) for contender in (ours, *rivals)]
     # Turn by turn, so that a slow spell of the machine falls on all.
     for entry in entries * (options.repeats - 1):

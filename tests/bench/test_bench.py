@@ -2,15 +2,40 @@
 
 import sys
 
+import pytest
+
 from tests.lab import REPOSITORY, run
 
 
-def test_a_tiny_run_prints_its_tables():
-    sizes = ["--services=10", "--changes=1", "--repeats=1"]
-    command = [sys.executable, "-m", "tests.bench", *sizes, "--only", "race", "agent"]
+def bench(*parts):
+    sizes = ["--services=10", "--changes=1", "--repeats=1", "--samples=1", "--trials=1"]
+    waits = ["--patience=3", "--watch=1"]
+    command = [sys.executable, "-m", "tests.bench", *sizes, *waits, "--only", *parts]
     result = run(command, cwd=REPOSITORY, timeout=280)
     assert result.returncode == 0, result.stderr
-    assert "| Provider requests per change | 1 |" in result.stdout
-    assert "| Writes after a restart on a correct zone | 0 |" in result.stdout
-    assert "protodns was measured alone" in result.stdout
-    assert result.stdout.count("| Agent, start to verified records") == 2
+    return result.stdout
+
+
+def test_a_tiny_run_prints_its_tables():
+    output = bench("race", "agent")
+    assert "| Provider requests per change | 1 |" in output
+    assert "| Writes after a restart on a correct zone | 0 |" in output
+    assert "protodns was measured alone" in output
+    assert output.count("| Agent, start to verified records") == 2
+
+
+@pytest.mark.parametrize(
+    ("part", "label", "rows"),
+    [
+        ("flood", "4 names are being created", 1),
+        ("denied", "beside a name that IAM denies", 1),
+        ("refused", "beside 3 names that a full zone refuses", 1),
+        ("restart-zones", "after a restart, on 2 zones", 1),
+        ("takeover", "after the leader gets SIGTERM", 1),
+        ("zones", "| 2 zones, ", 4),
+        ("lost-address", "10 names loses its address", 1),
+        ("growth", "| Controller, 1 and 10 ", 10),
+    ],
+)
+def test_a_part_finds_the_records_right_and_prints_its_rows(part, label, rows):
+    assert bench(part).count(label) == rows
