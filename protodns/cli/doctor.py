@@ -16,6 +16,7 @@ from protodns.operations.doctor.delegation import check_delegation
 from protodns.operations.doctor.host import check_any_host, check_host
 from protodns.operations.doctor.policies import Policy, least_policies
 from protodns.operations.doctor.rbac import check_rbac, parse_account
+from protodns.operations.doctor.tenants import check_tenants
 from protodns.operations.doctor.zones import check_zones
 from protodns.operations.snapshot import read_zones
 
@@ -47,6 +48,7 @@ def command(kubeconfig: Path | None, service_account: str | None, output: str, *
             checks.append(check_any_host(settings))
         if not is_agent or kubeconfig or account:
             checks += check_rbac(settings, kubeconfig, account)
+            checks += check_tenants(settings)
         policies = list(least_policies(snapshot.zones))
     failed = any(check.result == "failed" for check in checks)
     if output == "json":

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 from pkgutil import iter_modules
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from msgspec import field
+from msgspec import Meta, field
 
 from protodns.config.bootstrap import Family
 from protodns.config.scalars import Domain, Duration, Network
@@ -30,9 +30,9 @@ class ControllerSettings(Section, frozen=True, kw_only=True):
     endpoint_events: bool = True
     """If false, endpoint changes wait for `interval`."""
     min_event_sync_interval: Duration = 1.0
-    """The least time between two passes over a zone."""
+    """After a write that empties a zone's queue, how long further changes are gathered."""
     interval: Duration = 600.0
-    """How often each zone is read again and its drift mended."""
+    """How often each zone is read again and its drift repaired."""
     leader_election: bool = True
     """Write only while holding a Lease."""
     lease_namespace: str = ""
@@ -61,6 +61,8 @@ class ControllerSettings(Section, frozen=True, kw_only=True):
     """Never publish addresses in these networks."""
     namespace_domains: dict[str, tuple[Domain, ...]] = field(default_factory=dict)
     """Per namespace, the domains that it may claim. `*` stands for namespaces not listed."""
+    namespace_quota: dict[str, Annotated[int, Meta(ge=0)]] = field(default_factory=dict)
+    """Per namespace, how many names it may have. `*` stands for namespaces not listed."""
     merge_namespaces: bool = False
     """Merge objects of different namespaces that ask for one name, as dns-controller does."""
     internal_families: tuple[Family, ...] = ("ipv4", "ipv6")

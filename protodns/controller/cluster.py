@@ -79,7 +79,7 @@ class Cluster:
                 if self._pending:
                     return None
                 self.has_synced = True
-                results = self.index.outcomes()
+                results = self.index.results()
             return Delta(results, self.index.candidates(), self.unavailable(), self.optional())
 
     def total_failure(self) -> ClusterError | None:
@@ -108,7 +108,7 @@ class Cluster:
 
     def results(self) -> list[SourceResult]:
         with self._lock:
-            return self.index.outcomes()
+            return self.index.results()
 
     def uid(self, source: ObjectRef) -> str:
         with self._lock:

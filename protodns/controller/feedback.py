@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 
@@ -15,6 +15,7 @@ from protodns.model.clock import Clock
 from protodns.model.desired import ObjectRef
 from protodns.model.problems import Problem
 from protodns.model.text import printable
+from protodns.runtime.queue import FairQueue
 from protodns.sources.catalog import KINDS
 from protodns.sources.kinds.dnsendpoint import DnsEndpoint
 from protodns.sources.objects import KubeObject
@@ -25,6 +26,9 @@ _EVENT_BURST = 50
 _EVENTS_PER_SECOND = 2.0
 _MAX_MESSAGE = 1000
 _PAUSE_AFTER_FAILURE = 10.0
+_RESCAN = 60.0
+
+_Entry = tuple[Problem, ObjectRef, str]  # the last is the object's uid
 
 
 class _WriteFailures:
@@ -51,30 +55,49 @@ class EventRecorder:
         self._cluster = cluster
         self._clock = clock
         self._write_failures = _WriteFailures("no Event was recorded", clock)
-        self._reported: set[tuple[Problem, str]] = set()
+        self._problems: Sequence[tuple[ObjectRef, Problem]] = ()
+        self._scanned_at = clock.now()
+        self._reported: set[_Entry] = set()
+        self._unreported: FairQueue[_Entry] = FairQueue()
         self._tokens = float(_EVENT_BURST)
         self._refilled_at = clock.now()
 
     def report(
-        self, problems: Iterable[tuple[ObjectRef, Problem]], may_write: Callable[[], bool]
+        self, problems: Sequence[tuple[ObjectRef, Problem]], may_write: Callable[[], bool]
     ) -> None:
-        """Record the new ones among the current problems, as far as the rate allows."""
+        """Record the new ones among the current problems, as far as the rate allows.
+
+        Namespaces take turns, so that one's many problems do not delay another's Event.
+        """
         now = self._clock.now()
         earned = (now - self._refilled_at) * _EVENTS_PER_SECOND
         self._tokens, self._refilled_at = min(_EVENT_BURST, self._tokens + earned), now
-        reported = set()
-        for source, problem in problems:
-            if not (uid := self._cluster.uid(source)):
-                continue
-            if (problem, uid) in self._reported or (
-                may_write() and self._record(problem, source, uid)
-            ):
-                reported.add((problem, uid))
-        self._reported = reported
+        # An object that was made again has the same problems, but needs Events of its own.
+        if problems is not self._problems or now >= self._scanned_at + _RESCAN:
+            self._problems, self._scanned_at = problems, now
+            self._find_unreported()
+        failed = []
+        while self._tokens >= 1 and may_write() and (entry := self._unreported.pop()):
+            if self._record(*entry):
+                self._reported.add(entry)
+            else:
+                failed.append(entry)
+        for entry in failed:
+            self._unreported.add([entry], entry[1].namespace)
+
+    def _find_unreported(self) -> None:
+        current = [
+            (p, source, uid) for source, p in self._problems if (uid := self._cluster.uid(source))
+        ]
+        self._reported.intersection_update(current)
+        self._unreported = FairQueue()
+        for entry in current:
+            if entry not in self._reported:
+                self._unreported.add([entry], entry[1].namespace)
 
     def _record(self, problem: Problem, source: ObjectRef, uid: str) -> bool:
         namespace = source.namespace or "default"
-        if self._tokens < 1 or self._write_failures.is_recent(namespace):
+        if self._write_failures.is_recent(namespace):
             return False
         event = _event(problem, source, uid, self._cluster.resource(source).api_version)
         try:

@@ -12,6 +12,7 @@ from protodns.config.settings import Settings
 from protodns.controller.cluster import Cluster, Delta
 from protodns.controller.duplicate_logs import without_duplicate_logs
 from protodns.controller.feedback import EventRecorder, StatusUpdater
+from protodns.controller.standby import RecentChanges
 from protodns.controller.tuning import release_memory, share_one_heap, tune_interpreter
 from protodns.daemon import monitor
 from protodns.kube.client import Client
@@ -45,7 +46,10 @@ class Mode(Options, frozen=True, kw_only=True):
 class _Term:
     """One span of leadership, with its own pipeline."""
 
-    def __init__(self, pipeline: "Pipeline", may_write: Callable[[], bool]) -> None:
+    def __init__(
+        self, pipeline: "Pipeline", may_write: Callable[[], bool], recent: RecentChanges
+    ) -> None:
+        self._recent: RecentChanges | None = recent
         self.pipeline = pipeline
         self.may_write = may_write
         # What the pipeline was last given. None until the cluster has synced.
@@ -53,7 +57,14 @@ class _Term:
 
     def apply(self, delta: Delta, cluster: Cluster) -> None:
         applied = self.applied
-        results = delta.results if applied else cluster.results()
+        results = delta.results
+        if self._recent:
+            # The last leader may not have written the latest changes, so they count as events.
+            self._recent.observe(delta, cluster)
+            snapshot, results = self._recent.rewind(cluster.results())
+            self._recent = None
+            with without_duplicate_logs(snapshot):
+                self.pipeline.update(snapshot)
         if applied and delta.unavailable.keys() - applied.unavailable.keys():
             # Report a failed kind first, so that the results caused by it delete no record.
             self.pipeline.set_sources(applied.unavailable | delta.unavailable, delta.optional)
@@ -96,6 +107,7 @@ class Controller:
         self._election = Election(client, settings, clock) if elect else None
         self._term: _Term | None = None
         self._terms = 0
+        self._recent = RecentChanges(clock)
         self._crash: Exception | None = None
         self._logged: set[str] = set()
         self._looped_at = self._endpoints_released_at = clock.now()
@@ -154,6 +166,8 @@ class Controller:
         if delta and self._term:
             self._term.apply(delta, self._cluster)
         else:
+            if delta:
+                self._recent.observe(delta, self._cluster)
             # No pipeline is reporting the unavailable kinds, so log them here.
             reasons = set(self._cluster.unavailable().values())
             for reason in sorted(reasons - self._logged):
@@ -177,7 +191,8 @@ class Controller:
 
         if election:
             log.info("leading as owner %s: took the %s", self._settings.owner, election)
-        self._term = _Term(self._build_pipeline(may_write), may_write)
+        self._term = _Term(self._build_pipeline(may_write), may_write, self._recent)
+        self._recent = RecentChanges(self._clock)
         self._terms += 1
         self._term.pipeline.start()
 
@@ -202,7 +217,7 @@ class Controller:
         self._cluster.changed.set()
 
     def _write_status_and_events(self) -> None:
-        earlier: set[tuple[ObjectRef, Problem]] = set()
+        earlier: list[tuple[ObjectRef, Problem]] = []
         while not self._stop.wait(_TICK):
             term = self._term
             if not (term and term.applied):
@@ -211,8 +226,10 @@ class Controller:
             if self._settings.controller.events:
                 # A problem that is gone a moment later is not worth an Event.
                 problems = term.pipeline.object_problems()
-                self._events.report((p for p in problems if p in earlier), term.may_write)
-                earlier = set(problems)
+                known = set() if problems is earlier else set(earlier)
+                lasting = problems if problems is earlier else [p for p in problems if p in known]
+                self._events.report(lasting, term.may_write)
+                earlier = problems
 
     def _serve(self) -> Callable[[], None]:
         cluster = self._cluster

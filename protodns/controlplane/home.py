@@ -10,7 +10,7 @@ from protodns.providers.errors import ProviderError
 from protodns.registry.cache import ZoneCache
 from protodns.registry.ownership import UNREADABLE, Refusal, claimants, other_owner
 from protodns.registry.state import NameState
-from protodns.runtime.reconciler import ZoneUnusable
+from protodns.runtime.backoff import ZoneUnusable
 from protodns.zones.catalog import ZoneCatalog
 
 

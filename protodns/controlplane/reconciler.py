@@ -11,7 +11,8 @@ from protodns.model.problems import Problem, Reason
 from protodns.model.records import Zone
 from protodns.planner.transaction import Transaction
 from protodns.runtime.client import ZoneClient
-from protodns.runtime.reconciler import Patience, Rejection, ZoneReconciler
+from protodns.runtime.reconciler import Patience, ZoneReconciler
+from protodns.runtime.rejections import Rejection
 
 
 class ControlPlaneReconciler(ZoneReconciler):
@@ -98,7 +99,8 @@ class ControlPlaneReconciler(ZoneReconciler):
             self._read_at = -math.inf  # It reads its writes back before it calls them done.
 
     def rest(self) -> float:
-        problems = [*self._problems, *map(self._describe, self.rejections.values())]
+        shown = filter(self.rejections.is_shown, self.rejections.values())
+        problems = [*self._problems, *map(self._describe, shown)]
         self.context.board.post(
             (self, "names"), problems + self.policy.drift.problems(str(self.zone))
         )
@@ -118,10 +120,12 @@ class ControlPlaneReconciler(ZoneReconciler):
         planned = {transaction.name for group in (leading, *groups) for transaction in group}
         for name in self.rejections.keys() - planned:
             del self.rejections[name]
-        if not all(map(self.is_due, leading)):
+        if not all(map(self.rejections.is_due, leading)):
             return []
         for group in groups:
-            due = [t for t in group if self.is_due(t) and (only is None or t.name in only)]
+            due = [
+                t for t in group if self.rejections.is_due(t) and (only is None or t.name in only)
+            ]
             if leading:
                 return leading + due
             if due:

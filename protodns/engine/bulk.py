@@ -1,127 +1,298 @@
-"""All other names of a zone. Their reconciler lists the zone, and obeys the deletion guard."""
+"""The reconciler for all other names of a zone. Events go first, and then the backlog."""
 
-from collections.abc import Callable, Collection
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 
-from protodns.engine.guard import DeletionGuard, ZoneGuard
+from protodns.engine.deletions import DeletionCheck
+from protodns.engine.guard import DeletionGuard
+from protodns.engine.listing import ZoneReader
 from protodns.engine.reconciler import ObjectReconciler
-from protodns.engine.reserved import ReservedReconciler
+from protodns.model.desired import DesiredRecord
 from protodns.model.names import is_within
+from protodns.model.records import Zone
+from protodns.planner.index import DesiredStateIndex
 from protodns.planner.objects import Plan
+from protodns.planner.surroundings import AllZones
 from protodns.planner.transaction import Transaction
-from protodns.runtime.reconciler import Backoff
-from protodns.runtime.semaphore import Semaphore
+from protodns.runtime.client import Listing
+from protodns.runtime.context import Context
+from protodns.runtime.queue import FairQueue, Priority
 
-# The longest that other names wait for the control plane's, which go out first.
+# The longest that the backlog waits for the control plane's names, which go out first.
 _RIGHT_OF_WAY = 1.0
 _POLL = 0.02
+# After this many batches of events in a row, the backlog gets one.
+_EVENT_STREAK = 3
+# Names that another name keeps out are planned again soon after a write, and otherwise this often.
+_RECHECK = 60.0
 
 
 class BulkReconciler(ObjectReconciler):
     def __init__(
         self,
-        reserved: ReservedReconciler,
+        context: Context,
+        zone: Zone,
+        index: DesiredStateIndex,
+        views: dict[Zone, AllZones],
         guard: DeletionGuard,
-        listing_slots: Semaphore,
+        *,
+        hand_over: Callable[[str], None],
         control_plane_busy: Callable[[], bool],
     ) -> None:
-        super().__init__(reserved.context, reserved.zone, reserved.index)
-        self.reserved = reserved
-        self._guard = ZoneGuard(guard, self.zone)
-        self._listing_slots = listing_slots
+        """`hand_over` takes the reserved names that a listing shows to need a plan."""
+        super().__init__(context, zone, index, views)
+        self.reader = ZoneReader(self.client, self)
+        self.deletions = DeletionCheck(guard, context.settings.owner, self.client.facts)
+        self.backlog: FairQueue[str] = FairQueue()
+        # Rejected names that are due. They go apart, so that they spoil no other batch.
+        self._retries: FairQueue[str] = FairQueue()
+        self._hand_over = hand_over
         self._control_plane_busy = control_plane_busy
-        self._yielding_since: float | None = None
+        # The names that objects ask for, or have just stopped asking for, in this zone.
+        self._asked: set[str] = set()
+        self._listing: Listing | None = None
+        self._reread_interval = self.reread_interval()
+        self._has_audited = False
+        # Whether every name has been planned once, and written if it could be.
+        self.has_synced = False
+        self._event_streak = 0
+        self._yielding_since = self._recheck_at = math.inf
+        self._rechecks: set[str] = set()
 
-    def begin(self) -> None:
-        self.reserved.begin()
-        super().begin()
+    def add(
+        self,
+        namespace: str,
+        names: Mapping[str, tuple[DesiredRecord, ...]],
+        *,
+        is_event: bool,
+        is_fresh: bool,
+    ) -> None:
+        """Queue names, each with what was desired of it before.
+
+        Only a few `is_event` names go ahead of all others. `is_fresh` ones go ahead of their own
+        namespace's backlog.
+        """
+        was_unused = self.is_unused()
+        with self.lock:
+            for name, before in names.items() if is_fresh else ():
+                self.deletions.note_event(name, before)
+            self._asked.update(names)
+            queue = self.events if is_event else self.backlog
+            queue.add(sorted(names), namespace, first=is_fresh and not is_event)
+            self.idle = False
+        self.wake()
+        if was_unused:
+            self.reader.wake()  # Its listing now has a higher priority.
+
+    def deliver(self, listing: Listing | None) -> None:
+        if listing is None:
+            self.deletions.guard.excuse()
+            return
+        with self.lock:
+            self._listing, self.idle = listing, False
+        self.wake()
 
     def retire(self) -> None:
-        self.reserved.retire()
+        self.reader.retire()
         super().retire()
-        self._guard.leave()
-        self._listing_slots.leave(self)
+        self.deletions.guard.leave()
 
-    def step(self) -> float:
-        pause = super().step()
-        if self.failed:
-            self._guard.excuse()
-        return pause
+    def place(self) -> tuple[str, Priority, str]:
+        if self.failure:
+            return self.zone.provider, Priority.FAILING, ""
+        if self.events:
+            return self.zone.provider, Priority.EVENT, self.events.latest
+        return self.zone.provider, Priority.BACKLOG, self.backlog.latest
 
     def is_unused(self) -> bool:
         """Whether neither the cluster's name nor any object's lies in this zone."""
-        asked = self.was_asked or self.reserved.was_asked
-        return not (asked or self.owned or is_within(self.context.settings.cluster, self.zone.name))
+        cluster = self.context.settings.cluster
+        return not (self._asked or self.owned or is_within(cluster, self.zone.name))
 
-    def failure_backoff(self) -> Backoff:
-        first, longest = super().failure_backoff()
-        interval = self.context.settings.controller.interval
-        return first, max(longest, interval) if self.is_unused() else longest
+    def pending(self) -> int:
+        return super().pending() + len(self.backlog)
 
-    def read(self) -> bool:
-        if self.is_unused() and not self._listing_slots.take(self):
-            return False
-        try:
-            self.client.read_zone()
-        finally:
-            self._listing_slots.leave(self)
-        return True
+    def may_release(self, name: str) -> bool:
+        return super().may_release(name) and name != self.deletions.shared_id.name
 
     def refresh(self) -> None:
-        super().refresh()
-        if not (self.sources_ready and self.client.has_listed):
+        with self.lock:
+            listing, self._listing = self._listing, None
+        was_shared = listing is not None and self.deletions.shared_id.is_detected
+        if listing:
+            self.client.take(listing)
+        if not (self.sources_ready and self.client.cache.is_whole):
             return
-        if self._guard.needs_count or self.client.drifted:
+        if was_shared and not self.deletions.shared_id.is_detected:
+            self.deletions.guard.count_again()
+        if self.deletions.guard.needs_count or self.client.drifted:
             self._audit()
-        self.enqueue(self._guard.take_decided())
+        self.enqueue(sorted(self.deletions.guard.take_decided()), self.backlog)
+        if self.context.clock.now() >= self._recheck_at:
+            self.enqueue(sorted(self._rechecks), self.backlog)
+            self._rechecks, self._recheck_at = set(), math.inf
 
-    def has_work(self) -> bool:
-        return super().has_work() or self._guard.is_waiting or self.client.drifted
+    def plan(self, only: Collection[str] | None) -> Sequence[Transaction]:
+        if only is not None:
+            self.urgent = False
+            return self.fill_batch(list(only), self.search.push)[0]
+        if not self.sources_ready or self.gathering():
+            return ()
+        batch: Sequence[Transaction] = ()
+        if self.events and (self._event_streak < _EVENT_STREAK or not self._may_send_backlog()):
+            batch = self._plan_events()
+        elif self._may_send_backlog():
+            self.urgent, self._event_streak = False, 0
+            queue = self.backlog or self._retries
+            batch, _ = self.fill_batch(self.take(queue), lambda left: self.enqueue(left, queue))
+        if not (self.events or self.backlog or self._retries):
+            self.gather(batch)
+        return batch
 
-    def wait_before_planning(self) -> float:
-        now = self.context.clock.now()
-        if self._guard.is_waiting and not super().has_work():
-            return _POLL
-        if self.reserved.idle and not self._control_plane_busy():
-            self._yielding_since = None
+    def plan_during_search(self) -> Sequence[Transaction]:
+        return self._plan_events(skip=self.search.namespaces()) if self.events else ()
+
+    def requeue(self, names: Collection[str]) -> None:
+        # In a new order each time, so that no good name is always beside a bad one.
+        jitter = self.context.clock.jitter
+        self.enqueue(
+            sorted((n for n in names if n in self.rejections), key=lambda _: jitter(1)),
+            self._retries,
+        )
+        fresh = [name for name in names if name not in self.rejections]
+        self.enqueue(fresh, self.events if self.urgent else self.backlog)
+        self.stop_gathering()
+
+    def on_rejected(self, names: Collection[str]) -> None:
+        for name in names:
+            # The new plan reports the rejection.
+            if self.record(name, self.plan_name(name)):
+                self.requeue([name])
+
+    def on_written(self, batch: Sequence[Transaction]) -> None:
+        super().on_written(batch)
+        for transaction in batch:
+            change = transaction.changes[0]
+            self.deletions.note_written(change.name, deleted=not change.new)
+            if change.name == self.deletions.shared_id.name:
+                self.requeue([change.name])
+            elif any(record.type == "NS" for record in change.old + change.new):
+                # A delegation that comes or goes decides whether the names below can be served.
+                self.enqueue(self.index.at_or_below(change.name), self.backlog)
+        if self._rechecks:
+            soon = self.context.clock.now() + 1 + len(self._rechecks) / 1000
+            self._recheck_at = min(self._recheck_at, soon)
+
+    def rest(self) -> float:
+        now, guard = self.context.clock.now(), self.deletions.guard
+        with self.lock:
+            is_listed = self.client.cache.is_whole
+            has_backlog = is_listed and bool(self.backlog or self._retries)
+            is_behind = is_listed and (guard.needs_count or self.client.drifted)
+            is_due = bool(self._listing) or (self.sources_ready and is_behind)
+            is_busy = bool(self.events) or has_backlog or guard.is_waiting
+            self.idle = self.sources_ready and not (is_due or is_busy)
+            self.has_synced |= self._has_audited and not (self.backlog or guard.is_waiting)
+        if self._reread_interval != (interval := self.reread_interval()):
+            self._reread_interval = interval
+            self.reader.wake()
+        if is_due:
             return 0.0
-        if self._yielding_since is None:
-            self._yielding_since = now
-        return _POLL if now < self._yielding_since + _RIGHT_OF_WAY else 0.0
+        if self.sources_ready and is_busy:
+            can_go_on = self.events or self._may_send_backlog()
+            return self.gathering() or (0.0 if can_go_on else _POLL)
+        return self._recheck_at - now
 
     def prepare(self, names: Collection[str]) -> None:
-        """A held name whose objects have changed is free, if its change was released meanwhile."""
+        if not self.client.cache.is_whole:
+            # Each write is a compare-and-swap, so these need not wait for the zone's listing.
+            self.client.read_states(names, writes_external=self.client.cache.layout.write)
+        # A held name whose objects have changed is free, if its change was released meanwhile.
         held = [Transaction((self.held[name].change,)) for name in names if name in self.held]
         if held:
             self.client.reread(held)
         for transaction in filter(self.client.has_landed, held):
-            self._guard.release(transaction.name)
+            self.deletions.guard.release(transaction.name)
 
     def plan_name(self, name: str) -> Plan:
-        return self._guard.apply(name, self._plan_unguarded(name))
+        return self.deletions.apply(name, self._plan_unchecked(name))
 
-    def _plan_unguarded(self, name: str) -> Plan:
-        plan = self.planner.plan(name, self.context.zones.matcher)
-        if not self.admission.is_reserved(name):
+    def _plan_unchecked(self, name: str) -> Plan:
+        if name == self.deletions.shared_id.name:
+            may_write = self.context.zones.matcher.may_touch(self.zone, name)
+            return self.deletions.shared_id.plan(may_write=may_write)
+        plan = super().plan_name(name)
+        if plan.recheck:
+            self._rechecks.add(name)
+            self._recheck_at = min(self._recheck_at, self.context.clock.now() + _RECHECK)
+        if not (plan.used or plan.change or plan.problems):
+            with self.lock:
+                if not self.index.desired(name):
+                    self._asked.discard(name)
+        if not self.index.admission.is_reserved(name):
             return plan
         # Only a listing shows the reserved names that nothing asks for any more.
         if plan.change or plan.hold:
-            self.reserved.enqueue([name])
+            self._hand_over(name)
         return Plan(owned=plan.owned)
+
+    def _plan_events(self, skip: Collection[str] = ()) -> Sequence[Transaction]:
+        names = list(self.take(self.events, skip))
+        if not self.client.cache.is_whole:
+            waiting = [name for name in names if self._needs_listing(name)]
+            self.enqueue(waiting, self.backlog)
+            names = [name for name in names if name not in waiting]
+        self.urgent, self._event_streak = True, self._event_streak + 1
+        batch, is_full = self.fill_batch(names, lambda left: self.enqueue(left, self.events))
+        self.urgent = not is_full
+        return batch
+
+    def _needs_listing(self, name: str) -> bool:
+        """Whether the isolation rules must see other names of the zone to judge this one."""
+        return any(
+            item.type in ("NS", "DNAME")
+            or (item.type == "CNAME" and is_within(item.values[0], self.zone.name))
+            for item in self.index.desired(name)
+        )
+
+    def _may_send_backlog(self) -> bool:
+        if not (self._has_audited and (self.backlog or self._retries)):
+            return False
+        now = self.context.clock.now()
+        is_busy = self._control_plane_busy()
+        self._yielding_since = min(self._yielding_since, now) if is_busy else math.inf
+        return not is_busy or now >= self._yielding_since + _RIGHT_OF_WAY
 
     def _audit(self) -> None:
         """Compare the whole zone with the desired state, and queue the names that may differ."""
-        marked = self.client.cache.marked_names() | self.owned
+        check = self.deletions
+        marked = self.client.cache.marked_names() | self.owned | self.held.keys()
         self.client.drifted = False
         self.context.stats.count("plans_total", self.zone.provider, self.zone.id)
-        differing = []
-        self.dequeue(marked)
-        with self._guard.counting(self.owned) as count:
-            for name in sorted(marked):
-                plan = self._plan_unguarded(name)
-                count(name, plan)
-                if self.record(name, self._guard.apply(name, plan)):
-                    differing.append(name)
-        desired = () if self.is_unused() else self.index.names()
-        self.enqueue(
-            [*differing, *(n for n in desired if n not in marked and is_within(n, self.zone.name))]
-        )
+        with self.lock:
+            unmarked = sorted(self._asked - marked)
+            for name in marked:
+                self.backlog.discard(name)
+        plans = {
+            name: self._plan_unchecked(name) for name in sorted(marked - {check.shared_id.name})
+        }
+        if self._has_audited:
+            differing = [(name, plan) for name, plan in plans.items() if plan.change]
+            check.shared_id.weigh(
+                appeared=[n for n, plan in differing if plan.destructive and self._is_strange(n)],
+                vanished=[n for n, plan in differing if n in self.owned and not plan.owned],
+            )
+        plans[check.shared_id.name] = self._plan_unchecked(check.shared_id.name)
+        with check.guard.counting(self.owned) as count:
+            for name, plan in plans.items():
+                if check.is_counted(name, plan):
+                    count(name, plan)
+            due = [
+                name for name, plan in plans.items() if self.record(name, check.apply(name, plan))
+            ]
+        self._has_audited = True
+        self.enqueue([*due, *unmarked], self.backlog)
+
+    def _is_strange(self, name: str) -> bool:
+        """Whether this process has had nothing to do with a name."""
+        return not (name in self.owned or name in self._asked or name in self.late)

@@ -1,7 +1,7 @@
 """The deletion guard: it holds back a start that would delete or retarget many names at once.
 
-Each start, and each return of a kind or a zone, begins a count. Every zone adds its destructive
-changes to it. Those that arise later, as events, are not counted and not held.
+Each start, and each return of a kind or a zone, begins a count. Every zone concerned adds its
+destructive changes to it. Those that arise as events are not counted and not held.
 """
 
 import threading
@@ -24,10 +24,10 @@ _WAIT_FOR_OTHERS = 5.0
 
 
 class Count(Struct, eq=False):
-    """One count of all zones. A name in twin zones is one name."""
+    """One count of several zones. A name in twin zones is one name."""
 
-    # The zones that have not been counted, and the providers that have not listed theirs.
-    awaited: set[Zone | str]
+    # The zones that have not been counted.
+    awaited: set[Zone]
     destructive: set[str] = field(default_factory=set)
     owned: set[str] = field(default_factory=set)
     # Each zone's destructive and owned names, and when they were counted.
@@ -40,26 +40,27 @@ class DeletionGuard:
     def __init__(self, clock: Clock, providers: Iterable[str]) -> None:
         self._clock = clock
         self._lock = threading.Lock()
-        self._parties: set[Zone | str] = set(providers)
-        self.count = Count(set(self._parties))
+        self._unlisted = set(providers)
+        # The latest count that each zone takes part in.
+        self.counts: dict[Zone, Count] = {}
 
-    def join(self, zone: Zone) -> None:
+    def note_listed(self, provider: str) -> None:
         with self._lock:
-            self._parties.add(zone)
+            self._unlisted.discard(provider)
 
-    def leave(self, party: Zone | str) -> None:
-        with self._lock:
-            self._parties.discard(party)
-            self.count.awaited.discard(party)
+    def leave(self, zone: Zone) -> None:
+        self.excuse(zone)
+        self.counts.pop(zone, None)
 
     def excuse(self, zone: Zone) -> None:
         """Do not wait for a zone that is failing."""
         with self._lock:
-            self.count.awaited.discard(zone)
+            if count := self.counts.get(zone):
+                count.awaited.discard(zone)
 
-    def start_count(self) -> None:
+    def start_count(self, zones: Collection[Zone]) -> None:
         with self._lock:
-            self.count = Count(set(self._parties))
+            self.counts |= dict.fromkeys(zones, Count(set(zones)))
 
     def add(
         self, count: Count, zone: Zone, destructive: Collection[str], owned: Collection[str]
@@ -73,13 +74,15 @@ class DeletionGuard:
     def verdict(self, zone: Zone) -> str | None:
         """Why the zone's destructive changes are held; empty if they are not; None if undecided."""
         with self._lock:
-            count = self.count
-            if zone not in count.tallies:
+            count = self.counts.get(zone)
+            if count is None or zone not in count.tallies:
                 return None
             destructive, owned, counted_at = count.tallies[zone]
             if cause := _cause(destructive, owned):
                 return cause
-            if count.awaited and self._clock.now() < counted_at + _WAIT_FOR_OTHERS:
+            if (
+                count.awaited or self._unlisted
+            ) and self._clock.now() < counted_at + _WAIT_FOR_OTHERS:
                 return None
             return _cause(len(count.destructive), len(count.owned))
 
@@ -96,15 +99,14 @@ class ZoneGuard:
         self._held: dict[str, str] = {}
         # Names that the count could not judge, because their objects' kind was unavailable.
         self._uncounted: dict[str, HoldReason] = {}
-        guard.join(zone)
 
     @property
     def needs_count(self) -> bool:
-        return self._guard.count is not self._counted_in
+        return self._guard.counts.get(self._zone) is not self._counted_in or not self._counted_in
 
     @property
     def is_waiting(self) -> bool:
-        return self.needs_count or bool(self._undecided)
+        return bool(self._undecided)
 
     def leave(self) -> None:
         self._guard.leave(self._zone)
@@ -112,14 +114,17 @@ class ZoneGuard:
     def excuse(self) -> None:
         self._guard.excuse(self._zone)
 
+    def count_again(self) -> None:
+        self._guard.start_count([self._zone])
+
     def release(self, name: str) -> None:
         self._held.pop(name, None)
 
     @contextmanager
     def counting(self, owned: Collection[str]) -> Iterator[Callable[[str, Plan], None]]:
         """Gives a function to show every plan of the zone to. It counts only if a count is due."""
-        count = self._guard.count
-        if count is self._counted_in:
+        count = self._guard.counts.get(self._zone)
+        if count is None or count is self._counted_in:
             yield lambda name, plan: None
             return
         self._undecided, self._uncounted = set(), {}
@@ -137,8 +142,8 @@ class ZoneGuard:
             self._held.update(dict.fromkeys(decided, cause))
         return decided
 
-    def apply(self, name: str, plan: Plan) -> Plan:
-        """The plan, as far as the guard lets it go."""
+    def apply(self, name: str, plan: Plan, *, explained: bool) -> Plan:
+        """The plan, as far as the guard lets it go. One that an event explains needs no count."""
         if not plan.destructive:
             self._held.pop(name, None)
             return plan
@@ -148,7 +153,8 @@ class ZoneGuard:
         if cause := self._held.get(name):
             is_held_already = plan.hold is not None and plan.hold.needs_release
             return plan if is_held_already else replace(plan, hold=HoldReason(Reason.HELD, cause))
-        return replace(plan, change=None) if name in self._undecided or self.needs_count else plan
+        waits = name in self._undecided or (self.needs_count and not explained)
+        return replace(plan, change=None) if waits else plan
 
     def _count(self, name: str, plan: Plan) -> None:
         if plan.destructive and name not in self._held:

@@ -7,25 +7,20 @@ from protodns.config.settings import Settings
 from protodns.controlplane.coordinator import ControlPlane
 from protodns.controlplane.handoff import ControllerWriter
 from protodns.controlplane.health import Prober
-from protodns.engine.bulk import BulkReconciler
-from protodns.engine.guard import DeletionGuard
+from protodns.engine.dispatcher import ZoneDispatcher
 from protodns.engine.report import Report
-from protodns.engine.reserved import ReservedReconciler
 from protodns.model.clock import Clock
 from protodns.model.desired import Candidate, ObjectRef, SourceResult
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, Zone
-from protodns.planner.admission import Admission
-from protodns.planner.index import DesiredStateIndex
+from protodns.planner.index import Changed, DesiredStateIndex
 from protodns.providers.base import Provider
 from protodns.runtime.context import Context
 from protodns.runtime.manager import Manager
 from protodns.runtime.options import Options
-from protodns.runtime.semaphore import Semaphore
 from protodns.runtime.workers import Scheduler, Worker
 from protodns.telemetry.stats import Stats
 from protodns.zones.catalog import ZoneCatalog
-from protodns.zones.matcher import ZoneMatcher
 
 __all__ = ["Options", "Pipeline"]
 
@@ -47,16 +42,14 @@ class Pipeline:
     ) -> None:
         self.zones = ZoneCatalog(settings, providers, clock)
         self._context = context = Context(self.zones, options)
-        self._admission = Admission(settings)
         self._manager = Manager(context, scheduler)
         self.index = DesiredStateIndex(
             settings, lambda: self.zones.matcher, context.board, context.clock
         )
-        self._guard = DeletionGuard(context.clock, self.zones.providers)
-        self._listing_slots = {provider: Semaphore() for provider in self.zones.providers}
+        self._zones = ZoneDispatcher(context, self._manager, self.index, self._is_busy)
         self._timer = _GraceTimer(context, self.index, lambda: self._change(self.index.expire))
-        self.reconcilers: dict[Zone, BulkReconciler] = {}
-        self._matched_by = self.zones.matcher
+        self._has_snapshot = False
+        self._object_problems: tuple[list[Problem], list[tuple[ObjectRef, Problem]]] = [], []
         self._unavailable: Mapping[str, str] | None = None
         self._optional: Collection[str] = ()
         self._writer = ControllerWriter(settings)
@@ -65,17 +58,20 @@ class Pipeline:
             if settings.bootstrap
             else None
         )
-        self._add_gauge("owned_names", lambda bulk: len(bulk.owned | bulk.reserved.owned))
-        self._add_gauge("pending_names", lambda bulk: bulk.pending() + bulk.reserved.pending())
-        self._add_gauge("held_names", lambda bulk: len(bulk.held) + len(bulk.reserved.held))
 
     @property
     def stats(self) -> Stats:
         return self._context.stats
 
     def update(self, outcomes: Iterable[SourceResult]) -> None:
-        """Take what these objects want now."""
-        self._change(lambda: self.index.update(outcomes))
+        """Take what these objects want now.
+
+        A first call before `set_sources` gives the start's backlog. All later ones are events.
+        """
+        with self._manager.lock:
+            are_events = self._has_snapshot or self._unavailable is not None
+            self._has_snapshot = True
+            self._change(lambda: self.index.update(outcomes), are_events=are_events)
 
     def set_sources(self, unavailable: Mapping[str, str], optional: Collection[str] = ()) -> None:
         """Say which kinds cannot be read, and why. Nothing is written before the first call.
@@ -91,7 +87,7 @@ class Pipeline:
             # In one step, so that no plan deletes a returned kind's names without being counted.
             with self.index.lock:
                 if afresh:
-                    self._guard.start_count()
+                    self._zones.guard.start_count(self._zones.reconcilers)
                 self.index.set_unavailable(unavailable)
             problems = (
                 Problem(k, Reason.SOURCE_UNAVAILABLE, why)
@@ -102,8 +98,8 @@ class Pipeline:
             if self._plane and not self._writer.caches_full:
                 self._writer.caches_full = True
                 self._plane.enqueue(reread=True)
-            for reconciler in self.reconcilers.values() if afresh else ():
-                reconciler.begin()
+            if afresh:
+                self._zones.begin()
 
     def set_nominees(self, nominees: Iterable[Candidate]) -> None:
         if self._plane and self._writer.set_candidates(nominees):
@@ -122,6 +118,7 @@ class Pipeline:
         """Instead of `start`: write all that can be written now, and stop."""
         journal: list[tuple[Zone, Change]] = []
         self._context.journal = journal
+        self._zones.forget_events()
         if self._unavailable is None:
             self.set_sources({})
         self.start()
@@ -129,11 +126,7 @@ class Pipeline:
             self._manager.wait_until_idle()
         finally:
             self.stop()
-        held = [
-            (zone, found)
-            for zone, bulk in self.reconcilers.items()
-            for _, found in sorted((bulk.reserved.held | bulk.held).items())
-        ]
+        held = self._zones.held()
         causes = {(zone, found.change.name): found.cause for zone, found in held}
         unread = any(kind not in self._optional for kind in self._unavailable or ())
         failed = self._manager.has_failed() or unread
@@ -141,86 +134,43 @@ class Pipeline:
         return Report(list(journal), changes, self.problems(), failed, causes)
 
     def problems(self) -> list[Problem]:
-        return self._context.board.problems()
+        return list(self._context.board.problems())
 
     def object_problems(self) -> list[tuple[ObjectRef, Problem]]:
-        """The problems that concern one object each, with that object."""
-        return self.index.with_objects(self.problems())
+        """Each object's problems, with that object. It is the same list until they change."""
+        problems = self._context.board.problems()
+        if problems is not self._object_problems[0]:
+            self._object_problems = problems, self.index.with_objects(problems)
+        return self._object_problems[1]
 
     def stalled_for(self) -> float:
         return self._manager.stalled_for()
 
     def ready(self) -> bool:
-        """Whether every zone has been synced once, except failing ones that no name is in."""
-        reconcilers = self.reconcilers.values()
-        passed = [
-            reconciler.has_synced
-            for reconciler in reconcilers
-            if not (reconciler.failed and reconciler.is_unused())
+        """Whether every zone that any name is in has been synced once."""
+        reconcilers = self._zones.reconcilers.values()
+        synced = [
+            bulk.has_synced for bulk in reconcilers if bulk.has_synced or not bulk.is_unused()
         ]
-        return bool(passed) and all(passed)
+        return bool(synced) and all(synced)
 
-    def _add_gauge(self, name: str, measure: Callable[[BulkReconciler], int]) -> None:
-        self._context.stats.gauge(
-            name,
-            lambda: {(z.provider, z.id): measure(bulk) for z, bulk in self.reconcilers.items()},
-        )
+    def _is_busy(self, zone: Zone) -> bool:
+        return self._plane is not None and self._plane.is_busy(zone)
 
     def _on_listed(self) -> None:
-        listed = [provider for provider in self.zones.providers if self.zones.was_listed(provider)]
-        matcher = self.zones.matcher
         if self._plane:
             self._plane.assign_zones()
-        if matcher is not self._matched_by:
-            self._matched_by = matcher
-            self._follow(matcher)
-        for provider in listed:
-            self._guard.leave(provider)
+        expiry = self.index.next_expiry
+        self._zones.follow_zones()
+        if self.index.next_expiry < expiry:
+            self._timer.wake()
 
-    def _follow(self, matcher: ZoneMatcher) -> None:
-        """Give each zone its reconcilers, and plan every name afresh."""
-        self._change(self.index.rematch)
-        before, zones = self.reconcilers, [zone for zone in matcher.zones if matcher.has_room(zone)]
-        for zone in before.keys() - set(zones):
-            before[zone].retire()
-        self.reconcilers = {zone: before.get(zone) or self._new_reconciler(zone) for zone in zones}
-        self._guard.start_count()
-        self._dispatch(self.index.names())
-        for zone, reconciler in self.reconcilers.items():
-            if self._unavailable is not None:
-                reconciler.begin()
-            if zone not in before:
-                self._manager.add(reconciler.reserved)
-                self._manager.add(reconciler)
-
-    def _new_reconciler(self, zone: Zone) -> BulkReconciler:
-        plane = self._plane
-        return BulkReconciler(
-            ReservedReconciler(self._context, zone, self.index),
-            self._guard,
-            self._listing_slots[zone.provider],
-            lambda: plane is not None and plane.is_busy(zone),
-        )
-
-    def _change(self, change_index: Callable[[], set[str]]) -> None:
+    def _change(self, change_index: Callable[[], Changed], *, are_events: bool = True) -> None:
         with self._manager.lock:
             expiry = self.index.next_expiry
-            self._dispatch(change_index())
+            self._zones.dispatch(change_index(), are_events=are_events)
             if self.index.next_expiry < expiry:
                 self._timer.wake()
-
-    def _dispatch(self, names: Iterable[str]) -> None:
-        """Tell each reconciler which of its names changed."""
-        matcher = self._matched_by
-        by_reconciler: dict[tuple[Zone, bool], list[str]] = {}
-        for name in names if self.reconcilers else ():
-            reserved = self._admission.is_reserved(name)
-            # Its earlier views are no longer known, so every zone that can hold it is told.
-            for zone in matcher.zones_of(name):
-                by_reconciler.setdefault((zone, reserved), []).append(name)
-        for (zone, reserved), changed in by_reconciler.items():
-            if reconciler := self.reconcilers.get(zone):
-                (reconciler.reserved if reserved else reconciler).enqueue(changed)
 
 
 class _GraceTimer(Worker):

@@ -1,11 +1,12 @@
 """Reserved names that objects in kube-system ask for, as under kops' dns-controller."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Sequence
 
 from protodns.engine.reconciler import ObjectReconciler
 from protodns.model.records import Zone
 from protodns.planner.index import DesiredStateIndex
-from protodns.planner.objects import Plan
+from protodns.planner.transaction import Transaction
 from protodns.runtime.context import Context
 
 
@@ -15,25 +16,47 @@ class ReservedReconciler(ObjectReconciler):
     urgent = True
 
     def __init__(self, context: Context, zone: Zone, index: DesiredStateIndex) -> None:
-        super().__init__(context, zone, index)
+        super().__init__(context, zone, index, {})
         # Replaced whole, since `begin` reads it from another thread.
         self._known: frozenset[str] = frozenset()
+        self._read_at = -math.inf
 
     def begin(self) -> None:
         super().begin()
-        self.enqueue(self._known)
+        self.enqueue(sorted(self._known), self.events)
 
-    def read(self) -> bool:
-        self._read_states(self._known)
-        self.enqueue(self._known)
-        return True
+    def refresh(self) -> None:
+        if self.context.clock.now() >= self._read_at + self.reread_interval():
+            self._read(self._known)
+            self._read_at = self.context.clock.now()
+            self.requeue(self._known)
 
     def prepare(self, names: Collection[str]) -> None:
-        self._read_states(set(names) - self._known)
+        self._read(set(names) - self._known)
         self._known = self._known.union(names)
 
-    def plan_name(self, name: str) -> Plan:
-        return self.planner.plan(name, self.context.zones.matcher)
+    def plan(self, only: Collection[str] | None) -> Sequence[Transaction]:
+        if only is None and (not (self.sources_ready and self.events) or self.gathering()):
+            return ()
+        names = sorted(self.take(self.events) if only is None else only)
+        batch, is_full = self.fill_batch(names, self.requeue)
+        if only is None and not is_full:
+            self.gather(batch)
+        return batch
 
-    def _read_states(self, names: Collection[str]) -> None:
+    def requeue(self, names: Collection[str]) -> None:
+        self.enqueue(sorted(names), self.events)
+        self.stop_gathering()
+
+    def on_rejected(self, names: Collection[str]) -> None:
+        self.requeue(names)  # The new plan reports the rejection.
+
+    def rest(self) -> float:
+        with self.lock:
+            self.idle = self.sources_ready and not self.events
+            if self.sources_ready and self.events:
+                return self.gathering()
+        return self._read_at + self.reread_interval() - self.context.clock.now()
+
+    def _read(self, names: Collection[str]) -> None:
         self.client.read_states(names, writes_external=self.client.cache.layout.write)

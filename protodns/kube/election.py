@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 LEASE_DURATION = 15
 RENEW_DEADLINE = 10.0
 RETRY_PERIOD = 2.0
+# A standby looks more often, since nothing is written from a release until it sees that.
+_STANDBY_PERIOD = 1.0
 _CALL_DEADLINE = 3.0
 _RELEASE_DEADLINE = 1.5
 
@@ -100,7 +102,7 @@ class Election:
         """Seconds until the next attempt. A standby wakes at the moment of expiry."""
         if self.leads():
             return RETRY_PERIOD
-        pause, left = self._clock.jitter(RETRY_PERIOD), self._time_left()
+        pause, left = self._clock.jitter(_STANDBY_PERIOD), self._time_left()
         return min(pause, left) if left > 0 else pause
 
     def campaign(

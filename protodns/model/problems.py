@@ -33,6 +33,8 @@ class Reason(StrEnum):
     TOO_MANY_VALUES = "TooManyValues"
     KEPT_LAST_GOOD = "KeptLastGood"
     HELD = "Held"
+    CNAME_LOOP = "CnameLoop"
+    SHARED_OWNER_ID = "SharedOwnerId"
     # From zones and providers.
     REJECTED = "Rejected"
     PROVIDER_ERROR = "ProviderError"

@@ -15,6 +15,7 @@ from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import View, Zone
 from protodns.operations.snapshot import ZoneSnapshot, unreadable_marker
+from protodns.planner.diff import is_served_elsewhere, misplacement
 from protodns.registry.cache import ZoneCache
 from protodns.registry.externaldns import ENCRYPTED, SEVERAL
 from protodns.registry.ownership import is_placeholder
@@ -91,6 +92,7 @@ def status_of(snapshot: ZoneSnapshot) -> Status:
         for name in sorted(cache.marked_names() - {names.roster}):
             current = cache.state(name)
             status.names += _owned_sets(current, zone, settings.owner)
+            status.problems += _hidden(current, cache, snapshot)
             others.update(owners_of(current) - {settings.owner})
             if current.unreadable:
                 status.problems.append(unreadable_marker(zone, name))
@@ -142,6 +144,15 @@ def _owned_sets(current: NameState, zone: Zone, owner: str) -> Iterator[OwnedSet
             placeholder=is_placeholder(record),
             marker="protodns" if marker else "external-dns",
         )
+
+
+def _hidden(current: NameState, cache: ZoneCache, snapshot: ZoneSnapshot) -> list[Problem]:
+    """The problem of a name of ours that a delegation or a DNAME keeps from being served."""
+    name, ours = current.name, current.owned_sets({snapshot.zones.settings.owner})
+    refusal = misplacement(cache, name, ours[0].type) if ours else None
+    if refusal is None or is_served_elsewhere(cache, name, snapshot.zones.match(name, "internal")):
+        return []
+    return [Problem(str(cache.zone), refusal.reason, f"{name} {refusal.message}", name)]
 
 
 def _add_control_plane(status: Status, home: ZoneCache, settings: Settings) -> None:

@@ -1,8 +1,9 @@
-"""Which names an object may ask for at all. Pure."""
+"""Which names an object may ask for at all."""
 
 from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.model.desired import DesiredRecord
+from protodns.model.names import lineage, parent
 from protodns.model.problems import Problem, Reason
 from protodns.model.zonespec import within_any
 from protodns.registry.externaldns import is_marker_value
@@ -29,6 +30,18 @@ class Admission:
                 self._names.roster,
                 *self._names.etcd_names(bootstrap.etcd or ()),
             }
+        known = {self._names.api_internal, self._names.api_external, *self._fixed}
+        known.add(f"_tcp.{self._names.domain}")
+        self._above_control_plane = {above for name in known for above in lineage(name)}
+        # Ordinary names lie below a static record at or above the cluster's own name.
+        self._open_above = set(lineage(self._names.domain))
+        self._protected = tuple(
+            f".{n}" for n in (settings.cluster, *self._fixed - self._open_above)
+        )
+
+    def hides_control_plane(self, name: str) -> bool:
+        """Whether NS or DNAME records here would be at or above a control-plane name."""
+        return name in self._above_control_plane or self.is_reserved(name)
 
     def is_reserved(self, name: str) -> bool:
         return name in self._fixed or self._names.is_reserved(name)
@@ -45,12 +58,24 @@ class Admission:
         ):
             message = f"{name} would be an ownership marker; choose another name or value"
             return Problem(str(item.source), Reason.RESERVED_NAME, message, name)
+        if item.type in ("NS", "DNAME") and self.hides_control_plane(name):
+            message = (
+                f"{name} cannot have {item.type} records, which would hide the control plane's "
+                "names; choose a name that is not above them"
+            )
+            return Problem(str(item.source), Reason.RESERVED_NAME, message, name)
         if self.is_reserved(name):
             if namespace == SYSTEM_NAMESPACE:
                 return None
             message = (
                 f"{name} is a control-plane name, which only objects in {SYSTEM_NAMESPACE} may "
                 "ask for; choose another name"
+            )
+            return Problem(str(item.source), Reason.RESERVED_NAME, message, name)
+        if namespace != SYSTEM_NAMESPACE and (cause := self._shadowing(name)):
+            message = (
+                f"{name} {cause}, which only objects in {SYSTEM_NAMESPACE} may ask for; "
+                "choose another name"
             )
             return Problem(str(item.source), Reason.RESERVED_NAME, message, name)
         if self._domains and namespace:
@@ -62,3 +87,13 @@ class Admission:
                 )
                 return Problem(str(item.source), Reason.DOMAIN_NOT_ALLOWED, message, name)
         return None
+
+    def _shadowing(self, name: str) -> str:
+        """How a name could change the answers for control-plane names, if it could."""
+        if not name.endswith(self._protected):
+            return ""
+        if name in (f"*.{self._names.domain}", f"*._tcp.{self._names.domain}"):
+            return "is a wildcard over the control plane's names"
+        above = (n for n in lineage(parent(name)) if n not in self._open_above)
+        reserved = next(filter(self.is_reserved, above), "")
+        return reserved and f"lies below the control-plane name {reserved}"

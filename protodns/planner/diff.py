@@ -1,7 +1,8 @@
 """The one diff: from a name's current and desired state to a change, a refusal or nothing.
 
 Every write that protodns makes is planned here. A policy says what a name should hold. The diff
-decides whether we may write it: by ownership, adoption, placement and the provider's limits.
+decides whether we may write it: by ownership, adoption, placement, isolation and the
+provider's limits.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -14,12 +15,20 @@ from protodns.model.names import is_within
 from protodns.model.problems import Reason
 from protodns.model.records import Change, RecordSet, Zone, same_sets
 from protodns.model.values import group_of
+from protodns.planner.isolation import Surroundings, check_isolation
 from protodns.planner.limits import apply_limits, with_alias
 from protodns.providers.base import ProviderLimits
 from protodns.registry.cache import ZoneCache
 from protodns.registry.coexistence import external_marker_edits
-from protodns.registry.marker import ROSTER_ROLE, Marker, marker_record
-from protodns.registry.ownership import Adoption, Refusal, adopt, foreign_claim, is_placeholder
+from protodns.registry.marker import MARKER_ONLY_ROLES, Marker, marker_record
+from protodns.registry.ownership import (
+    LEAVE,
+    Adoption,
+    Refusal,
+    adopt,
+    foreign_claim,
+    is_placeholder,
+)
 from protodns.registry.state import NameState
 
 _NO_ROOM = Refusal(Reason.UNSUPPORTED_RECORD, "leaves no room for its marker; shorten it")
@@ -37,6 +46,8 @@ class ZoneFacts(Struct, frozen=True):
 
     cache: ZoneCache
     provider: ProviderLimits
+    # By default, the isolation rules see only this zone.
+    surroundings: Surroundings | None = None
 
 
 class DesiredState(Struct, frozen=True, gc=False):
@@ -78,7 +89,7 @@ def diff(current: NameState, desired: DesiredState, facts: ZoneFacts) -> Diff:
     ours = _our_sets(current, desired) if current.records else []
     refusals: list[Refusal] = []
     before, after = _decide_sets(current, desired, facts, ours, refusals)
-    keeps_marker = bool(after) or (desired.marker.role == ROSTER_ROLE and not desired.disown)
+    keeps_marker = bool(after) or (desired.marker.role in MARKER_ONLY_ROLES and not desired.disown)
     marker_only = keeps_marker and not after
     if marker_only and (claim := foreign_claim(current, {owner, *desired.predecessors}, ())):
         return Diff(None, [claim])
@@ -170,7 +181,7 @@ def _decide_sets(
         had = published.pop(group, [])
         decided = _decide_group(current, desired, facts, ours, had, sets, refusals)
         if isinstance(decided, Refusal):
-            refusals.append(decided)
+            refusals += [] if decided is LEAVE else [decided]
             after += had
         else:
             adopted, sets = decided
@@ -197,6 +208,11 @@ def _decide_group(
     provider, zone = facts.provider, facts.cache.zone
     if refusal := misplacement(facts.cache, current.name, sets[0].type):
         return refusal
+    if sets[0].type in ("CNAME", "NS", "DNAME"):
+        around = facts.surroundings or Surroundings(facts.cache)
+        owners = {desired.marker.owner, *desired.predecessors}
+        if refusal := check_isolation(around, sets[0], desired.marker, owners):
+            return refusal
     wanted = with_alias(provider, zone, sets[0], desired.alias) if len(sets) == 1 else sets
     limited = apply_limits(provider, zone, wanted, notes)
     if isinstance(limited, Refusal):

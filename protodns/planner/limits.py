@@ -33,7 +33,7 @@ def apply_limits(
     try:
         for record in sets:
             _check_features(provider, record)
-            small = _cut_to_size(provider, record) if len(record.values) > 1 else record
+            small = _cut_to_size(provider, zone, record) if len(record.values) > 1 else record
             if small is not record:
                 notes.append(_cut_note(provider, record, small))
             limited.append(provider.shape(zone, small))
@@ -53,7 +53,7 @@ def _check_features(provider: ProviderLimits, record: RecordSet) -> None:
             raise Unsupported(f"{provider.name} has no record property {key}; remove it")
 
 
-def _cut_to_size(provider: ProviderLimits, record: RecordSet) -> RecordSet:
+def _cut_to_size(provider: ProviderLimits, zone: Zone, record: RecordSet) -> RecordSet:
     """A subset that changes little as values come and go, and is the same for every writer."""
     limits = provider.capabilities.batch_limits
     size = min(len(record.values), provider.capabilities.max_values)
@@ -66,12 +66,26 @@ def _cut_to_size(provider: ProviderLimits, record: RecordSet) -> RecordSet:
         cost = provider.cost(Change(record.name, (), (small,)))
         single = provider.cost(Change(record.name, (), (replace(record, values=small.values[:1]),)))
         # A limit that does not grow with the values, such as one on operations, cuts nothing.
-        if size == 1 or all(
+        fits_batch = all(
             used == least or used <= limit * _SHARE_OF_BATCH
             for used, least, limit in zip(cost, single, limits, strict=True)
-        ):
+        )
+        if size == 1 or (fits_batch and not _is_too_large(provider, zone, small)):
             return small
         size = size * 9 // 10 or 1
+
+
+def _is_too_large(provider: ProviderLimits, zone: Zone, record: RecordSet) -> bool:
+    """Whether the provider can hold each of the values, but not all of them together."""
+
+    def holds(values: tuple[str, ...]) -> bool:
+        try:
+            provider.shape(zone, replace(record, values=values))
+        except Unsupported:
+            return False
+        return True
+
+    return not holds(record.values) and all(holds((value,)) for value in record.values)
 
 
 def _cut_note(provider: ProviderLimits, whole: RecordSet, small: RecordSet) -> Refusal:

@@ -6,36 +6,46 @@ from protodns.model.desired import DesiredRecord
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import RecordSet
 from protodns.model.values import ADDRESS_TYPES
-from protodns.registry.hashes import short_hash
+from protodns.registry.hashes import namespace_hash
 
 
-def arbitrate(
-    desired: Sequence[DesiredRecord], incumbent: str, *, incumbent_waits: bool = False
-) -> tuple[Sequence[DesiredRecord], list[Problem]]:
-    """The records of the namespace that gets the name, and a problem for each of the others.
+def by_precedence(
+    desired: Sequence[DesiredRecord], incumbent: str, *, incumbent_waits: bool
+) -> list[Sequence[DesiredRecord]]:
+    """Each namespace's records, in the order in which the namespaces may have the name.
 
-    `incumbent` is the hash of the namespace that has it. With `incumbent_waits` that namespace
-    keeps it although it asks for nothing now, because one of its objects is broken.
+    `incumbent` is the hash of the namespace that has it, which comes first. The one with the oldest
+    object is next. With `incumbent_waits`, the incumbent keeps the name even if it asks for nothing
+    now, because one of its objects is broken.
     """
-    namespaces = {item.source.namespace for item in desired}
-    if len(namespaces) == 1 and not incumbent_waits:
-        return desired, []
-    winner = next((space for space in namespaces if short_hash(space) == incumbent), None)
-    if winner is None and not (incumbent and incumbent_waits):
-        winner = min(desired, key=_seniority).source.namespace
-    won = [item for item in desired if item.source.namespace == winner]
-    holder = min(won, key=_seniority).source if won else "an object in another namespace"
-    problems = {
-        Problem(
-            str(item.source),
-            Reason.OTHER_NAMESPACE,
-            f"{item.name} is held by {holder}; choose another name, or remove it there first",
-            item.name,
-        )
-        for item in desired
-        if item.source.namespace != winner
-    }
-    return won, sorted(problems)
+    if len(desired) == 1 and not incumbent_waits:
+        return [desired]
+    spaces: dict[str, list[DesiredRecord]] = {}
+    for item in desired:
+        spaces.setdefault(item.source.namespace, []).append(item)
+    first = [items for space, items in spaces.items() if namespace_hash(space) == incumbent]
+    if incumbent and incumbent_waits:
+        return [*first]
+    others = [items for items in spaces.values() if not first or items is not first[0]]
+    if len(others) > 1:
+        others.sort(key=lambda items: min(map(_seniority, items)))
+    return [*first, *others]
+
+
+def lost_to(winner: Sequence[DesiredRecord], losers: Sequence[DesiredRecord]) -> list[Problem]:
+    holder = min(winner, key=_seniority).source if winner else "an object in another namespace"
+    fix = "choose another name, or remove it there first"
+    return sorted(
+        {
+            Problem(
+                str(i.source),
+                Reason.OTHER_NAMESPACE,
+                f"{i.name} is held by {holder}; {fix}",
+                i.name,
+            )
+            for i in losers
+        }
+    )
 
 
 def merge(
@@ -77,6 +87,7 @@ def _decide_cname(
     else:
         kept = [item for item in cnames if target in item.values]
         rule = f"it is a CNAME for {target}, and nothing else can stand beside that"
+    staying = set(map(id, kept))
     problems = {
         Problem(
             str(item.source),
@@ -86,12 +97,14 @@ def _decide_cname(
             item.name,
         )
         for item in desired
-        if item not in kept or (item.type == "CNAME" and len(item.values) > 1)
+        if id(item) not in staying or (item.type == "CNAME" and len(item.values) > 1)
     }
     return kept, sorted(problems)
 
 
 def _cname_target(cnames: Sequence[DesiredRecord], published: Collection[RecordSet]) -> str:
+    if len(targets := {value for item in cnames for value in item.values}) == 1:
+        return targets.pop()
     offered = [value for item in sorted(cnames, key=_seniority) for value in item.values]
     current = _published_targets(published)
     return next((value for value in offered if value in current), offered[0])

@@ -11,21 +11,23 @@ from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, RecordSet
 from protodns.model.values import ADDRESS_TYPES, group_of
 from protodns.planner.admission import Admission
-from protodns.planner.diff import DesiredState, ZoneFacts, diff
+from protodns.planner.diff import DesiredState, Diff, ZoneFacts, diff
 from protodns.planner.holds import HoldReason
 from protodns.planner.limits import with_alias
-from protodns.planner.merge import arbitrate, merge
+from protodns.planner.merge import by_precedence, lost_to, merge
 from protodns.registry.hashes import (
+    MAX_OBJECT_HASHES,
     NO_OBJECT,
     capped,
     identity_hash,
     identity_of,
+    namespace_hash,
     object_hash,
-    short_hash,
 )
 from protodns.registry.marker import ROLES, Marker
 from protodns.registry.ownership import (
     UNREADABLE,
+    Adoption,
     Refusal,
     is_placeholder,
     only_placeholders,
@@ -47,6 +49,8 @@ class Plan(Struct, frozen=True, gc=False):
     hold: HoldReason | None = None
     # The desired records that count, of those that were given.
     used: Sequence[DesiredRecord] = ()
+    # Something at another name is in the way, so it is worth planning again later.
+    recheck: bool = False
 
 
 class _Holds(Struct, frozen=True, gc=False):
@@ -65,13 +69,17 @@ _NO_HOLDS = _Holds()
 
 class ObjectPolicy:
     def __init__(
-        self, settings: Settings, facts: ZoneFacts, hold: Callable[[str, str], HoldReason | None]
+        self,
+        settings: Settings,
+        facts: ZoneFacts,
+        hold: Callable[[str, str], HoldReason | None],
+        admission: Admission | None = None,
     ) -> None:
         """`hold` says why the object with a given hash may still want a given name."""
         self._settings = settings
         self._controller = settings.controller
         self._owner = settings.owner
-        self._admission = Admission(settings)
+        self._admission = admission or Admission(settings)
         self._facts = facts
         self._zone = facts.cache.zone
         self._hold = hold
@@ -83,10 +91,12 @@ class ObjectPolicy:
         predecessor: str = "",
         *,
         moved: bool = False,
+        rejected: Collection[str] = (),
     ) -> Plan:
         """`predecessor` is one more owner from whom this name may be taken.
 
-        With `moved`, objects still ask for the name, but in other zones.
+        With `moved`, objects still ask for the name, but in other zones. The provider has refused
+        the records of the namespaces in `rejected`.
         """
         predecessors = self._settings.registry.take_over_from if desired else ()
         if predecessor and desired:
@@ -100,25 +110,51 @@ class ObjectPolicy:
             return Plan()
 
         holds = self._holds(current, desired) if owned else _NO_HOLDS
-        problems: list[Problem] = []
+        hold = next(iter(holds.passing.values())) if holds.passing else None
+        claims = [desired] if desired else []
         if desired and not self._controller.merge_namespaces:
             incumbent = _incumbent(current, owners) if owned else ""
-            desired, problems = arbitrate(desired, incumbent, incumbent_waits=bool(holds.passing))
-        hold = next(iter(holds.passing.values())) if holds.passing else None
-        if not desired and (hold or self._stays_unwanted(current, moved)):
-            return Plan(None, tuple(problems), owned, hold=hold)
+            claims = by_precedence(desired, incumbent, incumbent_waits=bool(holds.passing))
+        if not claims and (hold or self._stays_unwanted(current, moved)):
+            return Plan(None, tuple(lost_to((), desired)), owned, hold=hold)
 
-        state, used = self._desired_state(current, desired, predecessors, holds, problems)
-        found = diff(current, state, self._facts)
-        if found.refusals:
-            problems += _problems(used, found.refusals)
+        problems: list[Problem] = []
+        state, used, found = self._first_writable(
+            current, claims, rejected, predecessors, holds, problems
+        )
         if holds.partial and used and _has_undesired_types(found.ours, state.records):
             hold = hold or holds.partial
         # A control-plane name follows the objects that still ask for it, with no operator.
         if holds.until_release and not (used and self._admission.is_reserved(current.name)):
             hold = holds.until_release if _loses_values(found.before, found.after) else hold
         destructive = bool(found.change and found.ours) and _is_destructive(found.ours, found.after)
-        return Plan(found.change, tuple(problems), owned, destructive, hold, used)
+        if len(claims) == 1 and len(claims[0]) < len(desired):
+            winner = claims[0][0].source.namespace
+            problems += lost_to(claims[0], [i for i in desired if i.source.namespace != winner])
+        recheck = bool(problems) and any(r.is_indirect for r in found.refusals)
+        return Plan(found.change, tuple(problems), owned, destructive, hold, used, recheck)
+
+    def _first_writable(
+        self,
+        current: NameState,
+        claims: list[Sequence[DesiredRecord]],
+        rejected: Collection[str],
+        predecessors: Collection[str],
+        holds: _Holds,
+        problems: list[Problem],
+    ) -> tuple[DesiredState, Sequence[DesiredRecord], Diff]:
+        """A namespace whose records cannot be written does not keep the name from the next."""
+        if rejected and not current.records:
+            claims.sort(key=lambda claim: claim[0].source.namespace in rejected)
+        for position, claim in enumerate(claims or [()], 1):
+            state, used = self._desired_state(current, claim, predecessors, holds, problems)
+            found = diff(current, state, self._facts)
+            if found.refusals:
+                problems += _problems(used, found.refusals)
+            if found.after and position < len(claims):
+                problems += lost_to(claim, [item for later in claims[position:] for item in later])
+                break
+        return state, used, found
 
     def _desired_state(
         self,
@@ -142,19 +178,20 @@ class ObjectPolicy:
                 records, used, clashes = merge(addresses, current.records)
                 records, used = records + merge(others, current.records)[0], [*used, *others]
         problems += clashes
-        hashes = [object_hash(item.source, item.dialect) for item in used]
+        hash_of = _cached_hash if len(used) > MAX_OBJECT_HASHES else object_hash
+        hashes = [hash_of(item.source, item.dialect) for item in used]
         namespace = used[0].source.namespace
         marker = Marker(
             self._owner,
             sources=capped([*hashes, *holds.passing]),
-            incumbent="" if self._controller.merge_namespaces else _namespace_hash(namespace),
+            incumbent="" if self._controller.merge_namespaces else namespace_hash(namespace),
             retain=True in [item.retain for item in used],
         )
         state = DesiredState(
             marker,
             records,
             predecessors,
-            self._settings.registry.adopt,
+            self._adoption(current, namespace),
             _alias_mode(used),
             [item.source for item in used],
             keep_other_types=holds.partial is not None or self._never_deletes(current),
@@ -162,6 +199,13 @@ class ObjectPolicy:
             create_only=self._controller.policy == "create-only",
         )
         return state, used
+
+    def _adoption(self, current: NameState, namespace: str) -> Adoption:
+        rule = self._settings.registry.adopt
+        if current.is_apex and rule == "matching":
+            granted = self._controller.namespace_domains.get(namespace, ())
+            return "matching-apex" if current.name in granted else rule
+        return rule
 
     def _becomes_alias(self, records: list[RecordSet], used: Sequence[DesiredRecord]) -> bool:
         sets = with_alias(self._facts.provider, self._zone, records[0], _alias_mode(used))
@@ -219,7 +263,8 @@ class ObjectPolicy:
         )
 
 
-_namespace_hash = lru_cache(maxsize=4096)(short_hash)
+# For names with many objects, whose hashes would be computed again at each change.
+_cached_hash = lru_cache(maxsize=1 << 15)(object_hash)
 
 
 def _alias_mode(desired: Sequence[DesiredRecord]) -> AliasMode:
@@ -232,7 +277,7 @@ def _incumbent(current: NameState, owners: Collection[str]) -> str:
     if current.marker:
         return current.marker.incumbent
     named = (m.namespace for m in current.external if m.owner in owners and m.resource)
-    return next(map(_namespace_hash, named), "")
+    return next(map(namespace_hash, named), "")
 
 
 def _problems(desired: Sequence[DesiredRecord], refusals: Sequence[Refusal]) -> list[Problem]:

@@ -2,16 +2,20 @@
 
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.model.desired import DesiredRecord
 from protodns.model.names import is_within
-from protodns.model.problems import Reason
-from protodns.planner.admission import Admission
+from protodns.model.problems import Problem, Reason
 from protodns.planner.diff import DesiredState, ZoneFacts, diff, is_served_elsewhere
 from protodns.planner.holds import HoldReason
 from protodns.planner.index import DesiredStateIndex
 from protodns.planner.objects import ObjectPolicy, Plan
+from protodns.planner.surroundings import AllZones
+from protodns.providers.base import ProviderLimits
+from protodns.registry.hashes import namespace_hash
 from protodns.registry.marker import Marker
 from protodns.registry.ownership import DERIVED_OWNER_PREFIX
 from protodns.registry.state import NameState
@@ -21,40 +25,62 @@ _ZONES_UNKNOWN = HoldReason(Reason.PROVIDER_ERROR, "not all zones that it may be
 _LEFT_BEHIND = HoldReason(
     Reason.HELD, "it is a control-plane name that an internal zone now serves"
 )
+_DELEGATION_IN_USE = HoldReason(
+    Reason.HELD,
+    "it delegates to a zone with control-plane names, which no object may do; keep these NS "
+    "records by hand, and delete their marker",
+)
 
 
 class ZonePlanner:
     def __init__(
-        self, settings: Settings, facts: ZoneFacts, index: DesiredStateIndex, *, derived_owner: bool
+        self,
+        settings: Settings,
+        provider: ProviderLimits,
+        around: AllZones,
+        index: DesiredStateIndex,
+        *,
+        derived_owner: bool,
     ) -> None:
         self._settings = settings
         self._owner = settings.owner
         self._derived_owner = derived_owner
         self._names = ControlPlaneNames(settings.cluster)
-        self._control_plane = Admission(settings).control_plane
-        self._facts = facts
+        self._control_plane = index.admission.control_plane
+        self._around = around
+        self._facts = facts = ZoneFacts(around.cache, provider, around)
         self._cache = facts.cache
         self._zone = facts.cache.zone
         self._index = index
-        self._policy = ObjectPolicy(settings, facts, index.hold)
+        self._policy = ObjectPolicy(settings, facts, index.hold, index.admission)
         # A derived owner takes a name only once, or two live clusters would take it in turns.
         self._once_owned: set[str] = set()
 
-    def plan(self, name: str, matcher: ZoneMatcher) -> Plan:
+    def plan(self, name: str, matcher: ZoneMatcher, rejected: Collection[str] = ()) -> Plan:
+        """The provider has refused the records of the namespaces in `rejected`."""
         # Plan without the lock, and again under it if the index changed meanwhile: desired records
         # from before an update, with hold reasons from after it, could delete a name.
-        revision = self._index.revision
-        plan = self._plan(name, matcher)
-        if revision is not None and revision is self._index.revision:
-            return plan
+        revision, planned = self._index.revision, self._around.planned
+        # A CNAME is always planned under it, since the search for a loop spans all zones.
+        has_cname = name in planned or "CNAME" in [item.type for item in self._index.desired(name)]
+        if revision is not None and not has_cname:
+            plan = self._plan(name, matcher, rejected)
+            if revision is self._index.revision:
+                return plan
         with self._index.lock:
-            return self._plan(name, matcher)
+            planned.pop(name, None)
+            plan = self._plan(name, matcher, rejected)
+            for record in plan.change.new if plan.change else ():
+                if record.type == "CNAME" or record.alias:
+                    planned[name] = record
+            return plan
 
     def note_written(self, name: str) -> None:
+        self._around.planned.pop(name, None)
         if self._derived_owner:
             self._once_owned.add(name)
 
-    def _plan(self, name: str, matcher: ZoneMatcher) -> Plan:
+    def _plan(self, name: str, matcher: ZoneMatcher, rejected: Collection[str]) -> Plan:
         desired = self._index.desired(name)
         here = [item for item in desired if self._belongs_here(item, matcher)]
         if not here and not matcher.may_touch(self._zone, name):
@@ -66,8 +92,37 @@ class ZonePlanner:
         if name in self._control_plane:
             return Plan(owned=bool(current.owned_types({self._owner})))
         moved = bool(desired) and not here
-        plan = self._policy.plan(current, here, self._predecessor(current), moved=moved)
+        over_quota = self._over_quota(current, here) if self._index.quota else {}
+        here = [item for item in here if item not in over_quota] if over_quota else here
+        predecessor = self._predecessor(current)
+        plan = self._policy.plan(current, here, predecessor, moved=moved, rejected=rejected)
+        if over_quota:
+            plan = replace(plan, problems=(*plan.problems, *over_quota.values()))
+        if plan.destructive and self._leads_to_control_plane(current, matcher):
+            plan = replace(plan, hold=plan.hold or _DELEGATION_IN_USE)
         return self._check_move(plan, name, desired, matcher) if plan.change and moved else plan
+
+    def _over_quota(
+        self, current: NameState, desired: list[DesiredRecord]
+    ) -> dict[DesiredRecord, Problem]:
+        """The quota keeps a namespace from gaining a name. It never takes one away."""
+        marker, is_ours = current.marker, bool(current.owned_types({self._owner}))
+        incumbent = marker.incumbent if marker else ""
+        return {
+            item: problem
+            for item in desired
+            if (problem := self._index.quota.refusal(item))
+            and not (is_ours and incumbent in ("", namespace_hash(item.source.namespace)))
+        }
+
+    def _leads_to_control_plane(self, current: NameState, matcher: ZoneMatcher) -> bool:
+        """Whether it delegates to a zone of ours that serves the control plane's names."""
+        if not any(record.type == "NS" for record in current.owned_sets({self._owner})):
+            return False
+        names = (self._names.api_internal, *self._control_plane)
+        return any(
+            is_within(zone.name, current.name) for n in names for zone in matcher.zones_of(n)
+        )
 
     def _belongs_here(self, item: DesiredRecord, matcher: ZoneMatcher) -> bool:
         zones = matcher.match(item.name, item.view).zones

@@ -14,6 +14,7 @@ from protodns.model.records import View, Zone
 from protodns.planner.admission import Admission
 from protodns.planner.diff import ZoneFacts
 from protodns.planner.objects import ObjectPolicy
+from protodns.planner.quota import NamespaceQuota, oldest_first
 from protodns.providers.base import Capabilities, ProviderLimits
 from protodns.registry.cache import ZoneCache
 from protodns.registry.state import NameState
@@ -41,10 +42,15 @@ def render(
     admission = Admission(settings)
     by_name: dict[str, list[DesiredRecord]] = defaultdict(list)
     problems: set[Problem] = set()
-    for result in results:
+    quota = NamespaceQuota(settings.controller.namespace_quota)
+    for result in oldest_first(results) if quota else results:
         problems.update(result.problems)
         for item in result.wants:
-            if refusal := admission.refusal(item):
+            refusal = admission.refusal(item)
+            if quota and not refusal and not admission.is_reserved(item.name):
+                quota.add(item.source.namespace, item.name)
+                refusal = quota.refusal(item)
+            if refusal:
                 problems.add(refusal)
             else:
                 by_name[item.name].append(item)

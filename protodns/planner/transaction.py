@@ -25,6 +25,11 @@ class Transaction(Struct, frozen=True, gc=False):
         """The name by which it is retried and reported."""
         return self.changes[0].name
 
+    @property
+    def growth(self) -> int:
+        """How many more record sets the zone holds afterwards."""
+        return sum(len(change.new) - len(change.old) for change in self.changes)
+
     def expectations(self) -> Iterator[Change]:
         """Its changes and its preconditions, as compare-and-swaps."""
         yield from self.changes

@@ -57,6 +57,10 @@ class Provider(ProviderLimits, ABC):
     def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
         """Apply all of the changes or none, in one transaction."""
 
+    def spare_quota(self) -> int | None:
+        """How much of the first batch limit the account's rate quota allows now, if it has one."""
+        return None
+
     def wait_turn(self, changes: Sequence[Change], *, urgent: bool) -> None:
         """Block until the account's quotas allow this batch. Urgent batches never queue."""
 

@@ -37,5 +37,9 @@ class Rejected(RefusedChange):
     """The provider does not accept something in the batch."""
 
 
+class ZoneFull(Rejected):
+    """The zone's quota leaves no room for the record sets that the batch adds."""
+
+
 class Unsupported(ProtodnsError):
     """The provider cannot hold or serve a record, so it is never sent."""

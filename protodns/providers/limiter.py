@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from protodns.model.clock import Clock
 from protodns.providers.errors import Denied, RefusedChange, Throttled
+from protodns.telemetry import heartbeat
 
 # A read of this many names at most is the control plane's, or is cheap enough to pass as such.
 URGENT_NAMES = 64
@@ -17,6 +18,7 @@ _SLOWDOWN = 0.7
 _SLOWEST = 0.1  # of the quota's rate
 _RECOVERY = 0.1  # of the quota's rate, each second
 _LONGEST_SLEEP = 0.5  # a waiter looks again this often, as tokens may be given back
+_STARVED_AFTER = 8  # times as long as its own tokens take to come
 
 
 class Quota(Struct, frozen=True):
@@ -33,10 +35,11 @@ class _Bucket:
         self._lock = threading.Lock()
         self._level = quota.burst
         self._pace = 1.0
-        self._filled_at = clock.now()
+        self._filled_at = self._bulk_served_at = clock.now()
 
     def take(self, tokens: int, *, urgent: bool) -> None:
         if urgent:
+            heartbeat.beat()
             # Taken on credit, so that bulk work cannot get in between.
             with self._lock:
                 rate = self._fill()
@@ -45,14 +48,26 @@ class _Bucket:
             if debt > 0:
                 self._clock.sleep(debt / rate)
             return
+        began = self._clock.now()
         while True:
+            heartbeat.beat()  # Waiting for a quota is no stall.
             with self._lock:
                 rate = self._fill()
                 missing = min(tokens + self.quota.reserve, self.quota.burst) - self._level
-                if missing < 1e-6:
+                waited = self._clock.now() - max(began, self._bulk_served_at)
+                # Urgent work that never pauses would otherwise keep bulk work out for good.
+                is_starved = waited * rate > max(tokens, 1) * _STARVED_AFTER + self.quota.reserve
+                if missing < 1e-6 or is_starved:
                     self._level -= tokens
+                    self._bulk_served_at = self._clock.now()
                     return
             self._clock.sleep(min(missing / rate, _LONGEST_SLEEP))
+
+    def spare(self) -> int:
+        """The tokens that bulk work could take with no wait."""
+        with self._lock:
+            self._fill()
+            return max(0, int(self._level - self.quota.reserve))
 
     def give_back(self, tokens: int) -> None:
         with self._lock:
@@ -97,6 +112,10 @@ class Limiter:
     def lower_rate(self, rate: float) -> None:
         if self._requests and rate < self._requests.quota.rate:
             self._requests.quota = _request_quota(rate)
+
+    def spare_changes(self) -> int | None:
+        """How many changes could be sent with no wait. None if they are not limited."""
+        return self._changes.spare() if self._changes else None
 
     def wait_turn(self, changes: int, *, urgent: bool) -> None:
         """Block for the tokens of this thread's next `writing`."""

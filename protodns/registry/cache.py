@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from protodns.config.registry import ExternalDnsSettings
 from protodns.model.names import is_within, parent
 from protodns.model.records import Change, RecordSet, Zone, same_sets
+from protodns.model.tree import NameTree
 from protodns.registry import externaldns
 from protodns.registry.externaldns import ExternalMarker
 from protodns.registry.marker import (
@@ -20,6 +21,8 @@ from protodns.registry.marker import (
 )
 from protodns.registry.state import NameState
 
+SetsByName = dict[str, tuple[RecordSet, ...]]
+
 
 class ZoneCache:
     """The known record sets of one zone: all of them, or those of the names that were read."""
@@ -27,7 +30,10 @@ class ZoneCache:
     def __init__(self, zone: Zone, layout: ExternalDnsSettings) -> None:
         self.zone = zone
         self.layout = layout
-        self._sets: dict[str, tuple[RecordSet, ...]] = {}
+        self._sets: SetsByName = {}
+        self._tree: NameTree | None = None
+        # Whether the zone has been listed.
+        self.is_whole = False
         # Whether the zone has any such record. Most have none, which saves a search for each name.
         self._has_identifiers = False
         self._has_hashed = self._has_external = self._has_cuts = self._has_dname = False
@@ -40,19 +46,31 @@ class ZoneCache:
 
     def load(self, records: Iterable[RecordSet]) -> set[str]:
         """Take a whole listing, and return the names that differ. A failed one changes nothing."""
-        known = self._sets
-        fresh: dict[str, tuple[RecordSet, ...]] = {}
+        return self.replace(self.collect(records))
+
+    def collect(self, records: Iterable[RecordSet]) -> SetsByName:
+        """A listing, by name. Another thread may call this while the cache is in use."""
+        listing: SetsByName = {}
         for record in records:
-            before = known.get(record.name, ())
-            if record in before:  # Reuse the object, or a reread would double the memory.
-                record = before[before.index(record)]
+            known = self._sets.get(record.name, ())
+            if record in known:  # Reuse the object, or a reread would double the memory.
+                record = known[known.index(record)]
             else:
                 self._note(record)
-            fresh[record.name] = (*fresh.get(record.name, ()), record)
-        self._sets = fresh
+            listing[record.name] = (*listing.get(record.name, ()), record)
+        return listing
+
+    def replace(self, listing: SetsByName, keep: Iterable[str] = ()) -> set[str]:
+        """Take a listing, except at the names to `keep`. Returns the names that differ."""
+        known = self._sets
+        for name in keep:
+            listing.pop(name, None)
+            if name in known:
+                listing[name] = known[name]
+        self._sets, self._tree, self.is_whole = listing, None, True
         if not known:
-            return set(fresh)
-        return {n for n in known.keys() | fresh.keys() if _differ(known.get(n), fresh.get(n))}
+            return set(listing)
+        return {n for n in known.keys() | listing.keys() if _differ(known.get(n), listing.get(n))}
 
     def load_names(self, names: Collection[str], records: Iterable[RecordSet]) -> set[str]:
         """Take what was read at these names, and return those that differ."""
@@ -62,10 +80,11 @@ class ZoneCache:
             fresh[record.name] = (*fresh.get(record.name, ()), record)
         changed = {name for name in names if _differ(self._sets.pop(name, None), fresh.get(name))}
         self._sets.update(fresh)
+        self._tree = None
         return changed
 
     def apply(self, change: Change) -> None:
-        sets = self._sets
+        sets, self._tree = self._sets, None
         for record in change.old:
             rest = tuple(r for r in sets.pop(record.name, ()) if r.key != record.key or r.routed)
             if rest:
@@ -125,6 +144,10 @@ class ZoneCache:
                 names.add(name)
         return {name for name in names if name and not name.startswith(MARKER_LABEL)}
 
+    def at_or_below(self, name: str) -> list[str]:
+        self._tree = self._tree or NameTree(self._sets)
+        return self._tree.at_or_below(name)
+
     def ancestors(self, name: str) -> Iterator[str]:
         """The names between this one and the apex, where NS or DNAME records would hide it."""
         while (
@@ -162,15 +185,22 @@ class ZoneCache:
             record = self._txt(location)
             if record is None or (types == {"NS"} and name == self.zone.name):
                 continue
-            if location != name and any(r.type == "A" for r in self.at(location)):
-                continue  # It may be the untyped marker of `a-team`, not the typed one of `team`.
             found = externaldns.parse_external(record, types)
+            if found and location != name and any(r.type == "A" for r in self.at(location)):
+                # It may be the untyped marker of `a-team` as well as the typed one of `team`.
+                covers = any(r.type in types or r.alias for r in records)
+                found = replace(found, is_ambiguous=True) if covers else None
             aliases = frozenset(r.type for r in records if r.alias)
             if found and types == {"CNAME"} and aliases:
                 found = replace(found, types=aliases, for_alias=True)
             # A TXT set that we wrote is a user's own, however much it looks like ciphertext.
-            if found and not (location == name and marker and "TXT" in marker.types):
+            if found and not self._is_marked_txt(location, marker if location == name else None):
                 yield found
+
+    def _is_marked_txt(self, name: str, marker: Marker | None) -> bool:
+        record = None if marker else self._txt(PLAIN_PREFIX + name)
+        entries = parse_entries(record) if record else [marker] if marker else []
+        return any("TXT" in entry.types for entry in entries)
 
     def _txt(self, name: str | None) -> RecordSet | None:
         for record in self._sets.get(name or "", ()):

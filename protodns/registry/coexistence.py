@@ -48,6 +48,9 @@ def external_marker_edits(
     added: list[RecordSet] = []
     for found in current.external:
         location = found.record.name
+        if found.is_ambiguous:
+            to_write.discard(location)
+            continue
         if found.owner == owner:
             outdated = location in to_write and found.resource not in resources
             covers_records = not left.isdisjoint(found.types)

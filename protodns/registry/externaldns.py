@@ -33,6 +33,8 @@ class ExternalMarker(Struct, frozen=True, gc=False):
     resource: str = ""
     # It is named for a CNAME and covers an alias, as before 0.22.
     for_alias: bool = False
+    # It may belong to another name. It can then keep us out, but never proves a record ours.
+    is_ambiguous: bool = False
 
     @property
     def namespace(self) -> str:

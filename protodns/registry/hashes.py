@@ -7,6 +7,7 @@ version 2.
 
 from base64 import urlsafe_b64encode
 from collections.abc import Iterable
+from functools import lru_cache
 from hashlib import sha256
 
 from protodns.model.desired import KIND_OF_CODE, STORED_KINDS, Dialect, ObjectRef
@@ -24,6 +25,9 @@ _DIALECTS = {letter: dialect for dialect, letter in _DIALECT_LETTERS.items()}
 
 def short_hash(text: str) -> str:
     return urlsafe_b64encode(sha256(text.encode(errors="replace")).digest()[:6]).decode()
+
+
+namespace_hash = lru_cache(maxsize=4096)(short_hash)
 
 
 def identity_hash(source: ObjectRef) -> str:

@@ -17,10 +17,12 @@ MARKER_TTL = 300
 PLAIN_PREFIX = MARKER_LABEL + "."
 HASHED_PREFIX = MARKER_LABEL + "-"
 
-# The one role whose marker exists without any records.
 ROSTER_ROLE = "roster"
-# The roles of control-plane names. A name with any other role is left alone.
-ROLES = frozenset({"api", "member", "srv", "fixed", ROSTER_ROLE})
+CONFLICT_ROLE = "conflict"
+# These markers exist without any records.
+MARKER_ONLY_ROLES = frozenset({ROSTER_ROLE, CONFLICT_ROLE})
+# A name with any other role is left alone.
+ROLES = MARKER_ONLY_ROLES | {"api", "member", "srv", "fixed"}
 
 _VERSION_1, _VERSION_2 = "protodns=1", "protodns=2"
 _SEPARATOR = " ; "

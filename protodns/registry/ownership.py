@@ -11,16 +11,19 @@ from protodns.model.records import RecordSet
 from protodns.model.text import quoted
 from protodns.model.values import ADDRESS_TYPES, IP_TYPES, PLACEHOLDERS
 from protodns.providers.zonerules import SIGNER_TYPES
-from protodns.registry.externaldns import ENCRYPTED, SEVERAL
+from protodns.registry.externaldns import ENCRYPTED, SEVERAL, parse_external
 from protodns.registry.marker import ROLES
 from protodns.registry.state import NameState
 
 # `dns-controller` without an owner id derives one that starts like this.
 DERIVED_OWNER_PREFIX = "k8s-uid-"
 
-# Which unmarked sets are taken over: those that share a value with the desired ones, any, or, for
-# the control plane, any plain A and AAAA sets.
-Adoption = Literal["matching", "always", "addresses"]
+# Which unmarked sets are taken over:
+# - `matching`: address sets that share a value with the desired ones, except at a zone's apex;
+# - `matching-apex`: the same, at the apex too;
+# - `always`: any;
+# - `addresses`: any plain A and AAAA sets. This is the control plane's rule.
+Adoption = Literal["matching", "matching-apex", "always", "addresses"]
 
 
 class Refusal(Struct, frozen=True):
@@ -28,6 +31,8 @@ class Refusal(Struct, frozen=True):
 
     reason: Reason
     message: str
+    # Its cause is at another name, so it can end although nothing changes at this one.
+    is_indirect: bool = False
 
 
 UNREADABLE = Refusal(
@@ -38,6 +43,13 @@ UNREADABLE = Refusal(
 ROUTING_POLICY = Refusal(
     Reason.ROUTING_POLICY,
     "has a record with a routing policy, which is left alone; delete it or choose another name",
+)
+# No refusal to report: an unowned set already holds what is desired, and stays as it is.
+LEAVE = Refusal(Reason.UNMARKED_RECORD, "")
+
+_OVERWRITE = "delete them, or set registry.adopt to always to overwrite them"
+_GRANT_APEX = (
+    "to adopt a zone's apex, list it in controller.namespaceDomains under this namespace's name"
 )
 
 
@@ -125,6 +137,8 @@ def adopt(
     found = [record for record in foreign if record.type in competing]
     if any(record.routed for record in found):
         return ROUTING_POLICY
+    if claim := _foreign_marker_among(found, owners):
+        return claim
     if rule == "addresses":
         return _foreign_pointer(current, ours, desired) or found
     in_the_way = [
@@ -135,9 +149,23 @@ def adopt(
     # At a name that is ours already, a foreign set of the other address family can stay.
     has_ours = any(record.type in competing for record in ours)
     real = [record for record in (in_the_way if has_ours else found) if not is_placeholder(record)]
-    if real and rule != "always" and not overlaps(real, desired):
-        return _unmarked(real, "delete them, or set registry.adopt to always to overwrite them")
+    if not real or rule == "always":
+        return in_the_way
+    if competing is not ADDRESS_TYPES:
+        # Such a set usually holds the values of several people, and would go with our object.
+        return LEAVE if _values(desired) <= _values(real) else _unmarked(real, _OVERWRITE)
+    if not overlaps(real, desired):
+        return _unmarked(real, _OVERWRITE)
+    if current.is_apex and rule == "matching":
+        return _unmarked(real, _GRANT_APEX)
     return in_the_way
+
+
+def _foreign_marker_among(records: list[RecordSet], owners: Collection[str]) -> Refusal | None:
+    """A TXT set may be the marker of another name, and overwriting it would free that name."""
+    markers = (parse_external(record, frozenset()) for record in records)
+    foreign = (m.owner for m in markers if m and m.owner not in owners)
+    return next(map(other_owner, foreign), None)
 
 
 def _foreign_pointer(

@@ -37,7 +37,8 @@ class NameState(Struct, frozen=True, gc=False):
         """The types that belong to any of these owners. Our own marker overrules external-dns's."""
         if self.marker_set is not None:
             return set(self.marker.types) if self.marker and self.marker.owner in owners else set()
-        mine = {kind for found in self.external if found.owner in owners for kind in found.types}
+        proofs = (m for m in self.external if m.owner in owners and not m.is_ambiguous)
+        mine = {kind for found in proofs for kind in found.types}
         theirs = {k for found in self.external if found.owner not in owners for k in found.types}
         return mine - theirs
 

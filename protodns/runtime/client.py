@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 from operator import sub
 
+from msgspec import Struct
+
 from protodns.model.errors import ProtodnsError
 from protodns.model.records import Change, RecordSet, Zone, same_sets
 from protodns.model.values import RECORD_TYPES
@@ -10,7 +12,7 @@ from protodns.planner.diff import ZoneFacts
 from protodns.planner.transaction import Transaction, as_request
 from protodns.providers.errors import Throttled
 from protodns.providers.retry import retrying
-from protodns.registry.cache import ZoneCache
+from protodns.registry.cache import SetsByName, ZoneCache
 from protodns.registry.marker import hashed_location
 from protodns.runtime.changelog import log_changes
 from protodns.runtime.context import Context
@@ -18,10 +20,18 @@ from protodns.runtime.context import Context
 # A listing is cheaper than asking by name, beyond this many names plus this share of the zone.
 _MIN_NAMED_READ = 8
 _NAMED_READ_SHARE = 0.01
+# Half a second of Route 53's quota. Smaller batches would use up its quota of requests instead.
+_LEAST_PACED_BATCH = 50
 
 
 class NotLeading(ProtodnsError):
     """The right to write has ended."""
+
+
+class Listing(Struct, frozen=True):
+    sets: SetsByName
+    # The cache knows these names better than the listing does.
+    newer: set[str]
 
 
 class ZoneClient:
@@ -33,19 +43,27 @@ class ZoneClient:
         self.provider = context.zones.provider(zone)
         self.cache = ZoneCache(zone, context.settings.registry.external_dns)
         self.facts = ZoneFacts(self.cache, self.provider)
-        self.has_listed = False
         # Set when a listing differs from the cache. Whoever acts on that clears it.
         self.drifted = False
+        # While a listing is under way: the names that have been read or written since it began.
+        self._newer: set[str] | None = None
 
-    def read_zone(self) -> set[str]:
-        changed = self.context.zones.read(
-            self.zone.provider,
-            "read_zone",
-            lambda: self.cache.load(self.provider.read_zone(self.zone)),
-        )
-        self.has_listed = True
+    def list_zone(self) -> Listing:
+        """Unlike the other methods, this may run in another thread, and changes no cache."""
+        self._newer = newer = set[str]()
+        return Listing(self._collect(), newer)
+
+    def take(self, listing: Listing) -> set[str]:
+        """Put a listing in the cache, unless a later one has begun."""
+        if listing.newer is not self._newer:
+            return set()
+        self._newer = None
+        changed = self.cache.replace(listing.sets, keep=listing.newer)
         self.drifted |= bool(changed)
         return changed
+
+    def read_zone(self) -> set[str]:
+        return self.take(self.list_zone())
 
     def read_names(self, names: Collection[str]) -> set[str]:
         """Read the record sets at exactly these names."""
@@ -56,6 +74,7 @@ class ZoneClient:
             "read_names",
             lambda: list(self.provider.read_names(self.zone, sorted(names))),
         )
+        self._note_newer(names)
         return self.cache.load_names(names, records)
 
     def read_states(self, names: Collection[str], *, writes_external: bool = False) -> set[str]:
@@ -74,8 +93,12 @@ class ZoneClient:
         """Read all that these transactions depend on."""
         batch = list(batch)
         names = {name for transaction in batch for name in transaction.depends_on()}
-        if self.has_listed and len(names) > _MIN_NAMED_READ + _NAMED_READ_SHARE * len(self.cache):
-            return self.read_zone()
+        cache = self.cache
+        if cache.is_whole and len(names) > _MIN_NAMED_READ + _NAMED_READ_SHARE * len(cache):
+            self._newer = None  # A listing that is under way is older than this one.
+            changed = cache.replace(self._collect())
+            self.drifted |= bool(changed)
+            return changed
         changed = self.read_names(names)
         # A record that has just appeared may have an owner whose marker we have not seen.
         appeared = changed.intersection(c.name for t in batch for c in t.changes)
@@ -91,6 +114,8 @@ class ZoneClient:
         for transaction in batch:
             for change in transaction.changes:
                 self.cache.apply(change)
+                if self._newer is not None:
+                    self._note_newer(change.touched_names())
 
     def report(self, batch: Sequence[Transaction]) -> None:
         """Log and count a batch that is known to have landed."""
@@ -109,9 +134,16 @@ class ZoneClient:
         """Whether the cache holds what a transaction expects."""
         return all(same_sets(self._cached(c), c.old) for c in transaction.expectations())
 
-    def fill_batch(self, changes: Iterable[Change]) -> tuple[list[Transaction], Change | None]:
-        """As many changes as fit the provider's limits, and the first one that did not."""
+    def fill_batch(
+        self, changes: Iterable[Change], *, paced: bool = False
+    ) -> tuple[list[Transaction], Change | None]:
+        """As many changes as fit the provider's limits, and the first one that did not.
+
+        A `paced` batch also fits what its rate quota allows about now, so that it waits briefly.
+        """
         left = self.provider.capabilities.batch_limits
+        if paced and (spare := self.provider.spare_quota()) is not None:
+            left = (min(left[0], max(spare, _LEAST_PACED_BATCH)), *left[1:])
         batch: list[Transaction] = []
         for change in changes:
             left = tuple(map(sub, left, self.provider.cost(change)))
@@ -136,6 +168,17 @@ class ZoneClient:
                     cache.external_names(name, RECORD_TYPES if writes_external else types)
                 )
         return places
+
+    def _collect(self) -> SetsByName:
+        return self.context.zones.read(
+            self.zone.provider,
+            "read_zone",
+            lambda: self.cache.collect(self.provider.read_zone(self.zone)),
+        )
+
+    def _note_newer(self, names: Iterable[str]) -> None:
+        if (newer := self._newer) is not None:
+            newer.update(names)
 
     def _attempt(self, request: Sequence[Change], urgent: bool) -> None:
         self.provider.wait_turn(request, urgent=urgent)

@@ -1,14 +1,14 @@
 """The workers of one run: a lister for each provider, and whatever its zones turn out to need."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from protodns.runtime.context import Context
 from protodns.runtime.lister import Lister
 from protodns.runtime.pool import Pool
 from protodns.runtime.workers import Scheduler, Worker
 
-# A step may wait out throttling for 30 s, or a large batch's turn, and be in good health.
+# Longer than any one request takes while it keeps its deadline.
 STALL_LIMIT = 90.0
 
 _POLL = 0.005
@@ -18,7 +18,7 @@ class Manager:
     def __init__(self, context: Context, scheduler: Scheduler | None = None) -> None:
         self._context = context
         self._scheduler = scheduler or Pool(context)
-        self._workers: list[Worker] = []
+        self._workers: dict[Worker, None] = {}
         # Held while workers are added or retired, never during a request.
         self.lock = threading.RLock()
 
@@ -37,13 +37,13 @@ class Manager:
 
     def add(self, worker: Worker) -> None:
         with self.lock:
-            self._workers = [*(w for w in self._workers if not w.retired), worker]
+            self._workers[worker] = None
             self._scheduler.add(worker)
 
     def stop(self) -> None:
         """No write starts after this. One that is under way is atomic, so nothing waits for it."""
         self._context.stopped = True
-        for worker in self._workers:
+        for worker in list(self._workers):
             worker.wake()
 
     def is_idle(self) -> bool:
@@ -63,5 +63,9 @@ class Manager:
     def stalled_for(self) -> float:
         return max((worker.stalled_for() for worker in self._active()), default=0.0)
 
-    def _active(self) -> list[Worker]:
-        return [worker for worker in self._workers if not worker.retired]
+    def _active(self) -> Iterator[Worker]:
+        for worker in list(self._workers):
+            if worker.retired:
+                self._workers.pop(worker, None)
+            else:
+                yield worker

@@ -28,6 +28,9 @@ class OneShotReconciler(ZoneReconciler):
         """Step in the caller's thread, until all is written, rejected or has failed."""
         while not self.idle:
             self.step()
+        if denial := self.denial():
+            self.failure = denial
+            self.rejections.clear()
 
     def refresh(self) -> None:
         if not self._waiting:

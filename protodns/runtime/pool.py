@@ -1,20 +1,32 @@
-"""The threads that step the workers."""
+"""The work queue, and the bounded pool of threads that steps its workers."""
 
 import heapq
 import itertools
 import math
 import threading
 import time
-from collections import deque
+from collections import Counter
 
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.runtime.context import Context
+from protodns.runtime.queue import FairQueue, Priority
 from protodns.runtime.workers import Worker
 
 # A thread that has had nothing to do for this long ends, unless it is the last spare one.
 _KEEP_SPARE = 30.0
 _FIRST_THREAD_ATTEMPTS = 5
+# The most steps at once for one provider. Urgent workers are few, and never wait.
+_THREADS = {
+    Priority.URGENT: math.inf,
+    Priority.EVENT: 4,
+    Priority.BACKLOG: 3,
+    Priority.LISTING: 4,
+    Priority.SWEEP: 2,
+    Priority.FAILING: 2,
+}
+
+_Lane = tuple[Priority, str]  # a priority and a provider
 
 
 class Pool:
@@ -24,9 +36,13 @@ class Pool:
         self._context = context
         self._changed = threading.Condition(threading.Lock())
         self._workers: set[Worker] = set()
-        self._ready: deque[Worker] = deque()
-        # The workers that are ready or in a step, and whether each must step once more.
-        self._busy: dict[Worker, bool] = {}
+        self._ready: dict[_Lane, FairQueue[Worker]] = {}
+        # The lane of each worker that is ready, and of each that is in a step.
+        self._queued: dict[Worker, _Lane] = {}
+        self._running: dict[Worker, _Lane] = {}
+        self._load: Counter[_Lane] = Counter()
+        # Workers that were woken during their step.
+        self._woken: set[Worker] = set()
         # A heap of due times. An entry counts only while `_due` has the same time.
         self._timers: list[tuple[float, int, Worker]] = []
         self._due: dict[Worker, float] = {}
@@ -51,15 +67,33 @@ class Pool:
 
     def _make_ready(self, worker: Worker) -> None:
         self._due.pop(worker, None)
-        if worker in self._busy:
-            self._busy[worker] = True
-        else:
-            self._busy[worker] = False
-            self._ready.append(worker)
+        if worker in self._running:
+            self._woken.add(worker)
+            return
+        provider, priority, namespace = worker.place()
+        lane = priority, provider
+        if (earlier := self._queued.get(worker, lane)) != lane:
+            self._ready[earlier].discard(worker)
+        if lane not in self._ready:
+            self._ready = dict(sorted([*self._ready.items(), (lane, FairQueue())]))
+        self._ready[lane].add([worker], namespace)
+        self._queued[worker] = lane
+        if self._load[lane] < _THREADS[priority]:
             self._changed.notify()
 
+    def _next_ready(self) -> Worker | None:
+        for lane, queue in self._ready.items():
+            if self._load[lane] < _THREADS[lane[0]] and (worker := queue.pop()):
+                self._running[worker] = self._queued.pop(worker)
+                self._load[lane] += 1
+                return worker
+        return None
+
     def _start_thread(self) -> bool:
+        """Make sure that one is spare."""
         with self._changed:
+            if self._spare:
+                return True
             self._threads += 1
             self._spare += 1
         try:
@@ -76,8 +110,7 @@ class Pool:
 
     def _run(self) -> None:
         while worker := self._take():
-            if not self._spare:
-                self._start_thread()
+            self._start_thread()
             is_over = worker.retired or self._context.stopped
             self._put_back(worker, None if is_over else worker.run_step())
 
@@ -88,10 +121,8 @@ class Pool:
             while True:
                 now = time.monotonic()
                 next_due = self._fire_timers(now)
-                if self._ready:
+                if worker := self._next_ready():
                     self._spare -= 1
-                    worker = self._ready.popleft()
-                    self._busy[worker] = False
                     self._changed.notify()  # Another thread now has to watch the timers.
                     return worker
                 if not self._workers or (now >= leave_at and self._spare > 1):
@@ -105,7 +136,9 @@ class Pool:
     def _put_back(self, worker: Worker, pause: float | None) -> None:
         with self._changed:
             self._spare += 1
-            was_woken = self._busy.pop(worker)
+            self._load[self._running.pop(worker)] -= 1
+            was_woken = worker in self._woken
+            self._woken.discard(worker)
             if pause is None:
                 self._workers.discard(worker)
             elif was_woken or pause <= 0:

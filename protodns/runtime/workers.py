@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import Protocol
 
 from protodns.runtime.context import Context
+from protodns.runtime.queue import Priority
+from protodns.telemetry import heartbeat
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +24,7 @@ class Worker(ABC):
         self.retired = False
         self.idle = False
         self.failed = False
-        self._started_at: float | None = None
+        self._progress_at: float | None = None
 
     @property
     def idle(self) -> bool:
@@ -37,7 +39,8 @@ class Worker(ABC):
 
     def run_step(self) -> float:
         """Take a step, and return the seconds until the next one."""
-        self._started_at = self.context.clock.now()
+        self._note_progress()
+        heartbeat.listener.set(self._note_progress)
         try:
             return self.step()
         except Exception:
@@ -46,7 +49,7 @@ class Worker(ABC):
             self.idle = self.failed = True
             return _PAUSE_AFTER_BUG
         finally:
-            self._started_at = None
+            self._progress_at = None
             if self.retired:
                 self.context.board.withdraw(self)
 
@@ -54,14 +57,21 @@ class Worker(ABC):
     def step(self) -> float: ...
 
     def stalled_for(self) -> float:
-        """How long the current step has taken."""
-        since = self._started_at
+        """How long the current step has shown no sign of life."""
+        since = self._progress_at
         return 0.0 if since is None else self.context.clock.now() - since
+
+    def place(self) -> tuple[str, Priority, str]:
+        """Where its next step queues: the provider, the priority, and whose turn it takes."""
+        return "", Priority.URGENT, ""
 
     def retire(self) -> None:
         self.retired = True
         self.wake()
         self.context.board.withdraw(self)
+
+    def _note_progress(self) -> None:
+        self._progress_at = self.context.clock.now()
 
 
 class Scheduler(Protocol):

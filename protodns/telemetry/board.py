@@ -9,6 +9,8 @@ from protodns.model.problems import Problem
 
 log = logging.getLogger(__name__)
 
+_NONE: frozenset[Problem] = frozenset()
+
 
 class ProblemBoard:
     def __init__(self) -> None:
@@ -16,14 +18,15 @@ class ProblemBoard:
         self._posted: dict[Hashable, frozenset[Problem]] = {}
         # Twin zones often have the same problem with a name.
         self._counts: Counter[Problem] = Counter()
+        self._sorted: list[Problem] | None = None
 
     def post(self, topic: Hashable, problems: Iterable[Problem]) -> None:
         """Replace all problems of a topic."""
         now = frozenset(problems)
-        if not now and topic not in self._posted:
+        if now == self._posted.get(topic, _NONE):
             return
         with self._lock:
-            before = self._posted.pop(topic, frozenset())
+            before, self._sorted = self._posted.pop(topic, _NONE), None
             if now:
                 self._posted[topic] = now
             appeared = sorted(problem for problem in now - before if problem not in self._counts)
@@ -44,6 +47,8 @@ class ProblemBoard:
             self.post(topic, ())
 
     def problems(self) -> list[Problem]:
+        """The same list for as long as nothing changes. Do not modify it."""
         with self._lock:
-            current = list(self._counts)
-        return sorted(current)
+            if self._sorted is None:
+                self._sorted = sorted(self._counts)
+            return self._sorted

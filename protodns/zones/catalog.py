@@ -13,6 +13,7 @@ from protodns.providers.base import Provider
 from protodns.providers.errors import ProviderError, Throttled, Unavailable
 from protodns.providers.factory import build_provider
 from protodns.providers.retry import retrying
+from protodns.telemetry import heartbeat
 from protodns.telemetry.stats import Stats
 from protodns.zones.matcher import Listing, ZoneMatcher
 from protodns.zones.selection import select_zones
@@ -118,6 +119,7 @@ class ZoneCatalog:
         )
 
     def counted(self, provider: str, call_name: str, call: Callable[[], T]) -> T:
+        heartbeat.beat()
         try:
             result = call()
         except ProviderError as error:

@@ -11,6 +11,8 @@ from protodns.model.problems import Problem
 from protodns.model.records import View, Zone
 from protodns.model.zonespec import within_any
 
+_VIEWS: tuple[View, ...] = ("external", "internal")
+
 
 class Listing(Struct, frozen=True):
     """The zones that one provider offers, after its patterns and pins."""
@@ -37,11 +39,20 @@ class ZoneMatcher:
         self._offers = list(zip(settings.providers, listings, strict=True))
         self.complete = all(listing.complete for listing in listings)
         self.zones = tuple(zone for listing in listings for zone in listing.zones)
+        scopes: list[Settings | ProviderSettings] = [settings, *settings.providers]
+        self._filters = {d for s in scopes for d in (*s.include_domains, *s.exclude_domains)}
         # All names below the same one of these domains match the same zones.
-        self._borders = {".", *settings.include_domains, *settings.exclude_domains}
-        for provider, listing in self._offers:
-            self._borders.update(provider.include_domains, provider.exclude_domains)
-            self._borders.update(zone.name for zone in listing.zones + listing.unusable)
+        self._borders = {".", *self._filters}
+        self._borders.update(z.name for one in listings for z in one.zones + one.unusable)
+        # For each provider: its zones by name and view, each with whether it can be written.
+        self._by_name = [
+            {
+                (z.name, z.view): (z, usable)
+                for usable, zones in ((True, one.zones), (False, one.unusable))
+                for z in zones
+            }
+            for one in listings
+        ]
         self._matches: dict[tuple[str, View], ZoneMatch] = {}
         self._holders: dict[str, tuple[Zone, ...]] = {}
 
@@ -58,7 +69,9 @@ class ZoneMatcher:
         border = self._border(name)
         zones = self._holders.get(border)
         if zones is None:
-            zones = self._holders[border] = tuple(z for z in self.zones if is_within(name, z.name))
+            keys = [(domain, view) for domain in lineage(border) for view in _VIEWS]
+            found = (by_name[key] for by_name in self._by_name for key in keys if key in by_name)
+            zones = self._holders[border] = tuple(zone for zone, usable in found if usable)
         return zones
 
     def may_touch(self, zone: Zone, name: str) -> bool:
@@ -70,8 +83,15 @@ class ZoneMatcher:
 
     def has_room(self, zone: Zone) -> bool:
         """Whether the domain filters leave any name of the zone."""
-        inside = (border for border in self._borders if is_within(border, zone.name))
-        return any(self.may_touch(zone, border) for border in inside)
+        inside = (domain for domain in self._filters if is_within(domain, zone.name))
+        return self.may_touch(zone, zone.name) or any(self.may_touch(zone, d) for d in inside)
+
+    def changed_domains(self, earlier: "ZoneMatcher") -> set[str]:
+        """The domains within which a name may match other zones than it did."""
+        if earlier.complete != self.complete or not (earlier.zones and self.zones):
+            return {"."}
+        pairs = zip(earlier._by_name, self._by_name, strict=True)
+        return {name for old, new in pairs for (name, _), _ in old.items() ^ new.items()}
 
     def is_filtered_out(self, name: str) -> bool:
         return not any(self._allows(provider, name) for provider, _ in self._offers)
@@ -112,16 +132,16 @@ class ZoneMatcher:
     def _covering(self, name: str, view: View) -> ZoneMatch:
         """Each provider's most specific zone of a view. Above an unusable one, all is undecided."""
         found, undecided, broken = [], [], False
-        for provider, listing in self._offers:
+        for provider, by_name in zip(self._settings.providers, self._by_name, strict=True):
             if not self._allows(provider, name):
                 continue
-            by_name = {z.name: z for z in listing.zones + listing.unusable if z.view == view}
-            covering = [by_name[domain] for domain in lineage(name) if domain in by_name]
-            if covering and covering[0] in listing.unusable:
+            covering = [by_name[d, view] for d in lineage(name) if (d, view) in by_name]
+            zones = [zone for zone, _ in covering]
+            if covering and not covering[0][1]:
                 broken = True
-                undecided += covering[1:]
+                undecided += zones[1:]
             else:
-                found += covering[:1]
+                found += zones[:1]
         return ZoneMatch(tuple(found), tuple(undecided), broken)
 
     def _allows(self, provider: ProviderSettings, name: str) -> bool:

@@ -22,8 +22,13 @@ def select_zones(
 ) -> Listing:
     specs = [parse_zone_spec(text) for text in provider.zones] or [ZoneSpec()]
     pins = [spec for spec in specs if spec.pins]
-    pinned = [zone for zone in offered if any(pin.matches(zone) for pin in pins)]
-    missing = [pin for pin in pins if not any(pin.matches(zone) for zone in offered)]
+    # Every pin that could match each zone, so that many pins and many zones cost no product.
+    forms = {
+        z: {ZoneSpec(z.name, z.id), ZoneSpec(z.name), ZoneSpec("", z.id)} for z in offered if pins
+    }
+    wanted, known = set(pins), set[ZoneSpec]().union(*forms.values())
+    pinned = [zone for zone, own in forms.items() if not own.isdisjoint(wanted)]
+    missing = [pin for pin in pins if pin not in known]
     problems = [_missing(provider, str(pin)) for pin in missing]
 
     pinned_names = {zone.name for zone in pinned}
@@ -51,10 +56,13 @@ def select_zones(
 
     # An internal zone that vanishes still covers its names. If they fell back to the public zone,
     # a glitch or a lost permission would publish them.
+    still_offered = set(offered)
     vanished = [
         zone
         for zone in before.zones + before.unusable
-        if zone.view == "internal" and zone not in offered and (zone.name, zone.view) not in twins
+        if zone.view == "internal"
+        and zone not in still_offered
+        and (zone.name, zone.view) not in twins
     ]
     problems += [
         Problem(

@@ -25,6 +25,7 @@ from protodns.providers.errors import (
     Rejected,
     Throttled,
     Unavailable,
+    ZoneFull,
 )
 from protodns.providers.limiter import Limiter, shared_limiter
 
@@ -133,7 +134,9 @@ class Session:
             if status in (404, 409, 412) or "cnameResourceRecordSetConflict" in reasons:
                 return Conflict(message, names)
             if "quotaExceeded" in reasons:
-                return Rejected(f"{message}; remove records or have the quota raised", names)
+                is_full = "rrsetsPerManagedZone" in said
+                refusal = ZoneFull if is_full else Rejected
+                return refusal(f"{message}; remove records or have the quota raised", names)
             if status in (400, 413):
                 return Rejected(f"{message}; correct the record", names)
         if status in (401, 403):

@@ -85,6 +85,9 @@ class Route53Provider(Provider):
         # A change cannot be split, so one that is larger than batchSize fills a batch.
         return min(len(records), self._batch_size), values, characters
 
+    def spare_quota(self) -> int | None:
+        return self._limiter.spare_changes()
+
     def wait_turn(self, changes: Sequence[Change], *, urgent: bool) -> None:
         self._limiter.wait_turn(_count_operations(changes), urgent=urgent)
 

@@ -13,6 +13,7 @@ from protodns.providers.errors import (
     Rejected,
     Throttled,
     Unavailable,
+    ZoneFull,
 )
 from protodns.providers.route53.aliases import plain_host
 from protodns.providers.route53.canonical import read_name
@@ -86,11 +87,8 @@ def refusal(status: int, code: str, message: str, changes: Sequence[Change]) -> 
 
 def _refused_batch(code: str, message: str, changes: Sequence[Change]) -> ProviderError:
     if code == "LimitsExceeded" or "MAX_RRSETS_BY_ZONE" in message:
-        # Blaming the later half lets what still fits land in a few requests.
-        growing = [change.name for change in changes if len(change.new) > len(change.old)]
-        return Rejected(
-            f"the zone is full: {_shown(message)}; ask AWS to raise its quota of records",
-            growing[len(growing) // 2 :],
+        return ZoneFull(
+            f"the zone is full: {_shown(message)}; ask AWS to raise its quota of records"
         )
     # One message can tell of both. A name that only lost a race must not be backed off, so it is
     # left for the next attempt to report.

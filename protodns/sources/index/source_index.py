@@ -95,8 +95,6 @@ class SourceIndex:
         """All that hold a desired record or a problem, as of the last `flush`."""
         return list(self._results.values())
 
-    outcomes = results
-
     def needed_kinds(self) -> set[str]:
         """The kinds that the settings need, and those that a reference has led to."""
         return self._starting | self._cluster.demanded

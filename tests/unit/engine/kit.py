@@ -96,7 +96,7 @@ class Steps(Clock):
 
     def run(self, seconds):
         end = self._now + seconds
-        for _ in range(20_000):
+        for _ in range(50_000):
             worker = min(self._due, key=self._due.get)
             if self._due[worker] > end:
                 self._now = max(self._now, end)

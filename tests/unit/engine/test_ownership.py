@@ -234,7 +234,7 @@ def test_too_many_values_are_cut_to_a_stable_subset(world):
 
 
 def test_the_apex_ns_is_never_written(world):
-    running = world.start(
-        asks("ns", "@", "ns.example.net.", type="NS"), registry={"adopt": "always"}
-    )
+    world.aws.add_zone("example.org")
+    apex = asks("ns", "example.org.", "ns.example.net.", type="NS")
+    running = world.start(apex, registry={"adopt": "always"})
     assert (running.reasons(), world.writes()) == (["UnsupportedRecord"], 0)

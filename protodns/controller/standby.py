@@ -1,0 +1,48 @@
+"""What a standby remembers of the last few changes, so as to write them first if it leads."""
+
+from collections import deque
+
+from protodns.controller.cluster import Cluster, Delta
+from protodns.model.clock import Clock
+from protodns.model.desired import ObjectRef, SourceResult
+
+# Longer than a Lease takes to expire after its holder has died.
+_RECENT = 30.0
+# Events pass the deletion guard uncounted, so no more names than it would always let through.
+_MOST_NAMES = 10
+
+
+class RecentChanges:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._results: dict[ObjectRef, SourceResult] | None = None
+        # When each object changed, and its result before that.
+        self._changes: deque[tuple[float, SourceResult]] = deque(maxlen=_MOST_NAMES)
+
+    def observe(self, delta: Delta, cluster: Cluster) -> None:
+        if delta.unavailable.keys() - delta.optional:
+            # What the next listing shows may have happened at any time.
+            self._changes.clear()
+            self._results = None
+            return
+        if self._results is None:
+            self._results = {result.source: result for result in cluster.results()}
+            return
+        for result in delta.results:
+            before = self._results.pop(result.source, SourceResult(result.source))
+            self._changes.append((self._clock.now(), before))
+            if result.wants or result.problems:
+                self._results[result.source] = result
+
+    def rewind(self, results: list[SourceResult]) -> tuple[list[SourceResult], list[SourceResult]]:
+        """Splits the cluster's state into what it was, and the changes that have followed."""
+        earlier: dict[ObjectRef, SourceResult] = {}
+        names = 0
+        for at, before in reversed(self._changes):
+            names += len(before.wants)
+            if at < self._clock.now() - _RECENT or names > _MOST_NAMES:
+                break
+            earlier[before.source] = before
+        now = {result.source: result for result in results} if earlier else {}
+        changes = [now.get(source, SourceResult(source)) for source in earlier]
+        return list((now | earlier).values()) if earlier else results, changes

@@ -1,0 +1,76 @@
+"""Notices a second cluster that writes to a zone under our owner id.
+
+Each of the two takes the other's names for its own leftovers. Whichever notices first leaves a
+marker that says so, which stops both from deleting, across restarts, until an operator releases it.
+"""
+
+from collections.abc import Collection
+
+from protodns.model.problems import Problem, Reason
+from protodns.planner.diff import DesiredState, ZoneFacts, diff
+from protodns.planner.holds import HoldReason
+from protodns.planner.objects import Plan
+from protodns.registry.hashes import short_hash
+from protodns.registry.marker import CONFLICT_ROLE, Marker
+
+# So many deleted names are remembered, to see whether one comes back.
+_REMEMBERED = 1000
+_KEEP = HoldReason(
+    Reason.HELD,
+    "it records that two clusters share this owner id, and releasing it lets them delete each "
+    "other's names again",
+)
+
+
+class SharedOwnerId:
+    def __init__(self, owner: str, facts: ZoneFacts) -> None:
+        self._owner = owner
+        self._facts = facts
+        label = short_hash(owner).encode().hex()
+        # It has no records, only a marker.
+        self.name = f"_shared-owner-{label}.{facts.cache.zone.name}"
+        # Seen by this process, and not yet recorded in the zone.
+        self._noticed = False
+        self._deleted: dict[str, None] = {}
+
+    @property
+    def is_detected(self) -> bool:
+        return self._noticed or self._is_recorded()
+
+    def weigh(self, appeared: Collection[str], vanished: Collection[str]) -> None:
+        """Take what a listing shows of another writer with our id.
+
+        It has `appeared` names that no object of ours asks for, and `vanished` ones that we had.
+        A single name that appeared may be a former leader's late write, unless it comes back.
+        """
+        came_back = not self._deleted.keys().isdisjoint(appeared)
+        if came_back or len(appeared) > 1 or (appeared and vanished):
+            self._noticed = True
+
+    def note_deleted(self, name: str) -> None:
+        """A name that no event explained."""
+        self._deleted[name] = None
+        if len(self._deleted) > _REMEMBERED:
+            del self._deleted[next(iter(self._deleted))]
+
+    def plan(self, *, may_write: bool) -> Plan:
+        """Record it in the zone. Once it is there, its removal is held for an operator."""
+        if not self.is_detected:
+            return Plan()
+        zone, current = self._facts.cache.zone, self._facts.cache.state(self.name)
+        message = (
+            f"another cluster writes here under the same owner id, '{self._owner}', so names that "
+            "no object here asks for are no longer deleted; give each cluster an ownerId of its "
+            f"own, and then run 'protodns release {self.name}'"
+        )
+        problems = (Problem(str(zone), Reason.SHARED_OWNER_ID, message),)
+        if self._is_recorded():
+            self._noticed, self._deleted = False, {}
+            removal = diff(current, DesiredState(Marker(self._owner)), self._facts)
+            return Plan(removal.change, problems, hold=_KEEP)
+        record = diff(current, DesiredState(Marker(self._owner, role=CONFLICT_ROLE)), self._facts)
+        return Plan(record.change if may_write else None, problems)
+
+    def _is_recorded(self) -> bool:
+        marker = self._facts.cache.state(self.name).marker
+        return marker is not None and (marker.owner, marker.role) == (self._owner, CONFLICT_ROLE)
