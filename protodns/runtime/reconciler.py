@@ -150,10 +150,18 @@ class ZoneReconciler(ZoneWorker):
         """A clash with a record that has just appeared can come as a plain rejection."""
         rejected, self._rejected_unread = self._rejected_unread, []
         self.search.has_progressed = False
-        if 0 < len(rejected) <= _MAX_REREADS:
-            for transaction in self._find_outdated(rejected, rejected):
-                self.rejections.pop(transaction.name, None)
-                self.requeue([transaction.name])
+        if not 0 < len(rejected) <= _MAX_REREADS:
+            return
+        try:
+            outdated = self._find_outdated(rejected, rejected)
+        except Denied as error:
+            # If they cannot even be read, the denial was not about these names.
+            self.rejections.cover(error)
+            self._reject(rejected, error)
+            return
+        for transaction in outdated:
+            self.rejections.pop(transaction.name, None)
+            self.requeue([transaction.name])
 
     def _write(self, batch: Sequence[Transaction]) -> None:
         try:
@@ -211,7 +219,7 @@ class ZoneReconciler(ZoneWorker):
             return ()
         at_fault = blamed or batch
         self._reject(at_fault, error)
-        if not isinstance(error, Conflict | Denied):
+        if not isinstance(error, Conflict) and not self.rejections.denial:
             self._rejected_unread += at_fault
         return at_fault
 
