@@ -36,7 +36,7 @@ groups:
       - alert: ProtodnsControlPlaneProblem
         expr: >-
           max by (instance, reason)
-          (protodns_problems{reason=~"Replaced|ConfigDiffers|Disagreement|Interference|CannotProbe|LastAddress|StateUnusable|MembershipDiffers"}) > 0
+          (protodns_problems{reason=~"Replaced|ConfigDiffers|Disagreement|Interference|SharedOwnerId|CannotProbe|LastAddress|StateUnusable|MembershipDiffers"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -68,7 +68,7 @@ groups:
       - alert: ProtodnsNamesNotPublished
         expr: >-
           max by (reason)
-          (protodns_problems{reason=~"Invalid.*|Unsupported.*|AnnotationsDisagree|BrokenReference|NoZone|ReservedName|DomainNotAllowed|OtherOwner|OtherNamespace|UnmarkedRecord|TypeConflict|RoutingPolicy|TooManyValues|LimitExceeded|Rejected"}) > 0
+          (protodns_problems{reason=~"Invalid.*|Unsupported.*|AnnotationsDisagree|BrokenReference|NoZone|ReservedName|DomainNotAllowed|OtherOwner|OtherNamespace|UnmarkedRecord|TypeConflict|RoutingPolicy|TooManyValues|LimitExceeded|CnameLoop|Rejected"}) > 0
         for: 30m
         labels: {severity: info}
         annotations:

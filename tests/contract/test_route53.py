@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from protodns.model.records import Change
 from protodns.model.txt import txt_from_text
-from protodns.providers.errors import Conflict, Rejected, Unavailable, Unsupported
+from protodns.providers.errors import Conflict, Rejected, Unavailable, Unsupported, ZoneFull
 from protodns.providers.route53 import least_policy
 from tests.contract.route53_kit import ZONE, Route53Case, create, delete, marked, named, record
 from tests.standins.route53_zone import Alias
@@ -247,12 +247,12 @@ class TestBatches(Route53Case):
         )
         assert error.names == {"example.org.", *map(named, ("refused", "value", "dangling"))}
 
-    def test_a_full_zone_takes_what_fits(self):
+    def test_a_full_zone_says_so_and_takes_what_fits(self):
         self.hosted.quota = 10
         changes = [marked(f"n{number}") for number in range(8)]
-        error = self.refusal(Rejected, *changes)
+        error = self.refusal(ZoneFull, *changes)
         assert "quota" in str(error)
-        self.provider.apply(ZONE, [change for change in changes if change.name not in error.names])
+        self.provider.apply(ZONE, changes[:4])
         assert len(self.hosted) == 10
 
     @pytest.mark.parametrize(
