@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
@@ -17,7 +17,7 @@ from protodns.model.problems import Reason
 from protodns.model.records import View
 from protodns.model.text import quoted
 from protodns.model.values import MAX_TTL, parse_target
-from protodns.sources.hostspec import MAX_VALUES, SourceProblem
+from protodns.sources.hostspec import SourceProblem
 
 T = TypeVar("T")
 
@@ -85,10 +85,7 @@ def _flag(text: str) -> bool:
 
 
 def _targets(text: str) -> tuple[str, ...] | None:
-    entries = split_list(text)
-    if len(entries) > MAX_VALUES:
-        raise InvalidInput(f"it lists over {MAX_VALUES:,} targets; list fewer")
-    targets = {parse_target(entry) for entry in entries}
+    targets = {parse_target(entry) for entry in split_list(text)}
     if len(targets) > 1 and any(kind == "CNAME" for kind, _ in targets):
         raise InvalidInput("a CNAME cannot stand beside others; give addresses or one host name")
     return tuple(sorted(value for _, value in targets)) or None
@@ -144,24 +141,23 @@ _EXTERNAL_DNS_KEYS = {HOSTNAME, INTERNAL_HOSTNAME} | {
 class Annotations:
     """One object's annotations. A blank value counts as absent."""
 
-    __slots__ = ("given",)
+    __slots__ = ("_parsed", "given")
 
     def __init__(self, given: dict[str, list[tuple[str, str]]]) -> None:
         # Per key, the full key and the value under each prefix that has it.
         self.given = given
+        # Values and problems. A DNSEndpoint asks again for each of its entries.
+        self._parsed: dict[str, Any] = {}
 
     def get(self, key: Key[T]) -> T | None:
         if (spellings := self.given.get(key.name)) is None:
             return None
-        values = []
-        for spelled, text in spellings:
-            try:
-                values.append(key.parse(text))
-            except InvalidInput as error:
-                raise SourceProblem(key.reason, f"{spelled}: {error}") from None
-        if any(value != values[0] for value in values):
-            raise _disagreement(spellings)
-        return values[0]
+        if key.name not in self._parsed:
+            self._parsed[key.name] = _parse(key, spellings)
+        value: T | SourceProblem = self._parsed[key.name]
+        if isinstance(value, SourceProblem):
+            raise SourceProblem(value.reason, value.message)
+        return value
 
     def get_referred(self, key: Key[T], owner: str) -> T | None:
         """As `get`, on the object `owner` that a reference has led to."""
@@ -190,13 +186,28 @@ class Annotations:
 
     def check(self, *, external_dns: bool) -> None:
         """Refuse unknown and unsupported annotations: ignoring one could publish a wrong record."""
-        if unknown := self.given.get(_UNKNOWN_OWN):
+        if _UNKNOWN_OWN in self.given:
             raise SourceProblem(
                 Reason.INVALID_ANNOTATION,
-                f"{quoted(min(unknown)[0])} is unknown; use one of {', '.join(_OWN_KEYS)}",
+                f"{self._first(_UNKNOWN_OWN)} is unknown; use one of {', '.join(_OWN_KEYS)}",
             )
-        if external_dns and (keys := self.given.get(_UNSUPPORTED)):
-            raise unsupported(f"the annotation {quoted(min(keys)[0])}")
+        if external_dns and _UNSUPPORTED in self.given:
+            raise unsupported(f"the annotation {self._first(_UNSUPPORTED)}")
+
+    def _first(self, group: str) -> str:
+        if group not in self._parsed:
+            self._parsed[group] = quoted(min(self.given[group])[0])
+        return str(self._parsed[group])
+
+
+def _parse(key: Key[T], spellings: list[tuple[str, str]]) -> T | SourceProblem:
+    values = []
+    for spelled, text in spellings:
+        try:
+            values.append(key.parse(text))
+        except InvalidInput as error:
+            return SourceProblem(key.reason, f"{spelled}: {error}")
+    return values[0] if values.count(values[0]) == len(values) else _disagreement(spellings)
 
 
 def unsupported(what: str) -> SourceProblem:

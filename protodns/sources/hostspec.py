@@ -9,9 +9,6 @@ from protodns.model.problems import Reason
 from protodns.model.records import View
 from protodns.sources.objects import Port
 
-MAX_NAMES = 20_000  # of one object, with its per-pod and SRV names
-MAX_VALUES = 1_000  # of one name and type
-
 # Record types, each with its sorted values.
 Sets = tuple[tuple[str, tuple[str, ...]], ...]
 # A kind, a namespace and a name. An empty namespace is that of the object that refers.

@@ -12,10 +12,11 @@ from protodns.model.values import IP_TYPES, parse_ip
 from protodns.sources.annotations import ALIAS, CONTROLLER, RETAIN, TARGET, TARGET_REF, TTL, VIEW
 from protodns.sources.catalog import KINDS
 from protodns.sources.declaration import Cluster, Reader
-from protodns.sources.hostspec import MAX_NAMES, MAX_VALUES, HostSpec, Sets, SourceProblem, Targets
+from protodns.sources.hostspec import HostSpec, Sets, SourceProblem, Targets
+from protodns.sources.index.budget import Budget, OverBudget, check_names
 from protodns.sources.objects import KubeObject, Undecodable
 from protodns.sources.rules import as_sets
-from protodns.sources.srv import srv_names, srv_records
+from protodns.sources.srv import SrvRecords, srv_names
 
 KOPS_TTL = 60
 DEFAULT_TTL = 300
@@ -25,10 +26,6 @@ DEFAULT_TTL = 300
 _Parts = list[tuple[tuple[str, ...], DesiredRecord]]
 
 
-class _TooManyNames(Exception):
-    pass
-
-
 class Reading:
     """One pass over one object."""
 
@@ -36,6 +33,7 @@ class Reading:
         # Each with the names that it explains. With no names, it may explain any.
         self.skip_reasons: list[tuple[list[str], str]] = []
         self._source = source
+        self._label = ""  # One string for all its problems, made at the first.
         self._obj = obj
         self._cluster = cluster
         self._annotations = cluster.annotations(obj)
@@ -43,7 +41,7 @@ class Reading:
         self._problems: set[Problem] = set()
         # The names and views that external-dns's rules claim. They override kops annotations.
         self._taken: set[tuple[str, str]] = set()
-        self._hosts = 0
+        self._budget = Budget()
         self._parts: _Parts = []
 
     def result(self) -> SourceResult:
@@ -56,14 +54,16 @@ class Reading:
                     self._read(kind.read, external_dns=True)
                 if rules.kops and kind.read_kops:
                     self._read(kind.read_kops, external_dns=False)
-        except _TooManyNames:
+        except OverBudget as over:
             self._desired, self._problems, self._parts = {}, set(), []
-            self._report(Reason.LIMIT_EXCEEDED, f"it asks for over {MAX_NAMES:,} names; split it")
+            self._report(Reason.LIMIT_EXCEEDED, str(over))
         desired: list[DesiredRecord] = []
         for key in sorted(self._desired):
-            desired += self._merged(self._desired[key])
+            records = self._desired[key]
+            desired += self._merged(records) if len(records) > 1 else records
         parts = _partial_records(self._parts) if self._parts else ()
-        return SourceResult(self._source, tuple(desired), tuple(sorted(self._problems)), parts)
+        problems = tuple(sorted(self._problems)) if self._problems else ()
+        return SourceResult(self._source, tuple(desired), problems, parts)
 
     def _read(self, reader: Reader, *, external_dns: bool) -> None:
         try:
@@ -104,9 +104,7 @@ class Reading:
                 self._await((spec.reference,), names, view)
 
     def _valid_names(self, hosts: list[str]) -> list[str]:
-        self._hosts += len(hosts)
-        if self._hosts > MAX_NAMES:
-            raise _TooManyNames
+        self._budget.spend_hosts(len(hosts))
         names = []
         for host in hosts:
             try:
@@ -122,7 +120,7 @@ class Reading:
                 self._report(Reason.INVALID_NAME, f"{quoted(host)} is an address; {fix}")
             else:
                 names.append(name)
-        return names
+        return list(dict.fromkeys(names)) if len(names) > 1 else names
 
     def _targets(self, spec: HostSpec, external_dns: bool) -> Targets:
         if spec.takes_reference and (reference := self._annotations.get(TARGET_REF)):
@@ -148,24 +146,36 @@ class Reading:
         retain = bool(self._annotations.get(RETAIN))
         created = self._obj.metadata.creation_timestamp
         return DesiredRecord(
-            *(self._source, "", "", ttl, (), view, spec.dialect, alias),
-            *(retain, keep_ttl, found.last_resort, created),
+            self._source,
+            "",
+            "",
+            ttl,
+            (),
+            view,
+            spec.dialect,
+            alias,
+            retain,
+            keep_ttl,
+            found.last_resort,
+            created,
         )
 
     def _publish(
         self, spec: HostSpec, names: list[str], found: Targets, template: DesiredRecord
     ) -> None:
+        named = [member for member in found.members if member.hostname] if found.members else ()
+        srv = SrvRecords(spec.ports, found.members) if spec.ports else None
         for name in names:
             self._add(template, name, found.sets)
             if spec.reference or found.parts:
                 self._attribute(spec, name, found, template)
-            if not (spec.ports or found.members) or name.startswith("*"):
+            if not (srv or named) or name.startswith("*"):
                 continue
             try:
-                for member in found.members:
-                    if member.hostname:
-                        self._add(template, parse_name(f"{member.hostname}.{name}"), member.sets)
-                for srv_name, values in srv_records(name, spec.ports, found.members):
+                for member in named:
+                    self._add(template, parse_name(f"{member.hostname}.{name}"), member.sets)
+                for srv_name, values in srv.under(name) if srv else ():
+                    self._budget.spend(len(values))
                     self._add(template, srv_name, (("SRV", values),))
             except InvalidInput as error:
                 self._report(Reason.INVALID_NAME, str(error))
@@ -173,9 +183,11 @@ class Reading:
                 self._report(problem.reason, problem.message)
 
     def _add(self, template: DesiredRecord, name: str, sets: Sets) -> None:
-        self._desired.setdefault((name, template.view), []).extend(_records(template, name, sets))
-        if len(self._desired) > MAX_NAMES:
-            raise _TooManyNames
+        records = self._desired.setdefault((name, template.view), [])
+        check_names(len(self._desired))
+        for kind, values in sets:
+            self._budget.spend(1, len(values))
+            records.append(_record(template, name, kind, values))
 
     def _attribute(
         self, spec: HostSpec, name: str, found: Targets, template: DesiredRecord
@@ -183,7 +195,8 @@ class Reading:
         """Note which reference gave which values, so that each can have a grace of its own."""
         for owner, sets in found.parts or (("", found.sets),):
             path = tuple(filter(None, (spec.reference, owner)))
-            self._parts += [(path, record) for record in _records(template, name, sets)]
+            self._budget.spend(len(sets))
+            self._parts += [(path, _record(template, name, *one)) for one in sets]
             if not sets:
                 self._await(path, [name], template.view)
                 message = f"{owner} has no load balancer address; check its controller"
@@ -194,7 +207,7 @@ class Reading:
 
     def _merged(self, desired: list[DesiredRecord]) -> list[DesiredRecord]:
         """One record of each type, from all that the object's specs give one name and view."""
-        if len(desired) > 1 and _overlap(desired):
+        if _overlap(desired):
             first = {record.type: record for record in reversed(desired)}
             by_type: dict[str, set[str]] = {}
             for record in desired:
@@ -208,11 +221,6 @@ class Reading:
                     "give it addresses or one host name"
                 )
                 self._report(Reason.TYPE_CONFLICT, message, name)
-        for record in desired:
-            if len(record.values) > MAX_VALUES:
-                message = f"{record.name} would have over {MAX_VALUES:,} values; give it fewer"
-                self._report(Reason.LIMIT_EXCEEDED, message, record.name)
-                return []
         return desired
 
     def _fail(self, spec: HostSpec, names: list[str], problem: SourceProblem) -> None:
@@ -221,20 +229,21 @@ class Reading:
             # The per-pod names are unknown here. A problem with no name covers them all.
             self._report(problem.reason, problem.message)
             return
+        self._budget.spend(len(names) * (1 + len(spec.ports)))
         for name in names:
-            for lost in (name, *srv_names(name, spec.ports)):
+            for lost in (name, *srv_names(name, spec.ports)) if spec.ports else (name,):
                 self._report(problem.reason, f"{lost[:-1]}: {problem.message}", lost)
 
     def _report(self, reason: Reason, message: str, name: str = "") -> None:
-        self._problems.add(Problem(str(self._source), reason, message, name))
+        self._label = self._label or str(self._source)
+        self._problems.add(Problem(self._label, reason, message, name))
 
 
-def _records(template: DesiredRecord, name: str, sets: Sets) -> list[DesiredRecord]:
-    records = []
-    for kind, values in sets:
-        alias = template.alias if kind == "CNAME" else "never"
-        records.append(replace(template, name=name, type=kind, values=values, alias=alias))
-    return records
+def _record(
+    template: DesiredRecord, name: str, kind: str, values: tuple[str, ...]
+) -> DesiredRecord:
+    alias = template.alias if kind == "CNAME" else "never"
+    return replace(template, name=name, type=kind, values=values, alias=alias)
 
 
 def _partial_records(parts: _Parts) -> tuple[PartialRecord, ...]:

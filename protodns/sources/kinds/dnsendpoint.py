@@ -12,7 +12,7 @@ from protodns.model.text import quoted
 from protodns.model.values import ADDRESS_TYPES, RECORD_TYPES, parse_target, parse_value
 from protodns.sources.annotations import ALIAS, Annotations, parse_ttl, unsupported
 from protodns.sources.declaration import Cluster, Kind
-from protodns.sources.hostspec import MAX_VALUES, HostSpec, SourceProblem, Specs, Targets
+from protodns.sources.hostspec import HostSpec, SourceProblem, Specs, Targets
 from protodns.sources.objects import KubeObject, Part
 
 _ALIAS_KEYS = ("alias", "aws/alias")
@@ -94,10 +94,6 @@ def _values(cluster: Cluster, entry: DnsEntry, kind: str) -> Targets:
     if not entry.targets:
         raise SourceProblem(
             Reason.INVALID_VALUE, "it has no targets; give one, or remove the endpoint"
-        )
-    if len(entry.targets) > MAX_VALUES:
-        raise SourceProblem(
-            Reason.LIMIT_EXCEEDED, f"it has over {MAX_VALUES:,} targets; list fewer"
         )
     try:
         values = {parse_value(kind, t) if kind else parse_target(t)[1] for t in entry.targets}

@@ -6,6 +6,7 @@ from functools import partial
 from msgspec import field
 from msgspec.structs import replace
 
+from protodns.model.names import lineage, parent
 from protodns.model.problems import Reason
 from protodns.sources.annotations import (
     GATEWAY,
@@ -15,7 +16,6 @@ from protodns.sources.annotations import (
     Annotations,
     Hosts,
     canonical,
-    covers,
 )
 from protodns.sources.declaration import Cluster, Kind, label_of
 from protodns.sources.hostspec import HostSpec, Reference, SourceProblem, Specs, Targets
@@ -82,7 +82,7 @@ def _read_virtual_service(
             HostSpec(hosts, named or Targets, dialect, view) for hosts, dialect, view in declared
         )
         return
-    gateways = [gateway for gateway in service.spec.gateways if gateway not in ("", "mesh")]
+    gateways = [name for name in dict.fromkeys(service.spec.gateways) if name not in ("", "mesh")]
     if not gateways:
         yield "it lists no gateway but the mesh"
     for gateway in gateways:
@@ -128,7 +128,9 @@ def _bind(service: VirtualService, reference: str, declared: Hosts, cluster: Clu
 def _is_served(host: str, patterns: set[str]) -> bool:
     name = canonical(host)
     invalid = not name.endswith(".")  # Kept, so that it is reported as invalid.
-    return invalid or "*" in patterns or any(covers(pattern, name) for pattern in patterns)
+    if invalid or "*" in patterns or name in patterns:
+        return True
+    return any(f"*.{domain}" in patterns for domain in lineage(parent(name)))
 
 
 def _targets(

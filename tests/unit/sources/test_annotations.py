@@ -1,7 +1,7 @@
 import pytest
 
 from protodns.model.errors import InvalidInput
-from protodns.sources.hostspec import MAX_NAMES, MAX_VALUES
+from protodns.sources.index.budget import MAX_NAMES
 from tests.unit.sources.kit import ALPHA, EXT, OWN, World, ext, ingress, node, pod, service
 
 APP = ext(hostname="app.example.com")
@@ -71,7 +71,6 @@ def test_a_bad_ttl_is_reported_and_the_name_stays(bad):
         ({CUSTOM + "webhook-x": "1"}, "UnsupportedAnnotation"),
         (ext(target="192.0.2.300"), "InvalidValue"),
         (ext(target="192.0.2.1,lb.example.net"), "InvalidValue"),
-        (ext(target=",".join(["192.0.2.1"] * (MAX_VALUES + 1))), "InvalidValue"),
         (ext(alias="maybe"), "InvalidAnnotation"),
         ({OWN + "view": "private"}, "InvalidAnnotation"),
         ({OWN + "veiw": "internal"}, "InvalidAnnotation"),
