@@ -1,12 +1,16 @@
 """Merges all that objects ask of one name into record sets."""
 
 from collections.abc import Collection, Sequence
+from itertools import groupby, islice
+from operator import attrgetter
 
 from protodns.model.desired import DesiredRecord
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import RecordSet
 from protodns.model.values import ADDRESS_TYPES
 from protodns.registry.hashes import namespace_hash
+
+_CONTENT = attrgetter("type", "values", "ttl", "keep_ttl", "last_resort")
 
 
 def by_precedence(
@@ -21,8 +25,8 @@ def by_precedence(
     if len(desired) == 1 and not incumbent_waits:
         return [desired]
     spaces: dict[str, list[DesiredRecord]] = {}
-    for item in desired:
-        spaces.setdefault(item.source.namespace, []).append(item)
+    for space, run in groupby(desired, attrgetter("source.namespace")):
+        spaces.setdefault(space, []).extend(run)
     first = [items for space, items in spaces.items() if namespace_hash(space) == incumbent]
     if incumbent and incumbent_waits:
         return [*first]
@@ -33,7 +37,7 @@ def by_precedence(
 
 
 def lost_to(winner: Sequence[DesiredRecord], losers: Sequence[DesiredRecord]) -> list[Problem]:
-    holder = min(winner, key=_seniority).source if winner else "an object in another namespace"
+    holder = str(min(winner, key=_seniority).source) if winner else "an object in another namespace"
     fix = "choose another name, or remove it there first"
     return sorted(
         {
@@ -53,12 +57,11 @@ def merge(
 ) -> tuple[list[RecordSet], Sequence[DesiredRecord], list[Problem]]:
     """The record sets, the desired records that went into them, and a problem for each other."""
     first = desired[0]
-    if (
-        len(desired) == 1
-        and not first.keep_ttl
-        and (first.type != "CNAME" or len(first.values) == 1)
-    ):
-        return [RecordSet(first.name, first.type, first.ttl, first.values)], desired, []
+    # Usually one object asks, or all ask for the same, as Ingresses behind one load balancer do.
+    is_unanimous = len(desired) == 1 or len(list(islice(groupby(desired, _CONTENT), 2))) == 1
+    if is_unanimous and (first.type != "CNAME" or len(first.values) == 1):
+        ttl = _ttl((first,), published) if first.keep_ttl else first.ttl
+        return [RecordSet(first.name, first.type, ttl, first.values)], desired, []
     if any(item.type in ADDRESS_TYPES and not item.last_resort for item in desired):
         desired = [item for item in desired if not item.last_resort]
     problems: list[Problem] = []
