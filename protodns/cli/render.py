@@ -6,8 +6,9 @@ from itertools import islice
 from pathlib import Path
 
 import click
+import msgspec
 
-from protodns.cli.common import config_option, find_config, output_option, print_json
+from protodns.cli.common import config_option, find_config, output_option
 from protodns.config.loader import load_settings
 from protodns.config.settings import Settings
 from protodns.model.desired import ObjectRef
@@ -23,6 +24,7 @@ from protodns.sources.skip_reasons import mentioned_names, skip_reason
 
 _MAX_NOTES = 20
 _MAX_COLUMN = 50
+_CHUNK = 1 << 16  # characters
 _NO_OBJECTS = (
     "the input holds no object that can ask for a name, such as a Service; "
     "give manifests with -f, and a config with --config"
@@ -75,13 +77,36 @@ def command(
     records, problems = render(settings, results)
     problems = manifests.problems + problems
     if output == "json":
-        print_json({"records": records, "problems": [_as_json(problem) for problem in problems]})
+        _print_in_chunks(_json_pieces(records, problems))
     else:
         for result in results:
             mentioning.pop(result.source, None)
         notes = _skip_notes(index, mentioning) if found_any or problems else [_NO_OBJECTS]
         _print_text(records, problems, islice(notes, _MAX_NOTES))
     return int(manifests.incomplete or (strict and bool(problems)))
+
+
+def _print_in_chunks(pieces: Iterable[str]) -> None:
+    """Names share their values in memory, so the output can be far larger than the records."""
+    chunk, size = [], 0
+    for piece in pieces:
+        chunk.append(piece)
+        size += len(piece)
+        if size > _CHUNK:
+            click.echo("".join(chunk), nl=False)
+            chunk, size = [], 0
+    click.echo("".join(chunk), nl=False)
+
+
+def _json_pieces(records: Sequence[Rendered], problems: Sequence[Problem]) -> Iterator[str]:
+    def indented(value: object, margin: str) -> str:
+        return msgspec.json.format(msgspec.json.encode(value)).decode().replace("\n", margin)
+
+    yield '{\n  "records": ['
+    for position, record in enumerate(records):
+        yield (",\n    " if position else "\n    ") + indented(record, "\n    ")
+    yield "\n  ]" if records else "]"
+    yield ',\n  "problems": ' + indented([_as_json(p) for p in problems], "\n  ") + "\n}\n"
 
 
 def _as_json(problem: Problem) -> dict[str, str]:
@@ -99,17 +124,17 @@ def _print_text(
 ) -> None:
     """Records as the lines of a zone file, on standard output. All else goes to standard error."""
     width = min(_MAX_COLUMN, max((len(record.name) for record in records), default=0))
-    lines = [
-        f"{record.name:<{width}} {record.ttl:>5} IN {record.type:<5} {value:<15} ; "
-        f"{record.view}, {_origin(record.sources)}"
-        for record in records
-        for value in record.values
-    ]
-    click.echo("\n".join(lines) or "; no records")
+    _print_in_chunks((_lines(r, width) for r in records) if records else ["; no records\n"])
     for problem in problems:
         click.echo(printable(f"problem: {problem} [{problem.reason}]"), err=True)
     for note in notes:
         click.echo(printable(f"note: {note}"), err=True)
+
+
+def _lines(record: Rendered, width: int) -> str:
+    start = f"{record.name:<{width}} {record.ttl:>5} IN {record.type:<5}"
+    comment = f"; {record.view}, {_origin(record.sources)}"
+    return "".join([f"{start} {value:<15} {comment}\n" for value in record.values])
 
 
 def _origin(sources: tuple[str, ...]) -> str:

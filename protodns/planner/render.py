@@ -9,7 +9,7 @@ from msgspec import Struct
 from protodns.config.registry import ExternalDnsSettings
 from protodns.config.settings import Settings
 from protodns.model.desired import DesiredRecord, SourceResult
-from protodns.model.problems import Problem
+from protodns.model.problems import Problem, Reason
 from protodns.model.records import View, Zone
 from protodns.planner.admission import Admission
 from protodns.planner.diff import ZoneFacts
@@ -20,6 +20,8 @@ from protodns.registry.cache import ZoneCache
 from protodns.registry.state import NameState
 
 _VIEWS: tuple[View, ...] = ("external", "internal")
+# The provider, and so its limit, is unknown here. A set this large exceeds the usual ones.
+_MANY_VALUES = 1_000
 
 
 class Rendered(Struct, frozen=True, gc=False):
@@ -66,8 +68,17 @@ def render(
                     rendered.append(
                         Rendered(name, record.type, record.ttl, record.values, view, tuple(sources))
                     )
+    problems.update(p for r in rendered if len(r.values) > _MANY_VALUES for p in _too_many(r))
     rendered.sort(key=lambda record: (record.name, record.view, record.type))
     return rendered, sorted(problems)
+
+
+def _too_many(record: Rendered) -> list[Problem]:
+    message = (
+        f"{record.name} has over {_MANY_VALUES:,} {record.type} values, so a provider will get a "
+        "stable subset of them; spread them over several names"
+    )
+    return [Problem(s, Reason.TOO_MANY_VALUES, message, record.name) for s in record.sources]
 
 
 def _policy(settings: Settings, view: View) -> ObjectPolicy:
