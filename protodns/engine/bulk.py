@@ -176,7 +176,9 @@ class BulkReconciler(ObjectReconciler):
             self.deletions.note_written(change.name, deleted=not change.new)
             if change.name == self.deletions.shared_id.name:
                 self.requeue([change.name])
-            elif any(record.type == "NS" for record in change.old + change.new):
+            elif self.client.cache.has_delegations and any(
+                r.type == "NS" for r in change.old + change.new
+            ):
                 # A delegation that comes or goes decides whether the names below can be served.
                 self.enqueue(self.index.at_or_below(change.name), self.backlog)
         if self._rechecks:

@@ -36,8 +36,11 @@ class DeletionCheck:
     def apply(self, name: str, plan: Plan) -> Plan:
         if not plan.change and self._before:
             self._before.pop(name, None)
-        explained = plan.destructive and self.is_explained(name, plan)
-        if plan.destructive and not explained and self._may_be_another_clusters(name, plan):
+        if not plan.destructive:
+            self.guard.release(name)
+            return plan
+        explained = self.is_explained(name, plan)
+        if not explained and self._may_be_another_clusters(name, plan):
             return replace(plan, change=None, hold=None)
         return self.guard.apply(name, plan, explained=explained)
 

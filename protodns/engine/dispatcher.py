@@ -1,6 +1,6 @@
 """Gives each zone its workers, and each changed name to the zones that can hold it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from protodns.engine.bulk import BulkReconciler
@@ -115,27 +115,27 @@ class ZoneDispatcher:
                 self._manager.add(self.reconcilers[zone])
 
     def _queue(self, changed: Changed, *, are_events: bool) -> None:
-        groups: dict[tuple[Zone, str], dict[str, tuple[DesiredRecord, ...]]] = {}
-        sizes: Counter[str] = Counter()
+        groups: dict[tuple[tuple[Zone, ...], str], dict[str, tuple[DesiredRecord, ...]]]
+        groups = defaultdict(dict)
         is_reserved, zones_of = self._index.admission.is_reserved, self._matcher.zones_of
         for name, (namespace, before) in changed.items() if self.reconcilers else ():
             # Its earlier views are no longer known, so every zone that can hold it is told.
-            zones = [zone for zone in zones_of(name) if zone in self.reconcilers]
             if is_reserved(name):
-                for zone in zones:
+                for zone in zones_of(name):
                     self._queue_reserved(zone, name)
             else:
-                sizes[namespace] += 1
-                for zone in zones:
-                    groups.setdefault((zone, namespace), {})[name] = before
+                groups[zones_of(name), namespace][name] = before
+        sizes: Counter[str] = Counter()
+        for (_, namespace), names in groups.items():
+            sizes[namespace] += len(names)
         few = {
             space
             for space, size in sizes.items()
             if are_events and self._allowance.take(space, size)
         }
-        for (zone, namespace), names in groups.items():
-            is_event = namespace in few
-            self.reconcilers[zone].add(namespace, names, is_event=is_event, is_fresh=are_events)
+        for (zones, namespace), names in groups.items():
+            for reconciler in filter(None, map(self.reconcilers.get, zones)):
+                reconciler.add(namespace, names, is_event=namespace in few, is_fresh=are_events)
 
     def _queue_reserved(self, zone: Zone, name: str) -> None:
         """Few zones have a reserved name, so their reconciler for them is made on demand."""

@@ -143,10 +143,7 @@ class ZoneGuard:
         return decided
 
     def apply(self, name: str, plan: Plan, *, explained: bool) -> Plan:
-        """The plan, as far as the guard lets it go. One that an event explains needs no count."""
-        if not plan.destructive:
-            self._held.pop(name, None)
-            return plan
+        """A destructive plan, as far as it may go. One that an event explains needs no count."""
         if name in self._uncounted:
             # Its kind is coming back page by page. The next count, after the last page, judges it.
             return replace(plan, change=None, hold=self._uncounted[name])

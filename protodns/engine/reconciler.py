@@ -50,6 +50,7 @@ class ObjectReconciler(ZoneReconciler):
         )
         self.owned: set[str] = set()
         self.held: dict[str, HeldChange] = {}
+        self._with_problems: set[str] = set()
         self.sources_ready = False
         # Guards the queues, which other threads add to.
         self.lock = threading.Lock()
@@ -144,16 +145,17 @@ class ObjectReconciler(ZoneReconciler):
 
     def on_written(self, batch: Sequence[Transaction]) -> None:
         for transaction in batch:
-            name = transaction.name
+            change = transaction.changes[0]
+            name = change.name
             self.planner.note_written(name)
-            self._set_owned(name, bool(transaction.changes[0].new))
+            (self.owned.add if change.new else self.owned.discard)(name)
             if self._rejected_namespaces.pop(name, None):
                 self.requeue([name])
 
     def record(self, name: str, plan: Plan) -> Change | None:
         """Note all that a plan says about a name, and return its change if it may go out now."""
         change, problems, hold = plan.change, plan.problems, plan.hold
-        self._set_owned(name, plan.owned)
+        (self.owned.add if plan.owned else self.owned.discard)(name)
         self.held.pop(name, None)
         if hold and not hold.needs_release:
             message = f"{name} keeps its last good records, because {hold.cause}"
@@ -166,7 +168,9 @@ class ObjectReconciler(ZoneReconciler):
             problems += shown
         elif not change and self._rejected_namespaces:
             self._rejected_namespaces.pop(name, None)
-        self.context.board.post((self, name), problems)
+        if problems or name in self._with_problems:
+            self.context.board.post((self, name), problems)
+            (self._with_problems.add if problems else self._with_problems.discard)(name)
         return change
 
     def _check_rejection(
@@ -196,12 +200,6 @@ class ObjectReconciler(ZoneReconciler):
             return f"because {cause}; {RELEASE_HINT}"
         blocker = release_blocker(self.context, self.index.admission, change)
         return blocker and f"although it was released, because {blocker}"
-
-    def _set_owned(self, name: str, owned: bool) -> None:
-        if owned:
-            self.owned.add(name)
-        else:
-            self.owned.discard(name)
 
     def _on_objects(self, name: str, reason: Reason, message: str) -> tuple[Problem, ...]:
         sources = {str(item.source) for item in self.index.desired(name)} or {self.label}

@@ -44,7 +44,9 @@ class Admission:
         return name in self._above_control_plane or self.is_reserved(name)
 
     def is_reserved(self, name: str) -> bool:
-        return name in self._fixed or self._names.is_reserved(name)
+        return name in self._fixed or (
+            name.endswith(self._protected) and self._names.is_reserved(name)
+        )
 
     def is_api_name(self, name: str) -> bool:
         if self._cluster_unknown:
@@ -72,7 +74,8 @@ class Admission:
                 "ask for; choose another name"
             )
             return Problem(str(item.source), Reason.RESERVED_NAME, message, name)
-        if namespace != SYSTEM_NAMESPACE and (cause := self._shadowing(name)):
+        is_near = name.endswith(self._protected) and namespace != SYSTEM_NAMESPACE
+        if is_near and (cause := self._shadowing(name)):
             message = (
                 f"{name} {cause}, which only objects in {SYSTEM_NAMESPACE} may ask for; "
                 "choose another name"
@@ -90,8 +93,6 @@ class Admission:
 
     def _shadowing(self, name: str) -> str:
         """How a name could change the answers for control-plane names, if it could."""
-        if not name.endswith(self._protected):
-            return ""
         if name in (f"*.{self._names.domain}", f"*._tcp.{self._names.domain}"):
             return "is a wildcard over the control plane's names"
         above = (n for n in lineage(parent(name)) if n not in self._open_above)

@@ -118,7 +118,11 @@ def diff(current: NameState, desired: DesiredState, facts: ZoneFacts) -> Diff:
         )
         old += [record for record in dropped if record not in old]
         new += added
-    change = None if same_sets(old, new) else Change(current.name, tuple(old), tuple(new))
+    change = (
+        None
+        if len(old) == len(new) and same_sets(old, new)
+        else Change(current.name, tuple(old), tuple(new))
+    )
     return Diff(change, refusals, ours, before, after)
 
 
@@ -213,7 +217,7 @@ def _decide_group(
         owners = {desired.marker.owner, *desired.predecessors}
         if refusal := check_isolation(around, sets[0], desired.marker, owners):
             return refusal
-    wanted = with_alias(provider, zone, sets[0], desired.alias) if len(sets) == 1 else sets
+    wanted = with_alias(provider, zone, sets[0], desired.alias) if sets[0].type == "CNAME" else sets
     limited = apply_limits(provider, zone, wanted, notes)
     if isinstance(limited, Refusal):
         return limited
@@ -250,7 +254,7 @@ def _with_values_added(had: list[RecordSet], desired: list[RecordSet]) -> list[R
 
 
 def _entry(marker: Marker, records: list[RecordSet], set_identifier: str) -> Marker:
-    types = tuple(sorted([record.type for record in records]))
+    types = (records[0].type,) if len(records) == 1 else tuple(sorted(r.type for r in records))
     return replace(marker, types=types, set_identifier=set_identifier)
 
 

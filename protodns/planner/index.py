@@ -123,9 +123,10 @@ class DesiredStateIndex:
         matcher, now = self._matcher(), self._clock.now()
         changed: dict[str, dict[ObjectRef, list[DesiredRecord]]] = {}
         names: Changed = {}
+        has_quota = bool(self.quota)
         for result in results:
             source = result.source
-            if broken := self._broken.get(source):
+            if self._broken and (broken := self._broken.get(source)):
                 names |= dict.fromkeys(broken.held_names, (source.namespace, ()))
             before = self._in_force.get(source, ())
             desired = self._judge(result, before, matcher, now)
@@ -147,20 +148,21 @@ class DesiredStateIndex:
                     changed.setdefault(item.name, {}).setdefault(source, []).append(item)
         for name, by_source in changed.items():
             before = self._by_name.get(name, ())
-            after = [item for item in before if item.source not in by_source]
-            for items in by_source.values():
+            after = [item for item in before if item.source not in by_source] if before else []
+            for source, items in by_source.items():
                 after += items
+                namespace = source.namespace
             if after:
                 self._by_name[name] = tuple(after)
             else:
                 self._by_name.pop(name, None)
             if not (before and after):
                 self._tree = None
-            if self.quota and not self.admission.is_reserved(name):
+            if has_quota and not self.admission.is_reserved(name):
                 self._count(name, {source.namespace for source in by_source}, names)
             if self._unavailable:
                 before = tuple(item for item in before if item.source.kind not in self._unavailable)
-            names[name] = next(iter(by_source)).namespace, before
+            names[name] = namespace, before
         return names
 
     def _count(self, name: str, namespaces: set[str], changed: Changed) -> None:
@@ -189,7 +191,8 @@ class DesiredStateIndex:
                     problems.append(zoneless)
         admitted = result.wants if len(desired) == len(result.wants) else tuple(desired)
         if not problems:
-            if self._broken.pop(source, None):
+            if source in self._broken:
+                del self._broken[source]
                 del self._broken_by_hash[identity_hash(source)]
                 self._board.post(source, ())
             return admitted

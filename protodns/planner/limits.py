@@ -29,10 +29,11 @@ def apply_limits(
     provider: ProviderLimits, zone: Zone, sets: Iterable[RecordSet], notes: list[Refusal]
 ) -> list[RecordSet] | Refusal:
     """The sets as they would be read back. One that had to be cut adds to `notes`."""
-    limited = []
+    limited, types = [], provider.capabilities.record_types
     try:
         for record in sets:
-            _check_features(provider, record)
+            if record.type not in types or record.set_identifier or record.properties:
+                _check_features(provider, record)
             small = _cut_to_size(provider, zone, record) if len(record.values) > 1 else record
             if small is not record:
                 notes.append(_cut_note(provider, record, small))

@@ -22,8 +22,6 @@ def by_precedence(
     object is next. With `incumbent_waits`, the incumbent keeps the name even if it asks for nothing
     now, because one of its objects is broken.
     """
-    if len(desired) == 1 and not incumbent_waits:
-        return [desired]
     spaces: dict[str, list[DesiredRecord]] = {}
     for space, run in groupby(desired, attrgetter("source.namespace")):
         spaces.setdefault(space, []).extend(run)

@@ -105,14 +105,16 @@ class ObjectPolicy:
         marker = current.marker
         if marker and marker.role and marker.owner in owners:
             return self._control_plane_name(current.name, marker, desired)
-        owned = marker.owner in owners if marker else self._has_ours(current, owners, desired)
+        owned = marker is not None and marker.owner in owners
+        if current.external and not marker:
+            owned = self._has_ours(current, owners, desired)
         if not owned and not desired:
             return Plan()
 
         holds = self._holds(current, desired) if owned else _NO_HOLDS
         hold = next(iter(holds.passing.values())) if holds.passing else None
         claims = [desired] if desired else []
-        if desired and not self._controller.merge_namespaces:
+        if (len(desired) > 1 or (desired and hold)) and not self._controller.merge_namespaces:
             incumbent = _incumbent(current, owners) if owned else ""
             claims = by_precedence(desired, incumbent, incumbent_waits=bool(holds.passing))
         if not claims and (hold or self._stays_unwanted(current, moved)):
@@ -179,33 +181,33 @@ class ObjectPolicy:
                 records, used = records + merge(others, current.records)[0], [*used, *others]
         problems += clashes
         hash_of = _cached_hash if len(used) > MAX_OBJECT_HASHES else object_hash
-        hashes = [hash_of(item.source, item.dialect) for item in used]
-        namespace = used[0].source.namespace
-        marker = Marker(
-            self._owner,
-            sources=capped([*hashes, *holds.passing]),
-            incumbent="" if self._controller.merge_namespaces else namespace_hash(namespace),
-            retain=True in [item.retain for item in used],
-        )
+        hashes, objects, retain = [*holds.passing], [], False
+        for item in used:
+            hashes.append(hash_of(item.source, item.dialect))
+            objects.append(item.source)
+            retain |= item.retain
+        namespace = objects[0].namespace
+        incumbent = "" if self._controller.merge_namespaces else namespace_hash(namespace)
         state = DesiredState(
-            marker,
+            Marker(self._owner, (), capped(hashes), incumbent, retain),
             records,
             predecessors,
-            self._adoption(current, namespace),
-            _alias_mode(used),
-            [item.source for item in used],
-            keep_other_types=holds.partial is not None or self._never_deletes(current),
+            self._apex_adoption(current.name, namespace)
+            if current.is_apex
+            else self._settings.registry.adopt,
+            _alias_mode(used) if records[0].type == "CNAME" else "never",
+            objects,
+            keep_other_types=bool(current.records)
+            and (bool(holds.partial) or self._never_deletes(current)),
             only_add=bool(holds.passing),
             create_only=self._controller.policy == "create-only",
         )
         return state, used
 
-    def _adoption(self, current: NameState, namespace: str) -> Adoption:
+    def _apex_adoption(self, apex: str, namespace: str) -> Adoption:
         rule = self._settings.registry.adopt
-        if current.is_apex and rule == "matching":
-            granted = self._controller.namespace_domains.get(namespace, ())
-            return "matching-apex" if current.name in granted else rule
-        return rule
+        is_granted = apex in self._controller.namespace_domains.get(namespace, ())
+        return "matching-apex" if rule == "matching" and is_granted else rule
 
     def _becomes_alias(self, records: list[RecordSet], used: Sequence[DesiredRecord]) -> bool:
         sets = with_alias(self._facts.provider, self._zone, records[0], _alias_mode(used))
@@ -223,8 +225,6 @@ class ObjectPolicy:
         self, current: NameState, owners: Collection[str], desired: Sequence[DesiredRecord]
     ) -> bool:
         """Whether external-dns's markers give us any set that we would manage."""
-        if not current.external:
-            return False
         groups = {group_of(item.type) for item in desired}
         inherited = (group_of(record.type) for record in current.owned_sets(owners))
         return bool(current.owned_sets((self._owner,))) or not groups.isdisjoint(inherited)
@@ -249,8 +249,6 @@ class ObjectPolicy:
         )
 
     def _never_deletes(self, current: NameState) -> bool:
-        if not (current.records or current.marker_set):
-            return False
         return self._controller.policy != "sync" or self._admission.is_api_name(current.name)
 
     def _stays_unwanted(self, current: NameState, moved: bool) -> bool:

@@ -1,6 +1,6 @@
 """Plans one name in one zone: picks the desired records that belong there, for the policy."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -9,6 +9,7 @@ from protodns.config.settings import Settings
 from protodns.model.desired import DesiredRecord
 from protodns.model.names import is_within
 from protodns.model.problems import Problem, Reason
+from protodns.model.records import Zone
 from protodns.planner.diff import DesiredState, ZoneFacts, diff, is_served_elsewhere
 from protodns.planner.holds import HoldReason
 from protodns.planner.index import DesiredStateIndex
@@ -52,6 +53,7 @@ class ZonePlanner:
         self._cache = facts.cache
         self._zone = facts.cache.zone
         self._index = index
+        self._has_quota = bool(index.quota)
         self._policy = ObjectPolicy(settings, facts, index.hold, index.admission)
         # A derived owner takes a name only once, or two live clusters would take it in turns.
         self._once_owned: set[str] = set()
@@ -61,15 +63,18 @@ class ZonePlanner:
         # Plan without the lock, and again under it if the index changed meanwhile: desired records
         # from before an update, with hold reasons from after it, could delete a name.
         revision, planned = self._index.revision, self._around.planned
+        desired = self._index.desired(name)
         # A CNAME is always planned under it, since the search for a loop spans all zones.
-        has_cname = name in planned or "CNAME" in [item.type for item in self._index.desired(name)]
-        if revision is not None and not has_cname:
-            plan = self._plan(name, matcher, rejected)
+        is_plain = revision is not None and name not in planned
+        for item in desired:
+            is_plain &= item.type != "CNAME"
+        if is_plain:
+            plan = self._plan(name, desired, matcher, rejected)
             if revision is self._index.revision:
                 return plan
         with self._index.lock:
             planned.pop(name, None)
-            plan = self._plan(name, matcher, rejected)
+            plan = self._plan(name, self._index.desired(name), matcher, rejected)
             for record in plan.change.new if plan.change else ():
                 if record.type == "CNAME" or record.alias:
                     planned[name] = record
@@ -80,9 +85,18 @@ class ZonePlanner:
         if self._derived_owner:
             self._once_owned.add(name)
 
-    def _plan(self, name: str, matcher: ZoneMatcher, rejected: Collection[str]) -> Plan:
-        desired = self._index.desired(name)
-        here = [item for item in desired if self._belongs_here(item, matcher)]
+    def _plan(
+        self,
+        name: str,
+        desired: Sequence[DesiredRecord],
+        matcher: ZoneMatcher,
+        rejected: Collection[str],
+    ) -> Plan:
+        here = []
+        for item in desired:
+            zones = matcher.match(name, item.view).zones
+            if self._zone in zones and (len(zones) == 1 or not self._is_delegated(item, zones)):
+                here.append(item)
         if not here and not matcher.may_touch(self._zone, name):
             return Plan()
         current = self._cache.state(name)
@@ -92,9 +106,9 @@ class ZonePlanner:
         if name in self._control_plane:
             return Plan(owned=bool(current.owned_types({self._owner})))
         moved = bool(desired) and not here
-        over_quota = self._over_quota(current, here) if self._index.quota else {}
+        over_quota = self._over_quota(current, here) if self._has_quota else None
         here = [item for item in here if item not in over_quota] if over_quota else here
-        predecessor = self._predecessor(current)
+        predecessor = self._predecessor(current) if self._derived_owner else ""
         plan = self._policy.plan(current, here, predecessor, moved=moved, rejected=rejected)
         if over_quota:
             plan = replace(plan, problems=(*plan.problems, *over_quota.values()))
@@ -124,16 +138,13 @@ class ZonePlanner:
             is_within(zone.name, current.name) for n in names for zone in matcher.zones_of(n)
         )
 
-    def _belongs_here(self, item: DesiredRecord, matcher: ZoneMatcher) -> bool:
-        zones = matcher.match(item.name, item.view).zones
-        if len(zones) == 1 or item.type == "NS":
-            return self._zone in zones
-        return self._zone in zones and not is_served_elsewhere(self._cache, item.name, zones)
+    def _is_delegated(self, item: DesiredRecord, zones: Sequence[Zone]) -> bool:
+        return item.type != "NS" and is_served_elsewhere(self._cache, item.name, zones)
 
     def _predecessor(self, current: NameState) -> str:
         """The derived owner of a cluster that ours has replaced, if it has this name."""
         marker = current.marker
-        if marker is None or not self._derived_owner:
+        if marker is None:
             return ""
         if marker.owner == self._owner:
             self._once_owned.add(current.name)

@@ -36,7 +36,7 @@ class ZoneCache:
         self.is_whole = False
         # Whether the zone has any such record. Most have none, which saves a search for each name.
         self._has_identifiers = False
-        self._has_hashed = self._has_external = self._has_cuts = self._has_dname = False
+        self._has_hashed = self._has_external = self.has_delegations = self._has_dname = False
 
     def __len__(self) -> int:
         return sum(map(len, self._sets.values()))
@@ -162,7 +162,7 @@ class ZoneCache:
 
     def delegation(self, name: str) -> RecordSet | None:
         """The NS set, at or above a name, that hands it to other servers."""
-        while self._has_cuts and name != self.zone.name and name != ".":
+        while self.has_delegations and name != self.zone.name and name != ".":
             for record in self._sets.get(name, ()):
                 if record.type == "NS":
                     return record
@@ -212,7 +212,7 @@ class ZoneCache:
         if record.set_identifier:
             self._has_identifiers = True
         if record.type == "NS":
-            self._has_cuts |= record.name != self.zone.name
+            self.has_delegations |= record.name != self.zone.name
         elif record.type == "DNAME":
             self._has_dname = True
         elif record.type != "TXT" or record.name.startswith(PLAIN_PREFIX):

@@ -5,8 +5,8 @@ identity. Each kind declares its code: one letter, or else a word and a colon, w
 version 2.
 """
 
-from base64 import urlsafe_b64encode
-from collections.abc import Iterable
+from binascii import b2a_base64
+from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import sha256
 
@@ -19,12 +19,14 @@ UNKNOWN_OBJECT = "??"
 NO_OBJECT = "?-"
 
 _HASH_LENGTH = 8
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
 _DIALECT_LETTERS = {"kops": "k", "external-dns": "e", "spec": "s"}
 _DIALECTS = {letter: dialect for dialect, letter in _DIALECT_LETTERS.items()}
 
 
 def short_hash(text: str) -> str:
-    return urlsafe_b64encode(sha256(text.encode(errors="replace")).digest()[:6]).decode()
+    digest = sha256(text.encode("utf-8", "replace")).digest()
+    return b2a_base64(digest[:6]).translate(_URL_SAFE)[:_HASH_LENGTH].decode()
 
 
 namespace_hash = lru_cache(maxsize=4096)(short_hash)
@@ -51,9 +53,9 @@ def identity_of(hashed: str) -> str:
     return hashed[-_HASH_LENGTH:]
 
 
-def capped(hashes: Iterable[str]) -> tuple[str, ...]:
+def capped(hashes: Sequence[str]) -> tuple[str, ...]:
     """A stable subset that fits a marker, and keeps one object of each kind and dialect."""
-    ordered = sorted(set(hashes))
+    ordered = sorted(set(hashes)) if len(hashes) > 1 else hashes
     if len(ordered) <= MAX_OBJECT_HASHES:
         return tuple(ordered)
     chosen = set({hashed[:-_HASH_LENGTH]: hashed for hashed in ordered}.values())

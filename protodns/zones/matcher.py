@@ -111,7 +111,7 @@ class ZoneMatcher:
 
     def _border(self, name: str) -> str:
         while name not in self._borders:
-            name = name[name.find(".") + 1 :] or "."
+            name = name.partition(".")[2] or "."
         return name
 
     def _find_match(self, name: str, view: View) -> ZoneMatch:

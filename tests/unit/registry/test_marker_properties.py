@@ -63,7 +63,7 @@ def test_capped_hashes_keep_every_kind_and_dialect(found):
     kept, kinds = capped(found), {hashed[:2] for hashed in found}
     assert {hashed[:2] for hashed in kept} == kinds
     assert len(kept) <= max(MAX_OBJECT_HASHES, len(kinds))
-    assert kept == capped(reversed(found))
+    assert kept == capped(found[::-1])
 
 
 @given(st.lists(entries, min_size=1, max_size=4, unique_by=lambda e: (e.owner, e.set_identifier)))
