@@ -27,7 +27,9 @@ def read_text(path: Path | str, limit: int) -> str:
 
 
 def read_stream(stream: BinaryIO, label: str, limit: int) -> str:
-    data = stream.read(limit + 1)
+    data = bytearray()  # In pieces, since one read would reserve the whole limit.
+    while len(data) <= limit and (piece := stream.read(1 << 20)):
+        data += piece
     if len(data) > limit:
         raise InvalidInput(f"{label} is over the limit of {limit:,} bytes; is it the right file?")
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from protodns.engine.deletions import DeletionCheck
 from protodns.engine.guard import DeletionGuard
 from protodns.engine.listing import ZoneReader
+from protodns.engine.lookahead import Lookahead
 from protodns.engine.reconciler import ObjectReconciler
 from protodns.model.desired import DesiredRecord
 from protodns.model.names import is_within
@@ -46,6 +47,7 @@ class BulkReconciler(ObjectReconciler):
         self.backlog: FairQueue[str] = FairQueue()
         # Rejected names that are due. They go apart, so that they spoil no other batch.
         self._retries: FairQueue[str] = FairQueue()
+        self._lookahead = Lookahead(index, self.client.cache)
         self._hand_over = hand_over
         self._control_plane_busy = control_plane_busy
         # The names that objects ask for, or have just stopped asking for, in this zone.
@@ -169,6 +171,11 @@ class BulkReconciler(ObjectReconciler):
             if self.record(name, self.plan_name(name)):
                 self.requeue([name])
 
+    def while_waiting(self, batch: Sequence[Transaction]) -> None:
+        with self.lock:
+            names = self.backlog.peek(len(batch)) if self._has_audited else []
+        self._lookahead.fill(names, super().plan_name)
+
     def on_written(self, batch: Sequence[Transaction]) -> None:
         super().on_written(batch)
         for transaction in batch:
@@ -223,7 +230,7 @@ class BulkReconciler(ObjectReconciler):
         if name == self.deletions.shared_id.name:
             may_write = self.context.zones.matcher.may_touch(self.zone, name)
             return self.deletions.shared_id.plan(may_write=may_write)
-        plan = super().plan_name(name)
+        plan = self._lookahead.take(name) or super().plan_name(name)
         if plan.recheck:
             self._rechecks.add(name)
             self._recheck_at = min(self._recheck_at, self.context.clock.now() + _RECHECK)

@@ -22,8 +22,9 @@ from protodns.runtime.reconciler import ZoneReconciler
 
 # While changes are held, `protodns release` may write them, so the zone is read this often.
 _HELD_REREAD = 60.0
-# Names that need no change fill no batch, so this bounds how long one step can plan.
+# Names that need no change fill no batch, so these bound how long one step can plan.
 _MOST_PLANS = 2000
+_LONGEST_PLANNING = 0.25
 _CONTESTED = "another writer keeps changing it; stop that writer"
 
 
@@ -112,12 +113,15 @@ class ObjectReconciler(ZoneReconciler):
         self._gather_until = -math.inf
 
     def take(self, queue: FairQueue[str], skip: Collection[str] = ()) -> Iterator[str]:
+        deadline = self.context.clock.now() + _LONGEST_PLANNING
         for _ in range(_MOST_PLANS):
             with self.lock:
                 name = queue.pop(skip)
             if name is None:
                 return
             yield name
+            if self.context.clock.now() > deadline:
+                return
 
     def fill_batch(
         self, names: Iterable[str], put_back: Callable[[list[str]], None]

@@ -8,6 +8,7 @@ from protodns.config.registry import ExternalDnsSettings
 from protodns.model.names import is_within, parent
 from protodns.model.records import Change, RecordSet, Zone, same_sets
 from protodns.model.tree import NameTree
+from protodns.model.values import ADDRESS_TYPES
 from protodns.registry import externaldns
 from protodns.registry.externaldns import ExternalMarker
 from protodns.registry.marker import (
@@ -34,6 +35,8 @@ class ZoneCache:
         self._tree: NameTree | None = None
         # Whether the zone has been listed.
         self.is_whole = False
+        # Rises with every read, and with every write that could affect the plans of other names.
+        self.version = 0
         # Whether the zone has any such record. Most have none, which saves a search for each name.
         self._has_identifiers = False
         self._has_hashed = self._has_external = self.has_delegations = self._has_dname = False
@@ -68,6 +71,7 @@ class ZoneCache:
             if name in known:
                 listing[name] = known[name]
         self._sets, self._tree, self.is_whole = listing, None, True
+        self.version += 1
         if not known:
             return set(listing)
         return {n for n in known.keys() | listing.keys() if _differ(known.get(n), listing.get(n))}
@@ -80,17 +84,21 @@ class ZoneCache:
             fresh[record.name] = (*fresh.get(record.name, ()), record)
         changed = {name for name in names if _differ(self._sets.pop(name, None), fresh.get(name))}
         self._sets.update(fresh)
+        self.version += 1
         self._tree = None
         return changed
 
     def apply(self, change: Change) -> None:
         sets, self._tree = self._sets, None
+        self.version += bool(change.old)
         for record in change.old:
             rest = tuple(r for r in sets.pop(record.name, ()) if r.key != record.key or r.routed)
             if rest:
                 sets[record.name] = rest
         for record in change.new:
             self._note(record)
+            if record.type not in ADDRESS_TYPES and not record.name.startswith(MARKER_LABEL):
+                self.version += 1
             sets[record.name] = (*sets.get(record.name, ()), record)
 
     def state(self, name: str, set_identifier: str = "") -> NameState:

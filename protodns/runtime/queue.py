@@ -3,6 +3,7 @@
 from collections import Counter, OrderedDict, deque
 from collections.abc import Collection, Hashable, Iterable
 from enum import IntEnum
+from itertools import islice
 from typing import Generic, TypeVar
 
 from protodns.model.clock import Clock
@@ -69,6 +70,15 @@ class FairQueue(Generic[T]):
             self._sizes[namespace] -= 1
             if not self._sizes[namespace]:
                 del self._sizes[namespace], self._waiting[namespace]
+
+    def peek(self, count: int) -> list[T]:
+        """About the next `count` items, and perhaps some that have been removed."""
+        each = count // len(self._waiting) + 1 if self._waiting else 0
+        return [
+            item
+            for waiting in islice(self._waiting.values(), count)
+            for item in islice(waiting, each)
+        ]
 
     def pop(self, skip: Collection[str] = ()) -> T | None:
         """The next item of the next namespace that is not in `skip`."""

@@ -11,6 +11,7 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct
 
 from protodns.model.problems import Problem, Reason
+from protodns.net.waiting import meanwhile
 from protodns.planner.transaction import Transaction
 from protodns.providers.errors import (
     Conflict,
@@ -92,6 +93,9 @@ class ZoneReconciler(ZoneWorker):
         """Read what these transactions depend on, and return the names that had changed."""
         return self.client.reread(batch)
 
+    def while_waiting(self, batch: Sequence[Transaction]) -> None:
+        """The provider has this batch, and has not answered yet."""
+
     def on_written(self, batch: Sequence[Transaction]) -> None:
         """These transactions have landed."""
 
@@ -166,7 +170,8 @@ class ZoneReconciler(ZoneWorker):
     def _write(self, batch: Sequence[Transaction]) -> None:
         try:
             try:
-                self.client.send(batch, urgent=self.urgent)
+                with meanwhile(lambda: self.while_waiting(batch)):
+                    self.client.send(batch, urgent=self.urgent)
             except (RefusedChange, Denied) as error:
                 at_fault = {transaction.name for transaction in self._handle_refusal(batch, error)}
                 self.search.push(t.name for t in batch if at_fault and t.name not in at_fault)

@@ -5,9 +5,11 @@ import threading
 
 import pytest
 
+from protodns.engine.lookahead import Lookahead
 from protodns.engine.pipeline import Pipeline
 from protodns.model.desired import SourceResult
 from protodns.model.problems import Problem, Reason
+from protodns.planner.placement import ZonePlanner
 from protodns.providers.errors import Denied, Rejected, Unavailable
 from protodns.providers.limiter import Limiter
 from protodns.runtime.queue import FairQueue
@@ -292,3 +294,39 @@ def test_the_work_for_one_more_object_behind_a_cname_is_at_most_linear(world):
         return calls(lambda: running.update(ingress(count)))
 
     assert cost(2000) <= 12 * cost(200)
+
+
+class TestPlanningAhead:
+    """The next batch is planned while the provider works on this one."""
+
+    def test_plans_each_name_once(self, world, requests, monkeypatch):
+        plan, planned = ZonePlanner.plan, []
+
+        def recording(self, name, *more):
+            planned.append(name)
+            return plan(self, name, *more)
+
+        monkeypatch.setattr(ZonePlanner, "plan", recording)
+        world.start(huge(1200))
+        assert len(published(world.zone)) == 1200
+        assert len(planned) < 1200 + 2 * len(requests)
+
+    def test_is_void_once_an_object_changes(self, world, monkeypatch):
+        running, fill = world.start(), Lookahead.fill
+
+        def then_changed(self, *arguments):
+            fill(self, *arguments)
+            monkeypatch.undo()
+            running.pipeline.update(
+                [together(*(asks("tenant/huge", f"h{i:05}", OTHER_IP) for i in range(900)))]
+            )
+
+        monkeypatch.setattr(Lookahead, "fill", then_changed)
+        running.update(huge(900), wait=3)
+        assert {world.values(f"h{i:05}")[0] for i in range(900)} == {OTHER_IP}
+
+    def test_is_void_once_a_delegation_lands(self, world):
+        delegation = asks("tenant/a", "a", "ns.example.net.", type="NS")
+        before, below = (asks(f"tenant/{n}", n, IP) for n in ("b", "z.a"))
+        running = world.start(delegation, before, huge(600), below)
+        assert (running.reasons(), world.values("z.a")) == (["NoZone"], [])
