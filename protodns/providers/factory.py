@@ -13,17 +13,20 @@ def build_provider(settings: ProviderSettings) -> Provider:
         implementation = _implementation(type(settings))
     except (Exception, SystemExit) as error:
         cause = f"does not load ({type(error).__name__}: {error}); reinstall its package"
-        if settings.extra and isinstance(error, ImportError):
+        if settings.extra and isinstance(error, ModuleNotFoundError):
             package, _, extra = settings.extra.removesuffix("]").partition("[")
             fix = f"run: pip install '{settings.extra}'"
             if package == "protodns":
                 fix = f"in a clone, run: pip install '.[{extra}]', "
                 fix += f"or build the bundle with --extra {extra}"
             cause = f"needs {settings.extra} ({error.name} is missing); {fix}"
+        elif isinstance(error, ImportError) and settings.implementation.startswith("protodns."):
+            cause = f"does not work with an installed library ({error}); "
+            cause += "install the versions of requirements.lock"
         raise ProtodnsError(f"the {settings.type} provider {cause}") from None
     is_provider = isinstance(implementation, type) and issubclass(implementation, Provider)
     provider: Provider | None = implementation(settings) if is_provider else None
-    # Agents rely on the settings' declaration, and the engine on the provider's.
+    # Some callers read compare_and_swap from the settings and others from the provider.
     actual = getattr(getattr(provider, "capabilities", None), "compare_and_swap", None)
     if provider is None or actual != settings.capabilities.compare_and_swap:
         raise ProtodnsError(
