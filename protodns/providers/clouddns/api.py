@@ -1,15 +1,17 @@
 """Requests to the Cloud DNS API, and what its errors mean."""
 
+import logging
 import os
 import re
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from inspect import signature
 from typing import Any
 from urllib.parse import quote
 
 import requests
-from google.api_core.exceptions import GoogleAPICallError
+from google.api_core.exceptions import GoogleAPICallError, from_http_response
 from google.auth.exceptions import GoogleAuthError, RefreshError, TransportError
 from google.auth.transport.requests import AuthorizedSession, Request
 from google.cloud.dns import Client
@@ -29,6 +31,9 @@ from protodns.providers.errors import (
 )
 from protodns.providers.limiter import Limiter, shared_limiter
 
+log = logging.getLogger(__name__)
+
+_ENDPOINT = "https://dns.googleapis.com"
 _RATE_REASONS = {"rateLimitExceeded", "userRateLimitExceeded", "RATE_LIMIT_EXCEEDED"}
 _BATCH_ENTRY = re.compile(r"\b(additions|deletions)\[([0-9]{1,6})\]")
 _NAME = re.compile(r"[a-z0-9_*.-]+\.")
@@ -36,13 +41,17 @@ _MAX_MESSAGE = 400
 
 
 class _TimedAdapter(requests.adapters.HTTPAdapter):  # type: ignore[misc]
+    """Makes a timeout cover a whole request; `net.deadline` has the reason and the fallback."""
+
     def __init__(self) -> None:
         super().__init__()
-        bind_pools(self.poolmanager)
+        self._proxies: dict[str, Any] = {}
+        bind_pools(getattr(self, "poolmanager", None))
 
     def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
-        known = self.proxy_manager.get(proxy)
-        return known or bind_pools(super().proxy_manager_for(proxy, **options))
+        if proxy not in self._proxies:
+            self._proxies[proxy] = bind_pools(super().proxy_manager_for(proxy, **options))
+        return self._proxies[proxy]
 
 
 def _timed(session: Any) -> Any:
@@ -52,7 +61,7 @@ def _timed(session: Any) -> Any:
 
 
 class Session:
-    """A client for one key. The SDK's model classes hide too much, so this uses its connection."""
+    """Requests that are made with one key."""
 
     def __init__(self, settings: CloudDnsSettings, key: str) -> None:
         self.key = key
@@ -67,12 +76,9 @@ class Session:
         self._timeout = settings.timeout
         for_tokens = Request(_timed(requests.Session()))
         http = AuthorizedSession(credentials, max_refresh_attempts=1, auth_request=for_tokens)
-        self._client = Client(
-            project=project,
-            credentials=credentials,
-            _http=_timed(http),
-            client_options={"api_endpoint": settings.endpoint_url.rstrip("/") or None},
-        )
+        self._http = _timed(http)
+        self._endpoint = settings.endpoint_url.rstrip("/") or _ENDPOINT
+        self._send = self._sdk_request(credentials) or self._plain_request
 
     def get(self, path: str, query: dict[str, str], *, urgent: bool) -> dict[str, Any]:
         with self.limiter.reading(urgent=urgent):
@@ -83,16 +89,47 @@ class Session:
             self._request("POST", path, {}, body)
 
     def close(self) -> None:
-        self._client.close()
+        self._http.close()
+
+    def _sdk_request(self, credentials: Any) -> Callable[..., Any] | None:
+        """The request method of the SDK's private connection, if it is as expected.
+
+        The SDK's public classes show neither a zone's visibility nor a routing policy, cannot
+        list a single name, and take no timeout.
+        """
+        try:
+            client = Client(
+                project=self._project,
+                credentials=credentials,
+                _http=self._http,
+                client_options={"api_endpoint": self._endpoint},
+            )
+            request: Callable[..., Any] = client._connection.api_request
+            # Checked now, since a write that failed halfway could not be sent again.
+            signature(request).bind(**dict.fromkeys(signature(self._plain_request).parameters))
+        except (AttributeError, TypeError) as error:
+            log.debug("calling Cloud DNS without the SDK's connection: %r", error)
+            return None
+        return request
+
+    def _plain_request(
+        self, method: str, path: str, query_params: dict[str, str], data: object, timeout: float
+    ) -> Any:
+        """The same request through the public API of google-auth."""
+        url = f"{self._endpoint}/dns/v1{path}"
+        response = self._http.request(method, url, params=query_params, json=data, timeout=timeout)
+        if not 200 <= response.status_code < 300:
+            raise from_http_response(response)
+        return response.json()
 
     def _request(
         self, method: str, path: str, query: dict[str, str], body: dict[str, Any] | None
     ) -> dict[str, Any]:
         deadline = time.monotonic() + self._timeout
         try:
-            reply = self._client._connection.api_request(
-                method,
-                f"/projects/{quote(self._project, safe=':')}/managedZones{path}",
+            reply = self._send(
+                method=method,
+                path=f"/projects/{quote(self._project, safe=':')}/managedZones{path}",
                 query_params=query,
                 data=body,
                 timeout=self._timeout,

@@ -1,7 +1,7 @@
 """Snapshots and transactions on whichever etcd endpoint answers.
 
-The library's own failover is not safe across threads and drops the server's message, so this
-uses its endpoints and stubs directly.
+This calls etcd's gRPC API through the generated classes that pyetcd exports. pyetcd's own client
+will not do: its failover is not thread-safe, and it drops the server's error message.
 """
 
 import ssl
@@ -12,7 +12,15 @@ from urllib.parse import urlsplit
 
 import grpc
 from msgspec import Struct
-from pyetcd import Endpoint, etcdrpc
+from pyetcd.etcdrpc import (
+    Compare,
+    DeleteRangeRequest,
+    KVStub,
+    PutRequest,
+    RangeRequest,
+    RequestOp,
+    TxnRequest,
+)
 
 from protodns.config.files import read_text
 from protodns.model.errors import InvalidInput
@@ -56,7 +64,7 @@ class Etcd:
         self._addresses = [_parse_endpoint(url, settings) for url in settings.endpoints]
         self._lock = threading.Lock()
         self._current = 0
-        self._endpoint: Any = None
+        self._channel: Any = None
         self._stub: Any = None
         self._pems: tuple[bytes | None, ...] = ()
 
@@ -82,37 +90,36 @@ class Etcd:
         self, seen: Snapshot, needed: Iterable[Item], edits: Mapping[bytes, Item | None]
     ) -> bool:
         """Make the edits, if nothing in the snapshot's spans is newer and `needed` is all there."""
-        compare = etcdrpc.Compare
         guards = [
-            compare(
+            Compare(
                 key=span.key,
                 range_end=span.end,
-                target=compare.MOD,
-                result=compare.LESS,
+                target=Compare.MOD,
+                result=Compare.LESS,
                 mod_revision=seen.revision + 1,
             )
             for span in seen.items
         ]
         # A deleted key leaves no revision in a range, so each needs a comparison of its own.
         guards += [
-            compare(
-                key=item.key, target=compare.MOD, result=compare.EQUAL, mod_revision=item.revision
+            Compare(
+                key=item.key, target=Compare.MOD, result=Compare.EQUAL, mod_revision=item.revision
             )
             for item in needed
         ]
         operations = [_edit(key, item) for key, item in edits.items()]
-        request = etcdrpc.TxnRequest(compare=guards, success=operations)
+        request = TxnRequest(compare=guards, success=operations)
         # Never sent twice: its first try may have landed.
         return bool(self._call(request, self._settings.timeout).succeeded)
 
     def close(self) -> None:
         with self._lock:
-            if self._endpoint:
-                self._endpoint.close()
-            self._endpoint = self._stub = None
+            if self._channel:
+                self._channel.close()
+            self._channel = self._stub = None
 
     def _read(self, ranges: Sequence[Any]) -> Any:
-        request = etcdrpc.TxnRequest(success=ranges)
+        request = TxnRequest(success=ranges)
         share = self._settings.timeout / len(self._addresses)
         for _ in self._addresses[1:]:
             try:
@@ -138,24 +145,28 @@ class Etcd:
             address = self._addresses[self._current]
             if self._stub is None or pems != self._pems:
                 _check_tls_files(settings, pems[0])
-                credentials = grpc.ssl_channel_credentials(*pems) if address.secure else None
                 # The old channel closes when the calls of other threads have let go of it.
-                self._endpoint = Endpoint(
-                    address.host, address.port, address.secure, credentials, opts=_OPTIONS
-                )
-                self._stub, self._pems = etcdrpc.KVStub(self._endpoint.use()), pems
+                self._channel = _open_channel(address, pems)
+                self._stub, self._pems = KVStub(self._channel), pems
             return self._stub, address
 
     def _move_on(self, failed: Any) -> None:
         with self._lock:
             if self._stub is failed:
                 self._current = (self._current + 1) % len(self._addresses)
-                self._endpoint = self._stub = None
+                self._channel = self._stub = None
+
+
+def _open_channel(address: _Address, pems: Sequence[bytes | None]) -> Any:
+    target = f"{address.host}:{address.port}"
+    if address.secure:
+        return grpc.secure_channel(target, grpc.ssl_channel_credentials(*pems), _OPTIONS)
+    return grpc.insecure_channel(target, _OPTIONS)
 
 
 def _range(span: Span, start: bytes, revision: int) -> Any:
-    return etcdrpc.RequestOp(
-        request_range=etcdrpc.RangeRequest(
+    return RequestOp(
+        request_range=RangeRequest(
             key=start, range_end=span.end, limit=span.limit or _PAGE, revision=revision
         )
     )
@@ -163,9 +174,9 @@ def _range(span: Span, start: bytes, revision: int) -> Any:
 
 def _edit(key: bytes, item: Item | None) -> Any:
     if item is None:
-        return etcdrpc.RequestOp(request_delete_range=etcdrpc.DeleteRangeRequest(key=key))
-    put = etcdrpc.PutRequest(key=key, value=item.value, lease=item.lease)
-    return etcdrpc.RequestOp(request_put=put)
+        return RequestOp(request_delete_range=DeleteRangeRequest(key=key))
+    put = PutRequest(key=key, value=item.value, lease=item.lease)
+    return RequestOp(request_put=put)
 
 
 def _parse_endpoint(url: str, settings: CoreDnsSettings) -> _Address:

@@ -2,21 +2,22 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 from xml.etree.ElementTree import Element
 
-from botocore import exceptions, xform_name
+from botocore import __version__, exceptions
 from botocore.parsers import ResponseParserError
 
 from protodns.model.records import Change
 from protodns.model.text import printable
 from protodns.providers.errors import Denied, ProviderError, Unavailable
-from protodns.providers.route53 import Route53Settings, session, wire
+from protodns.providers.route53 import Route53Settings, rawxml, session, wire
 from protodns.providers.route53.refusals import read_error, refusal
 
-# botocore lets the last three out for a bad URL, an unreadable token file or a failed refresh.
+# botocore raises the last three for a bad URL, an unreadable token file or a failed refresh.
 _SDK_ERRORS = (
     exceptions.BotoCoreError,
     exceptions.ClientError,
@@ -25,6 +26,10 @@ _SDK_ERRORS = (
     OSError,
     RuntimeError,
 )
+_LISTINGS = {
+    "ListHostedZones": "list_hosted_zones",
+    "ListResourceRecordSets": "list_resource_record_sets",
+}
 
 
 class Api:
@@ -35,16 +40,14 @@ class Api:
         self._client: Any = None
         self._built_from: object = None
 
-    def call(self, operation: str, changes: Sequence[Change] = (), **parameters: object) -> Element:
-        """`changes` are those in the request, so that an error can name the refused ones."""
-        try:
-            answer = getattr(self._current_client(), xform_name(operation))(**parameters)
-        except _SDK_ERRORS as error:
-            failure = self._translate(error, changes)
-            if isinstance(failure, Denied):
-                self._built_from = None  # the next call looks for credentials afresh
-            raise failure from None
-        return wire.parse(answer["Body"], operation)
+    def read(self, operation: str, parameters: dict[str, str]) -> Element:
+        method = _LISTINGS[operation]
+        return self._call(operation, lambda client: getattr(client, method)(**parameters), ())
+
+    def write(self, zone_id: str, body: bytes, changes: Sequence[Change]) -> None:
+        """`changes` are those in `body`, so that an error can name the refused ones."""
+        send = partial(rawxml.send_batch, body=body, HostedZoneId=zone_id)
+        self._call("ChangeResourceRecordSets", send, changes)
 
     def partition(self) -> str:
         try:
@@ -55,6 +58,23 @@ class Api:
     def close(self) -> None:
         if self._client:
             self._client.close()
+
+    def _call(
+        self, operation: str, send: Callable[[Any], Any], changes: Sequence[Change]
+    ) -> Element:
+        try:
+            answer = send(self._current_client())
+        except _SDK_ERRORS as error:
+            failure = self._translate(error, changes)
+            if isinstance(failure, Denied):
+                self._built_from = None  # the next call looks for credentials afresh
+            raise failure from None
+        if "Body" not in answer:
+            raise Unavailable(
+                f"botocore {__version__} does not pass on Route 53's responses; "
+                "install the botocore of requirements.lock"
+            )
+        return wire.parse(answer["Body"], operation)
 
     def _current_client(self) -> Any:
         """botocore reads its files once, so a change to them takes a new client."""

@@ -73,7 +73,7 @@ class Route53Provider(Provider):
         if operations := _count_operations(changes):
             body = wire.write_batch(zone, changes)
             with self._limiter.writing(operations):
-                self._api.call("ChangeResourceRecordSets", changes, HostedZoneId=zone.id, Body=body)
+                self._api.write(zone.id, body, changes)
 
     def cost(self, change: Change) -> tuple[int, ...]:
         records = change.old + change.new
@@ -143,7 +143,7 @@ class Route53Provider(Provider):
     def _read(self, operation: str, parameters: dict[str, str], *, urgent: bool) -> Element:
         def attempt() -> Element:
             with self._limiter.reading(urgent=urgent):
-                return self._api.call(operation, (), **parameters)
+                return self._api.read(operation, parameters)
 
         return retrying(attempt, (Throttled,), Clock())
 

@@ -1,29 +1,32 @@
 """boto3's part: credentials, signing, endpoints and transport."""
 
+import functools
 import logging
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import boto3
 import botocore.session
-from botocore.awsrequest import AWSHTTPConnectionPool, AWSHTTPSConnectionPool
 from botocore.config import Config
-from botocore.credentials import AssumeRoleCredentialFetcher, DeferredRefreshableCredentials
-from botocore.exceptions import NoCredentialsError
+from botocore.exceptions import DataNotFoundError, NoCredentialsError
+from msgspec import MsgspecError
 
 from protodns.net.deadline import timed_connection
-from protodns.providers.route53 import Route53Settings
-from protodns.providers.route53.loader import lean_loader
+from protodns.providers.errors import Denied
+from protodns.providers.route53 import Route53Settings, rawxml
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 # Route 53 is global, and each partition signs its requests for one region.
 _SIGNING_REGIONS = {"aws": "us-east-1", "aws-cn": "cn-northwest-1", "aws-us-gov": "us-gov-west-1"}
 _CONNECTIONS = 32
+# What using botocore's internals raises once they have changed.
+_CHANGED_INTERNALS = (ImportError, AttributeError, LookupError, TypeError)
 
 # Its debug lines hold session tokens, and its warnings tracebacks of errors that we report.
 logging.getLogger("botocore").setLevel(logging.ERROR)
-# botocore offers no hook for this, and its credential sources open connections of their own.
-for _pool in (AWSHTTPConnectionPool, AWSHTTPSConnectionPool):
-    _pool.ConnectionCls = timed_connection(_pool.ConnectionCls)
 
 
 def credential_files() -> list[str]:
@@ -37,35 +40,68 @@ def credential_files() -> list[str]:
 
 
 def find_partition(settings: Route53Settings) -> str:
-    session = _session(settings)
-    return str(session.get_partition_for_region(_region(settings, session)))
+    def find(loader: Any) -> str:
+        session = _session(settings, loader)
+        return str(session.get_partition_for_region(_region(settings, session)))
+
+    return _with_loader(find)
 
 
 def build_client(settings: Route53Settings) -> Any:
-    """A client whose calls take a `Body` of ready XML, and return the answer's as `Body`."""
-    session = _session(settings)
+    """A boto3 client with the hooks of `rawxml`."""
+    _enforce_deadlines()
+    return _with_loader(functools.partial(_client, settings))
+
+
+def _with_loader(build: Callable[[Any], T]) -> T:
+    """Build with our faster data loader, or else with botocore's own."""
+    try:
+        from protodns.providers.route53.loader import lean_loader
+
+        return build(lean_loader())
+    except (*_CHANGED_INTERNALS, ValueError, DataNotFoundError, MsgspecError) as error:
+        log.debug("using botocore's own data loader after %s", type(error).__name__)
+    return build(None)
+
+
+@functools.cache
+def _enforce_deadlines() -> None:
+    """Make `timeout` cover a whole request; `net.deadline` has the measurement.
+
+    botocore has no setting for this, and its credential sources open connections of their own.
+    """
+    try:
+        from botocore.awsrequest import AWSHTTPConnectionPool, AWSHTTPSConnectionPool
+
+        for pool in (AWSHTTPConnectionPool, AWSHTTPSConnectionPool):
+            pool.ConnectionCls = timed_connection(pool.ConnectionCls)
+    except _CHANGED_INTERNALS:
+        log.warning("with this botocore, timeouts cover each read, not a whole request; report it")
+
+
+def _client(settings: Route53Settings, loader: Any) -> Any:
+    session = _session(settings, loader)
     region = _region(settings, session)
     session.set_config_variable("region", region)
     if session.get_credentials() is None:
         raise NoCredentialsError
     if settings.role_arn:
-        session = _assuming_role(settings, session)
+        session = _assuming_role(settings, session, _session(settings, loader))
     client = boto3.Session(botocore_session=session).client(
         "route53",
         region_name=_SIGNING_REGIONS.get(session.get_partition_for_region(region), region),
         endpoint_url=settings.endpoint_url or None,
         config=Config(parameter_validation=False, max_pool_connections=_CONNECTIONS),
     )
-    client.meta.events.register("before-parameter-build.route-53", _set_body_aside)
-    client.meta.events.register("before-call.route-53", _send_body)
-    client.meta.events.register("before-parse.route-53", _keep_answer)
+    rawxml.register_hooks(client)
     return client
 
 
-def _session(settings: Route53Settings) -> Any:
+def _session(settings: Route53Settings, loader: Any) -> Any:
     session = botocore.session.Session(profile=settings.profile or None)
-    session.register_component("data_loader", lean_loader())
-    # As the default, this also binds the STS calls that fetch credentials.
+    if loader:
+        session.register_component("data_loader", loader)
+    # As the default, this also applies to the STS calls that fetch credentials.
     session.set_default_client_config(
         Config(
             connect_timeout=settings.timeout,
@@ -87,39 +123,35 @@ def _region(settings: Route53Settings, session: Any) -> str:
     )
 
 
-def _assuming_role(settings: Route53Settings, source: Any) -> Any:
+def _assuming_role(settings: Route53Settings, source: Any, session: Any) -> Any:
+    """boto3's public API renews a role's credentials only if a profile names the role."""
     arguments = {"RoleSessionName": "protodns"}
     if settings.external_id:
         arguments["ExternalId"] = settings.external_id
-    fetcher = AssumeRoleCredentialFetcher(
-        source.create_client, source.get_credentials(), settings.role_arn, arguments
+    try:
+        from botocore.credentials import AssumeRoleCredentialFetcher, DeferredRefreshableCredentials
+
+        fetcher = AssumeRoleCredentialFetcher(
+            source.create_client, source.get_credentials(), settings.role_arn, arguments
+        )
+        credentials = DeferredRefreshableCredentials(fetcher.fetch_credentials, "assume-role")
+        session.register_component("credential_provider", _FixedCredentials(credentials))
+        # Otherwise requests would be signed without the role, perhaps for another account.
+        if session.get_credentials() is credentials:
+            return session
+    except _CHANGED_INTERNALS as error:
+        log.debug("botocore's classes for roles raised %s", type(error).__name__)
+    raise Denied(
+        f"roleArn does not work with botocore {botocore.__version__}; set role_arn in an AWS "
+        "profile and use 'profile' instead, or install the botocore of requirements.lock"
     )
-    credentials = DeferredRefreshableCredentials(fetcher.fetch_credentials, "assume-role")
-    session = _session(settings)
-    session.register_component("credential_provider", _Given(credentials))
-    return session
 
 
-class _Given:
-    """A credential chain of one link."""
+class _FixedCredentials:
+    """Takes the place of botocore's credential chain."""
 
     def __init__(self, credentials: Any) -> None:
         self._credentials = credentials
 
     def load_credentials(self) -> Any:
         return self._credentials
-
-
-def _set_body_aside(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
-    context["protodns_body"] = params.pop("Body", None)
-
-
-def _send_body(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
-    if body := context["protodns_body"]:
-        params["body"] = body
-
-
-def _keep_answer(
-    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: object
-) -> None:
-    customized_response_dict["Body"], response_dict["body"] = response_dict["body"], b""

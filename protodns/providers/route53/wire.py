@@ -1,4 +1,4 @@
-"""Route 53's XML. botocore's generic serialiser and parser cost many times more per record."""
+"""Route 53's XML, read and written without botocore. `rawxml` says what that saves."""
 
 import sys
 from collections.abc import Iterator, Sequence
