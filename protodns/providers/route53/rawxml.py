@@ -4,7 +4,8 @@ CPU time with botocore 1.45.8: a batch of 1,000 changes takes 24 ms in its seria
 in `wire`; a page of 300 record sets takes 5.3 ms in its parser and 1.5 ms in `wire`.
 
 Both shortcuts edit botocore's internal dictionaries. If one has no effect, botocore does that
-work itself and the call is only slower.
+work itself and the call is only slower. That fallback needs only two documented events,
+`before-send` and `after-call`.
 """
 
 import logging
