@@ -61,7 +61,7 @@ def _main(flags: Flags) -> None:
 
 
 def settings_from(flags: Flags) -> Settings:
-    """The config file, if there is one, under the flags that were given."""
+    """The config file's settings, if there is one, overridden by the flags that were given."""
     provider = _provider(flags)
     check_owner_id(flags.text("owner-id"), "--owner-id")
     base = Settings(cluster=NO_CLUSTER)

@@ -78,7 +78,7 @@ class Flags:
 
     def __init__(self, arguments: Sequence[str]) -> None:
         self._given: dict[str, list[str]] = {}
-        # Words that are no flag. The original skips them, as in `--watch-ingress false`.
+        # Positional arguments, which kops' dns-controller ignores, as in `--watch-ingress false`.
         self.stray: list[str] = []
         words = iter(arguments)
         for word in words:

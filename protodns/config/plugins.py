@@ -47,7 +47,7 @@ def usable_providers(warn: Callable[[str], object]) -> list[type[ProviderSetting
 
 
 def _built_in(name: str) -> type[ProviderSettings] | None:
-    """Its package is named after the last word of its type, as `clouddns` is."""
+    """The package is named after the type's last word: `clouddns` for `google-clouddns`."""
     package = name.rpartition("-")[2]
     spec = find_spec(f"{GROUP}.{package}") if package.isidentifier() else None
     return _declared(package).get(name) if spec and spec.submodule_search_locations else None

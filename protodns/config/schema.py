@@ -59,7 +59,7 @@ def description(section: type, field: inspect.Field) -> str:
 
 
 def spelled_default(field: inspect.Field) -> Any:
-    """The default as a file would spell it. None if it is empty or a whole section."""
+    """The default as written in a config file. None if it is empty or a whole section."""
     default = field.default
     if not isinstance(default, str | int | float | tuple) or default in ("", ()):
         return None
@@ -74,7 +74,7 @@ def scalar_name(kind: inspect.Type) -> str:
 
 
 def alternatives(kind: inspect.Type) -> list[inspect.Type]:
-    """The types that a value which is given may have."""
+    """The types that a setting may have, apart from null."""
     kinds = kind.types if isinstance(kind, inspect.UnionType) else (kind,)
     return [kind for kind in kinds if not isinstance(kind, inspect.NoneType)]
 
@@ -146,7 +146,7 @@ def _tagged(kinds: list[inspect.StructType]) -> Schema:
 
 
 def _one_or_many(item: Schema) -> Schema:
-    """The loader takes a lone value for a list of one. A lone section is not offered."""
+    """The loader accepts a single value in place of a list. The schema allows it for scalars."""
     many = {"type": ["array"], "items": item}
     return many if item.get("type") == ["object"] else {"anyOf": [many, item]}
 

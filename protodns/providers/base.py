@@ -43,7 +43,7 @@ class Provider(ProviderLimits, ABC):
 
     @abstractmethod
     def zones(self) -> list[Zone]:
-        """Every zone on offer. The engine applies the `zones` patterns."""
+        """Every zone that the provider has. The caller filters them by the `zones` setting."""
 
     @abstractmethod
     def read_zone(self, zone: Zone) -> Iterable[RecordSet]:
@@ -51,7 +51,7 @@ class Provider(ProviderLimits, ABC):
 
     @abstractmethod
     def read_names(self, zone: Zone, names: Collection[str]) -> Iterable[RecordSet]:
-        """The record sets stored at exactly these names, at a cost that ignores the zone's size."""
+        """The record sets at exactly these names. The cost must not grow with the zone."""
 
     @abstractmethod
     def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
@@ -65,11 +65,11 @@ class Provider(ProviderLimits, ABC):
         """Block until the account's quotas allow this batch. Urgent batches never queue."""
 
     def nameservers(self, zone: Zone) -> list[tuple[str, int]]:
-        """Hosts and ports known to serve the zone. If empty, its NS records tell."""
+        """Hosts and ports that serve the zone. If empty, callers use its NS records."""
         return []
 
     def query_key(self) -> "dns.tsig.Key | None":
-        """The key that signs queries to `nameservers`, which may choose the view by it."""
+        """The TSIG key for queries to `nameservers`, which may select a view by it."""
         return None
 
     def close(self) -> None:

@@ -8,7 +8,7 @@ from protodns.model.values import RECORD_TYPES, parse_value
 
 
 def read_name(text: str) -> str:
-    """Others may store names that protodns would refuse, so this never fails."""
+    """Never fails, since other tools may store names that protodns would refuse."""
     name = printable(text.lower())
     if name.startswith("\\052."):
         name = "*" + name[4:]

@@ -11,20 +11,21 @@ from protodns.model.clock import Clock
 from protodns.providers.errors import Denied, RefusedChange, Throttled
 from protodns.telemetry import heartbeat
 
-# A read of this many names at most is the control plane's, or is cheap enough to pass as such.
+# A read of at most this many names has priority. That covers the control plane's names, and any
+# other read so small costs little.
 URGENT_NAMES = 64
 
 _SLOWDOWN = 0.7
 _SLOWEST = 0.1  # of the quota's rate
 _RECOVERY = 0.1  # of the quota's rate, each second
 _LONGEST_SLEEP = 0.5  # a waiter looks again this often, as tokens may be given back
-_STARVED_AFTER = 8  # times as long as its own tokens take to come
+_STARVED_AFTER = 8  # a bulk request goes anyway after this multiple of its normal wait
 
 
 class Quota(Struct, frozen=True):
     rate: float  # tokens a second
     burst: float
-    # What bulk work leaves in the bucket, for urgent work here and on other hosts.
+    # Tokens that bulk requests must leave for urgent ones, from this host or another.
     reserve: float
 
 
@@ -40,7 +41,7 @@ class _Bucket:
     def take(self, tokens: int, *, urgent: bool) -> None:
         if urgent:
             heartbeat.beat()
-            # Taken on credit, so that bulk work cannot get in between.
+            # Take the tokens now and wait afterwards, so that no bulk request gets ahead.
             with self._lock:
                 rate = self._fill()
                 self._level -= tokens
@@ -73,8 +74,8 @@ class _Bucket:
         with self._lock:
             self._level = min(self._level + tokens, self.quota.burst)
 
-    def run_dry(self, *, slow_down: bool) -> None:
-        """The service says that its bucket is emptier than ours: someone else draws on it too."""
+    def drain(self, *, slow_down: bool) -> None:
+        """Empty the bucket after throttling, which shows that other clients share the quota."""
         with self._lock:
             self._fill()
             self._level = min(self._level, 0.0)
@@ -91,14 +92,14 @@ class _Bucket:
 
 
 class _Reservation(threading.local):
-    """What this thread has paid for its next write."""
+    """The tokens that this thread has already taken for its next write."""
 
     changes: int | None = None
     urgent = False
 
 
 class Limiter:
-    """Every request is made inside `reading` or `writing`, which learn from how it ends.
+    """Every request is made inside `reading` or `writing`, which slow down after throttling.
 
     A `rate` of 0 switches all pacing off.
     """
@@ -145,10 +146,10 @@ class Limiter:
         except Throttled:
             self._slow_requests()
             self._give_back(changes)
-            # The answer does not say which quota ran out. If slower requests did not help, it
-            # was that of changes.
+            # The response does not say which quota ran out. If slowing the requests did not help,
+            # assume that it was the quota of changes.
             if self._changes and self._last_write_throttled:
-                self._changes.run_dry(slow_down=False)
+                self._changes.drain(slow_down=False)
             self._last_write_throttled = True
             raise
         except (RefusedChange, Denied):
@@ -158,7 +159,7 @@ class Limiter:
         self._last_write_throttled = False
 
     def _use_reservation(self, changes: int) -> None:
-        """The batch may have grown or shrunk while it waited, or not have waited at all."""
+        """Correct the reservation: the batch may have changed size, or skipped `wait_turn`."""
         paid = self._reserved.changes
         if paid is None:
             self.wait_turn(changes, urgent=False)
@@ -174,7 +175,7 @@ class Limiter:
 
     def _slow_requests(self) -> None:
         if self._requests:
-            self._requests.run_dry(slow_down=True)
+            self._requests.drain(slow_down=True)
 
 
 def _request_quota(rate: float) -> Quota:

@@ -22,7 +22,7 @@ def retrying(call: Callable[[], T], on: tuple[type[ProviderError], ...], clock: 
         return call()
     except on as error:
         failures = [error]
-    # Nearly every call succeeds at once, and so pays for neither the import nor the set-up.
+    # Imported late: nearly every call succeeds at once and need not pay for it.
     from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
     def attempt() -> T:

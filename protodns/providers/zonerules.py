@@ -13,7 +13,7 @@ from protodns.providers.errors import Rejected, Unsupported
 
 # The old and the new values of a set must fit into one DNS message, beside its marker.
 MAX_SET_BYTES = 28_000
-# A signer makes these from the other records, and they may exist beside a CNAME.
+# A DNSSEC signer generates these types, and they may exist beside a CNAME.
 SIGNER_TYPES = frozenset({"RRSIG", "NSEC", "NSEC3"})
 
 _RECORD_OVERHEAD = 16  # a compressed owner, type, class, TTL and lengths
@@ -22,7 +22,7 @@ _HOST_TARGETS = frozenset({"NS", "MX", "SRV"})
 
 
 class Swap(Struct, frozen=True):
-    """A change, split into what it expects and what it does."""
+    """A change as a compare-and-swap: its preconditions, and the sets that it edits."""
 
     name: str
     expected: tuple[RecordSet, ...]
@@ -96,7 +96,7 @@ def breaks_host_rules(record: RecordSet) -> bool:
 
 
 def wire_size(record: RecordSet) -> int:
-    """No fewer bytes than the set takes in a message, after the first mention of its name."""
+    """An upper bound of the set's size in a DNS message, with its name compressed."""
     if record.type == "AAAA":  # the one type whose text can be much shorter than its data
         return (_RECORD_OVERHEAD + 16) * len(record.values)
     return sum(_RECORD_OVERHEAD + len(value) for value in record.values)

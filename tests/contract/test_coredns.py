@@ -228,7 +228,7 @@ def test_a_foreign_key_is_never_hidden(client, backend, record):
     [
         ('{"host": "192.0.2.1"}', "a group"),
         ('{"host": "lb.example.net", "group": "theirs"}', "move that entry"),
-        ("{oops", "mend or delete"),
+        ("{oops", "fix or delete"),
     ],
 )
 def test_a_name_that_foreign_children_would_spoil_is_refused(client, backend, value, cure):

@@ -23,7 +23,7 @@ MARKER = f"_protodns.{NAME}"
 
 @pytest.fixture
 def backend(tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "_SETTLING", (0, 0))
+    monkeypatch.setattr(writing, "_VERIFY_DELAYS", (0, 0))
     with WebhookBackend(tmp_path) as running:
         yield running
 

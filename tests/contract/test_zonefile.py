@@ -17,7 +17,7 @@ from protodns.model.txt import txt_from_strings
 from protodns.providers.errors import Conflict, Denied, Rejected, Unavailable, Unsupported
 from protodns.providers.rdata import canonical_name, canonical_rdata
 from protodns.providers.zonefile import ZoneFileProvider, ZoneFileSettings
-from protodns.providers.zonefile.document import Document, next_serial, runs_once
+from protodns.providers.zonefile.document import Document, next_serial, round_trips
 from tests.contract.backends import ZONE
 from tests.contract.protodns_contract.client import plain, rrset
 from tests.lab import Process, run
@@ -168,7 +168,7 @@ def test_a_damaged_file_raises_only_our_error(at, cut, junk):
 
 @given(st.lists(st.binary(max_size=300), min_size=1, max_size=3))
 def test_any_txt_value_is_one_line_that_reads_back(strings):
-    assert runs_once(rrset(WWW, "TXT", txt_from_strings(strings)))
+    assert round_trips(rrset(WWW, "TXT", txt_from_strings(strings)))
 
 
 @pytest.mark.parametrize(

@@ -25,14 +25,14 @@ _SOURCES = {
 }
 _USUAL_PREFIXES = ("external-dns.kubernetes.io/", "external-dns.alpha.kubernetes.io/")
 _LAST_WITH_LEGACY_MARKERS = (0, 17)
-# A filter, a source, and the first version of external-dns that applies the one to the other.
+# A filter flag, a source, and the first external-dns version in which it filters that source.
 _LATE_FILTERS = (
     ("label-filter", "istio", (0, 21)),
     ("label-filter", "pod", (0, 19)),
     ("annotation-filter", "pod", (0, 19)),
 )
 
-# A flag at this value asks for what protodns does anyway.
+# Flag values that match what protodns does anyway, and so need no setting.
 _SAME = {
     "crd-source-apiversion": "externaldns.k8s.io/v1alpha1",
     "crd-source-kind": "DNSEndpoint",
@@ -106,7 +106,7 @@ def _registry(
             f"--registry: protodns cannot read the {quoted(kind)} registry; it adopts a record "
             "whose values match, and any other only with registry.adopt: always"
         )
-    # Its markers are kept up, so that external-dns can be started again.
+    # Keep writing external-dns's TXT markers, so that a rollback to it stays possible.
     write = kind == "txt" and not re.search(r'[,="\\]', owner)
     current_only = flags.switch("txt-new-format-only")
     legacy = write and version and version <= _LAST_WITH_LEGACY_MARKERS and not current_only
@@ -178,7 +178,7 @@ def _sources(flags: Flags, notes: list[str]) -> list[str]:
 def _other_reach(
     flags: Flags, sources: list[str], version: tuple[int, int] | None
 ) -> Iterator[str]:
-    """Flags that are carried over, but cover other objects or records here."""
+    """Notes on flags that are translated, but select other objects or records in protodns."""
     for name, source, since in _LATE_FILTERS:
         if flags.text(name) and source in sources and (version or (0, 0)) < since:
             yield (
@@ -205,7 +205,7 @@ def _node_template(flags: Flags, sources: list[str], notes: list[str]) -> str:
 
 
 def _left_over(flags: Flags) -> list[str]:
-    """Only the names are shown, since any value may be a secret."""
+    """Notes on untranslated flags. They omit the values, which may be secrets."""
     notes = []
     for name, values in flags.unread().items():
         harmless = {"", _SAME.get(name, ""), "true" if name in _ON_BY_DEFAULT else "false"}

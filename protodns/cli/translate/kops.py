@@ -43,7 +43,7 @@ def translate_dns_controller(words: Sequence[str], cluster: str | None) -> Trans
 
 
 def _spelled(value: Any) -> Any:
-    """As a file would spell it, without the defaults. The flags give no number but durations."""
+    """A value as written in a config file, without defaults. Floats are durations."""
     if isinstance(value, tuple):
         return [_spelled(item) for item in value]
     if isinstance(value, float):
@@ -56,6 +56,7 @@ def _spelled(value: Any) -> Any:
         if getattr(value, field.name) != field.default
     }
     if isinstance(value, ProviderSettings):
-        del given["name"]  # It is the type again.
+        # The name defaults to the type.
+        del given["name"]
         return {"type": value.type} | given
     return given

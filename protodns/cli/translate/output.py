@@ -10,7 +10,7 @@ from protodns.config.loader import parse_settings
 from protodns.model.errors import InvalidInput
 from protodns.model.text import printable
 
-# For a cluster whose name is not known. No real name can be reserved by it.
+# A placeholder for an unknown cluster name. Under .invalid, it reserves no real DNS name.
 UNNAMED_CLUSTER = "cluster.invalid"
 UNNAMED_NOTE = "cluster: not known; give --cluster, or set it here before you run agents"
 
@@ -36,7 +36,7 @@ def config_text(translation: Translation, origin: str) -> str:
 
 
 def _pruned(value: Any) -> Any:
-    """Without the keys that have no value, and with no object shared, which YAML would alias."""
+    """A copy without empty keys. It shares no object, since YAML would write an alias for it."""
     if isinstance(value, dict):
         kept = {key: _pruned(item) for key, item in value.items()}
         return {key: item for key, item in kept.items() if item not in ("", None, [], {})}

@@ -185,7 +185,7 @@ class Session:
 
 
 class Api:
-    """Gives the session for the credentials as they are now."""
+    """Keeps one session, and replaces it when the key file changes."""
 
     def __init__(self, settings: CloudDnsSettings) -> None:
         self._settings = settings
@@ -201,7 +201,7 @@ class Api:
 
 
 def _blamed(message: str, body: dict[str, Any]) -> Collection[str]:
-    """Errors point at a record by its place in the request, or by its name."""
+    """The names that an error refers to, by their index in the request or by name."""
     placed = {
         body[side][int(index)]["name"]
         for side, index in _BATCH_ENTRY.findall(message)

@@ -27,7 +27,7 @@ _MISSING = (
 
 
 class _Unreachable(Exception):
-    """Not one of the library's errors, so it ends the library's retries."""
+    """google-auth retries on its own errors, so raising this one stops the retries."""
 
 
 def key_text(settings: CloudDnsSettings) -> str:
@@ -79,7 +79,7 @@ def _from_key(key: str, path: str) -> tuple[Any, str]:
 
 
 def _ask_once(url: str, **options: Any) -> Any:
-    """Off Google Cloud the library would try the metadata server for about ten seconds."""
+    """One short attempt. Outside Google Cloud, google-auth would retry for ten seconds."""
     try:
         return Request()(url, **options | {"timeout": _METADATA_TIMEOUT})
     except TransportError:

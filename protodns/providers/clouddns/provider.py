@@ -1,4 +1,4 @@
-"""Zones and record sets of Cloud DNS. A change deletes by exact match, so it is a swap."""
+"""The Cloud DNS provider. Deletions must match exactly, which gives compare-and-swap."""
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
@@ -89,7 +89,7 @@ class CloudDnsProvider(Provider):
         ]
 
     def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
-        # A set that is only a precondition is deleted and added again, which tests it.
+        # Cloud DNS has no preconditions, so an unchanged set is deleted and added again.
         body = {
             "deletions": [_to_api(record) for change in changes for record in change.old],
             "additions": [_to_api(record) for change in changes for record in change.new],
@@ -135,7 +135,8 @@ class CloudDnsProvider(Provider):
             get = partial(self._api.session().get, path, query, urgent=urgent)
             page = retrying(get, (Throttled,), Clock())
             try:
-                # A missing list is never taken for an empty one, unless the page says what it is.
+                # An empty page may omit its list. Trust that only if it has Cloud DNS's `kind`
+                # field, or any JSON object would read as an empty zone.
                 entries = page.get(field, []) if "kind" in page else page[field]
                 yield from [msgspec.convert(entry, item) for entry in entries]
             except (msgspec.ValidationError, KeyError, TypeError):

@@ -16,12 +16,16 @@ from protodns.providers.zonerules import Swap, refusal
 
 # Queries of these types read the name's own key and nothing below it (TXT: up to CoreDNS 1.8).
 COPIED_TYPES = frozenset({"CNAME", "TXT", "PTR"})
-# How many keys below an ancestor are searched for another tool's group.
-_SURVEYED = 64
+# How many keys below an ancestor are read to find a `group` that another tool has set.
+_NEARBY_KEYS = 64
 
 
 class Edits:
-    """`keys` maps each key to what it becomes. Raises `Rejected` rather than spoil an answer."""
+    """The etcd edits for a batch: `keys` maps each key to its new item, or None to delete it.
+
+    Raises `Rejected` if CoreDNS would then answer wrongly for this name or another. `layout`
+    explains groups and fences.
+    """
 
     def __init__(
         self,
@@ -52,7 +56,7 @@ class Edits:
             for _, record in created
             for place in (record.name, *layout.ancestors(layout.home(record.name, record.type)))
         }
-        self._survey = read(span for place in places for span in self._survey_spans(place))
+        self._nearby = read(span for place in places for span in self._nearby_spans(place))
         for key, (place, grouped) in fences.items():
             self._put(key, entries.write_fence(place, self._group_at(place) if grouped else ""))
 
@@ -60,7 +64,7 @@ class Edits:
         for swap, record in created:
             fault = self._hides(record, staying) or _mixes(record, staying, created, layout)
             if not fault and record in swap.created:
-                fault = self._spoiled_from_below(record) or self._spoils_leaves(record)
+                fault = self._foreign_entries_below(record) or self._mixes_with_foreign(record)
             if fault:
                 raise Rejected(refusal(record, fault), [swap.name])
         self.keys = {key: item for key, item in self.keys.items() if self._differs(key, item)}
@@ -105,7 +109,10 @@ class Edits:
             raise Rejected(refusal(record, f"{_show(own_key)} is taken; delete it"), [record.name])
 
     def _move_fences(self, edited: Iterable[RecordSet]) -> dict[bytes, tuple[str, bool]]:
-        """Delete the fences that are no longer needed. Returns the new ones, and where they are."""
+        """Delete the fences that are no longer needed, and return the new ones.
+
+        Each new key maps to the ancestor that it is under, and whether it carries a group.
+        """
         new = {}
         for home in {self._layout.home(r.name, r.type) for r in edited if not is_marker(r.name)}:
             before, after = self._fences(home, self._before.get), self._fences(home, self._now)
@@ -122,16 +129,16 @@ class Edits:
         }
         return self._layout.fences(home, copied=bool(held & COPIED_TYPES)) if held else {}
 
-    def _survey_spans(self, place: str) -> tuple[Span, Span, Span]:
-        """A name's own key, one of our keys below it, and the first of all others below it."""
+    def _nearby_spans(self, place: str) -> tuple[Span, Span, Span]:
+        """A name's own key, the first of our keys below it, and the first foreign keys below it."""
         key = self._layout.key(place)
         ours, others = key + b"/", key + b"/$"
-        return Span(key), Span(ours, others, 1), Span(others, below(key).end, _SURVEYED)
+        return Span(key), Span(ours, others, 1), Span(others, below(key).end, _NEARBY_KEYS)
 
     def _group_at(self, place: str) -> str:
         """Where another tool has given a name's entries a group, a fence must join it."""
         depth = place.count(".") + 1
-        for item in self._survey.items.get(self._survey_spans(place)[2], ()):
+        for item in self._nearby.items.get(self._nearby_spans(place)[2], ()):
             parts = self._layout.parts(item.key)
             entry = entries.read_entry(item.value) if len(parts) == depth else None
             if entry and entry.group not in ("", group_of(name_at(parts))):
@@ -139,10 +146,11 @@ class Edits:
         return group_of(place)
 
     def _hides(self, record: RecordSet, staying: Iterable[Fact]) -> str:
+        """CoreDNS stops serving a key once there are keys below it. Says which would be hidden."""
         home = self._layout.home(record.name, record.type)
         hidden = []
         for place in (record.name, *self._layout.ancestors(home)):
-            own, ours, others = (self._survey.items[span] for span in self._survey_spans(place))
+            own, ours, others = (self._nearby.items[span] for span in self._nearby_spans(place))
             if not ours and not others:
                 hidden += [item for item in own if item.key not in self._freed]
         if hidden:
@@ -159,8 +167,8 @@ class Edits:
                     return f"CoreDNS would stop serving {key}; move it below {_show(inside)}"
         return ""
 
-    def _spoiled_from_below(self, record: RecordSet) -> str:
-        """Another tool's entries below a name join its answer, unless they have a group."""
+    def _foreign_entries_below(self, record: RecordSet) -> str:
+        """Why foreign entries below the name would show up in its answers, if they would."""
         if record.type not in ADDRESS_TYPES or record.name in self._layout.zones:
             return ""
         key = self._layout.key(record.name)
@@ -170,7 +178,7 @@ class Edits:
                 continue
             entry = entries.read_entry(item.value)
             if entry is None:
-                return f"CoreDNS cannot read the key {_show(item.key)} below it; mend or delete it"
+                return f"CoreDNS cannot read the key {_show(item.key)} below it; fix or delete it"
             if not any(
                 fact.name != record.name and fact.type != "TXT"
                 for fact in entries.read_facts([item], self._layout)
@@ -184,8 +192,11 @@ class Edits:
                 return f"{added}; move that entry to {_show(item.key)}/x1, or use another name"
         return ""
 
-    def _spoils_leaves(self, record: RecordSet) -> str:
-        """Keys like `<key>/x1` read as other names, and yet they give this name's addresses."""
+    def _mixes_with_foreign(self, record: RecordSet) -> str:
+        """Why the MX or SRV targets would be mixed into the name's addresses, if they would.
+
+        We read a foreign key like `<key>/x1` as another name, but CoreDNS serves it for this one.
+        """
         if record.name in self._layout.zones or not any(
             _is_followed(record.name, record.type, value) for value in record.values
         ):
@@ -213,7 +224,7 @@ def _mixes(
     written: Iterable[tuple[Swap, RecordSet]],
     layout: Layout,
 ) -> str:
-    """CoreDNS answers an address query with the host of any entry at the name."""
+    """Refuses MX or SRV beside addresses: CoreDNS would add their targets' addresses."""
     if record.name in layout.zones or record.type not in ("A", "AAAA", "MX", "SRV"):
         return ""
     values = [(fact.type, fact.value) for fact in staying if fact.name == record.name]
@@ -226,6 +237,7 @@ def _mixes(
 
 
 def _is_followed(name: str, record_type: str, value: str) -> bool:
+    """Whether CoreDNS would resolve this value's target in answer to an address query."""
     return record_type in ("MX", "SRV") and not is_within(value.rpartition(" ")[2], name)
 
 

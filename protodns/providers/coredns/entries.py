@@ -18,8 +18,11 @@ from protodns.providers.markers import is_external_dns_marker
 DEFAULT_TTL = 300
 REVERSE_DOMAINS = (".in-addr.arpa.", ".ip6.arpa.")
 _DEFAULT_PRIORITY = 10
-_ZERO_PRIORITY = 1 << 16  # CoreDNS turns 0 into its default, but sends only the low 16 bits
-_NO_SRV = -1  # as a port it hides an entry from SRV queries; as a priority, from their weights
+# CoreDNS replaces priority 0 with its default, but sends only the low 16 bits of this.
+_ZERO_PRIORITY = 1 << 16
+# As a port, this hides an entry from SRV queries. As a priority, it keeps the entry out of the sum
+# from which CoreDNS computes SRV weights.
+_NO_SRV = -1
 _MALFORMED = (msgspec.MsgspecError, ValueError, RecursionError)
 
 
@@ -50,7 +53,10 @@ class _Marker(Struct):
 
 
 class Fact(Struct, frozen=True, gc=False):
-    """One value of one set, and the key that says so. A key may hold a host and a text."""
+    """One value of a record set, with the etcd key that stores it.
+
+    A key that holds both a host and a text gives two of these.
+    """
 
     name: str
     type: str
@@ -70,7 +76,7 @@ def read_entry(value: bytes) -> Entry | None:
 
 
 def without(value: bytes, field: str) -> bytes | None:
-    """An entry without its `host` or its `text`, or None if it then says nothing."""
+    """The entry without its `host` or its `text`, or None if it then has neither."""
     fields = msgspec.json.decode(value, type=dict[str, Any])
     kept = {key: item for key, item in fields.items() if key.lower() != field}
     if any(item for key, item in kept.items() if key.lower() in ("host", "text")):
@@ -98,7 +104,7 @@ def collect_sets(facts: Iterable[Fact]) -> list[RecordSet]:
             record_type,
             min(fact.ttl for fact in found),
             tuple(sorted({fact.value for fact in found})),
-            # How many keys of another layout must go if the set is rewritten.
+            # The number of keys written by other tools, which a rewrite has to delete.
             native=sum(b"/#" not in fact.item.key for fact in found) or None,
         )
         for (name, record_type), found in grouped.items()
@@ -110,7 +116,8 @@ def write_marker(record: RecordSet) -> bytes:
 
 
 def write_fence(ancestor: str, group: str) -> bytes:
-    # CoreDNS drops a host below the name asked for, which it takes for a loop.
+    # CoreDNS takes a host below the queried name for a loop and drops it, so a fence never shows in
+    # an answer.
     host = f"_protodns.{ancestor[:-1]}"
     return msgspec.json.encode(Entry(host, _NO_SRV, _NO_SRV, group=group))
 
@@ -158,7 +165,8 @@ def _marker_facts(name: str, item: Item) -> Iterator[Fact]:
         marker = msgspec.json.decode(item.value, type=_Marker)
     except _MALFORMED:
         marker = _Marker(DEFAULT_TTL, ())
-    # A damaged marker must not read as a missing one. As one of no known version it says hands off.
+    # A damaged marker must not read as a missing one. It reads as a marker of an unknown version,
+    # which makes every writer leave the name alone.
     for value in marker.values or ('"unreadable"',):
         yield Fact(name, "TXT", marker.ttl, value, item)
 
@@ -169,7 +177,8 @@ def _entry_facts(parts: list[str], entry: Entry, item: Item, layout: Layout) -> 
     if parts[-1].startswith(OWN_LEAF) or (entry.port > 0 and in_service):
         strip = 1
     elif (entry.port > 0 or entry.mail) and not parse_ip(entry.host):
-        strip = 0  # there it strips the target
+        # In an SRV or MX entry, `targetstrip` applies to the target and not to the name.
+        strip = 0
     name = name_at(parts[: len(parts) - strip])
     if strip >= len(parts) or not is_storable(name) or name.count(".") != len(parts) - strip:
         return

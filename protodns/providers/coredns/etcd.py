@@ -36,10 +36,10 @@ _MAX_PEM = 1 << 20
 _OPTIONS = (
     ("grpc.max_receive_message_length", -1),
     ("grpc.enable_http_proxy", 0),
-    # A new channel then dials at once, whatever back-off its predecessor had reached.
+    # Share no connections, so that a new channel does not inherit the old one's back-off.
     ("grpc.use_local_subchannel_pool", 1),
 )
-# A member that is cut off from its leader then fails at once, instead of at the deadline.
+# Makes a member without a leader fail at once, instead of at the deadline.
 _METADATA = (("hasleader", "true"),)
 _ENDPOINT_FAULTS = {"UNAVAILABLE", "DEADLINE_EXCEEDED", "INTERNAL", "UNKNOWN", "UNIMPLEMENTED"}
 
@@ -89,7 +89,7 @@ class Etcd:
     def commit(
         self, seen: Snapshot, needed: Iterable[Item], edits: Mapping[bytes, Item | None]
     ) -> bool:
-        """Make the edits, if nothing in the snapshot's spans is newer and `needed` is all there."""
+        """Apply the edits unless a key in the spans of `seen` changed or a `needed` one is gone."""
         guards = [
             Compare(
                 key=span.key,
@@ -109,7 +109,7 @@ class Etcd:
         ]
         operations = [_edit(key, item) for key, item in edits.items()]
         request = TxnRequest(compare=guards, success=operations)
-        # Never sent twice: its first try may have landed.
+        # No failover here: a write that got no answer may have been applied.
         return bool(self._call(request, self._settings.timeout).succeeded)
 
     def close(self) -> None:

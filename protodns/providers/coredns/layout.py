@@ -49,7 +49,7 @@ class Layout:
     def __init__(self, prefix: str, zones: Collection[str]) -> None:
         root = "".join(f"/{part}" for part in prefix.split("/") if part)
         self._records = f"{root}/".encode()
-        # Beside the plugin's path and not below it, so that no query reaches it.
+        # Markers are outside the etcd plugin's path, so that CoreDNS never serves them.
         self._markers = f"{root}.protodns/".encode()
         self.zones = zones
 
@@ -92,9 +92,10 @@ class Layout:
     def fences(self, home: str, *, copied: bool) -> dict[bytes, str]:
         """A name's fences, each with the ancestor whose group it carries, if any.
 
-        A copy at the name's own key is as shallow as its parent's values, and two groups at the
-        shallowest level make CoreDNS ignore groups. Its search for that level ends at the first
-        shallower entry that has no group, so the parent gets a deep fence and then such an entry.
+        With `copied`, the name also has an entry at its own key, where CoreDNS looks for a CNAME
+        or TXT. That key is as shallow as the parent's values, and two groups at the shallowest
+        level make CoreDNS ignore groups. Its search for that level ends at the first shallower
+        entry without a group, so the parent gets a deep fence followed by such an entry.
         """
         tag = hashlib.sha256(home.encode()).hexdigest()[:16].encode()
         fences = {}

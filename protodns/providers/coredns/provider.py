@@ -56,7 +56,8 @@ class CoreDnsProvider(Provider):
                     raise Rejected(refusal(record, fault), [swap.name])
         spans = self._spans({name for change in changes for name in change.touched_names()})
         expected = {(record.name, record.type) for swap in swaps for record in swap.expected}
-        # A guard covers all keys below a name, so it can fail though the preconditions still hold.
+        # The transaction compares all keys below a name, so it can fail while the preconditions
+        # still hold. Then read and try again.
         for _ in range(_ATTEMPTS):
             seen = self._etcd.snapshot(spans)
             facts = list(read_facts(seen.distinct(), self._layout))

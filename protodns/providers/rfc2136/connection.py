@@ -50,7 +50,7 @@ class Connection:
 
     @property
     def signer(self) -> str:
-        """Who the server takes us for, as messages put it."""
+        """The identity that the server sees, worded for error messages."""
         return f"the key {self.key.name}" if self.key else "this host, which has no tsigKeyFile"
 
     def close(self) -> None:
@@ -134,7 +134,7 @@ class Connection:
         while len(data) < count:
             self._stream.settimeout(time_left(self.deadline))
             if hasattr(socket, "TCP_QUICKACK"):
-                # A server that holds small replies until the last is acknowledged would stall.
+                # Acknowledge at once, or a server that uses Nagle's algorithm would stall.
                 self._stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
             chunk = self._stream.recv(count - len(data))
             if not chunk:

@@ -20,7 +20,7 @@ _ALGORITHMS = {
     "sha384": dns.tsig.HMAC_SHA384,
     "sha512": dns.tsig.HMAC_SHA512,
 }
-# A suffix such as -128 lets a signature be cut short. A whole one is always accepted.
+# A suffix such as -128 allows truncated signatures. It is ignored, as full ones always pass.
 _ALGORITHM = re.compile(r"hmac-([a-z0-9]+)(?:-[0-9]+|\.sig-alg\.reg\.int\.?)?")
 _TOKEN = re.compile(r'(?:#|//)[^\n]*|/\*.*?(?:\*/|\Z)|("[^"]*"|[{};"]|[^\s{};"]+)', re.DOTALL)
 

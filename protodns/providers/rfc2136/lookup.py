@@ -1,4 +1,8 @@
-"""What is stored at given names, found by queries. An answer alone does not say that."""
+"""Reads the records at given names with queries instead of a zone transfer.
+
+Answers can differ from what is stored: wildcards add records, and delegations and DNAMEs hide them.
+Such cases are checked with the prerequisites of an empty update.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -21,7 +25,7 @@ from protodns.providers.zonerules import SIGNER_TYPES
 
 
 class Lookup:
-    """One reading of some names. Those that only a zone transfer can show end in `hidden`."""
+    """Reads names into `found`. Those that only a zone transfer can show go into `hidden`."""
 
     def __init__(self, connection: Connection, zone: Zone, names: Collection[str]) -> None:
         self._connection = connection
@@ -49,7 +53,7 @@ class Lookup:
             self.found.setdefault(record.name, []).append(record)
 
     def _answers_any_in_full(self) -> bool:
-        """Many servers answer ANY with a single set (RFC 8482). An apex always has two."""
+        """Many servers answer ANY with one set (RFC 8482). Test at the apex, which has two."""
         apex = self._zone.name
         soa, everything = self._ask([(apex, "SOA"), (apex, "ANY")])
         said = f"{self._connection.server} answered {dns.rcode.to_text(soa.rcode())} for {apex}"
@@ -81,11 +85,14 @@ class Lookup:
         return not below_dname and (name, "SOA") not in owners
 
     def _maybe_from_wildcards(self) -> set[str]:
-        """A wildcard that answers for a name also answers below it, so NXDOMAIN there clears it."""
+        """The names whose answers may come from a wildcard.
+
+        Such a wildcard would also match `*.<name>`, so NXDOMAIN for that proves the name real.
+        """
         doubtful = self.found.keys() - self._covered - {self._zone.name}
         unasked = {name for name in doubtful if len(name) + 2 <= MAX_NAME}
         while unasked:
-            # A name that exists clears those above it too, as a marker does for its record.
+            # If a name exists so do its ancestors, so only the deepest need a query.
             names = sorted(unasked - {above for name in unasked for above in lineage(parent(name))})
             replies = self._ask([(f"*.{name}", "CNAME") for name in names])
             for name, reply in zip(names, replies, strict=True):
@@ -99,7 +106,7 @@ class Lookup:
         return doubtful
 
     def _confirm(self, doubtful: set[str]) -> None:
-        """Prerequisites see the zone as it is stored. An update of nothing else changes nothing."""
+        """Check unsure names by updates with only prerequisites, which test the stored zone."""
         names = sorted(doubtful | self._covered)
         probes = [
             self._holds_only(name, [] if name in doubtful else self.found.get(name, []))

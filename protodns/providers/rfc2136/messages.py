@@ -1,4 +1,4 @@
-"""The UPDATE messages that carry changes, and those that only ask."""
+"""UPDATE messages: those that carry changes, and probes that change nothing."""
 
 from collections.abc import Iterable, Sequence
 
@@ -45,7 +45,10 @@ def update(zone: Zone, swaps: Sequence[Swap]) -> UpdateMessage:
 
 
 def dry_run(zone: Zone, swap: Swap) -> UpdateMessage:
-    """The swap under a precondition that never holds. BIND checks names and policy before that."""
+    """The update with a prerequisite that always fails, so that it is never applied.
+
+    BIND checks names and update-policy first, so it still answers REFUSED if they forbid it.
+    """
     message = update(zone, [swap])
     message.prerequisite.clear()
     message.absent(to_name(zone.name))
@@ -58,7 +61,7 @@ def require_set(message: UpdateMessage, record: RecordSet) -> None:
 
 
 def size(swap: Swap) -> int:
-    """No fewer bytes than the swap adds to a message. Names compress only in its first 16 KiB."""
+    """An upper bound of the swap's size. Names compress only in a message's first 16 KiB."""
     total = 0
     for record in swap.expected + swap.written:
         total += wire_size(record) + len(record.name) * len(record.values)

@@ -27,7 +27,7 @@ from protodns.providers.zonerules import (
 
 T = TypeVar("T")
 
-# For more names than this, bringing a mirror up to date is cheaper than queries.
+# For more names than this, an incremental zone transfer is cheaper than queries.
 _MANY_NAMES = 500
 
 
@@ -70,11 +70,12 @@ class Rfc2136Provider(Provider):
         try:
             self._call(lambda connection: write(connection, zone, swaps), repeatable=False)
         except Conflict:
-            self._mirrors.pop(zone, None)  # It may be the mirror that is wrong.
+            # The cached copy of the zone may be what is wrong.
+            self._mirrors.pop(zone, None)
             raise
 
     def cost(self, change: Change) -> tuple[int, ...]:
-        # Alone in a message its names compress, so it may well fit whatever the estimate says.
+        # Capped, so that an oversized change is tried alone: name compression may make it fit.
         return (min(messages.size(split_change(change)), MAX_PAYLOAD),)
 
     def shape(self, zone: Zone, record: RecordSet) -> RecordSet:
@@ -94,7 +95,7 @@ class Rfc2136Provider(Provider):
         return list(mirror.sets.values())
 
     def _call(self, work: Callable[[Connection], T], *, repeatable: bool) -> T:
-        """Try the servers in turn. A write whose outcome is unknown goes to no second one."""
+        """Try the servers in turn, but never resend a write whose outcome is unknown."""
         key = self.query_key()
         deadline = time.monotonic() + self._settings.timeout
         servers = self._servers.in_order()

@@ -18,11 +18,12 @@ _NEEDED_TYPES = RECORD_TYPES | {"SOA"}
 
 
 def parse_reply(wire: bytes, **options: Any) -> Message:
-    """As `dns.message.from_wire`, but such a record is kept as bytes if we never write its type."""
+    """As `dns.message.from_wire`, but keeps an invalid record of a type that we never write."""
     reply = dns.message.from_wire(wire, continue_on_error=True, **options)
     errors = reply.errors
     if errors and reply.opcode() == dns.opcode.QUERY:
-        # Errors are in the order of the message, so any of the signature is among the rest.
+        # Drop the errors of the records kept as bytes. They come first, so a TSIG error, which is
+        # at the end of the message, is still raised.
         errors = errors[_read_answer_again(reply, wire) :]
     if errors:
         raise errors[0].exception

@@ -17,16 +17,16 @@ from protodns.providers.zonerules import SIGNER_TYPES
 
 MAX_RECORDS = 2_000_000
 
-# A zone that was rebuilt can hold other records under the same serial.
+# Seconds between full transfers: a rebuilt zone can hold other records under the same serial.
 _TRUSTED_FOR = 3600.0
-# A transfer that is under way earns time, so that `timeout` need not grow with the zone.
+# Each record received extends the deadline, so that `timeout` need not grow with the zone.
 _SECONDS_PER_RECORD = 0.0005
 
 Sets = dict[tuple[str, str], RecordSet]
 
 
 class Mirror(Struct, frozen=True):
-    """A zone as one server showed it to one key."""
+    """A cached copy of a zone. It is valid for one server and key, since views may differ."""
 
     source: tuple[str, str]
     copied_at: float
@@ -42,7 +42,7 @@ class _Record(Struct, frozen=True, gc=False):
 
 
 class _Unusable(Exception):
-    """The server has no differences to give, or they do not fit the mirror."""
+    """The server offers no IXFR, or its differences do not apply to the cached copy."""
 
 
 def mirror_zone(connection: Connection, zone: Zone, known: Mirror | None) -> Mirror:
@@ -105,12 +105,13 @@ class _Transfer:
                 fits &= _remove(sets, record)
             else:
                 _add(sets, record)
-        if not fits:  # Only now, so that the connection is free for the next request.
+        # Raised only after the whole transfer is read, so that the connection can be reused.
+        if not fits:
             raise _Unusable
         return sets
 
     def _receive(self) -> Iterator[_Record]:
-        """Never ends by itself: a transfer that is cut short raises."""
+        """The records of the transfer. The caller stops at the final SOA; an early end raises."""
         apex = to_name(self._zone.name)
         request = dns.message.make_query(apex, "IXFR" if self._known else "AXFR", flags=0)
         if self._known:

@@ -77,7 +77,7 @@ class Api:
         return wire.parse(answer["Body"], operation)
 
     def _current_client(self) -> Any:
-        """botocore reads its files once, so a change to them takes a new client."""
+        """botocore reads its credential files once, so a change to them needs a new client."""
         versions = [_version(path) for path in self._files]
         with self._lock:
             if versions != self._built_from:
@@ -91,7 +91,7 @@ class Api:
                 status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
                 if "Body" in response:
                     return refusal(status, *read_error(response["Body"]), changes)
-                # It came from the service that issues credentials.
+                # Only Route 53's errors have a Body, so this is from STS or the like.
                 fault = response.get("Error", {})
                 return refusal(status, fault.get("Code") or "", fault.get("Message") or "", ())
             case exceptions.NoCredentialsError():

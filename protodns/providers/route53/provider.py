@@ -21,7 +21,7 @@ from protodns.providers.route53.api import Api
 from protodns.providers.route53.canonical import write_name
 from protodns.providers.route53.seek import LARGEST_PAGE, seek
 
-# To change a set, one batch must hold it twice, beside its marker.
+# An update deletes and creates the set in one batch of 32,000 characters, with its marker.
 _SET_CHARACTERS = 15_600
 _CHANGE_QUOTA = Quota(rate=100, burst=1500, reserve=300)
 
@@ -153,7 +153,7 @@ def _count_operations(changes: Sequence[Change]) -> int:
 
 
 def _account(settings: Route53Settings) -> tuple[str, ...]:
-    """What tells accounts apart without a request: a role's account number, else the profile."""
+    """Identifies the account without a request: by the role's account, else by the profile."""
     endpoint = settings.endpoint_url or os.environ.get("AWS_ENDPOINT_URL", "")
     if settings.role_arn:
         return settings.type, endpoint, *settings.role_arn.split(":")[:5]

@@ -1,4 +1,4 @@
-"""From what AWS answers to what the engine does next."""
+"""Maps AWS's error responses to provider errors."""
 
 import re
 from collections.abc import Sequence
@@ -90,8 +90,8 @@ def _refused_batch(code: str, message: str, changes: Sequence[Change]) -> Provid
         return ZoneFull(
             f"the zone is full: {_shown(message)}; ask AWS to raise its quota of records"
         )
-    # One message can tell of both. A name that only lost a race must not be backed off, so it is
-    # left for the next attempt to report.
+    # One message can report both conflicts and invalid records. Only the invalid ones are rejected
+    # and backed off; the next attempt reports the conflicts.
     rejected = _blamed(_CONFLICT.sub("", message), changes)
     if _ANY_CONFLICT.search(message) and not rejected:
         return Conflict(
@@ -101,7 +101,7 @@ def _refused_batch(code: str, message: str, changes: Sequence[Change]) -> Provid
 
 
 def _blamed(message: str, changes: Sequence[Change]) -> set[str]:
-    """The batch's names that a message gives, or whose value or alias target it gives."""
+    """The batch's names that the message mentions, directly or by value or alias target."""
     names = _names(_NAMED, message)
     targets = {plain_host(host) for host in _names(_ALIASED, message)}
     quotes_values = "encountered with '" in message

@@ -7,15 +7,15 @@ from protodns.providers.route53.canonical import write_name
 from protodns.providers.route53.wire import Cursor
 
 LARGEST_PAGE = 300
-# Room for neighbours that were not asked for, which is cheaper than one more request.
+# Ask for a few more sets, since other names may lie between ours. That saves requests.
 _SPARE_SETS = 8
 
 PageReader = Callable[[Cursor, int], tuple[list[RecordSet], Cursor | None]]
 
 
 def seek(names: Collection[str], read_page: PageReader) -> list[RecordSet]:
-    """Each page starts at the first name still unread, and settles all that it passes over."""
-    unread = dict(sorted(((name, _places(name)) for name in names), key=lambda item: item[1]))
+    """Start each page at the first unread name. Names that a page skips over do not exist."""
+    unread = dict(sorted(((name, _sort_keys(name)) for name in names), key=lambda item: item[1]))
     found: list[RecordSet] = []
     following = None
     while unread:
@@ -23,22 +23,22 @@ def seek(names: Collection[str], read_page: PageReader) -> list[RecordSet]:
         start = following if following and following.name in unread else Cursor(next(iter(unread)))
         records, following = read_page(start, min(2 * len(unread) + _SPARE_SETS, LARGEST_PAGE))
         found += (record for record in records if record.name in unread)
-        first, last = _places(start.name), _places(following.name) if following else None
-        settled = {start.name, *(record.name for record in records)}
+        first, last = _sort_keys(start.name), _sort_keys(following.name) if following else None
+        covered = {start.name, *(record.name for record in records)}
         for name, (plain, escaped) in unread.items():
             if last and plain >= last[0]:
                 break
             if plain >= first[0] and escaped >= first[1] and (not last or escaped < last[1]):
-                settled.add(name)
+                covered.add(name)
         if following:
-            settled.discard(following.name)
-        for name in settled:
+            covered.discard(following.name)
+        for name in covered:
             unread.pop(name, None)
     return found
 
 
-def _places(name: str) -> tuple[str, str]:
-    """Where a name sorts if `*` counts as itself, and if it counts as its escape.
+def _sort_keys(name: str) -> tuple[str, str]:
+    """A name's position in the listing if `*` sorts as itself, and if it sorts as `\\052`.
 
     AWS does not say which holds, so a name is taken as absent only if both agree.
     """

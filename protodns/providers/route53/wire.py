@@ -36,9 +36,9 @@ class ListedZone(Struct, frozen=True):
 
 
 class StoredForm(Struct, frozen=True, gc=False):
-    """The `native` of a set that Route 53 holds in other words than we would write.
+    """The `native` of a set that Route 53 stores in another form than we would write.
 
-    `reads_as` guards against a copy of the set that was given other values.
+    A DELETE must quote that form. It applies only while the set's values equal `reads_as`.
     """
 
     reads_as: tuple[str, ...]
@@ -143,12 +143,14 @@ def _operations(changes: Sequence[Change]) -> Iterator[tuple[str, RecordSet]]:
 
     A set can be deleted only once in a batch, though several changes may have it as a precondition.
     """
-    deleted: dict[RecordSet, bool] = {}  # whether it is only a precondition, and so comes back
+    # True for a set that is only a precondition, which is created again unchanged.
+    deleted: dict[RecordSet, bool] = {}
     created: list[RecordSet] = []
     for change in changes:
         added = change.new
         for record in change.old:
-            # A set whose answer stays also keeps its form, by which others may delete it.
+            # Recreate an unchanged set in its stored form, so that other writers' deletions still
+            # match it.
             rest = tuple([other for other in added if not other.same_as(record)])
             deleted[record] = len(rest) < len(added) and deleted.get(record, True)
             added = rest

@@ -26,7 +26,7 @@ def read_sets(endpoints: Iterable[Endpoint]) -> dict[Key, RecordSet]:
 
 
 def to_endpoint(record: RecordSet, before: RecordSet | None) -> Endpoint:
-    """A provider's own settings of a record, such as proxying, outlive a change of its values."""
+    """Keeps the record's provider-specific settings, such as proxying, when its values change."""
     values = list(record.values)
     if record.type in ("CNAME", "NS", "PTR", "MX"):
         values = [value if value.endswith(" .") else value[:-1] for value in values]

@@ -104,14 +104,15 @@ class Webhook:
         return self._decode(body, list[Endpoint], "list of adjusted records") or []
 
     def write(self, swaps: Sequence[tuple[Endpoint | None, Endpoint | None]]) -> None:
-        """Each pair is what is there and what is to be."""
+        """Each pair is the current endpoint and the desired one."""
         changes = {
             "create": [new for old, new in swaps if not old],
             "updateOld": [old for old, new in swaps if old and new],
             "updateNew": [new for old, new in swaps if old and new],
             "delete": [old for old, new in swaps if not new],
         }
-        # The keys were capitalised once. Go reads either spelling, other languages just one.
+        # Older versions of the protocol capitalised the keys. Webhooks in Go read either form but
+        # others read only one, so send both.
         changes |= {key[0].upper() + key[1:]: value for key, value in changes.items()}
         self._request("POST", "/records", changes, 204)
 

@@ -29,9 +29,10 @@ class WebhookProvider(Provider):
         self._webhook = Webhook(settings)
         self._filter = DomainFilter()
         self._zone_names: Collection[str] = ()
-        # The webhook's version of a set, such as with a higher TTL, and the set as we asked for it.
+        # For sets that the webhook adjusted, as by raising the TTL: its version and the desired
+        # one.
         self._adjusted: dict[Key, tuple[RecordSet, RecordSet]] = {}
-        # The changes of refused batches, by name. Some of them may have landed all the same.
+        # The changes of refused batches, by name. The webhook may have applied some of them anyway.
         self._refused: dict[str, Swap] = {}
         self._writing = threading.Lock()
 
@@ -58,7 +59,7 @@ class WebhookProvider(Provider):
         return [record for record in self.read_zone(zone) if record.name in wanted]
 
     def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
-        """After a failure, changes that landed whole stay, and the others are undone."""
+        """After a failure, fully applied changes stay and partly applied ones are undone."""
         swaps = checked_swaps(zone, changes)
         for swap in swaps:
             for record in swap.written:
@@ -99,7 +100,10 @@ class WebhookProvider(Provider):
         self._webhook.close()
 
     def _has_landed(self, swap: Swap, index: Index) -> bool:
-        """The engine sends a refused batch again in parts, and logs only what then succeeds."""
+        """Whether a refused batch applied this change anyway.
+
+        The reconciler resends such a batch in parts. This part must then succeed, not conflict.
+        """
         return (
             self._refused.get(swap.name) == swap
             and all(is_present(record, index) for record in swap.written)
@@ -107,7 +111,7 @@ class WebhookProvider(Provider):
         )
 
     def _as_asked(self, stored: Mapping[Key, RecordSet]) -> list[RecordSet]:
-        """Show a set that the webhook adjusted as it was asked for, or no plan would be empty."""
+        """Report adjusted sets as they were desired, or every plan would rewrite them."""
         records = []
         for key, record in stored.items():
             adjusted, asked = self._adjusted.get(key, (record, record))

@@ -13,14 +13,14 @@ from protodns.providers.zonerules import Swap, refusal
 State = Mapping[Key, RecordSet]
 Goal = Mapping[Key, RecordSet | None]  # None is for a set that is to go
 
-# The pauses before each look at the result. Some providers' listings lag behind their writes.
-_SETTLING = (0.0, 0.1, 0.4, 1.0)
+# Seconds before each read that verifies a write. Some providers' listings lag behind writes.
+_VERIFY_DELAYS = (0.0, 0.1, 0.4, 1.0)
 
 
 def write_batch(webhook: Webhook, swaps: Sequence[Swap], before: State) -> State:
     """Returns the sets as they are afterwards.
 
-    If the webhook refuses or drops something, changes that landed whole stay and others are undone.
+    If the webhook refuses or drops something, only fully applied changes stay.
     """
     goal = _adjusted_goal(webhook, swaps, before)
     writer = _Writer(webhook, before)
@@ -28,13 +28,13 @@ def write_batch(webhook: Webhook, swaps: Sequence[Swap], before: State) -> State
         try:
             missed = writer.reach(goal)
         except Rejected:
-            writer.look()
+            writer.reread()
             _undo(writer, swaps, goal, before, spared=())
             raise
         if not missed:
             return writer.state
         names = [swap.name for swap in swaps if missed.intersection(_edited(swap))]
-        # A record that shows up late must still find its marker.
+        # Keep the markers of the missing records, which may still appear after a delay.
         _undo(writer, swaps, goal, before, spared=names)
     except (Throttled, Denied) as error:
         if not writer.has_written:
@@ -53,11 +53,11 @@ class _Writer:
         self.state = state
         self.has_written = False
 
-    def look(self) -> None:
+    def reread(self) -> None:
         self.state = read_sets(self._webhook.records())
 
     def reach(self, goal: Goal) -> set[Key]:
-        """Write markers, then records, then delete markers. Returns the sets that it stopped at."""
+        """Write markers, then records, then delete markers. Returns the sets that failed."""
         steps: list[dict[Key, RecordSet | None]] = [{}, {}, {}]
         for key, new in goal.items():
             old = self.state.get(key)
@@ -69,18 +69,18 @@ class _Writer:
         start = self.state
         for step in filter(None, steps):
             moved = {key for key in step if not _agree(self.state.get(key), start.get(key))}
-            if missed := moved or self._take(step):
+            if missed := moved or self._write_step(step):
                 return missed
         return set()
 
-    def _take(self, step: Goal) -> set[Key]:
+    def _write_step(self, step: Goal) -> set[Key]:
         self._webhook.write(
             [(endpoint_of(self.state.get(key)), endpoint_of(new)) for key, new in step.items()]
         )
         self.has_written = True
-        for pause in _SETTLING:
+        for pause in _VERIFY_DELAYS:
             time.sleep(pause)
-            self.look()
+            self.reread()
             missed = {key for key, new in step.items() if not _agree(self.state.get(key), new)}
             if not missed:
                 break
@@ -88,7 +88,10 @@ class _Writer:
 
 
 def _join_clashing(steps: list[dict[Key, RecordSet | None]]) -> None:
-    """external-dns's oldest markers share their record's name, where a CNAME allows no other."""
+    """Move a marker into the same request as a CNAME at its name.
+
+    external-dns's oldest markers share their record's name, where a CNAME allows no other type.
+    """
     for step in (steps[0], steps[2]):
         for key in [key for key in step if (key[0], "CNAME") in steps[1]]:
             steps[1][key] = step.pop(key)
@@ -110,7 +113,7 @@ def _adjusted_goal(webhook: Webhook, swaps: Sequence[Swap], before: State) -> Go
 def _undo(
     writer: _Writer, swaps: Sequence[Swap], goal: Goal, before: State, spared: Collection[str]
 ) -> None:
-    """Put unfinished changes back. Raises `Conflict` if another writer was the cause."""
+    """Roll back partly applied changes. Raises `Conflict` if another writer was the cause."""
     back: dict[Key, RecordSet | None] = {}
     raced = []
     for swap in swaps:

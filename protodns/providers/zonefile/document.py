@@ -49,7 +49,7 @@ class Document:
             self._extend(_HEADER.format(zone=self._zone))
 
     def delete(self, name: str, record_type: str) -> Entry | None:
-        """Take a set out, but for its comments. Gives the entry at which it began."""
+        """Remove a set but keep its comments. Returns its first entry."""
         at_name = self._names.get(name, [])
         gone = [entry for entry in at_name if entry.type == record_type]
         for entry in gone:
@@ -106,8 +106,8 @@ def next_serial(serial: int, today: str) -> int:
     return (serial + 1) % _SERIALS or 1  # Some servers take 0 for "no serial".
 
 
-def runs_once(record: RecordSet) -> bool:
-    """Whether the set's lines would mean this very set and nothing more."""
+def round_trips(record: RecordSet) -> bool:
+    """Whether the set's lines parse back to exactly this set, so no value can inject a record."""
     with suppress(InvalidInput):
         entries = Parser(".").entries(_lines(record))
         read = [(entry.name, entry.type, entry.ttl, *entry.values) for entry in entries]

@@ -29,7 +29,8 @@ class Entry(Struct, gc=False):
     comments: tuple[str, ...] = ()
     # The next record, if it takes its owner or TTL from this one.
     heir: "Entry | None" = None
-    # What it takes from the previous record, and where in `text` that would be written.
+    # The owner or TTL that this record inherits, and where in `text` to write it out if the
+    # previous record is deleted.
     inherited: str = ""
     inherited_at: int = 0
 

@@ -13,7 +13,7 @@ from protodns.providers.base import Provider
 from protodns.providers.errors import Denied, Rejected, Unsupported
 from protodns.providers.preconditions import check_preconditions
 from protodns.providers.zonefile import ZoneFileSettings, storage
-from protodns.providers.zonefile.document import Document, runs_once
+from protodns.providers.zonefile.document import Document, round_trips
 from protodns.providers.zonerules import (
     Swap,
     breaks_host_rules,
@@ -54,7 +54,7 @@ class ZoneFileProvider(Provider):
         swaps = checked_swaps(zone, changes)
         for swap in swaps:
             for record in swap.written:
-                if not runs_once(record):
+                if not round_trips(record):
                     fault = "a zone file cannot hold its name or value; correct it"
                     raise Rejected(refusal(record, fault), [swap.name])
         file = self._files[zone.name]
@@ -110,7 +110,8 @@ class _ZoneFile:
                 "give protodns the unsigned file and let the server sign it"
             )
         self._check_name_servers(document, swaps)
-        self._document = None  # It is ahead of the file until the write has succeeded.
+        # Drop the cache first: after a failed write, the edited document would not match the file.
+        self._document = None
         document.ensure_header()
         for swap in swaps:
             for record in swap.deleted:

@@ -44,7 +44,7 @@ def read(path: Path) -> bytes:
 
 @contextmanager
 def locked(path: Path, timeout: float) -> Iterator[Path]:
-    """Shut out other writers, and give the file's true path, behind any symbolic link."""
+    """Lock out other writers, and yield the file's real path, with symbolic links resolved."""
     target = Path(os.path.realpath(path))
     lock_path = _beside(target, "lock")
     try:
@@ -91,7 +91,7 @@ def _open_lock(path: Path) -> int:
     try:
         return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, _NEW_FILE_MODE)
     except PermissionError:
-        # Another user made it. Only NFS needs it open for writing.
+        # Another user owns the lock file. Read access is enough for flock, except on NFS.
         return os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, _NEW_FILE_MODE)
 
 
@@ -114,7 +114,7 @@ def _copy_access(path: Path, descriptor: int) -> None:
     try:
         os.fchown(descriptor, status.st_uid, status.st_gid)
     except OSError:
-        # Only root may give a file away. Go on only if those who read it still can.
+        # Only root can change a file's owner. Go on only if its readers keep their access.
         try:
             os.fchown(descriptor, -1, status.st_gid)
         except OSError:
