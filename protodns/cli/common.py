@@ -16,6 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from protodns.cli.logs import configure_logging
+from protodns.cli.unit_environment import load_unit_environment
 from protodns.config.checks import check_owner_id
 from protodns.config.loader import load_settings
 from protodns.config.settings import Settings
@@ -28,11 +29,21 @@ Command = Callable[..., Any]
 DEFAULT_CONFIG = Path("/etc/protodns/config.yaml")
 _UNWRITABLE = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT)
 
+
+def _use_unit_environment(ctx: click.Context, _: object, config: Path | None) -> Path | None:
+    if not ctx.resilient_parsing and (path := find_config(config)):
+        load_unit_environment(path)
+    return config
+
+
 config_option = click.option(
     "--config",
     metavar="FILE",
     envvar="PROTODNS_CONFIG",
     type=click.Path(path_type=Path),
+    # Eager, so that options which default to a variable see those of agent.env.
+    is_eager=True,
+    callback=_use_unit_environment,
     help=f"The config file. Default: $PROTODNS_CONFIG, else {DEFAULT_CONFIG}.",
 )
 output_option = click.option(
@@ -102,7 +113,7 @@ def parse_timeout(text: str) -> float:
 
 
 def find_config(config: Path | None) -> Path | None:
-    return config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)
+    return config or (DEFAULT_CONFIG if os.path.exists(DEFAULT_CONFIG) else None)
 
 
 def read_settings(config: Path | None) -> Settings:

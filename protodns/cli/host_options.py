@@ -1,7 +1,9 @@
 """The options of the commands that run on a control-plane host."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import click
 from msgspec.structs import replace
@@ -83,6 +85,14 @@ def read_host_settings(
     settings = with_member(replace(settings, agent=agent))
     check_given_addresses(settings)
     return settings
+
+
+def is_members_host(host: dict[str, Any]) -> bool:
+    """Whether these options, or their config, are those of an agent on this host."""
+    if any(value for option, value in host.items() if option != "config"):
+        return True
+    agent = read_settings(host["config"]).agent
+    return bool(agent.member or (agent.member_file and os.path.exists(agent.member_file)))
 
 
 def _base_settings(config: Path | None, cluster: str | None) -> Settings:

@@ -19,6 +19,7 @@ _COMMANDS = (
     "release",
     "status",
     "explain",
+    "check",
     "doctor",
     "cleanup",
     "migrate",
