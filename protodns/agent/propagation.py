@@ -7,9 +7,10 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from protodns.config.bootstrap import BootstrapSettings
 from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
-from protodns.model.records import View, Zone
+from protodns.model.records import Zone
 from protodns.model.values import IP_TYPES
 from protodns.zones.catalog import ZoneCatalog
 from protodns.zones.lookup import MAX_SERVERS, NoAnswer, Server, ask_server, servers_of_view
@@ -22,7 +23,7 @@ class Propagation:
         self._zones = zones = ZoneCatalog(settings)
         zones.refresh()
         names = ControlPlaneNames(settings.cluster)
-        views: dict[str, View] = {names.api_internal: "internal", names.api_external: "external"}
+        views = names.round_robins((settings.bootstrap or BootstrapSettings()).api)
         self._names = [(z, name) for name, view in views.items() for z in zones.match(name, view)]
 
     def lag(self) -> str:

@@ -63,6 +63,10 @@ class ApiSettings(Section, frozen=True, kw_only=True):
     """Where an agent asks about its own API server instead, such as kops' health check sidecar."""
     takeback_after: Duration = 60.0
     """How long an API name must be wrong before an agent corrects it."""
+    publish: bool = True
+    """Keep the API names. If false they are left alone, as for a load balancer's aliases."""
+    kops_controller: bool = False
+    """Also keep `kops-controller.internal.<cluster>`, by the rules of the internal API name."""
 
 
 class FixedRecord(Section, frozen=True, kw_only=True):
@@ -83,6 +87,8 @@ class BootstrapSettings(Section, frozen=True, kw_only=True):
     """The TTL of control-plane records, in seconds."""
     families: tuple[Family, ...] = ("ipv4", "ipv6")
     """The address families that control-plane names hold."""
+    takeover: Literal["always", "unlessServing"] = "always"
+    """Whether a new host takes a member's slot from an undrained host whose API server answers."""
     etcd: tuple[EtcdCluster, ...] | None = None
     """The etcd clusters. Default: `main`, with the members that `--member` gives."""
     api: ApiSettings = ApiSettings()

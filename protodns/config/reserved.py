@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
-from protodns.config.bootstrap import EtcdCluster
+from protodns.config.bootstrap import ApiSettings, EtcdCluster
 from protodns.model.names import parse_name
+from protodns.model.records import View
 
 
 class ControlPlaneNames:
@@ -15,6 +16,15 @@ class ControlPlaneNames:
         self.kops_controller = f"kops-controller.{self.domain}"
         # This name has only a marker, which lists the members and their epochs.
         self.roster = f"_roster.{self.domain}"
+
+    def round_robins(self, api: ApiSettings) -> dict[str, View]:
+        """The names that list the hosts whose API servers answer, each with its view."""
+        names: dict[str, View] = {}
+        if api.publish:
+            names |= {self.api_internal: "internal", self.api_external: "external"}
+        if api.kops_controller:
+            names[self.kops_controller] = "internal"
+        return names
 
     def member(self, etcd: EtcdCluster, member: str) -> str:
         return _member_name(self.domain, etcd.name, member)

@@ -98,7 +98,8 @@ class ControlPlane:
     def _unplaced(self, roster: Roster) -> list[Problem]:
         name, writer = self.names.api_external, self.writer.view(roster)
         match = self.context.zones.matcher.match(name, "external")
-        if match.zones or match.uncertain or not (writer and writer.external):
+        is_wanted = name in self.state.round_robins and writer and writer.external
+        if match.zones or match.uncertain or not is_wanted:
             return []
         message = f"{name} lies in none of the zones; add one for it, or give no external address"
         return [Problem(self.writer.label, Reason.NO_ZONE, message, name)]

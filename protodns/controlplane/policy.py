@@ -27,10 +27,9 @@ class ControlPlanePolicy:
         self._state = state
         self._client = client
         self._zone = client.zone
-        clock, bootstrap, names = state.context.clock, state.bootstrap, state.names
-        self.api_names = (
-            ApiName(names.api_internal, "internal", bootstrap, clock),
-            ApiName(names.api_external, "external", bootstrap, clock),
+        clock, bootstrap = state.context.clock, state.bootstrap
+        self.api_names = tuple(
+            ApiName(name, view, bootstrap, clock) for name, view in state.round_robins.items()
         )
         self.drift = Drift(clock, bootstrap.api.takeback_after)
         # The number of addresses in each API name that is a round robin.
@@ -141,7 +140,7 @@ class ControlPlanePolicy:
                 api.skip()
             else:
                 api.plan(changes, writer, probes, state.internal_unowned, may_take_back)
-            if is_home and api.view == "internal":
+            if is_home and api.name == state.names.api_internal:
                 unowned = [claim.values[0] for claim in api.claims or () if claim.member == UNOWNED]
                 state.set_internal_unowned(None if api.claims is None else unowned)
         self.address_counts = {
@@ -150,7 +149,7 @@ class ControlPlanePolicy:
         if writer.holder:
             plan_fixed(changes, state.bootstrap, state.names, writer.holder, may_take_back)
         if writer.holder and roster.retired:
-            staying = fixed | {api.name for api in self.api_names}
+            staying = {*fixed, *state.round_robins, state.names.api_internal, state.names.api_external}
             staying.update(state.names.etcd_names(roster.etcd.clusters if roster.etcd else ()))
             roles = ("fixed", "member", "srv") if state.writer.keeps_etcd else ("fixed",)
             plan_retired(changes, staying, roles)

@@ -34,6 +34,7 @@ class ControlPlaneState:
         self.writer = writer
         self.bootstrap = context.settings.bootstrap or BootstrapSettings()
         self.names = ControlPlaneNames(context.settings.cluster)
+        self.round_robins = self.names.round_robins(self.bootstrap.api)
         prober = prober or ApiProber(self.bootstrap.api, self.names.api_internal)
         self.tracker = HealthTracker(prober, context.clock)
         self._listener = listener
@@ -49,7 +50,7 @@ class ControlPlaneState:
         self._unreachable: set[Zone] = set()
 
     def managed_names(self, roster: Roster | None) -> set[str]:
-        names = {self.names.api_internal, self.names.api_external, self.names.roster}
+        names = {*self.round_robins, self.names.roster}
         names.update(record.name for record in self.bootstrap.records)
         if self.writer.keeps_etcd:
             declared = roster.etcd.clusters if roster and roster.etcd else self.bootstrap.etcd

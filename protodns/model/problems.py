@@ -43,6 +43,8 @@ class Reason(StrEnum):
     UNDELEGATED_ZONE = "UndelegatedZone"
     # From the control plane.
     REPLACED = "Replaced"
+    SLOT_IN_USE = "SlotInUse"
+    DUPLICATE_ADDRESS = "DuplicateAddress"
     CONFIG_DIFFERS = "ConfigDiffers"
     DISAGREEMENT = "Disagreement"
     INTERFERENCE = "Interference"
