@@ -31,6 +31,7 @@ _ATTRIBUTE = struct.Struct("=HH")
 _ERROR, _DONE, _GET_ADDRESSES = 2, 3, 22
 _DUMP, _INTERRUPTED = 0x301, 0x10
 _IFA_ADDRESS, _IFA_LOCAL = 1, 2
+_LOOPBACK_DEVICE = 1
 _TEMPORARY, _DUPLICATE, _DEPRECATED, _TENTATIVE = 0x01, 0x08, 0x20, 0x40
 
 
@@ -50,6 +51,24 @@ def is_publishable(address: str) -> bool:
 
 def is_loopback(address: str) -> bool:
     return ipaddress.ip_address(address).is_loopback
+
+
+def is_on_this_host(address: str) -> bool:
+    """Whether an interface has the address. False also if the kernel does not say."""
+    try:
+        assigned = assigned_addresses()
+    except OSError:
+        return is_loopback(address)
+    ip = ipaddress.ip_address(address)
+    return any(
+        entry.address == address
+        # The loopback device has every address of its IPv4 prefixes.
+        or (
+            (entry.interface, ip.version) == (_LOOPBACK_DEVICE, 4)
+            and ip in ipaddress.ip_network((entry.address, entry.prefix), strict=False)
+        )
+        for entry in assigned
+    )
 
 
 def local_addresses(interface: str, families: Iterable[Family]) -> tuple[str, ...]:

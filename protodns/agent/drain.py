@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from protodns.config.settings import Settings
 from protodns.controlplane.coordinator import ControlPlane
 from protodns.controlplane.roster import Roster
+from protodns.controlplane.tracker import HealthSnapshot
 from protodns.controlplane.writer import Writer, WriterView
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.problems import Problem, Reason
@@ -28,7 +29,7 @@ class DrainWriter(Writer):
     def is_active(self) -> bool:
         return True
 
-    def amend(self, roster: Roster) -> Roster:
+    def amend(self, roster: Roster, probes: HealthSnapshot) -> Roster:
         slot = roster.slot(self._member)
         if slot is None or self._epoch not in (None, slot.epoch):
             return roster
@@ -72,6 +73,11 @@ def _run(context: Context, writer: DrainWriter, member: str) -> ControlPlane:
         raise ProtodnsError("; ".join(map(str, problems)) or "no zone could be read")
     for api in (api for r in plane.reconcilers.values() for api in r.policy.api_names):
         if writer.drained and any(c.member == member and c.state == "in" for c in api.claims or ()):
+            if unknown := api.unknown_health:
+                raise ProtodnsError(
+                    f"member {member} may be the last one that serves {api.name}, and {unknown}; "
+                    "check the route and bootstrap.api, or run this on a control-plane host"
+                )
             raise ProtodnsError(
                 f"member {member} is the last one that serves {api.name}, which is never emptied; "
                 "bring another API server up first"

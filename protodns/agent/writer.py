@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from protodns.agent.identity import Host
 from protodns.agent.slots import slot_for, was_ours
 from protodns.agent.state import SavedSlot, State, StateUnusable
+from protodns.agent.takeover import Takeover, Wait, wait_for_old_hosts
 from protodns.config.bootstrap import BootstrapSettings
 from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
@@ -17,6 +18,7 @@ from protodns.controlplane.declarations import (
     fixed_difference,
 )
 from protodns.controlplane.roster import Roster, Slot
+from protodns.controlplane.tracker import HealthSnapshot
 from protodns.controlplane.writer import Writer, WriterView
 from protodns.model.problems import Problem, Reason
 
@@ -35,6 +37,8 @@ class AgentWriter(Writer):
         self._fixed = fixed_declaration(bootstrap, self._names)
         self._poll = min(bootstrap.api.takeback_after / 3, _LONGEST_POLL)
         self._state = state
+        self.takeover = Takeover(bootstrap)
+        self._wait: Wait | None = None
         self._reclaiming = reclaim
         self._saved: SavedSlot | None = None
         # Why the saved state cannot be read, and why the present one is not saved.
@@ -50,41 +54,34 @@ class AgentWriter(Writer):
     def is_active(self) -> bool:
         return self.host is not None
 
-    def amend(self, roster: Roster) -> Roster:
-        if self.host is None or self._is_removed(roster):
+    def is_waiting(self) -> bool:
+        wait = self._wait
+        return wait is not None and wait.is_ending
+
+    def is_stranger(self, roster: Roster) -> bool:
+        saved = self._saved
+        if saved is None:
+            return True
+        listed = (slot for slot in (*roster.slots, *roster.gone) if slot.member == self._member)
+        return not saved.replaced and not any(was_ours(slot, saved) for slot in listed)
+
+    def is_deleted(self, roster: Roster, probes: HealthSnapshot) -> bool | None:
+        if any(probes.host(slot.addresses).serves for slot in roster.slots):
+            return False
+        self._wait = wait_for_old_hosts(roster, probes, at_once=self.runs_once)
+        return None if self._wait else True
+
+    def amend(self, roster: Roster, probes: HealthSnapshot) -> Roster:
+        found = self._find_slot(roster, probes)
+        self._wait = found if isinstance(found, Wait) else None
+        if not isinstance(found, Slot):
             return roster
-        addresses, current = self.host.internal, roster.slot(self._member)
-        if self._load_error and current and not current.has_any(addresses):
-            return roster
-        # `--reclaim` ends once this host has the slot, so that a later host can replace it.
-        if self._holds(current):
-            self._reclaiming = self._is_new = False
-        saved = None if self._reclaiming else self._saved
-        if self._is_new and saved and current and current.epoch == saved.epoch:
-            # If another host won the race for this epoch, we never had the slot and were not
-            # replaced. Forget the saved slot, and take the next epoch as a new host.
-            saved = saved if was_ours(current, saved) else None
-        has_storage = self._state.path is not None and not self._load_error and not self._reclaiming
-        slot = slot_for(roster, self._member, addresses, saved, has_storage=has_storage)
-        if slot is None:
-            if saved:
-                self._save(replace(saved, replaced=True))
-            return roster
-        same_epoch = saved if saved and saved.epoch == slot.epoch else None
-        self._save(
-            same_epoch.moved_to(addresses) if same_epoch else SavedSlot(slot.epoch, addresses)
-        )
-        if self.save_error and saved is None and current and current.has_any(addresses):
-            # Saving fails here, so missing state does not prove that this is a new host.
-            # Keep the slot's epoch, and any drain.
-            slot = replace(current, addresses=addresses)
-            self._save(SavedSlot(slot.epoch, addresses))
         roster = declare_fixed(declare_etcd(roster, self._etcd, self._names), self._fixed)
-        return roster.with_slot(slot)
+        return roster.with_slot(found)
 
     def view(self, roster: Roster) -> WriterView | None:
         slot = roster.slot(self._member)
-        if self.host is None or not self._holds(slot):
+        if self.host is None or self._wait or not self._holds(slot):
             return None
         return WriterView("agent", slot, self.host.external)
 
@@ -107,6 +104,50 @@ class AgentWriter(Writer):
 
     def poll_interval(self, *, handed_over: bool) -> float:
         return self._poll
+
+    def _find_slot(self, roster: Roster, probes: HealthSnapshot) -> Slot | Wait | None:
+        """The slot that this host may have, which is saved by now. None if it may have none."""
+        if self.host is None or self._is_removed(roster):
+            return None
+        addresses, current = self.host.internal, roster.slot(self._member)
+        if self._load_error and current and not current.has_any(addresses):
+            return None
+        # `--reclaim` ends once this host has the slot, so that a later host can replace it.
+        if self._holds(current):
+            self._reclaiming = self._is_new = False
+        saved = None if self._reclaiming else self._saved
+        if self._is_new and saved and current and current.epoch == saved.epoch:
+            # If another host won the race for this epoch, we never had the slot and were not
+            # replaced. Forget the saved slot, and take the next epoch as a new host.
+            saved = saved if was_ours(current, saved) else None
+        has_storage = self._state.path is not None and not self._load_error and not self._reclaiming
+        slot = slot_for(roster, self._member, addresses, saved, has_storage=has_storage)
+        if slot is None:
+            if saved:
+                self._save(replace(saved, replaced=True))
+            return None
+        same_epoch = saved if saved and saved.epoch == slot.epoch else None
+        # A host that has had this epoch asks no leave again, as after the restore of a backup.
+        if current and not current.has_any(addresses) and (self._is_new or not same_epoch):
+            wait = self.takeover.wait_for_holder(
+                current,
+                addresses,
+                probes,
+                has_moved=saved is not None and was_ours(current, saved),
+                reclaim=self._reclaiming,
+                at_once=self.runs_once,
+            )
+            if wait:
+                return wait
+        self._save(
+            same_epoch.moved_to(addresses) if same_epoch else SavedSlot(slot.epoch, addresses)
+        )
+        if self.save_error and saved is None and current and current.has_any(addresses):
+            # Saving fails here, so missing state does not prove that this is a new host.
+            # Keep the slot's epoch, and any drain.
+            slot = replace(current, addresses=addresses)
+            self._save(SavedSlot(slot.epoch, addresses))
+        return slot
 
     def _holds(self, slot: Slot | None) -> bool:
         saved = self._saved
@@ -134,6 +175,8 @@ class AgentWriter(Writer):
             self.save_error = str(error)
 
     def _why_idle(self, roster: Roster) -> Problem:
+        if wait := self._wait:
+            return Problem(self.label, wait.reason, wait.message)
         current = roster.slot(self._member)
         holder = (
             f"{' '.join(current.addresses)} at epoch {current.epoch}" if current else "another host"

@@ -1,5 +1,6 @@
 """The names of a control plane."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -28,6 +29,13 @@ class ControlPlaneNames:
 
     def member(self, etcd: EtcdCluster, member: str) -> str:
         return _member_name(self.domain, etcd.name, member)
+
+    def member_of(self, etcd: EtcdCluster, name: str) -> str:
+        """The member that has this name. Empty if it is no member's name in this etcd cluster."""
+        label, _, domain = name.partition(".")
+        prefix = f"etcd{_suffix(etcd.name)}-"
+        is_member = domain == self.domain and re.fullmatch(f"{prefix}[a-z0-9-]*[a-z0-9]", label)
+        return label.removeprefix(prefix) if is_member else ""
 
     def services(self, etcd: EtcdCluster) -> dict[str, tuple[str, ...]]:
         """Both SRV names of an etcd cluster, the peers' first, each with its values."""

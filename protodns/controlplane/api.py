@@ -5,7 +5,14 @@ from collections.abc import Callable, Sequence
 
 from protodns.config.bootstrap import BootstrapSettings
 from protodns.controlplane.changeset import ChangeSet, sets_of
-from protodns.controlplane.claims import Claim, format_claims, held_by, parse_claims, published
+from protodns.controlplane.claims import (
+    UNOWNED,
+    Claim,
+    format_claims,
+    held_by,
+    parse_claims,
+    published,
+)
 from protodns.controlplane.damping import Correction, FlapDamper
 from protodns.controlplane.health import Health
 from protodns.controlplane.hosts import Hosts
@@ -38,9 +45,11 @@ class ApiName:
         # A change comes due if the probe results stay as they are. `soon`: within seconds.
         self.waiting = self.soon = False
         self.handed_over = True
+        # Why a published host's health is unknown, if that of any is.
+        self.unknown_health = ""
 
     def skip(self) -> None:
-        self.claims, self._corrections = None, []
+        self.claims, self._corrections, self.unknown_health = None, [], ""
         self.waiting = self.soon = False
         self.handed_over = True
 
@@ -108,16 +117,21 @@ class ApiName:
             external=self._external,
             changed_at=self._changed_at,
         )
-        claims = rules.decide(before, () if defers else real, marked=marker is not None)
+        kept = [claim for claim in before if not _is_left_over(claim, before, found, hosts)]
+        claims = rules.decide(kept, () if defers else real, marked=marker is not None)
         if (
             was_fixed
             and not any(hosts.observe(c, claims).serves for c in claims if c.state == "in")
-            and any(probes.host(slot.addresses).serves for slot in roster.slots if not slot.drained)
+            and not all(
+                probes.host(slot.addresses).dead for slot in roster.slots if not slot.drained
+            )
         ):
             return  # The fixed target may well work, so it gives way only to a host that does.
         self.claims, self._corrections = claims, rules.corrections
         self.waiting, self.soon = rules.waiting, rules.soon
         self.handed_over = all(c.holder == "controller" for c in claims if c.state == "in")
+        if writer.holder is None:
+            self.unknown_health = _unknown_health(claims, hosts)
         for reason, message in rules.notes:
             changes.note(name, reason, message)
         if writer.holder == "controller":
@@ -167,6 +181,23 @@ class ApiName:
                     f"has no address, and {candidate.internal[0]} fails the probe ({seen.detail}); "
                     "check its API server, and the port and caFile in bootstrap.api",
                 )
+
+
+def _is_left_over(claim: Claim, claims: list[Claim], found: set[str], hosts: Hosts) -> bool:
+    """A marker can outlive its records and their hosts, as when a cluster is deleted."""
+    if claim.state != "in" or not found.isdisjoint(claim.values):
+        return False
+    if hosts.is_replaced(claim):
+        return not hosts.observe(claim, claims).serves
+    return claim.member == UNOWNED and hosts.observe(claim, claims).dead
+
+
+def _unknown_health(claims: list[Claim], hosts: Hosts) -> str:
+    for claim in (claim for claim in claims if claim.state == "in"):
+        seen = hosts.observe(claim, claims, needed=False)
+        if seen.health is Health.UNKNOWN and seen is not UNSEEN:
+            return f"{claim} cannot be probed from here ({seen.detail})"
+    return ""
 
 
 def _has_external(writer: WriterView) -> bool:

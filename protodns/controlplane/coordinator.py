@@ -1,11 +1,13 @@
 """Gives each zone that holds a control-plane name a reconciler, and wakes them when needed."""
 
+from itertools import combinations
+
 from protodns.controlplane.declarations import view_of
 from protodns.controlplane.health import Prober
 from protodns.controlplane.reconciler import ControlPlaneReconciler
 from protodns.controlplane.roster import Roster
 from protodns.controlplane.state import ControlPlaneState
-from protodns.controlplane.tracker import PROBE_PERIOD
+from protodns.controlplane.tracker import PROBE_PERIOD, HealthSnapshot
 from protodns.controlplane.writer import Writer
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import View, Zone
@@ -53,7 +55,8 @@ class ControlPlane:
             # A controller can keep the public names although no zone can hold a roster.
             no_home = home is None and not matcher.match(name, "internal").uncertain
             alone = no_home and not self.writer.keeps_etcd
-            moved = self.state.set_home(home, self.writer.amend(Roster()) if alone else None)
+            unstored = self.writer.amend(Roster(), HealthSnapshot({})) if alone else None
+            moved = self.state.set_home(home, unstored)
             self._note_zoneless()
             zones = dict.fromkeys(
                 zone
@@ -74,7 +77,8 @@ class ControlPlane:
                     self._manager.add(reconciler)
 
     def on_roster(self, roster: Roster, *, changed: bool) -> None:
-        self.context.board.post(self.writer, self.writer.problems(roster) + self._unplaced(roster))
+        problems = self.writer.problems(roster) + self._unplaced(roster)
+        self.context.board.post(self.writer, problems + _duplicate_addresses(roster))
         if changed:
             self.assign_zones()
 
@@ -125,6 +129,20 @@ class ControlPlane:
                 problems.append(Problem(self.writer.label, Reason.NO_ZONE, message, name))
         self.zoneless = problems
         self.context.board.post(self, problems)
+
+
+def _duplicate_addresses(roster: Roster) -> list[Problem]:
+    return [
+        Problem(
+            f"member {second.member}",
+            Reason.DUPLICATE_ADDRESS,
+            f"members {first.member} and {second.member} are both published at {min(shared)}, "
+            "where only one of them can run; correct the member or the address of one agent, or "
+            "replace the member whose host is gone",
+        )
+        for first, second in combinations(roster.slots, 2)
+        if (shared := set(first.addresses) & set(second.addresses))
+    ]
 
 
 class _ProbeLoop(Worker):

@@ -14,6 +14,7 @@ class Drift:
         self._takeback_after = takeback_after
         self._wrong_since: dict[str, float] = {}
         self._asked: set[str] = set()
+        self._suspects: set[str] = set()
         self._written_at: dict[str, list[float]] = {}
 
     @property
@@ -26,14 +27,19 @@ class Drift:
         now = self._clock.now()
         return now - self._wrong_since.setdefault(name, now) >= self._takeback_after
 
-    def end_plan(self) -> None:
+    def end_plan(self, corrected: Collection[str]) -> None:
+        """A change that left a name right was another agent's: an SRV set or a TTL can change
+        while its marker does not. Only one that left it wrong is an outsider's.
+        """
+        for name in self._suspects & {*corrected, *self._asked}:
+            self._written_at[name] = [*self._written_at.get(name, ())[-1:], self._clock.now()]
+        self._suspects = set()
         self._wrong_since = {n: t for n, t in self._wrong_since.items() if n in self._asked}
         self._asked = set()
 
-    def note_foreign_writes(self, names: Collection[str]) -> None:
+    def note_unmarked_changes(self, names: Collection[str]) -> None:
         """These names changed while their markers did not."""
-        for name in names:
-            self._written_at[name] = [*self._written_at.get(name, ())[-1:], self._clock.now()]
+        self._suspects.update(names)
 
     def problems(self, zone: str) -> list[Problem]:
         oldest = self._clock.now() - _REMEMBERED_FOR

@@ -11,6 +11,7 @@ from protodns.controlplane.declarations import (
     fixed_difference,
 )
 from protodns.controlplane.roster import Roster
+from protodns.controlplane.tracker import HealthSnapshot
 from protodns.controlplane.writer import Writer, WriterView
 from protodns.model.desired import Candidate
 from protodns.model.problems import Problem
@@ -42,7 +43,7 @@ class ControllerWriter(Writer):
     def is_active(self) -> bool:
         return self.caches_full
 
-    def amend(self, roster: Roster) -> Roster:
+    def amend(self, roster: Roster, probes: HealthSnapshot) -> Roster:
         if roster.fixed is None and not self._fixed.names:
             return roster
         return declare_fixed(roster, self._fixed)

@@ -4,7 +4,7 @@ from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.controlplane.roster import Roster, parse_roster
 from protodns.model.errors import InvalidInput
-from protodns.model.problems import Problem
+from protodns.model.problems import Problem, Reason
 from protodns.model.records import Zone
 from protodns.providers.errors import ProviderError
 from protodns.registry.cache import ZoneCache
@@ -12,6 +12,10 @@ from protodns.registry.ownership import UNREADABLE, Refusal, claimants, other_ow
 from protodns.registry.state import NameState
 from protodns.runtime.backoff import ZoneUnusable
 from protodns.zones.catalog import ZoneCatalog
+
+CUT_OFF = Refusal(
+    Reason.STATE_UNUSABLE, "is cut off; start an agent, which rebuilds it from the members' markers"
+)
 
 
 class RosterUnusable(ZoneUnusable):
@@ -48,6 +52,7 @@ def peek_roster(zones: ZoneCatalog, home: Zone) -> Roster | None:
             home.provider, "read_names", lambda: list(provider.read_names(home, markers))
         )
         cache.load_names(markers, records)
-        return roster_in(cache.state(name), home, settings)
+        roster = roster_in(cache.state(name), home, settings)
     except (ProviderError, RosterUnusable):
         return None  # The home zone's own reconciler reports it.
+    return None if roster.is_cut_off else roster

@@ -68,12 +68,12 @@ class Hosts:
         host is left that it could belong to.
         """
         direct = self._probes.host(claim.values, needed=needed)
-        if direct.serves or direct is UNSEEN:
+        if not direct.dead:
             return direct
         roster = self._roster
         if self._internal_unowned is None:
             declared = roster.etcd.members if roster.etcd else set()
-            if not direct.dead or not all(map(roster.slot, declared)):
+            if not all(map(roster.slot, declared)):
                 return UNSEEN
         accounted = {address for other in claims for address in self.addresses(other)}
         # The cluster tells these hosts' external addresses, and this one is not among them.

@@ -1,7 +1,11 @@
 """The control-plane policy in one zone: the roster, and the etcd, API and static names."""
 
+import logging
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
+from protodns.controlplane.amendment import amended_roster
 from protodns.controlplane.api import ApiName
 from protodns.controlplane.changeset import ChangeSet
 from protodns.controlplane.claims import UNOWNED, published
@@ -18,6 +22,8 @@ from protodns.planner.transaction import Precondition, Transaction
 from protodns.registry.ownership import claimants
 from protodns.runtime.client import ZoneClient
 from protodns.zones.matcher import ZoneMatcher
+
+log = logging.getLogger(__name__)
 
 
 class ControlPlanePolicy:
@@ -37,6 +43,8 @@ class ControlPlanePolicy:
         # The state's floor when the last read began. A later one may describe a newer zone.
         self._floor = 0
         self._names_read: set[str] = set()
+        # The addresses whose probes decide whether the roster is amended.
+        self._deciding: set[str] = set()
         # Most plans follow a probe, which etcd's names do not depend on. They are planned again
         # only if the roster, the zones or the records have changed since they were last right.
         self._etcd_right_for: tuple[Roster, ZoneMatcher] | None = None
@@ -44,7 +52,8 @@ class ControlPlanePolicy:
     @property
     def waiting(self) -> bool:
         """Whether time alone may bring a change."""
-        return self.drift.waiting or any(api.waiting for api in self.api_names)
+        for_slot = self._state.writer.is_waiting() and self._state.home == self._zone
+        return for_slot or self.drift.waiting or any(api.waiting for api in self.api_names)
 
     @property
     def is_behind_floor(self) -> bool:
@@ -56,7 +65,7 @@ class ControlPlanePolicy:
         right_for, self._etcd_right_for = self._etcd_right_for, None
         names = self._names(self._state.roster)
         changed = self._client.read_states(names)
-        self.drift.note_foreign_writes(
+        self.drift.note_unmarked_changes(
             [
                 name
                 for name in changed & names & self._names_read
@@ -70,17 +79,16 @@ class ControlPlanePolicy:
     def plan(self) -> ChangeSet | None:
         """None while this writer has no roster, too old a one, or no right to write under it."""
         state = self._state
+        self._deciding = set()
         roster, amendment = self._amend() if state.home == self._zone else (state.roster, None)
         writer = state.writer.view(roster) if roster else None
         if roster is None or writer is None:
             for api in self.api_names:
                 api.skip()
             self.address_counts = {}
-            state.tracker.watch(self, ())
+            state.tracker.watch(self, self._deciding)
             return None
-        if unread := self._names(roster) - self._names_read:
-            self._client.read_states(unread)
-            self._names_read = self._names_read | unread
+        self._read_more(self._names(roster))
         while True:
             probes = state.tracker.snapshot()
             changes = self._apply_rules(roster, writer, probes)
@@ -90,6 +98,8 @@ class ControlPlanePolicy:
                 return None
             if not probes.missing:
                 changes.amendment = amendment
+                planned = (*changes.first, *changes.second)
+                self.drift.end_plan({change.name for t in planned for change in t.changes})
                 return changes
             state.tracker.probe(probes.missing)
 
@@ -114,11 +124,25 @@ class ControlPlanePolicy:
             raise RosterUnusable(self._zone, name, refusal)
         current = cache.state(name)
         stored = roster_in(current, self._zone, settings)
-        amended = state.writer.amend(stored)
+        home = ChangeSet(
+            settings, self._client.facts, state.context.zones.matcher, stored, is_home=True
+        )
+        while True:
+            probes = state.tracker.snapshot()
+            amended = amended_roster(state, home, probes, self._read_more)
+            if not probes.missing:
+                break
+            state.tracker.probe(probes.missing)
+        self._deciding = probes.consulted
+        if state.writer.keeps_etcd and state.writer.view(amended) is None:
+            state.set_roster(amended)  # An agent without a slot stores nothing, and says why.
+            return amended, None
         inherited = current.marker is not None and current.marker.owner != settings.owner
         if amended == stored and stored.revision >= self._floor and not inherited:
             state.set_roster(stored)
             return stored, None
+        if stored.is_cut_off or (stored.etcd is None and len(amended.slots) > 1):
+            log.warning("the roster in %s is lost or cut off; rebuilding it", self._zone)
         amended = replace(amended, revision=max(stored.revision, self._floor) + 1)
         marker = roster_marker(amended, settings.owner, state.names.domain)
         found = diff(current, DesiredState(marker, (), claimants(settings)), self._client.facts)
@@ -149,12 +173,24 @@ class ControlPlanePolicy:
         if writer.holder:
             plan_fixed(changes, state.bootstrap, state.names, writer.holder, may_take_back)
         if writer.holder and roster.retired:
-            staying = {*fixed, *state.round_robins, state.names.api_internal, state.names.api_external}
+            staying = {
+                *fixed,
+                *state.round_robins,
+                state.names.api_internal,
+                state.names.api_external,
+            }
             staying.update(state.names.etcd_names(roster.etcd.clusters if roster.etcd else ()))
             roles = ("fixed", "member", "srv") if state.writer.keeps_etcd else ("fixed",)
             plan_retired(changes, staying, roles)
-        self.drift.end_plan()
         return changes
+
+    def _read_more(self, names: Collection[str], again: bool = False) -> None:
+        wanted = {name for name in names if again or name not in self._names_read}
+        zones_of = self._state.context.zones.matcher.zones_of
+        if wanted := {name for name in wanted if self._zone in zones_of(name)}:
+            if self._client.read_states(wanted):
+                self._etcd_right_for = None
+            self._names_read = self._names_read | wanted
 
     def _may_take_back(self, name: str) -> bool:
         """A writer that runs once cannot wait, and must not call a wrong name published."""

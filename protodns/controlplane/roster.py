@@ -59,6 +59,11 @@ class Roster(Struct, frozen=True):
     # Names that an earlier generation declared, oldest first.
     retired: tuple[str, ...] = ()
 
+    @property
+    def is_cut_off(self) -> bool:
+        """An agent always writes `etcd` and `fixed`, which the marker spells after the hosts."""
+        return self.fixed is None and bool(self.slots or self.gone or self.etcd)
+
     def slot(self, member: str) -> Slot | None:
         return next((slot for slot in self.slots if slot.member == member), None)
 

@@ -76,9 +76,7 @@ class RoundRobin:
         can_prove = self._api.health_check != "none"
         for address in sorted(set(found) - claimed):
             claim = unowned(address, self._holder)
-            if not marked or (
-                can_prove and not self._is_leaving(claim) and self._observe(claim).serves
-            ):
+            if not marked or (can_prove and not self._is_leaving(claim) and self._may_enter(claim)):
                 self._claims.append(claim)
 
     def _follow_roster(self) -> None:
@@ -87,7 +85,7 @@ class RoundRobin:
             if slot and slot.epoch == claim.epoch:
                 state = claim.state
                 if state == "drained" and not slot.drained:
-                    state = "in" if self._observe(claim).serves else "wait"
+                    state = "in" if self._may_enter(claim) else "wait"
                 values = claim.values if self._external else slot.addresses
                 self._replace(claim, replace(claim, values=values, state=state))
 
@@ -122,7 +120,7 @@ class RoundRobin:
                 if value in claimed or self._is_leaving(claim):
                     continue
                 seen = self._observe(claim)
-                if seen.serves and self._may_correct(claim, "in", seen):
+                if self._may_enter(claim) and self._may_correct(claim, "in", seen):
                     self._claims.append(claim)
         for claim in list(self._claims):
             if self._hosts.is_candidate(claim) and not self._hosts.is_replaced(claim):
@@ -135,7 +133,7 @@ class RoundRobin:
                 continue
             own = self._is_own(claim)
             in_name = self._published()
-            alone = own and not any(self._observe(c).serves for c in in_name)
+            alone = own and all(self._observe(c).dead for c in in_name)
             if alone and claim.state == "wait":
                 self._replace(claim, replace(claim, state="in"))
                 continue
@@ -143,11 +141,36 @@ class RoundRobin:
                 self._is_controller or alone or not in_name or (own and claim.holder == "agent")
             )
             seen = self._observe(claim, needed=at_once)
-            if not seen.serves or not self._has_lasted(seen, 0 if at_once else None):
+            if not seen.serves or not self._may_enter(claim):
+                continue
+            if not self._has_lasted(seen, 0 if at_once else None):
                 continue
             if claim.state == "wait" or self._may_correct(claim, "in", seen):
                 holder = claim.holder if self._is_controller else self._holder
                 self._replace(claim, replace(claim, state="in", holder=holder))
+
+    def _may_enter(self, claim: Claim) -> bool:
+        """A server that is starting answers 403 before it is ready, so a 200 is asked of it
+        wherever its peers show that the probe can get one.
+        """
+        seen = self._observe(claim)
+        if seen.health is not Health.ALIVE:
+            return seen.serves
+        # A 200 from this host's `localHealthUrl` says nothing of what the probe can get.
+        peers = [
+            peer
+            for peer in self._published()
+            if not (self._api.local_health_url and self._is_own(peer))
+        ]
+        if not any(self._observe(peer).health is Health.READY for peer in peers):
+            return True
+        if self._writer.holder and seen.span < self._api.takeback_after:
+            self.waiting = True
+        elif self._writer.holder:
+            fix = "let the probe in there too, or give it credentials in bootstrap.api"
+            why = f"refuses the probe ({seen.detail}) while its peers answer 200"
+            self.notes.append((Reason.CANNOT_PROBE, f"lacks {claim}, which {why}; {fix}"))
+        return False
 
     def _evict(self) -> None:
         """Take a dead host's claim out, but only while another one serves."""
@@ -188,7 +211,7 @@ class RoundRobin:
         others = [other for other in self._published() if other != claim]
         if not others:
             return True
-        if published(others).issuperset(claim.values) or not self._observe(claim).serves:
+        if published(others).issuperset(claim.values) or self._observe(claim).dead:
             return False
         return not any(self._observe(c).serves for c in others if not self._is_leaving(c))
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from protodns.controlplane.claims import Holder
 from protodns.controlplane.roster import Roster, Slot
+from protodns.controlplane.tracker import HealthSnapshot
 from protodns.model.desired import Candidate
 from protodns.model.problems import Problem
 
@@ -32,8 +33,20 @@ class Writer(ABC):
         """Whether it knows enough to plan."""
 
     @abstractmethod
-    def amend(self, roster: Roster) -> Roster:
+    def amend(self, roster: Roster, probes: HealthSnapshot) -> Roster:
         """The roster as this writer needs it. It is written only if the given one is unchanged."""
+
+    def is_waiting(self) -> bool:
+        """Whether an amendment comes due if the probe results stay as they are."""
+        return False
+
+    def is_stranger(self, roster: Roster) -> bool:
+        """Whether this is a host that the roster has never listed."""
+        return False
+
+    def is_deleted(self, roster: Roster, probes: HealthSnapshot) -> bool | None:
+        """Whether a roster whose names are gone is a deleted cluster's. None: it must wait."""
+        return False
 
     @abstractmethod
     def view(self, roster: Roster) -> WriterView | None:

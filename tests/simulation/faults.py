@@ -2,7 +2,11 @@
 
 from protodns.model.records import RecordSet
 from protodns.model.values import PLACEHOLDER_V4
-from tests.simulation.names import API, BASTION, SERVICES, member_name
+from tests.simulation.names import API, BASTION, ROSTER, ROUND_ROBINS, SERVICES, member_name
+
+# The longest that a write stays on its way, and that the first hosts and controller take to start.
+LONGEST_DELAY = 20.0
+_FIRST_BOOT = 8.0
 
 
 def boot(world, host):
@@ -12,7 +16,7 @@ def boot(world, host):
 
     def serve():
         if host.process.alive and host.internal == addresses and world.faulty:
-            host.serving = True
+            host.serving = not host.mistyped
             world.refresh_nodes()
 
     world.timeline.after(world.rng.uniform(0, 6), serve)
@@ -55,11 +59,71 @@ def replace_host(world, host=None):
     if world.rng.random() < 0.7:
         power_off(world, old)
     boot(world, new := world.new_host(old.member))
+    if world.rng.random() < 0.3:
+        _blind(world, new.process)
     return f"{old} by {new}"
 
 
 def replace_all_hosts(world):
     return [replace_host(world, world.current[member]) for member in world.members]
+
+
+def mistype_host(world):
+    """A stray host is given a member's name, and an address that is not its own."""
+    meant = _a_host(world)
+    host = world.new_host(meant.member)
+    world.current[meant.member], host.mistyped = meant, True
+    boot(world, host)
+    return host
+
+
+def _blind(world, process):
+    world.blind[process.name] = until = world.timeline.now + world.rng.uniform(2, 40)
+    return f"{process.name} until {until:.1f}"
+
+
+def lose_ca_file(world):
+    process = _a_process(world)
+    return process and _blind(world, process)
+
+
+def delete_roster(world):
+    if world.judge.home.get(ROSTER, "TXT"):
+        world.judge.note_lost_roster()
+        world.judge.home.drop(ROSTER, "TXT")
+
+
+def delete_cluster(world):
+    """As `kops delete cluster` does: it leaves markers, SRV sets and the roster."""
+    world.timeline.run_for(_FIRST_BOOT)
+    for process in world.live_processes():
+        process.crash()
+    for host in world.hosts:
+        host.serving = False
+    world.timeline.run_for(LONGEST_DELAY)
+    world.judge.note_deleted_cluster()
+    world.hosts, world.current, world.candidates, world.backups = [], {}, [], []
+    for store in world.stores.values():
+        for name in list(store.sets):
+            if name in (*ROUND_ROBINS, BASTION) or name.startswith("etcd-"):
+                store.drop(name, "A")
+                store.drop(name, "AAAA")
+
+
+def rebuild_cluster(world):
+    delete_cluster(world)
+    world.bootstrap = world.declare(0, "abcde"[: world.rng.choice((1, 3, 3, 5))])
+    world.declared.append(world.bootstrap)
+    hosts = [world.new_host(member) for member in world.members]
+    # No API server, and so no controller, can run before etcd has its names.
+    while not world.judge.holder:
+        for host in hosts:
+            if not (host.process and host.process.alive):
+                boot(world, host)
+                if world.rng.random() < 0.3:
+                    _blind(world, host.process)
+        world.timeline.run_for(1)
+    return f"members {''.join(world.members)}"
 
 
 def move_host(world):
@@ -204,6 +268,10 @@ WEIGHTS = {
     restart_agent: 4,
     replace_host: 4,
     replace_all_hosts: 0.7,
+    mistype_host: 1.5,
+    lose_ca_file: 2,
+    delete_roster: 1.5,
+    rebuild_cluster: 0.5,
     move_host: 1.5,
     old_host_returns: 3,
     roll_out_config: 1.5,

@@ -7,8 +7,10 @@ from protodns.model.values import PLACEHOLDERS
 from tests.simulation.names import (
     API,
     BASTION,
+    KOPS_CONTROLLER,
     PUBLIC_API,
     ROSTER,
+    ROUND_ROBINS,
     SERVICES,
     member_name,
     srv_names,
@@ -37,6 +39,26 @@ class Judge:
         self.has_held = set()
         # The zone can know a replaced host only by an address that it had while it held a slot.
         self.slot_addresses = set()
+        # With a roster go its generation, the names that it retired, and the hosts without a slot.
+        self.lost_roster = False
+        self._forgotten = set()
+        self._deleted_addresses = set()
+
+    def note_lost_roster(self):
+        slots = {slot[0]: slot[2].split("+") for slot in self.roster_says("m")}
+        self.lost_roster = True
+        for host in self._world.hosts:
+            if host.internal[0] not in slots.get(host.member, ()):
+                self._forgotten.add(host)
+            if slots and host.member not in slots:
+                self.replaced.discard(host)
+                self.holder.pop(host.member, None)
+
+    def note_deleted_cluster(self):
+        self.lost_roster |= not self.roster_says("m")
+        for slot in self.roster_says("m"):
+            self._deleted_addresses.update(slot[2].split("+"))
+        self._ours, self.holder = {}, {}
 
     def plant(self, store, record):
         store.put(record)
@@ -47,6 +69,7 @@ class Judge:
 
     def sending(self, process, zone, changes):
         """What a controller may delete depends on what it knew when it decided."""
+        self._world.witness.check(process, changes)
         controller = next((c for c in self._world.controllers if c.process is process), None)
         for change in changes if controller else ():
             deletes = change.name in SERVICES and not change.new
@@ -55,7 +78,7 @@ class Judge:
 
     @contextmanager
     def writing(self, process, store, changes):
-        before = {name: store.addresses(name) for name in (API, PUBLIC_API)}
+        before = {name: store.addresses(name) for name in ROUND_ROBINS}
         yield
         self.writes += 1
         say = self._world.timeline.say
@@ -67,6 +90,8 @@ class Judge:
         for change in changes:
             self._check_marked(store, change)
             self._check_view(store, change)
+            if back := store.addresses(change.name) & self._deleted_addresses:
+                raise Violation(f"{change.name} has a deleted cluster's address {min(back)}")
             if change.name in before:
                 self._check_api(store, change.name, before[change.name])
         if store in self.internal_stores:
@@ -82,7 +107,8 @@ class Judge:
                 found = {v for kind in sets if kind != "TXT" for v in sets[kind].values}
                 if name.startswith("_etcd"):
                     found = {value.rpartition(" ")[2] for value in found}
-                if not least <= found <= most:
+                is_left_over = self.lost_roster and not least and name not in SERVICES
+                if not (is_left_over or least <= found <= most):
                     return f"{name} in {store.zone.id} holds {sorted(found)}, not {sorted(least)}"
         return None
 
@@ -106,7 +132,8 @@ class Judge:
         guests = [
             host
             for host in world.hosts
-            if host.serving and host.internal[0] not in self.slot_addresses
+            if host.serving
+            and (host.internal[0] not in self.slot_addresses or host in self._forgotten)
         ]
         inside = store in self.internal_stores
         has_controller = any(controller.process.alive for controller in world.controllers)
@@ -117,6 +144,7 @@ class Judge:
                 # Agents cannot tell which external address with no slot is such a host's.
                 extra |= store.addresses(name) - self.slot_addresses
             expected[name] = least, least | extra
+        expected[KOPS_CONTROLLER] = expected[API] if world.shape.kops_controller else (set(), set())
         for etcd in world.bootstrap.etcd:
             targets = {member_name(etcd.name, member) for member in etcd.members if inside}
             expected.update(dict.fromkeys(srv_names(etcd.name), (targets, targets)))
@@ -165,7 +193,7 @@ class Judge:
         self._ours[store, name] = now
         if store is self.home:
             for host in map(self._world.host_at, added & self.slot_addresses):
-                if host in self.replaced and host.serving:
+                if host in self.replaced and host.serving and host not in self._forgotten:
                     raise Violation(f"the replaced host {host} came back into {name}")
                 if host is self.holder.get(host.member) and host.member in self.drained_members():
                     raise Violation(f"the drained host {host} came back into {name}")

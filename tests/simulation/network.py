@@ -131,6 +131,7 @@ class Probes:
 
     def probe(self, addresses):
         verdicts = {address: self._world.verdict(self._process, address) for address in addresses}
+        self._world.witness.note_probes(self._process, verdicts)
         timed_out = Health.DEAD in verdicts.values() and self._world.timeline.rng.random() < 0.5
         self._process.sleep(2.0 if timed_out else 0.01)
         return {address: _FINDINGS[verdict] for address, verdict in verdicts.items()}

@@ -6,15 +6,18 @@ import traceback
 from contextlib import ExitStack
 from unittest import mock
 
+from msgspec.structs import replace
+
 from protodns.agent import writer
 from protodns.agent.slots import slot_for
+from protodns.model.problems import Reason
 from tests.simulation import faults
+from tests.simulation.story import reasons
 from tests.simulation.timeline import Timeline, Violation
 from tests.simulation.world import INTERVAL, TAKEBACK, Shape, World
 
 SAFEGUARDS = ("cas", "epochs", "probe")
 
-_LONGEST_DELAY = 20.0
 _DEADLINE = 600.0
 # Long enough for every writer to have read the zones again, and for any takeback to come due.
 _SILENCE = INTERVAL + 2
@@ -58,6 +61,7 @@ def _calm_down(world):
     timeline.say("-- calm")
     world.faulty = False
     world.cuts.clear()
+    world.blind.clear()
     for host in world.hosts:
         # A host that was given up before it ever took its slot would now count as a new one.
         if host not in judge.has_held and world.current[host.member] is not host:
@@ -90,7 +94,7 @@ def _converge(world):
         wrong = judge.what_is_wrong()
         if wrong or judge.writes != writes:
             writes, quiet_since = judge.writes, timeline.now
-        if wrong and timeline.now > calm_since + _LONGEST_DELAY:
+        if wrong and timeline.now > calm_since + faults.LONGEST_DELAY:
             _give_orders(world, helped)
         if timeline.now >= quiet_since + _SILENCE:
             return
@@ -99,17 +103,31 @@ def _converge(world):
 
 
 def _give_orders(world, helped):
-    """The two states that are reported and, by design, wait for an operator."""
+    """The states that are reported and, by design, wait for an operator."""
     judge = world.judge
     first = world.members[0]
     if first in judge.drained_members():
         world.timeline.say(f"-- the operator undoes the drain of {first}")
         world.drain(first, drained=False)
+    leader = world.current[first]
+    if (
+        judge.lost_roster
+        and Reason.CONFIG_DIFFERS in reasons(leader.agent)
+        and not helped & {first}
+    ):
+        world.timeline.say("-- the operator raises the generation, which went with the roster")
+        helped.add(first)
+        highest = max(declared.generation for declared in world.declared)
+        leader.bootstrap = world.bootstrap = replace(world.bootstrap, generation=highest + 1)
+        world.start_agent(leader)
     for member in world.members:
         host, rival = world.current[member], judge.holder.get(member)
         # Two hosts wanted one slot at once, and the one that the operator meant came first or lost.
         raced = rival is not host and (host in judge.replaced or host not in judge.has_held)
-        if raced and host.disk.saved and host.disk.saved.replaced and host not in helped:
+        stood_down = raced and host.disk.saved and host.disk.saved.replaced
+        # Under `unlessServing`, the host that was to be replaced still serves.
+        waits = Reason.SLOT_IN_USE in reasons(host.agent) and rival and rival.serving
+        if (stood_down or waits) and host not in helped:
             world.timeline.say(f"-- the operator starts {host} with --reclaim")
             helped.add(host)
             judge.replaced.discard(host)

@@ -33,6 +33,7 @@ from tests.simulation.judge import Judge
 from tests.simulation.names import API, BASTION, CLUSTER, ORIGIN, PUBLIC_API
 from tests.simulation.network import Link, Probes, Store
 from tests.simulation.timeline import Process
+from tests.simulation.witness import Witness
 
 TAKEBACK = 9.0
 INTERVAL = 30.0
@@ -70,6 +71,8 @@ class Host:
     serving: bool = False
     # As kops' API servers do, it answers an anonymous probe with a 401.
     refuses_probes: bool = False
+    # Its agent was given an address that no interface has, where nothing ever serves.
+    mistyped: bool = False
     process: Process | None = None
     agent: Agent | None = None
 
@@ -100,6 +103,8 @@ class Shape:
     has_external: bool = False
     # Whether a provider says which name lost a race.
     names_conflicts: bool = True
+    takeover: str = "always"
+    kops_controller: bool = False
 
     @classmethod
     def random(cls, rng):
@@ -111,6 +116,8 @@ class Shape:
             dual_stack=rng.random() < 0.2,
             has_external=rng.random() < 0.6,
             names_conflicts=rng.random() < 0.5,
+            takeover=rng.choice(("always", "unlessServing")),
+            kops_controller=rng.random() < 0.2,
         )
 
 
@@ -140,7 +147,10 @@ class World:
         self.backups = []
         # (process name, provider name or address) -> until when.
         self.cuts = {}
+        # Process name -> until when it can make no probe, as without its CA file.
+        self.blind = {}
         self.judge = Judge(self)
+        self.witness = Witness(self)
         self._seed_zones()
 
     def declare(self, generation, members):
@@ -148,7 +158,8 @@ class World:
         return BootstrapSettings(
             generation=generation,
             etcd=tuple(EtcdCluster(name=name, members=tuple(members)) for name in self.shape.etcd),
-            api=ApiSettings(takeback_after=TAKEBACK),
+            takeover=self.shape.takeover,
+            api=ApiSettings(takeback_after=TAKEBACK, kops_controller=self.shape.kops_controller),
             records=(FixedRecord(name=BASTION, targets=(target,)),) if target else (),
         )
 
@@ -183,6 +194,11 @@ class World:
         )
         settings = replace(self._settings(host.bootstrap), agent=identity)
         host.agent = Agent(settings, host.disk, reclaim=reclaim, **self._outside(process))
+        host.agent.plane.writer.takeover.is_on_this_host = lambda address: (
+            address in host.internal and not host.mistyped
+        )
+        if reclaim:
+            self.witness.reclaimed.add(host)
         host.agent.start()
 
     def stop_agent(self, host):
@@ -243,6 +259,8 @@ class World:
     def verdict(self, process, address):
         if not self.probes:
             return Health.READY
+        if self.blind.get(process.name, 0) > self.timeline.now:
+            return Health.UNKNOWN
         host = self.host_at(address)
         # A firewall keeps the hosts from each other's external addresses.
         if host is None or address not in host.internal or not host.serving:

@@ -41,7 +41,9 @@ def decide(writer, claims, health, *, roster=ROSTER, found=None, check="https", 
     """The rules, with the claims that they decided on as `claims`."""
     probes, external = HealthSnapshot(health), more.get("external", False)
     rules = RoundRobin(
-        ApiSettings(takeback_after=TAKEBACK, health_check=check),
+        ApiSettings(
+            takeback_after=TAKEBACK, health_check=check, local_health_url=more.get("sidecar", "")
+        ),
         roster,
         writer,
         probes,
@@ -64,7 +66,31 @@ class TestJoining:
     def test_a_later_host_waits_until_it_serves(self):
         waiting = decide(AGENT_A, [claim("b")], {A: DOWN, B: UP})
         assert waiting.claims == [claim("a", "wait"), claim("b")]
-        assert decide(AGENT_A, waiting.claims, {A: seen(Health.ALIVE, 0), B: UP}).answer == {A, B}
+        assert decide(AGENT_A, waiting.claims, {A: seen(Health.READY, 0), B: UP}).answer == {A, B}
+
+    def test_a_later_host_that_cannot_probe_waits(self):
+        unknown = seen(Health.UNKNOWN)
+        assert decide(AGENT_A, [claim("b")], {A: unknown, B: unknown}).answer == {B}
+        assert decide(AGENT_A, [claim("b")], {A: unknown, B: DOWN}).answer == {A, B}
+
+    @pytest.mark.parametrize("writer", [AGENT_A, CONTROLLER])
+    @pytest.mark.parametrize("state", ["wait", "out", "drained"])
+    def test_a_403_is_enough_only_where_no_peer_answers_200(self, writer, state):
+        claims, refused = [claim("a", state), claim("b")], seen(Health.ALIVE, 0)
+        early = decide(writer, claims, {A: refused, B: UP})
+        assert (early.answer, early.reasons) == ({B}, [])
+        assert decide(writer, claims, {A: refused, B: refused}).answer == {A, B}
+        late = decide(writer, claims, {A: seen(Health.ALIVE, TAKEBACK), B: UP})
+        assert (late.answer, set(late.reasons)) == ({B}, {Reason.CANNOT_PROBE})
+
+    def test_a_403_does_not_bring_in_a_host_with_no_agent_beside_a_200(self):
+        writer = WriterView("controller", candidates=(Candidate((OTHER,)),))
+        health = {A: UP, OTHER: seen(Health.ALIVE)}
+        assert decide(writer, [claim("a")], health, found={A, OTHER}).answer == {A}
+
+    def test_a_200_from_the_local_sidecar_does_not_bar_peers_that_answer_401(self):
+        claims, health = [claim("a"), claim("b", "out")], {A: UP, B: seen(Health.ALIVE)}
+        assert decide(AGENT_A, claims, health, sidecar="http://127.0.0.1:3990").answer == {A, B}
 
     def test_an_agent_admits_another_host_only_after_the_takeback(self):
         claims = [claim("a"), claim("b", "out")]
@@ -168,6 +194,12 @@ class TestTheRoster:
         rules = decide(CONTROLLER, [claim("a"), claim("b")], {A: DOWN, B: UP}, roster=roster)
         assert (rules.answer, rules.reasons) == ({A, B}, [Reason.LAST_ADDRESS])
 
+    @pytest.mark.parametrize("roster", [DRAINED, REPLACED], ids=["drained", "replaced"])
+    def test_one_that_cannot_be_probed_stays_until_another_serves(self, roster):
+        claims, unknown = [claim("a"), claim("b")], seen(Health.UNKNOWN)
+        assert decide(CONTROLLER, claims, {A: unknown, B: unknown}, roster=roster).answer == {A, B}
+        assert decide(CONTROLLER, claims, {A: UP, B: unknown}, roster=roster).answer == {A}
+
     def test_a_claim_follows_its_slots_new_address(self):
         moved = ROSTER.with_slot(Slot("b", 1, (OTHER,)))
         assert decide(OPERATOR, [claim("b")], {OTHER: UP}, roster=moved).answer == {OTHER}
@@ -186,6 +218,13 @@ class TestUnownedAddresses:
     def test_one_that_an_outsider_adds_must_pass_a_real_probe(self, health, check, stays):
         rules = decide(AGENT_A, [claim("a")], {A: UP, OTHER: health}, found={A, OTHER}, check=check)
         assert (OTHER in rules.answer) == stays
+
+    @pytest.mark.parametrize(("health", "stays"), [(DOWN, False), (seen(Health.UNKNOWN), True)])
+    def test_an_external_one_leaves_only_on_a_probe_that_was_made(self, health, stays):
+        old, ours = "198.51.100.9", Claim("a", 1, ("198.51.100.1",), "agent", "in")
+        claims = [Claim(UNOWNED, 0, (old,), "agent", "in"), ours]
+        rules = decide(CONTROLLER, claims, {A: UP, B: DOWN, C: DOWN, old: health}, external=True)
+        assert (old in rules.answer) == stays
 
     def test_a_member_takes_over_its_own_address_with_no_gap(self):
         claims = [Claim(UNOWNED, 0, (A,), "agent", "in"), claim("b")]
