@@ -133,7 +133,7 @@ class RoundRobin:
                 continue
             own = self._is_own(claim)
             in_name = self._published()
-            alone = own and all(self._observe(c).dead for c in in_name)
+            alone = own and all(map(self._is_silent, in_name))
             if alone and claim.state == "wait":
                 self._replace(claim, replace(claim, state="in"))
                 continue
@@ -148,6 +148,11 @@ class RoundRobin:
             if claim.state == "wait" or self._may_correct(claim, "in", seen):
                 holder = claim.holder if self._is_controller else self._holder
                 self._replace(claim, replace(claim, state="in", holder=holder))
+
+    def _is_silent(self, claim: Claim) -> bool:
+        """The controller may have added an external address whose host we do not know of yet."""
+        is_known = claim.holder != "controller" or bool(self._hosts.addresses(claim))
+        return self._observe(claim).dead and is_known
 
     def _may_enter(self, claim: Claim) -> bool:
         """A server that is starting answers 403 before it is ready, so a 200 is asked of it

@@ -1,11 +1,14 @@
 """Which names agents publish, and where."""
 
+import shutil
+
 import pytest
 
 from tests.lab import CLUSTER
 from tests.lab.plane import (
     API,
     DOMAIN,
+    NEW,
     PEERS,
     PLACEHOLDER,
     PLACEHOLDER_V6,
@@ -23,6 +26,8 @@ from tests.standins.route53 import Route53StandIn
 A6, B6 = "fd00:99::11", "fd00:99::12"
 PUBLIC_A, PUBLIC_B = "198.51.100.11", "198.51.100.12"
 BASTION = f"bastion.{CLUSTER}"
+KOPS_CONTROLLER = f"kops-controller.{DOMAIN}"
+ROSTER = f"_protodns._roster.{DOMAIN}"
 
 
 def test_the_first_agent_publishes_every_etcd_cluster_whole_in_one_write(lab):
@@ -132,6 +137,98 @@ def test_fixed_records_replace_a_round_robin_and_give_it_back(lab):
     both = [PUBLIC_A, PUBLIC_B]
     assert client.history == [both, ["192.0.2.1"], [PUBLIC_A], both]
     assert not [name for name, _ in plane.dns.records() if BASTION in name]
+
+
+def test_agents_alone_bring_up_the_three_names_that_kops_precreates(lab):
+    plane = Plane(lab, api={"kopsController": True})
+    for name in (API, PUBLIC_API, KOPS_CONTROLLER):
+        plane.dns.set(name, "A", PLACEHOLDER)
+    plane.host("a", A, "--external-ip", PUBLIC_A).publish().serve()
+    plane.host("b", B, "--external-ip", PUBLIC_B).serve().publish()
+    plane.host("c").publish()
+    assert plane.dns.dig(API) == plane.dns.dig(KOPS_CONTROLLER) == [A, B]
+    assert plane.dns.dig(PUBLIC_API) == [PUBLIC_A, PUBLIC_B]
+    assert plane.drain("a", "--no-wait").returncode == 0
+    assert plane.dns.dig(KOPS_CONTROLLER) == [B]
+
+
+def test_a_load_balancers_names_are_left_alone_if_they_are_not_published(lab):
+    plane = Plane(lab, api={"publish": False, "kopsController": True})
+    for name in (API, PUBLIC_API):
+        plane.dns.set(name, "CNAME", "balancer.example.net.")
+    done = plane.host("a", A, "--external-ip", PUBLIC_A).once()
+    assert (done.returncode, "WARNING" in done.stderr.upper()) == (0, False), done.stderr
+    assert plane.dns.dig(KOPS_CONTROLLER) == plane.dns.dig(etcd_name("a")) == [A]
+    kinds = [kind for name, kind in plane.dns.records() if "api." in name]
+    assert kinds == ["CNAME", "CNAME"]
+
+
+def test_a_host_whose_ca_link_dangles_enters_only_once_it_answers(lab):
+    plane = Plane(lab)
+    a = plane.host("a").serve().publish()
+    link = lab.path("pki").with_suffix(".crt")
+    link.symlink_to(target := link.with_suffix(".joined"))
+    config = plane.configure(api={"caFile": str(link)})
+    b = plane.host("b").publish(config=config)
+    assert (plane.dns.dig(API), plane.dns.dig(etcd_name("b"))) == ([A], [B])
+
+    refused = lab.run("drain", "--config", config, "--member", a.member, "--no-wait")
+    assert (refused.returncode, "cannot be probed from here" in refused.stderr) == (1, True)
+    shutil.copy(lab.pki.ca_file, target)
+    b.serve(403).publish(config=config)
+    assert plane.dns.dig(API) == [A]
+    b.kill()
+    b.serve().publish(config=config)
+    assert plane.dns.dig(API) == [A, B]
+
+
+def test_a_second_host_of_one_name_waits_until_it_is_told_to_reclaim(lab):
+    plane = Plane(lab, takeover="unlessServing")
+    plane.host("a").serve().publish()
+    second, serial = plane.host("a", NEW["a"]), plane.dns.serial()
+    refused = second.once()
+    assert (refused.returncode, plane.dns.serial()) == (1, serial)
+    assert f"the slot is held by {A}, which passes the probe" in refused.stderr
+    second.publish("--reclaim")
+    assert plane.dns.dig(etcd_name("a")) == [NEW["a"]]
+
+
+def test_an_address_on_no_interface_displaces_only_a_dead_host(lab):
+    plane = Plane(lab)
+    a, mistyped = plane.host("a").serve().publish(), plane.host("a", "10.98.0.11")
+    refused = mistyped.once("--reclaim")
+    assert (refused.returncode, plane.dns.dig(etcd_name("a"))) == (1, [A])
+    assert "no interface here has 10.98.0.11" in refused.stderr
+    a.kill()
+    mistyped.publish()
+    assert plane.dns.dig(etcd_name("a")) == ["10.98.0.11"]
+
+
+def test_a_cluster_that_is_deleted_and_built_again_starts_afresh(lab):
+    plane = Plane(lab, members="abcde", generation=3)
+    for member in "abc":
+        plane.host(member).publish()
+    for name in (API, *map(etcd_name, "abcde")):
+        plane.dns.set(name, "A")
+    plane.dns.set(API, "A", PLACEHOLDER)
+
+    plane.host("a", NEW["a"]).publish(config=plane.configure())
+    assert plane.dns.dig(API) == plane.dns.dig(etcd_name("a")) == [NEW["a"]]
+    assert plane.dns.dig(PEERS, "SRV") == srv_set("abc")
+    assert plane.dns.dig(etcd_name("b")) == [PLACEHOLDER]
+    assert not [name for name, _ in plane.dns.records() if "etcd-d" in name]
+
+
+def test_a_deleted_roster_keeps_its_epochs_and_drains(lab):
+    plane = Plane(lab)
+    a, old, _ = (plane.host(member).serve().publish() for member in "abc")
+    assert plane.drain("a", "--no-wait").returncode == 0
+    old.kill()
+    plane.dns.set(ROSTER, "TXT")
+    plane.host("b", NEW["b"]).serve().publish()
+    assert "was replaced" in old.once().stderr
+    a.publish()
+    assert plane.dns.dig(API) == [C, NEW["b"]]
 
 
 def test_split_horizon_on_bind_views(lab):
