@@ -36,7 +36,7 @@ groups:
       - alert: ProtodnsControlPlaneProblem
         expr: >-
           max by (instance, reason)
-          (protodns_problems{reason=~"Replaced|ConfigDiffers|Disagreement|Interference|SharedOwnerId|CannotProbe|LastAddress|StateUnusable|MembershipDiffers"}) > 0
+          (protodns_problems{reason=~"Replaced|SlotInUse|DuplicateAddress|ConfigDiffers|Disagreement|Interference|SharedOwnerId|CannotProbe|LastAddress|StateUnusable|MembershipDiffers"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

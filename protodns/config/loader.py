@@ -104,9 +104,10 @@ class _Reader:
         if isinstance(kind, inspect.Metadata):
             return parse_scalar((kind.extra or {})["scalar"], text, self._directory)
         if isinstance(kind, inspect.LiteralType):
-            if text.lower() not in kind.values:
-                raise _unknown(text, [str(value) for value in kind.values])
-            return text.lower()
+            known = {str(value).lower(): str(value) for value in kind.values}
+            if text.lower() not in known:
+                raise _unknown(text, list(known.values()))
+            return known[text.lower()]
         if isinstance(kind, inspect.BoolType):
             if text.lower() not in _BOOLEANS:
                 raise InvalidInput(f"{quoted(text)} is neither true nor false; write one of them")

@@ -27,6 +27,7 @@ class Admission:
             self.control_plane = self._fixed | {
                 self._names.api_internal,
                 self._names.api_external,
+                *self._names.round_robins(bootstrap.api),
                 self._names.roster,
                 *self._names.etcd_names(bootstrap.etcd or ()),
             }

@@ -165,21 +165,21 @@ def test_a_load_balancers_names_are_left_alone_if_they_are_not_published(lab):
 
 def test_a_host_whose_ca_link_dangles_enters_only_once_it_answers(lab):
     plane = Plane(lab)
-    a = plane.host("a").serve().publish()
+    a, _ = (plane.host(member).serve().publish() for member in "ac")
     link = lab.path("pki").with_suffix(".crt")
     link.symlink_to(target := link.with_suffix(".joined"))
     config = plane.configure(api={"caFile": str(link)})
     b = plane.host("b").publish(config=config)
-    assert (plane.dns.dig(API), plane.dns.dig(etcd_name("b"))) == ([A], [B])
+    assert (plane.dns.dig(API), plane.dns.dig(etcd_name("b"))) == ([A, C], [B])
 
     refused = lab.run("drain", "--config", config, "--member", a.member, "--no-wait")
     assert (refused.returncode, "cannot be probed from here" in refused.stderr) == (1, True)
     shutil.copy(lab.pki.ca_file, target)
     b.serve(403).publish(config=config)
-    assert plane.dns.dig(API) == [A]
+    assert plane.dns.dig(API) == [A, C]
     b.kill()
     b.serve().publish(config=config)
-    assert plane.dns.dig(API) == [A, B]
+    assert plane.dns.dig(API) == [A, B, C]
 
 
 def test_a_second_host_of_one_name_waits_until_it_is_told_to_reclaim(lab):

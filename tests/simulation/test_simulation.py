@@ -14,7 +14,6 @@ FOUND_BEFORE = {
     3584: "a removed host that still served kept a dead external address in",
     5908: "a replaced host took a slot that had been removed and declared again",
     728: "a host stood down for its own late write from a former address",
-    237: "a booting host entered the public name beside one that only the controller knew",
     2848: "the simulation itself caused a fault after the calm had begun",
 }
 

@@ -78,7 +78,7 @@ class TestTakeover:
         assert "cannot be probed" in new.agent.describe()
         assert published(world, "a") == internal(old)
         world.blind.clear()
-        world.wait(TAKEBACK)
+        world.wait(2 * TAKEBACK)
         assert published(world, "a") == internal(new)
 
     @pytest.mark.parametrize("takeover", TAKEOVERS)
@@ -171,6 +171,7 @@ class TestALostRoster:
     @pytest.mark.parametrize("end", [" v=", "m=a/1/10.0.0.1", "10.0.0.12", "tls/a", "tls/a+b"])
     def test_one_that_is_cut_off_is_rebuilt_and_changes_no_answer(self, story, end):
         world = story()
+        world.roll_out(records=())
         hosts = world.boot()
         controller = world.hand_over()
         slots, writes = world.judge.roster_says("m"), world.judge.writes

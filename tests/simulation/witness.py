@@ -42,7 +42,7 @@ class Witness:
         for host in after - before - restored if serving else ():
             if not (host.serving or self._saw(process, host, serves=True)):
                 raise Violation(
-                    f"{change.name} gains {host}, which does not serve, beside one that does"
+                    f"{change.name} gains {host}, which does not serve, beside {serving[0]}"
                 )
 
     def _check_takeover(self, process, change):
@@ -52,7 +52,7 @@ class Witness:
             if drained:
                 self._drained.add(holder)
             host = self._world.host_at(after[member][0]) if member in after else holder
-            if host is holder or not holder.serving or address not in holder.internal:
+            if holder in (None, host) or not holder.serving or address not in holder.internal:
                 continue
             # A host remembers that it may have a slot, so a failed probe of any age may be why.
             if (process.name, holder, False) in self._seen or self._world.judge.lost_roster:

@@ -226,6 +226,12 @@ class TestUnownedAddresses:
         rules = decide(CONTROLLER, claims, {A: UP, B: DOWN, C: DOWN, old: health}, external=True)
         assert (old in rules.answer) == stays
 
+    def test_one_that_the_controller_added_keeps_a_booting_host_out(self):
+        added, writer = "198.51.100.9", WriterView("agent", SLOTS["a"], ("198.51.100.1",))
+        claims = [Claim(UNOWNED, 0, (added,), "controller", "in")]
+        health = dict.fromkeys((A, B, C, added), DOWN)
+        assert decide(writer, claims, health, external=True).answer == {added}
+
     def test_a_member_takes_over_its_own_address_with_no_gap(self):
         claims = [Claim(UNOWNED, 0, (A,), "agent", "in"), claim("b")]
         assert decide(AGENT_A, claims, {A: seen(Health.UNKNOWN), B: UP}).claims == [
