@@ -150,9 +150,11 @@ class RoundRobin:
                 self._replace(claim, replace(claim, state="in", holder=holder))
 
     def _is_silent(self, claim: Claim) -> bool:
-        """The controller may have added an external address whose host we do not know of yet."""
-        is_known = claim.holder != "controller" or bool(self._hosts.addresses(claim))
-        return self._observe(claim).dead and is_known
+        """Elimination proves it only of an adopted address. Any other was put in by a writer
+        that knew its host, which this one has not heard of yet, or has forgotten.
+        """
+        is_adopted = (claim.member, claim.holder) == (UNOWNED, "agent")
+        return self._observe(claim).dead and (is_adopted or bool(self._hosts.addresses(claim)))
 
     def _may_enter(self, claim: Claim) -> bool:
         """A server that is starting answers 403 before it is ready, so a 200 is asked of it

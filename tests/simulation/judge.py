@@ -69,7 +69,6 @@ class Judge:
 
     def sending(self, process, zone, changes):
         """What a controller may delete depends on what it knew when it decided."""
-        self._world.witness.check(process, changes)
         controller = next((c for c in self._world.controllers if c.process is process), None)
         for change in changes if controller else ():
             deletes = change.name in SERVICES and not change.new
@@ -87,6 +86,7 @@ class Judge:
                 shown = "; ".join(" ".join(record.values) for record in change.new) or "deleted"
                 say(f"{process.name} writes {change.name} in {store.zone.id}: {shown}")
         self._check_foreign(store)
+        self._world.witness.check(process, changes)
         for change in changes:
             self._check_marked(store, change)
             self._check_view(store, change)

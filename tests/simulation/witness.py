@@ -7,8 +7,8 @@ from protodns.controlplane.health import Health
 from tests.simulation.names import ROSTER, ROUND_ROBINS
 from tests.simulation.timeline import Violation
 
-# A result can be this old when its write is sent, by a process that was stopped or throttled.
-_OLDEST_RESULT = 60.0
+# A result can be this old when its write lands, from a process that was stopped or throttled.
+_OLDEST_RESULT = 90.0
 
 
 class Witness:

@@ -226,9 +226,10 @@ class TestUnownedAddresses:
         rules = decide(CONTROLLER, claims, {A: UP, B: DOWN, C: DOWN, old: health}, external=True)
         assert (old in rules.answer) == stays
 
-    def test_one_that_the_controller_added_keeps_a_booting_host_out(self):
+    @pytest.mark.parametrize(("member", "holder"), [(UNOWNED, "controller"), ("d", "agent")])
+    def test_one_of_a_host_unknown_here_keeps_a_booting_host_out(self, member, holder):
         added, writer = "198.51.100.9", WriterView("agent", SLOTS["a"], ("198.51.100.1",))
-        claims = [Claim(UNOWNED, 0, (added,), "controller", "in")]
+        claims = [Claim(member, 0, (added,), holder, "in")]
         health = dict.fromkeys((A, B, C, added), DOWN)
         assert decide(writer, claims, health, external=True).answer == {added}
 
