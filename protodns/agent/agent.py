@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from protodns.agent.identity import Host, find_host
+from protodns.agent.memory import CachedState
 from protodns.agent.state import State
 from protodns.agent.writer import AgentWriter
 from protodns.config.settings import Settings
@@ -15,6 +16,7 @@ from protodns.model.problems import Problem, Reason
 from protodns.providers.base import Provider
 from protodns.runtime.context import Context
 from protodns.runtime.manager import Manager
+from protodns.runtime.options import Options
 from protodns.runtime.workers import Scheduler, Worker
 from protodns.zones.catalog import ZoneCatalog
 
@@ -32,12 +34,18 @@ class Agent:
         state: State,
         *,
         reclaim: bool = False,
+        dry_run: bool = False,
         providers: Sequence[Provider] | None = None,
         clock: Clock | None = None,
         prober: Prober | None = None,
         scheduler: Scheduler | None = None,
     ) -> None:
-        self.context = context = Context(ZoneCatalog(settings, providers, clock))
+        zones = ZoneCatalog(settings, providers, clock)
+        self.context = context = Context(zones, Options(dry_run=dry_run))
+        self._reclaim = reclaim
+        self._state = state = (
+            state if isinstance(state, CachedState) else CachedState(state, read_only=dry_run)
+        )
         self._manager = Manager(context, scheduler)
         self._writer = AgentWriter(settings, state, reclaim=reclaim)
         self._own_addresses: set[str] = set()
@@ -65,6 +73,18 @@ class Agent:
     def stop(self) -> None:
         self._manager.stop()
 
+    def successor(self, settings: Settings) -> "Agent":
+        """An agent for a new config, with this one's slot. `retire` this one before it starts."""
+        state = self._state.fork()
+        # `--reclaim` holds for one slot, or a reload would undo this host's later replacement.
+        agent = Agent(settings, state, reclaim=self._reclaim and state.latest is None)
+        agent._writer.save_error = self._writer.save_error
+        return agent
+
+    def retire(self) -> None:
+        self.stop()
+        self._state.freeze()
+
     def is_idle(self) -> bool:
         return self._manager.is_idle()
 
@@ -87,9 +107,9 @@ class Agent:
         problems = self.problems()
         if slot is None or not self.is_published():
             return f"not published: {problems[0]}" if problems else "starting"
-        line = (
-            f"member {slot.member} is published at {' '.join(slot.addresses)}, epoch {slot.epoch}"
-        )
+        verb = "would be" if self.context.options.dry_run else "is"
+        addresses = " ".join(slot.addresses)
+        line = f"member {slot.member} {verb} published at {addresses}, epoch {slot.epoch}"
         if slot.drained:
             line += ", drained from the API names"
         elif lacking := self._api_names_without(slot.member, slot.epoch):

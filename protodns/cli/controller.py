@@ -16,6 +16,7 @@ from protodns.cli.common import (
 )
 from protodns.cli.terminal import counted
 from protodns.config.settings import Settings
+from protodns.daemon.reload import Reloader
 from protodns.engine.report import Report
 from protodns.model.text import printable
 
@@ -38,20 +39,36 @@ def command(
     release_held: bool,
     listen: str | None,
 ) -> int:
-    """Publish the names that the cluster's objects ask for."""
-    settings = read_settings(config)
+    """Publish the names that the cluster's objects ask for.
+
+    SIGHUP loads the config again.
+    """
     if once:
-        return _once(settings, kubeconfig, dry_run, release_held)
-    stop = stop_on_signals()
-    if listen is not None:
-        settings = replace(settings, controller=replace(settings.controller, listen=listen))
+        return _once(read_settings(config), kubeconfig, dry_run, release_held)
+    stop, reloader = stop_on_signals(), Reloader()
+
+    def read() -> Settings:
+        settings = read_settings(config)
+        if listen is None:
+            return settings
+        return replace(settings, controller=replace(settings.controller, listen=listen))
+
+    settings = read()
 
     from protodns.controller.service import Controller, Mode
     from protodns.kube.client import Client
 
     mode = Mode(dry_run=dry_run, release_held=release_held)
-    Controller(Client(kubeconfig), settings, mode, stop).run()
+    Controller(Client(kubeconfig), settings, mode, stop, reloader, lambda: usable(read())).run()
     return 0
+
+
+def usable(settings: Settings) -> Settings:
+    """The settings, if a running controller may switch to them."""
+    from protodns.operations.check import check_controller
+
+    check_controller(settings).raise_errors()
+    return settings
 
 
 def _once(settings: Settings, kubeconfig: Path | None, dry_run: bool, release_held: bool) -> int:

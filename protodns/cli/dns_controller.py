@@ -18,6 +18,7 @@ from protodns.config.loader import load_settings
 from protodns.config.providers import ProviderSettings
 from protodns.config.settings import Settings
 from protodns.daemon.monitor import parse_listen
+from protodns.daemon.reload import Reloader
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_label
 from protodns.model.text import quoted
@@ -41,12 +42,13 @@ def _main(flags: Flags) -> None:
     if flags.switch("help") or flags.switch("version"):
         click.echo(usage() if flags.switch("help") else f"dns-controller (protodns) {__version__}")
         return
-    stop = stop_on_signals()
+    stop, reloader = stop_on_signals(), Reloader()
     configure_logging("debug" if flags.number("v") >= _DEBUG_VERBOSITY else "info", "text")
     for word in flags.stray:
         log.warning("ignoring the argument %s; write a switch as --flag=false", quoted(word))
     settings = settings_from(flags)
 
+    from protodns.cli.controller import usable
     from protodns.controller.identity import derive_owner
     from protodns.controller.service import Controller, Mode
     from protodns.kube.client import Client
@@ -55,9 +57,14 @@ def _main(flags: Flags) -> None:
     derived = not (settings.owner_id or flags.text("config"))
     if derived:
         settings = replace(settings, owner_id=derive_owner(client, stop))
+
+    def reread() -> Settings:
+        return usable(settings_from(flags)) if flags.text("config") else settings
+
     if not stop.is_set():
         log.info("dns-controller (protodns %s) runs as owner %s", __version__, settings.owner)
-        Controller(client, settings, Mode(derived_owner=derived, endpoint_slices=False), stop).run()
+        mode = Mode(derived_owner=derived, endpoint_slices=False)
+        Controller(client, settings, mode, stop, reloader, reread).run()
 
 
 def settings_from(flags: Flags) -> Settings:

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 from protodns.config.settings import Settings
 from protodns.controller.cluster import Cluster, Delta
 from protodns.controller.duplicate_logs import without_duplicate_logs
-from protodns.controller.feedback import EventRecorder, StatusUpdater
 from protodns.controller.standby import RecentChanges
 from protodns.controller.tuning import release_memory, share_one_heap, tune_interpreter
+from protodns.controller.watch import Watch
 from protodns.daemon import monitor
+from protodns.daemon.reload import Reloader, require_same
 from protodns.kube.client import Client
-from protodns.kube.election import Election
+from protodns.kube.election import Election, lease_of
 from protodns.model.clock import Clock
 from protodns.model.desired import ObjectRef
 from protodns.model.problems import Problem
@@ -88,44 +89,56 @@ class _Term:
 
 class Controller:
     def __init__(
-        self, client: Client, settings: Settings, mode: Mode, stop: threading.Event
+        self,
+        client: Client,
+        settings: Settings,
+        mode: Mode,
+        stop: threading.Event,
+        reloader: Reloader,
+        load: Callable[[], Settings],
     ) -> None:
-        self._settings = settings
+        """`load` reads and checks the config again."""
+        self._client = client
         self._mode = mode
         self._stop = stop
+        self._reloader = reloader
+        self._load = load
         self._clock = clock = Clock()
-        self._statuses = StatusUpdater(client, clock)
-        self._cluster = Cluster(
-            client,
-            settings,
-            lambda reflector: reflector.follow(stop),
-            endpoint_slices=mode.endpoint_slices,
-            observer=self._statuses.observe,
-        )
-        self._events = EventRecorder(client, self._cluster, clock)
+        self._watch = Watch(client, settings, clock, endpoint_slices=mode.endpoint_slices)
+        # That of a reloaded config, until it has listed the cluster.
+        self._next_watch: Watch | None = None
+        self._pages = monitor.Endpoint(self._serve)
         elect = settings.controller.leader_election and not mode.dry_run
         self._election = Election(client, settings, clock) if elect else None
         self._term: _Term | None = None
-        self._terms = 0
+        self._terms = self._announced_term = 0
         self._recent = RecentChanges(clock)
         self._crash: Exception | None = None
         self._logged: set[str] = set()
         self._looped_at = self._endpoints_released_at = clock.now()
         self._collect_at = clock.now() + _COLLECT_EVERY
 
+    @property
+    def _settings(self) -> Settings:
+        return self._watch.settings
+
+    @property
+    def _cluster(self) -> Cluster:
+        return self._watch.cluster
+
     def run(self) -> None:
         """Returns once `stop` is set."""
         tune_interpreter()
         share_one_heap()
         with ExitStack() as stack:
-            if self._settings.controller.listen:
-                stack.callback(self._serve())
+            self._pages.move_to(self._settings.controller.listen)
+            stack.callback(self._pages.close)
             stack.callback(self._step_down)
             self._cluster.start()
             if self._election:
                 # After losing touch with the API server our cache may be older than another
                 # leader's, and would undo that leader's writes. So it is marked stale.
-                callbacks = (self._cluster.changed.set, self._cluster.mark_stale)
+                callbacks = (lambda: self._cluster.changed.set(), self._mark_stale)
                 self._spawn(self._election.campaign, self._stop, *callbacks)
             self._spawn(self._wake_at_stop)
             if not self._mode.dry_run:
@@ -160,6 +173,10 @@ class Controller:
         if now >= self._collect_at:
             self._collect_at = now + _COLLECT_EVERY
             release_memory()
+        if self._reloader.is_requested:
+            self._reloader.attempt(self._begin_reload)
+        if self._next_watch and self._next_watch.cluster.delta():
+            self._finish_reload(self._next_watch)
         self._cluster.changed.clear()
         self._follow_leadership()
         delta = self._cluster.delta()
@@ -173,6 +190,37 @@ class Controller:
             for reason in sorted(reasons - self._logged):
                 log.warning("%s", reason)
             self._logged = reasons
+
+    def _begin_reload(self) -> None:
+        """The old config goes on working until the cluster has been listed for the new one."""
+        settings, pending = self._load(), self._next_watch
+        if settings == (pending or self._watch).settings:
+            log.info("the config is unchanged")
+            return
+        require_same(_identity, self._settings, settings)
+        slices = self._mode.endpoint_slices
+        watch = Watch(self._client, settings, self._clock, endpoint_slices=slices)
+        self._pages.move_to(settings.controller.listen)
+        if pending:
+            pending.stop()
+        log.info("listing the cluster for the new config")
+        self._next_watch = watch
+        watch.cluster.start()
+
+    def _finish_reload(self, watch: Watch) -> None:
+        """The Lease is kept. The new pipeline starts as any does, under the deletion guard."""
+        term, self._term = self._term, None
+        if term:
+            term.end()
+        self._watch.stop()
+        self._watch, self._next_watch = watch, None
+        self._recent = RecentChanges(self._clock)
+        self._collect_at = self._clock.now() + _COLLECT_AFTER_TERM
+        log.info("the config was reloaded")
+
+    def _mark_stale(self) -> None:
+        for watch in filter(None, (self._next_watch, self._watch)):
+            watch.cluster.mark_stale()
 
     def _follow_leadership(self) -> None:
         election = self._election
@@ -189,7 +237,8 @@ class Controller:
             leads = election is None or (election.leads() and election.term == number)
             return leads and not self._stop.is_set()
 
-        if election:
+        if election and number != self._announced_term:
+            self._announced_term = number
             log.info("leading as owner %s: took the %s", self._settings.owner, election)
         self._term = _Term(self._build_pipeline(may_write), may_write, self._recent)
         self._recent = RecentChanges(self._clock)
@@ -207,6 +256,8 @@ class Controller:
 
     def _step_down(self) -> None:
         self._stop.set()
+        for watch in filter(None, (self._next_watch, self._watch)):
+            watch.stop()
         if self._term:
             self._term.end()
         if self._election:
@@ -219,22 +270,21 @@ class Controller:
     def _write_status_and_events(self) -> None:
         earlier: list[tuple[ObjectRef, Problem]] = []
         while not self._stop.wait(_TICK):
-            term = self._term
+            term, watch = self._term, self._watch
             if not (term and term.applied):
                 continue
-            self._statuses.report(self._cluster, term.may_write)
-            if self._settings.controller.events:
+            watch.statuses.report(watch.cluster, term.may_write)
+            if watch.settings.controller.events:
                 # A problem that is gone a moment later is not worth an Event.
                 problems = term.pipeline.object_problems()
                 known = set() if problems is earlier else set(earlier)
                 lasting = problems if problems is earlier else [p for p in problems if p in known]
-                self._events.report(lasting, term.may_write)
+                watch.events.report(lasting, term.may_write)
                 earlier = problems
 
-    def _serve(self) -> Callable[[], None]:
-        cluster = self._cluster
+    def _serve(self, listen: str) -> Callable[[], None]:
         return monitor.serve(
-            self._settings.controller.listen,
+            listen,
             healthy=lambda: self._stalled_for() < _STALLED_AFTER,
             ready=self._ready,
             stats=lambda: term.pipeline.stats if (term := self._term) else None,
@@ -244,8 +294,9 @@ class Controller:
                 "leader": ("1 while this process is the one that writes.", self._leading),
                 "unavailable_kinds": (
                     "Kinds of object that cannot be read.",
-                    lambda: len(cluster.unavailable().keys() - cluster.optional()),
+                    lambda: len(self._cluster.unavailable().keys() - self._cluster.optional()),
                 ),
+                **self._reloader.gauges(lambda: self._settings),
             },
         ).close
 
@@ -263,3 +314,12 @@ class Controller:
         term = self._term
         own = max(0.0, self._clock.now() - self._looped_at - _TICK)
         return max(own, term.pipeline.stalled_for() if term else 0.0)
+
+
+def _identity(settings: Settings) -> dict[str, object]:
+    return {
+        "cluster": settings.cluster,
+        "ownerId": settings.owner,
+        "controller.leaderElection": settings.controller.leader_election,
+        "the Lease": lease_of(settings),
+    }

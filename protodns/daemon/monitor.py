@@ -59,6 +59,32 @@ def serve(
         raise ProtodnsError(f"cannot listen on {quoted(listen)}: {cause}; {fix}") from None
 
 
+class Endpoint:
+    """The pages at an address that a reload may change."""
+
+    def __init__(self, start: Callable[[str], Callable[[], None]]) -> None:
+        """`start` serves them at an address, and returns the function that stops that."""
+        self._start = start
+        self._listen = ""
+        self._stop: Callable[[], None] | None = None
+
+    def move_to(self, listen: str) -> None:
+        """Empty means nowhere. If the new address cannot be used, the old one serves again."""
+        if listen == (before := self._listen):
+            return
+        self.close()  # First, since both addresses may have the same port.
+        try:
+            self._stop, self._listen = self._start(listen) if listen else None, listen
+        except ProtodnsError:
+            self.move_to(before)
+            raise
+
+    def close(self) -> None:
+        if self._stop:
+            self._stop()
+        self._stop, self._listen = None, ""
+
+
 def parse_listen(text: str) -> tuple[str, int]:
     """The host, which is empty for all addresses, and the port."""
     match = _LISTEN.fullmatch(text.strip())

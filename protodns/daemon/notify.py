@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import time
 
 from protodns.model.text import printable
 
@@ -20,6 +21,10 @@ class Notifier:
 
     def ready(self) -> None:
         self._send("READY=1")
+
+    def reloading(self) -> None:
+        """`ready` ends the reload. By the time, systemd knows that this answers its signal."""
+        self._send(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
 
     def status(self, text: str) -> None:
         self._send(f"STATUS={printable(text)[:_MAX_STATUS]}")

@@ -1,10 +1,12 @@
 """What the agent tells systemd, on a real notify socket."""
 
+import signal
 import socket
+import time
 
 import pytest
 
-from tests.lab.plane import API, A, Plane, etcd_name
+from tests.lab.plane import API, PLACEHOLDER, A, Plane, etcd_name
 
 
 class Systemd:
@@ -51,3 +53,23 @@ def test_a_dead_provider_neither_blocks_boot_nor_trips_the_watchdog(lab, systemd
 
     plane.dns.start()
     systemd.hear("STATUS=member a is published")
+
+
+def test_a_reload_is_announced_and_a_bad_one_shows_in_the_status(lab, systemd):
+    plane = Plane(lab)
+    agent = plane.host("a").start(env=systemd.env).agent
+    systemd.hear("READY=1")
+
+    plane.config.write_text(plane.configure("abcd", generation=1).read_text())
+    signalled_at = time.monotonic_ns() // 1000
+    agent.send(signal.SIGHUP)
+    assert int(systemd.hear("RELOADING=1\nMONOTONIC_USEC=").rpartition("=")[2]) >= signalled_at
+    systemd.hear("READY=1")
+    assert plane.dns.dig(etcd_name("d")) == [PLACEHOLDER]
+
+    plane.config.write_text("cluster: [")
+    agent.send(signal.SIGHUP)
+    systemd.hear("RELOADING=1")
+    assert "member a is published" in systemd.hear("STATUS=the config was not reloaded")
+    systemd.hear("READY=1")
+    systemd.hear("WATCHDOG=1")

@@ -5,10 +5,9 @@ import urllib3
 from tests.lab.network import free_port
 
 
-class ListeningDaemon:
-    def __init__(self, lab, *arguments, env=None):
-        self._listen = f"127.0.0.1:{free_port()}"
-        self.process = lab.daemon(*arguments, "--listen", self._listen, env=env)
+class Pages:
+    def __init__(self, listen):
+        self._listen = listen
 
     def page(self, path):
         """With no answer it fails as an assertion does, which `eventually` retries."""
@@ -25,3 +24,9 @@ class ListeningDaemon:
             for key, _, value in series
             if key.partition("{")[0] == f"protodns_{name}" and label in key
         )
+
+
+class ListeningDaemon(Pages):
+    def __init__(self, lab, *arguments, env=None):
+        super().__init__(f"127.0.0.1:{free_port()}")
+        self.process = lab.daemon(*arguments, "--listen", self._listen, env=env)
