@@ -5,28 +5,32 @@ import click
 from protodns.cli.common import output_option, print_json, settings_options
 from protodns.cli.terminal import counted, progress, say, say_problems, table
 from protodns.config.settings import Settings
+from protodns.operations.live import add_live, agent_port
 from protodns.operations.snapshot import read_zones
-from protodns.operations.status import OwnedSet, Status, status_of
+from protodns.operations.status import MemberSlot, OwnedSet, Status, status_of
 
 
 @click.command("status")
 @settings_options
 @output_option
-def command(settings: Settings, output: str) -> int:
-    """Show the owned names and the control plane's members, from the zones alone.
+@click.option("--live", is_flag=True, help="Also ask each member's agent and API server.")
+def command(settings: Settings, output: str, live: bool) -> int:
+    """Show the owned names and the control plane's members, as the zones have them.
 
-    Exits with 1 if a zone cannot be read.
+    Exits with 1 if a zone cannot be read, and with --live also if a member is not in order.
     """
+    port = agent_port(settings) if live else 0
     with progress("Reading the zones"):
         snapshot = read_zones(settings)
         status = status_of(snapshot)
+    in_order = add_live(status, settings, port) if live else True
     if output == "json":
         print_json(status)
     else:
         _print_names(status, complete=not snapshot.failed)
-        _print_control_plane(status)
+        _print_control_plane(status, live=live)
         say_problems(status.problems)
-    return int(snapshot.failed)
+    return int(snapshot.failed or not in_order)
 
 
 def _print_names(status: Status, *, complete: bool) -> None:
@@ -39,6 +43,8 @@ def _print_names(status: Status, *, complete: bool) -> None:
         say()
     names = counted(len({owned.name for owned in status.names}), "name")
     say(f"{status.owner} owns {names}{'' if complete else ' in the zones that could be read'}.")
+    if status.skipped_zones:
+        say(f"Denied, and not needed by the config: {', '.join(status.skipped_zones)}.", "dim")
     if status.other_owners:
         others = (f"{owner} ({count})" for owner, count in status.other_owners.items())
         say(f"Other owners in these zones: {', '.join(others)}.", "dim")
@@ -59,17 +65,27 @@ def _values(owned: OwnedSet) -> str:
     return ", ".join(owned.values) + "".join(f" ({flag})" for flag, on in flags.items() if on)
 
 
-def _print_control_plane(status: Status) -> None:
+def _print_control_plane(status: Status, *, live: bool) -> None:
     if status.members:
+        asked = ("VERSION", "GENERATION", "API SERVER") if live else ()
         say()
         table(
-            ("MEMBER", "EPOCH", "STATE", "ADDRESSES"),
-            (
-                (slot.member, str(slot.epoch or "-"), slot.state, ", ".join(slot.addresses))
-                for slot in status.members
-            ),
+            ("MEMBER", "EPOCH", "STATE", *asked, "ADDRESSES"),
+            (_member_row(slot, live=live) for slot in status.members),
         )
+        if not live:
+            say("A slot stays taken when its agent is gone; --live asks the agents.", "dim")
+    elif live:
+        say("No agent has taken a slot.", "yellow")
     if status.generation is not None:
         say(f"The member list is that of bootstrap.generation {status.generation}.", "dim")
     for claim in status.absent:
         say(f"{claim.name} in {claim.zone} ({claim.view}) {claim}", "yellow")
+
+
+def _member_row(slot: MemberSlot, *, live: bool) -> tuple[str, ...]:
+    agent = slot.agent
+    generation = str(agent.generation) if agent and agent.generation is not None else ""
+    asked = (agent.version if agent else "", generation, slot.api_server) if live else ()
+    cells = (slot.member, str(slot.epoch or ""), slot.state, *asked)
+    return *(cell or "-" for cell in cells), ", ".join(slot.addresses)

@@ -28,6 +28,10 @@ _OTHER_LAYOUT = (
     "its external-dns markers match no record, but {marker} may be that of {name}, so they "
     "stay; set external-dns's TXT prefix or suffix in registry.externalDns, or delete them by hand"
 )
+_DENIED = (
+    "these credentials may not read it, and the config does not need it; "
+    "if others ever wrote there for this owner, run this again with them"
+)
 _UNDELEGATED = (
     "it was not read, as the pinned zone above it does not delegate to it; "
     "name it in the provider's 'zones' to clean it too, or give --zone for the others"
@@ -53,6 +57,9 @@ class Cleanup:
         removal.problems += [
             replace(p, message=_UNDELEGATED) if p.reason is Reason.UNDELEGATED_ZONE else p
             for p in self._snapshot.problems
+        ]
+        removal.notes += [
+            Problem(str(zone), Reason.PROVIDER_ERROR, _DENIED) for zone in self._snapshot.denied
         ]
         for client in self._snapshot.clients:
             changes = self._changes(client, removal)

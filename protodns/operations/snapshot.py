@@ -10,11 +10,12 @@ from protodns.model.errors import InvalidInput
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Zone
 from protodns.model.zonespec import ZoneSpec
-from protodns.providers.errors import ProviderError
+from protodns.providers.errors import Denied, ProviderError
 from protodns.registry.ownership import UNREADABLE
 from protodns.runtime.client import ZoneClient
 from protodns.runtime.context import Context
 from protodns.zones.catalog import ZoneCatalog
+from protodns.zones.required import is_required
 
 _MAX_PARALLEL_READS = 8
 
@@ -24,6 +25,8 @@ class ZoneSnapshot(Struct, frozen=True):
     # One for each zone that was read whole.
     clients: list[ZoneClient]
     problems: list[Problem]
+    # Zones that the credentials may not read and the config does not need. They are no problem.
+    denied: tuple[Zone, ...] = ()
 
     @property
     def failed(self) -> bool:
@@ -48,17 +51,35 @@ def read_zones(settings: Settings, only: Sequence[ZoneSpec] = ()) -> ZoneSnapsho
     context = Context(zones)
     clients = [ZoneClient(context, zone) for zone in _chosen(zones, only)]
     with ThreadPoolExecutor(_MAX_PARALLEL_READS) as pool:
-        failures = list(pool.map(try_read_zone, clients))
-    read = [client for client, failure in zip(clients, failures, strict=True) if not failure]
-    return ZoneSnapshot(zones, read, problems + [failure for failure in failures if failure])
+        errors = dict(zip(clients, pool.map(_read, clients), strict=True))
+    read = [client for client in clients if errors[client] is None]
+    # If all of a provider's zones are denied, it is the credentials that are wrong.
+    working = set() if only else {client.zone.provider for client in read}
+    denied = []
+    for client, error in errors.items():
+        zone = client.zone
+        if isinstance(error, Denied) and zone.provider in working and not is_required(zones, zone):
+            denied.append(zone)
+        elif error:
+            problems.append(_unreadable(zone, error))
+    return ZoneSnapshot(zones, read, problems, tuple(denied))
 
 
 def try_read_zone(client: ZoneClient) -> Problem | None:
+    error = _read(client)
+    return _unreadable(client.zone, error) if error else None
+
+
+def _read(client: ZoneClient) -> ProviderError | None:
     try:
         client.read_zone()
     except ProviderError as error:
-        return Problem(str(client.zone), Reason.PROVIDER_ERROR, f"cannot be read: {error}")
+        return error
     return None
+
+
+def _unreadable(zone: Zone, error: ProviderError) -> Problem:
+    return Problem(str(zone), Reason.PROVIDER_ERROR, f"cannot be read: {error}")
 
 
 def _chosen(zones: ZoneCatalog, only: Sequence[ZoneSpec]) -> list[Zone]:

@@ -10,7 +10,7 @@ from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.controlplane.claims import UNOWNED, Holder, held_by, parse_claims
 from protodns.controlplane.home import RosterUnusable, roster_in
-from protodns.controlplane.roster import Roster
+from protodns.controlplane.roster import Roster, Slot
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import View, Zone
@@ -26,6 +26,10 @@ _ABSENCES = {
     "out": "it failed its probe, and returns when it passes one",
     "drained": "it is drained, until 'protodns drain --undo' or a new host",
 }
+_UNDECLARED = (
+    "the member list in force lacks it, so it has no etcd names; "
+    "list it in bootstrap.etcd and raise bootstrap.generation"
+)
 
 
 class OwnedSet(Struct, frozen=True, rename="camel"):
@@ -47,12 +51,30 @@ class OwnedSet(Struct, frozen=True, rename="camel"):
     marker: str
 
 
-class MemberSlot(Struct, frozen=True):
+class AgentStatus(Struct, frozen=True, rename="camel"):
+    """What a member's agent says of itself."""
+
+    answers: bool
+    # Why it does not answer.
+    error: str = ""
+    ready: bool = False
+    version: str = ""
+    # Of its config. None for a release that does not tell.
+    generation: int | None = None
+    reload_failed: bool = False
+    # The reasons of its problems.
+    problems: tuple[str, ...] = ()
+
+
+class MemberSlot(Struct, frozen=True, rename="camel", omit_defaults=True):
     member: str
     # 0 while no host has taken the slot.
     epoch: int
     addresses: tuple[str, ...]
     state: str
+    # These two are known only once the host has been asked.
+    agent: AgentStatus | None = None
+    api_server: str = ""
 
 
 class AbsentClaim(Struct, frozen=True):
@@ -79,11 +101,14 @@ class Status(Struct, rename="camel"):
     # How many names each other owner has in these zones.
     other_owners: dict[str, int] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    # Zones that the credentials may not read, and that the config does not need.
+    skipped_zones: list[str] = field(default_factory=list)
 
 
 def status_of(snapshot: ZoneSnapshot) -> Status:
     settings = snapshot.zones.settings
     status = Status(settings.owner, problems=list(snapshot.problems))
+    status.skipped_zones = [str(zone) for zone in snapshot.denied]
     names = ControlPlaneNames(settings.cluster)
     home = snapshot.zones.matcher.first_zone(names.roster)
     others: Counter[str] = Counter()
@@ -164,6 +189,11 @@ def _add_control_plane(status: Status, home: ZoneCache, settings: Settings) -> N
         return
     status.generation = roster.etcd.generation if roster.etcd else None
     status.members = _members(roster)
+    status.problems += [
+        Problem(f"member {slot.member}", Reason.CONFIG_DIFFERS, _UNDECLARED)
+        for slot in status.members
+        if slot.state == "undeclared"
+    ]
     for etcd in (settings.bootstrap.etcd or ()) if settings.bootstrap else ():
         if not etcd.endpoints:
             continue
@@ -178,11 +208,14 @@ def _add_control_plane(status: Status, home: ZoneCache, settings: Settings) -> N
 def _members(roster: Roster) -> list[MemberSlot]:
     vacant = (roster.etcd.members if roster.etcd else set()) - {s.member for s in roster.slots}
     members = [
-        *(
-            MemberSlot(s.member, s.epoch, s.addresses, "drained" if s.drained else "active")
-            for s in roster.slots
-        ),
+        *(MemberSlot(s.member, s.epoch, s.addresses, _state(s, roster)) for s in roster.slots),
         *(MemberSlot(member, 0, (), "vacant") for member in vacant),
         *(MemberSlot(s.member, s.epoch, s.addresses, "former") for s in roster.gone),
     ]
     return sorted(members, key=lambda slot: (slot.member, slot.state == "former", -slot.epoch))
+
+
+def _state(slot: Slot, roster: Roster) -> str:
+    if roster.etcd and roster.etcd.clusters and slot.member not in roster.etcd.members:
+        return "undeclared"
+    return "drained" if slot.drained else "active"

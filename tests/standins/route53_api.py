@@ -74,6 +74,7 @@ class Account:
         self.session_seconds = 3600
         self.denied = set()  # operations that IAM refuses
         self.denied_names = set()  # IAM refuses a batch with one of these, and does not say which
+        self.denied_zones = set()  # ids of the zones that IAM does not grant
         self.rejected_names = set()
         self.busy = 0  # so many writes get PriorRequestNotComplete
         self.page_size = 300
@@ -127,7 +128,7 @@ class Account:
             valid = self.access_keys is None or request.access_key in self.access_keys
         if not valid:
             raise ApiError("InvalidClientTokenId", "The security token is invalid.", 403)
-        if request.operation in self.denied:
+        if request.operation in self.denied or request.target in self.denied_zones:
             raise _not_authorized(f"{service}:{request.operation}")
 
     def _perform(self, request, body):
