@@ -48,7 +48,7 @@ def command(kubeconfig: Path | None, service_account: str | None, output: str, *
             checks.append(check_any_host(settings))
         if not is_agent or kubeconfig or account:
             checks += check_rbac(settings, kubeconfig, account)
-            checks += check_tenants(settings)
+            checks += check_tenants(snapshot)
         policies = list(least_policies(snapshot.zones))
     failed = any(check.result == "failed" for check in checks)
     if output == "json":

@@ -34,9 +34,19 @@ def checked(settings: Settings) -> Settings:
     controller = settings.controller
     if controller.interval < 1:
         raise InvalidInput("controller.interval is under a second; raise it")
+    for key in controller.namespace_quota:
+        if not is_namespace_key(key):
+            raise InvalidInput(
+                f"controller.namespaceQuota: {quoted(key)} can match no namespace; "
+                "give one namespace's whole name, or '*' for all that are not listed"
+            )
     if not controller.internal_families:
         raise InvalidInput("controller.internalFamilies is empty; list ipv4, ipv6 or both")
     return replace(settings, providers=_named(settings.providers))
+
+
+def is_namespace_key(key: str) -> bool:
+    return re.fullmatch(r"\*|[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", key) is not None
 
 
 def check_owner_id(owner: str, where: str) -> None:

@@ -7,8 +7,10 @@ from msgspec.structs import replace
 from protodns.engine.guard import DeletionGuard, ZoneGuard
 from protodns.engine.sharedowner import SharedOwnerId
 from protodns.model.desired import DesiredRecord
+from protodns.model.problems import Reason
 from protodns.model.records import RecordSet
 from protodns.planner.diff import ZoneFacts
+from protodns.planner.holds import HoldReason
 from protodns.planner.objects import Plan
 from protodns.registry.hashes import identity_hash, identity_of
 from protodns.registry.ownership import overlaps
@@ -41,7 +43,11 @@ class DeletionCheck:
             return plan
         explained = self.is_explained(name, plan)
         if not explained and self._may_be_another_clusters(name, plan):
-            return replace(plan, change=None, hold=None)
+            source = str(plan.used[0].source) if plan.used else ""
+            cause = "they may be those of the other cluster that has this owner id"
+            return replace(
+                plan, change=None, hold=HoldReason(Reason.SHARED_OWNER_ID, cause, source)
+            )
         return self.guard.apply(name, plan, explained=explained)
 
     def is_counted(self, name: str, plan: Plan) -> bool:

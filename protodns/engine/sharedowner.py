@@ -7,18 +7,21 @@ marker that says so, which stops both from deleting, across restarts, until an o
 from collections.abc import Collection
 
 from protodns.model.problems import Problem, Reason
+from protodns.model.text import quoted
 from protodns.planner.diff import DesiredState, ZoneFacts, diff
 from protodns.planner.holds import HoldReason
 from protodns.planner.objects import Plan
 from protodns.registry.hashes import short_hash
 from protodns.registry.marker import CONFLICT_ROLE, Marker
 
+SHARED_OWNER_PREFIX = "_shared-owner-"
+
 # So many deleted names are remembered, to see whether one comes back.
 _REMEMBERED = 1000
 _KEEP = HoldReason(
     Reason.HELD,
-    "it records that two clusters share this owner id, and releasing it lets them delete each "
-    "other's names again",
+    "it keeps two clusters with this owner id from deleting each other's names (release it by "
+    "name, and only once their ids differ)",
 )
 
 
@@ -28,7 +31,7 @@ class SharedOwnerId:
         self._facts = facts
         label = short_hash(owner).encode().hex()
         # It has no records, only a marker.
-        self.name = f"_shared-owner-{label}.{facts.cache.zone.name}"
+        self.name = f"{SHARED_OWNER_PREFIX}{label}.{facts.cache.zone.name}"
         # Seen by this process, and not yet recorded in the zone.
         self._noticed = False
         self._deleted: dict[str, None] = {}
@@ -53,17 +56,21 @@ class SharedOwnerId:
         if len(self._deleted) > _REMEMBERED:
             del self._deleted[next(iter(self._deleted))]
 
+    def problem(self) -> Problem | None:
+        if not self.is_detected:
+            return None
+        message = (
+            f"another cluster writes here under the same owner id, {quoted(self._owner)}, so names "
+            "that no object here asks for are no longer deleted; first give each cluster an "
+            f"ownerId of its own, and then run 'protodns release --yes {self.name}'"
+        )
+        return Problem(str(self._facts.cache.zone), Reason.SHARED_OWNER_ID, message)
+
     def plan(self, *, may_write: bool) -> Plan:
         """Record it in the zone. Once it is there, its removal is held for an operator."""
-        if not self.is_detected:
+        if not (problem := self.problem()):
             return Plan()
-        zone, current = self._facts.cache.zone, self._facts.cache.state(self.name)
-        message = (
-            f"another cluster writes here under the same owner id, '{self._owner}', so names that "
-            "no object here asks for are no longer deleted; give each cluster an ownerId of its "
-            f"own, and then run 'protodns release {self.name}'"
-        )
-        problems = (Problem(str(zone), Reason.SHARED_OWNER_ID, message),)
+        current, problems = self._facts.cache.state(self.name), (problem,)
         if self._is_recorded():
             self._noticed, self._deleted = False, {}
             removal = diff(current, DesiredState(Marker(self._owner)), self._facts)

@@ -10,6 +10,7 @@ from protodns.controller.cluster import Cluster
 from protodns.controller.once import run_pass
 from protodns.engine.pipeline import Options, Pipeline
 from protodns.engine.release import release_blocker
+from protodns.engine.sharedowner import SHARED_OWNER_PREFIX
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, Zone
@@ -72,7 +73,10 @@ class DryRun:
         are left to trip the deletion guard in this dry run. So a given name may also be pending.
         """
         if not names:
-            return self.report.held
+            # The mark of a shared owner id protects another cluster, so it must be named.
+            return [
+                (z, c) for z, c in self.report.held if not c.name.startswith(SHARED_OWNER_PREFIX)
+            ]
         is_reserved = self._admission.is_reserved
         pending = [(z, c) for z, c in self.report.changes if not is_reserved(c.name)]
         chosen = [(z, c) for z, c in self.report.held + pending if c.name in names]

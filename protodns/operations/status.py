@@ -11,6 +11,7 @@ from protodns.config.settings import Settings
 from protodns.controlplane.claims import UNOWNED, Holder, held_by, parse_claims
 from protodns.controlplane.home import RosterUnusable, roster_in
 from protodns.controlplane.roster import Roster, Slot
+from protodns.engine.sharedowner import SharedOwnerId
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import View, Zone
@@ -20,6 +21,7 @@ from protodns.registry.cache import ZoneCache
 from protodns.registry.externaldns import ENCRYPTED, SEVERAL
 from protodns.registry.ownership import is_placeholder
 from protodns.registry.state import NameState
+from protodns.zones.catalog import ZoneCatalog
 
 _ABSENCES = {
     "wait": "its API server has not answered yet",
@@ -117,12 +119,13 @@ def status_of(snapshot: ZoneSnapshot) -> Status:
         for name in sorted(cache.marked_names() - {names.roster}):
             current = cache.state(name)
             status.names += _owned_sets(current, zone, settings.owner)
-            status.problems += _hidden(current, cache, snapshot)
+            status.problems += hidden_problems(current, cache, snapshot.zones)
             others.update(owners_of(current) - {settings.owner})
             if current.unreadable:
                 status.problems.append(unreadable_marker(zone, name))
             elif current.marker and current.marker.owner == settings.owner:
                 status.absent += absent_claims(current, zone)
+        status.problems += filter(None, [SharedOwnerId(settings.owner, client.facts).problem()])
         if zone == home:
             _add_control_plane(status, cache, settings)
     status.names.sort(key=lambda owned: (owned.name, owned.type))
@@ -171,11 +174,12 @@ def _owned_sets(current: NameState, zone: Zone, owner: str) -> Iterator[OwnedSet
         )
 
 
-def _hidden(current: NameState, cache: ZoneCache, snapshot: ZoneSnapshot) -> list[Problem]:
+def hidden_problems(current: NameState, cache: ZoneCache, zones: ZoneCatalog) -> list[Problem]:
     """The problem of a name of ours that a delegation or a DNAME keeps from being served."""
-    name, ours = current.name, current.owned_sets({snapshot.zones.settings.owner})
-    refusal = misplacement(cache, name, ours[0].type) if ours else None
-    if refusal is None or is_served_elsewhere(cache, name, snapshot.zones.match(name, "internal")):
+    name, ours = current.name, current.owned_sets({zones.settings.owner})
+    is_ours = bool(ours) or ControlPlaneNames(zones.settings.cluster).is_reserved(name)
+    refusal = misplacement(cache, name, ours[0].type if ours else "A") if is_ours else None
+    if refusal is None or is_served_elsewhere(cache, name, zones.match(name, "internal")):
         return []
     return [Problem(str(cache.zone), refusal.reason, f"{name} {refusal.message}", name)]
 

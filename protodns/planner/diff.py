@@ -185,7 +185,7 @@ def _decide_sets(
         had = published.pop(group, [])
         decided = _decide_group(current, desired, facts, ours, had, sets, refusals)
         if isinstance(decided, Refusal):
-            refusals += [] if decided is LEAVE else [decided]
+            refusals += [] if decided is LEAVE else [replace(decided, group=group)]
             after += had
         else:
             adopted, sets = decided

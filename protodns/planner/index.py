@@ -123,7 +123,6 @@ class DesiredStateIndex:
         matcher, now = self._matcher(), self._clock.now()
         changed: dict[str, dict[ObjectRef, list[DesiredRecord]]] = {}
         names: Changed = {}
-        has_quota = bool(self.quota)
         for result in results:
             source = result.source
             if self._broken and (broken := self._broken.get(source)):
@@ -158,20 +157,27 @@ class DesiredStateIndex:
                 self._by_name.pop(name, None)
             if not (before and after):
                 self._tree = None
-            if has_quota and not self.admission.is_reserved(name):
-                self._count(name, {source.namespace for source in by_source}, names)
             if self._unavailable:
                 before = tuple(item for item in before if item.source.kind not in self._unavailable)
             names[name] = namespace, before
+        if self.quota:
+            names = self._count(changed) | names
         return names
 
-    def _count(self, name: str, namespaces: set[str], changed: Changed) -> None:
-        asking = {item.source.namespace for item in self.desired(name)}
-        for namespace in namespaces:
-            if namespace in asking:
-                self.quota.add(namespace, name)
-            elif successor := self.quota.remove(namespace, name):
-                changed.setdefault(successor, (namespace, ()))
+    def _count(self, changed: Mapping[str, Iterable[ObjectRef]]) -> Changed:
+        """Update the quotas, and return the names that were waiting and are now admitted."""
+        asked = [
+            (source.namespace, name)
+            for name, sources in changed.items()
+            if not self.admission.is_reserved(name)
+            for source in sources
+        ]
+        still = {(i.source.namespace, name) for name in changed for i in self.desired(name)}
+        for namespace, name in set(asked) - still:
+            self.quota.remove(namespace, name)
+        for namespace, name in filter(still.__contains__, asked):
+            self.quota.add(namespace, name)
+        return {n: (space, ()) for space in dict(asked) for n in self.quota.refill(space)}
 
     def _judge(
         self,

@@ -285,6 +285,7 @@ def _problems(desired: Sequence[DesiredRecord], refusals: Sequence[Refusal]) -> 
             Problem(str(item.source), found.reason, f"{item.name} {found.message}", item.name)
             for item in desired
             for found in refusals
+            if found.group in ("", group_of(item.type))
         }
     )
 

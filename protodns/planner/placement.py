@@ -122,12 +122,12 @@ class ZonePlanner:
         """The quota keeps a namespace from gaining a name. It never takes one away."""
         marker, is_ours = current.marker, bool(current.owned_types({self._owner}))
         incumbent = marker.incumbent if marker else ""
-        return {
-            item: problem
-            for item in desired
-            if (problem := self._index.quota.refusal(item))
-            and not (is_ours and incumbent in ("", namespace_hash(item.source.namespace)))
-        }
+        quota = self._index.quota
+        with self._index.lock:
+            for namespace in {item.source.namespace for item in desired} if is_ours else ():
+                if incumbent in ("", namespace_hash(namespace)):
+                    quota.note_published(namespace, current.name)
+            return {item: problem for item in desired if (problem := quota.refusal(item))}
 
     def _leads_to_control_plane(self, current: NameState, matcher: ZoneMatcher) -> bool:
         """Whether it delegates to a zone of ours that serves the control plane's names."""

@@ -12,44 +12,69 @@ def oldest_first(results: Iterable[SourceResult]) -> list[SourceResult]:
     return sorted(results, key=lambda r: (r.wants[0].created if r.wants else "", r.source.name))
 
 
+class _Names:
+    """One namespace's. The published and the admitted ones together fill its quota."""
+
+    def __init__(self) -> None:
+        self.published: set[str] = set()
+        self.admitted: dict[str, None] = {}
+        self.waiting: OrderedDict[str, None] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self.published) + len(self.admitted)
+
+
 class NamespaceQuota:
-    """Names are admitted in the order in which they are asked for."""
+    """Names that are published count first, and then the others in the order of their asking."""
 
     def __init__(self, limits: Mapping[str, int]) -> None:
         self._limits = limits
-        self._admitted: dict[str, set[str]] = {}
-        self._waiting: dict[str, OrderedDict[str, None]] = {}
+        self._names: dict[str, _Names] = {}
 
     def __bool__(self) -> bool:
         return bool(self._limits)
 
     def add(self, namespace: str, name: str) -> None:
         limit = self._limit(namespace)
-        if limit is None or name in (admitted := self._admitted.setdefault(namespace, set())):
+        if limit is None:
             return
-        if len(admitted) < limit:
-            admitted.add(name)
-        else:
-            self._waiting.setdefault(namespace, OrderedDict())[name] = None
+        names = self._names.setdefault(namespace, _Names())
+        if name not in names.published and name not in names.admitted and name not in names.waiting:
+            (names.admitted if len(names) < limit else names.waiting)[name] = None
 
-    def remove(self, namespace: str, name: str) -> str | None:
-        """Returns the name that takes its place, if any does."""
-        admitted = self._admitted.get(namespace, set())
-        waiting = self._waiting.get(namespace, OrderedDict())
-        waiting.pop(name, None)
-        successor = None
-        if name in admitted:
-            admitted.remove(name)
-            if waiting:
-                admitted.add(successor := waiting.popitem(last=False)[0])
-        if not admitted and not waiting:
-            self._admitted.pop(namespace, None)
-            self._waiting.pop(namespace, None)
-        return successor
+    def remove(self, namespace: str, name: str) -> None:
+        """Its place stays free until `refill`, so that an object can rename itself into it."""
+        if (names := self._names.get(namespace)) is not None:
+            names.published.discard(name)
+            names.admitted.pop(name, None)
+            names.waiting.pop(name, None)
+
+    def refill(self, namespace: str) -> list[str]:
+        """Admit waiting names to the places that are free, and return them."""
+        names, admitted = self._names.get(namespace, _Names()), []
+        while names.waiting and len(names) < (self._limit(namespace) or 0):
+            admitted.append(names.waiting.popitem(last=False)[0])
+            names.admitted[admitted[-1]] = None
+        if not (names or names.waiting):
+            self._names.pop(namespace, None)
+        return admitted
+
+    def note_published(self, namespace: str, name: str) -> None:
+        """After a restart it may have come later than a new name, which now has to wait."""
+        names = self._names.get(namespace)
+        if names is None or not (name in names.admitted or name in names.waiting):
+            return
+        self.remove(namespace, name)
+        names.published.add(name)
+        if names.admitted and len(names) > (self._limit(namespace) or 0):
+            displaced, _ = names.admitted.popitem()
+            names.waiting[displaced] = None
+            names.waiting.move_to_end(displaced, last=False)
 
     def refusal(self, item: DesiredRecord) -> Problem | None:
         name, namespace = item.name, item.source.namespace
-        if name not in self._waiting.get(namespace, ()):
+        names = self._names.get(namespace)
+        if names is None or name not in names.waiting:
             return None
         message = (
             f"{name} is over the quota of {self._limit(namespace):,} names for namespace "

@@ -55,7 +55,11 @@ class Provider(ProviderLimits, ABC):
 
     @abstractmethod
     def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
-        """Apply all of the changes or none, in one transaction."""
+        """Apply all of the changes or none, in one transaction.
+
+        Raises `Conflict` if a change's `old` is not there, or if the result would have a CNAME
+        beside other records.
+        """
 
     def spare_quota(self) -> int | None:
         """How much of the first batch limit the account's rate quota allows now, if it has one."""

@@ -23,8 +23,16 @@ def build_provider(settings: ProviderSettings) -> Provider:
         elif isinstance(error, ImportError) and settings.implementation.startswith("protodns."):
             cause = f"does not work with an installed library ({error}); "
             cause += "install the versions of requirements.lock"
+        elif isinstance(error, AttributeError | ImportError):
+            cause = cause.removesuffix("reinstall its package")
+            cause += "its settings' `implementation` must be a plain class attribute that names "
+            cause += "an installed `module:Class`"
         raise ProtodnsError(f"the {settings.type} provider {cause}") from None
     is_provider = isinstance(implementation, type) and issubclass(implementation, Provider)
+    if is_provider and (missing := sorted(implementation.__abstractmethods__)):
+        raise ProtodnsError(
+            f"{settings.implementation} lacks {', '.join(missing)}; tell its author"
+        )
     provider: Provider | None = implementation(settings) if is_provider else None
     # Some callers read compare_and_swap from the settings and others from the provider.
     actual = getattr(getattr(provider, "capabilities", None), "compare_and_swap", None)
@@ -33,6 +41,7 @@ def build_provider(settings: ProviderSettings) -> Provider:
             f"{settings.implementation} must be a subclass of Provider with the capabilities "
             f"that its settings declare; tell the author of the {settings.type} provider"
         )
+    provider.name = getattr(provider, "name", settings.name or settings.type)
     return provider
 
 

@@ -33,6 +33,8 @@ class Refusal(Struct, frozen=True):
     message: str
     # Its cause is at another name, so it can end although nothing changes at this one.
     is_indirect: bool = False
+    # The group of types that it concerns. Empty for all.
+    group: str = ""
 
 
 UNREADABLE = Refusal(
@@ -49,7 +51,8 @@ LEAVE = Refusal(Reason.UNMARKED_RECORD, "")
 
 _OVERWRITE = "delete them, or set registry.adopt to always to overwrite them"
 _GRANT_APEX = (
-    "to adopt a zone's apex, list it in controller.namespaceDomains under this namespace's name"
+    "a zone's apex is adopted only by a namespace that controller.namespaceDomains grants the "
+    "whole zone by name; do that only if you trust it, or use a name below the apex"
 )
 
 

@@ -1,12 +1,17 @@
 """All the kinds that the modules of `kinds` declare, and which of them a config needs."""
 
+import re
 from collections.abc import Collection
 from importlib import import_module
 
 from protodns.config.controller import SOURCE_NAMES
 from protodns.config.settings import Settings
 from protodns.model.desired import KIND_OF_CODE, STORED_KINDS, Dialect, StoredKind
+from protodns.model.errors import ProtodnsError
 from protodns.sources.declaration import Kind
+
+# The one-letter codes of marker version 1. No more can be added.
+_RELEASED_CODES = "DGHILNPRSTUV"
 
 _DECLARED: list[tuple[str, Kind]] = [
     (source, kind)
@@ -16,7 +21,23 @@ _DECLARED: list[tuple[str, Kind]] = [
 KINDS = {kind.key: kind for _, kind in _DECLARED}
 # Each kind that can publish a name, and the entry of `controller.sources` that switches it on.
 SOURCE_OF_KIND = {kind.key: source for source, kind in _DECLARED if kind.read}
+
+
+def _check_declaration(kind: Kind) -> None:
+    """Zones store a kind's code for good, so a wrong one must never get as far as a write."""
+    cause = ""
+    if not re.fullmatch(f"[{_RELEASED_CODES}]|[A-Za-z0-9.]{{2,63}}:", kind.code):
+        cause = f"its code must be a word and a colon, such as '{kind.kind}:'"
+    elif kind.code in KIND_OF_CODE:
+        cause = f"its code is already that of {KIND_OF_CODE[kind.code]}; choose another"
+    elif unknown := sorted(set(kind.needs) - KINDS.keys()):
+        cause = f"it needs {unknown[0]}, which no source declares"
+    if cause:
+        raise ProtodnsError(f"the kind {kind.key} is declared wrongly: {cause}")
+
+
 for _kind in (KINDS[key] for key in SOURCE_OF_KIND):
+    _check_declaration(_kind)
     _dialect: Dialect = "external-dns" if _kind.annotated_only else "spec"
     STORED_KINDS[_kind.key] = StoredKind(_kind.code, _kind.resource, _dialect)
     KIND_OF_CODE[_kind.code] = _kind.key

@@ -30,7 +30,7 @@ def test_a_missing_extra_is_named_with_its_command(monkeypatch, declared, librar
     ("declaration", "message"),
     [
         ({"implementation": "absent:X", "extra": "mine[sdk]"}, r"run: pip install 'mine\[sdk\]'"),
-        ({"implementation": "absent:X"}, "does not load .*; reinstall its package"),
+        ({"implementation": "absent:X"}, "does not load .*an installed `module:Class`"),
         ({"implementation": "json:JSONDecoder"}, "must be a subclass of Provider"),
         (
             {"capabilities": replace(ZoneFileSettings.capabilities, compare_and_swap=False)},

@@ -1,20 +1,38 @@
-"""What any namespace of the cluster may claim."""
+"""What the cluster's namespaces may claim, and whether another cluster has our owner id."""
 
 from collections.abc import Iterator
 
-from protodns.config.settings import Settings
+from protodns.config.checks import is_namespace_key
+from protodns.engine.sharedowner import SharedOwnerId
+from protodns.model.names import is_within
+from protodns.model.text import quoted
 from protodns.operations.doctor.check import Check
+from protodns.operations.snapshot import ZoneSnapshot
 
 
-def check_tenants(settings: Settings) -> Iterator[Check]:
-    controller = settings.controller
+def check_tenants(snapshot: ZoneSnapshot) -> Iterator[Check]:
+    settings = snapshot.zones.settings
+    for client in snapshot.clients:
+        if problem := SharedOwnerId(settings.owner, client.facts).problem():
+            yield Check("owner", problem.source, "failed", problem.message)
+    controller, warnings = settings.controller, []
     domains = controller.namespace_domains
-    if "*" in domains or (controller.namespaces and domains.keys() >= set(controller.namespaces)):
-        yield Check("tenants", "namespaceDomains", "ok", "each namespace has its own domains")
-        return
-    who = "a namespace that is not listed" if domains else "any namespace"
     what = "any name" if controller.merge_namespaces else "any name that is still free"
-    fix = (
-        "unless you trust all who can create objects, give controller.namespaceDomains a '*' entry"
-    )
-    yield Check("tenants", "namespaceDomains", "warning", f"{who} may claim {what}; {fix}")
+    trust = "unless you trust all who can create objects"
+    for key in domains:
+        if not is_namespace_key(key):
+            warnings.append(f"{quoted(key)} can match no namespace; give a whole name, or '*'")
+    if not (controller.namespaces and domains.keys() >= set(controller.namespaces)):
+        zones = [zone.name for zone in snapshot.zones.matcher.zones]
+        open_zones = [z for z in zones if any(is_within(z, one) for one in domains.get("*", ()))]
+        if "*" not in domains:
+            who = "a namespace that is not listed" if domains else "any namespace"
+            warnings.append(f"{who} may claim {what}; {trust}, add a '*' entry")
+        elif open_zones:
+            warnings.append(
+                f"any namespace may claim {what} in {open_zones[0]}; {trust}, narrow '*'"
+            )
+    subject = "controller.namespaceDomains"
+    yield from (Check("tenants", subject, "warning", warning) for warning in warnings)
+    if not warnings:
+        yield Check("tenants", subject, "ok", "each namespace has its own domains")

@@ -27,6 +27,7 @@ def find_cause(facts: Explanation, zones: ZoneCatalog) -> Cause:
         or _unread_zone(facts)
         or _skipped(facts)
         or _foreign(facts)
+        or _unowned(facts)
         or _absent(facts, zones)
     )
 
@@ -133,6 +134,15 @@ def _foreign(facts: Explanation) -> Cause | None:
         if others := [owner for owner in entry.owners if owner != facts.owner]:
             return Reason.OTHER_OWNER, f"in {entry.place} it belongs to another owner, {others[0]}"
     return None
+
+
+def _unowned(facts: Explanation) -> Cause | None:
+    if not (_for_objects(facts) and any(entry.records for entry in facts.zones)):
+        return None
+    return "Unowned", (
+        f"records with no owner already hold what is asked{_for_objects(facts)}; they are left as "
+        "they are, and will not follow the object"
+    )
 
 
 def _absent(facts: Explanation, zones: ZoneCatalog) -> Cause:

@@ -1,12 +1,13 @@
 """What each zone holds for a name."""
 
 from protodns.controlplane.claims import held_by
+from protodns.model.problems import Reason
 from protodns.model.records import Zone
 from protodns.model.values import RECORD_TYPES
 from protodns.operations.differences import values_of
 from protodns.operations.explain.facts import Explanation, ZoneEntry
 from protodns.operations.snapshot import misses_a_zone, unreadable_marker
-from protodns.operations.status import absent_claims, owners_of
+from protodns.operations.status import absent_claims, hidden_problems, owners_of
 from protodns.providers.errors import ProviderError
 from protodns.registry.ownership import UNREADABLE
 from protodns.registry.state import NameState
@@ -30,6 +31,8 @@ def read_entries(facts: Explanation, zones: ZoneCatalog) -> None:
         current = client.cache.state(name)
         if current.unreadable and all(p.reason != UNREADABLE.reason for p in facts.problems):
             facts.problems.append(unreadable_marker(zone, name))
+        if zone in matched and all(p.reason is not Reason.NO_ZONE for p in facts.problems):
+            facts.problems += hidden_problems(current, client.cache, zones)
         if zone in matched or current.records:
             facts.zones.append(_entry(current, zone, facts.owner))
     facts.zones_read = not unread

@@ -19,6 +19,7 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if "running" not in metafunc.fixturenames:
         return
+    assert metafunc.module.BACKENDS, "list your subclass of Backend in BACKENDS"
     tests = [mark.kwargs["test"] for mark in metafunc.definition.iter_markers("needs")]
     able = {backend.__name__: backend for backend in metafunc.module.BACKENDS}
     able = {name: backend for name, backend in able.items() if all(t(backend) for t in tests)}

@@ -2,9 +2,10 @@
 
 import pytest
 
+from protodns.model.errors import InvalidInput
 from protodns.model.problems import Reason
 from protodns.providers.errors import Rejected
-from tests.unit.engine.kit import OWNER, asks, contents, full, gone, published, together
+from tests.unit.engine.kit import OWNER, asks, contents, full, gone, published, settings, together
 
 IP, OTHER_IP = "192.0.2.1", "192.0.2.2"
 BASTION = {"records": [{"name": "bastion.example.com", "targets": [IP]}]}
@@ -225,6 +226,23 @@ class TestQuota:
         running.update(asks("a/n3", "a3", OTHER_IP), asks("a/new", "new", IP))
         assert (len(published(world.zone)), world.values("a3")) == (4, [OTHER_IP])
 
+    def test_a_renamed_object_keeps_its_place(self, world):
+        running = world.start(*self.names("a", 3), controller=self.QUOTA)
+        running.update(asks("a/n0", "renamed", IP))
+        assert published(world.zone) == {full("renamed"), full("a1")}
+
+    def test_a_restart_admits_no_name_that_was_refused(self, world):
+        first, second = self.names("a", 2)
+        grown = together(first, asks("a/n0", "more", IP, created="0"))
+        world.start(first, second, controller=self.QUOTA).update(grown)
+        [problem] = world.start(grown, second, controller=self.QUOTA).told("LimitExceeded")
+        assert (problem.name, world.values("more")) == (full("more"), [])
+
+    @pytest.mark.parametrize("key", ["team-*", "Shop", "a,b"])
+    def test_a_key_that_can_match_no_namespace_is_refused(self, key):
+        with pytest.raises(InvalidInput, match="can match no namespace"):
+            settings(controller={"namespaceQuota": {key: 1}})
+
     def test_a_name_over_quota_holds_nothing_against_another_namespace(self, world):
         late = asks("b/web", "a3", OTHER_IP, created="9")
         world.start(*self.names("a", 4), late, controller=self.QUOTA)
@@ -258,6 +276,12 @@ class TestASharedOwnerId:
         assert published(world.zone) == self.names("a", "b")
         b.update(gone("b0"), asks("b1", "b1", OTHER_IP))
         assert (world.values("b0"), world.values("b1")) == ([], [OTHER_IP])
+
+    def test_a_name_that_both_ask_for_is_reported_on_its_object(self, world):
+        a = world.start(*self.cluster("a"), asks("one", "both", IP))
+        world.start(*self.cluster("b"), asks("two", "both", OTHER_IP))
+        problems = a.wait(620).told("SharedOwnerId")
+        assert ("Service/default/one", full("both")) in {(p.source, p.name) for p in problems}
 
     def test_it_ends_when_its_marker_is_released(self, world):
         a, _ = (world.start(*self.cluster(prefix)) for prefix in "ab")
