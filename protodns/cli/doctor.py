@@ -1,6 +1,5 @@
 """`protodns doctor`."""
 
-import os
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -8,12 +7,13 @@ from typing import Any
 import click
 
 from protodns.cli.common import kubeconfig_option, output_option, print_json, read_settings
-from protodns.cli.host_options import host_options, read_host_settings
+from protodns.cli.host_options import host_options, is_members_host, read_host_settings
 from protodns.cli.terminal import counted, progress, say, say_all
-from protodns.config.settings import Settings
+from protodns.model.errors import InvalidInput
 from protodns.operations.doctor.check import Check
 from protodns.operations.doctor.delegation import check_delegation
 from protodns.operations.doctor.host import check_any_host, check_host
+from protodns.operations.doctor.names import check_publishing
 from protodns.operations.doctor.policies import Policy, least_policies
 from protodns.operations.doctor.rbac import check_rbac, parse_account
 from protodns.operations.doctor.tenants import check_tenants
@@ -31,41 +31,48 @@ _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": 
     metavar="NAMESPACE/NAME",
     help="Check the RBAC of the controller's account. Default: that of the kubeconfig's user.",
 )
+@click.option(
+    "--etcd-peer-cert",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="This member's etcd peer certificate. Default: those that running members show.",
+)
 @output_option
-def command(kubeconfig: Path | None, service_account: str | None, output: str, **host: Any) -> int:
+def command(
+    kubeconfig: Path | None,
+    service_account: str | None,
+    etcd_peer_cert: Path | None,
+    output: str,
+    **host: Any,
+) -> int:
     """Check credentials, zones, delegation, RBAC and addresses, and print the least IAM policy.
 
     It changes nothing. Exits with 1 if a check fails.
     """
     account = parse_account(service_account) if service_account else None
-    settings, is_agent = _settings(host)
+    is_agent = is_members_host(host)
+    if etcd_peer_cert and not is_agent:
+        raise InvalidInput("--etcd-peer-cert is checked against a member's host; give --member")
+    settings = read_host_settings(**host) if is_agent else read_settings(host["config"])
     with progress("Checking"):
         snapshot = read_zones(settings)
         checks = [*check_zones(snapshot), *check_delegation(snapshot)]
         if is_agent:
-            checks += check_host(snapshot)
+            checks += check_host(snapshot, etcd_peer_cert)
+            if not any(check.result == "failed" for check in checks):
+                checks += check_publishing(settings)
         elif settings.bootstrap:
-            checks.append(check_any_host(settings))
+            checks += check_any_host(snapshot)
         if not is_agent or kubeconfig or account:
             checks += check_rbac(settings, kubeconfig, account)
             checks += check_tenants(snapshot)
-        policies = list(least_policies(snapshot.zones))
+        policies = list(least_policies(snapshot))
     failed = any(check.result == "failed" for check in checks)
     if output == "json":
         print_json({"ok": not failed, "checks": checks, "policies": policies})
     else:
         _print(checks, policies)
     return int(failed)
-
-
-def _settings(host: dict[str, Any]) -> tuple[Settings, bool]:
-    """The settings, and whether they are those of an agent on this host."""
-    if not any(value for option, value in host.items() if option != "config"):
-        settings = read_settings(host["config"])
-        member_file = settings.agent.member_file
-        if not (settings.agent.member or (member_file and os.path.exists(member_file))):
-            return settings, False
-    return read_host_settings(**host), True
 
 
 def _print(checks: list[Check], policies: list[Policy]) -> None:

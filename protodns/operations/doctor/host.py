@@ -1,31 +1,38 @@
 """What an agent would publish from this host, and whether its API server answers."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from protodns.agent.addresses import assigned_addresses
 from protodns.agent.identity import Host, find_host
 from protodns.agent.suitability import check_providers
 from protodns.config.bootstrap import BootstrapSettings
 from protodns.config.reserved import ControlPlaneNames
-from protodns.config.settings import Settings
 from protodns.controlplane.home import RosterUnusable, roster_in
 from protodns.controlplane.probe import ApiProber
+from protodns.controlplane.roster import Roster
 from protodns.model.errors import ProtodnsError
+from protodns.operations.doctor.certificates import check_certificate_file, check_running_peers
 from protodns.operations.doctor.check import Check
+from protodns.operations.doctor.names import check_precreated
 from protodns.operations.snapshot import ZoneSnapshot
 
 
-def check_any_host(settings: Settings) -> Check:
+def check_any_host(snapshot: ZoneSnapshot) -> Iterator[Check]:
     """For a config that agents share, when this host's member is unknown."""
+    settings = snapshot.zones.settings
     try:
         addresses = f"an agent here would publish {', '.join(find_host(settings).internal)}"
     except ProtodnsError as error:
         addresses = str(error)
     fix = "on a control-plane host, give --member to check its slot and its API server"
-    return Check("addresses", "this host", "skipped", f"{addresses}; {fix}")
+    yield Check("addresses", "this host", "skipped", f"{addresses}; {fix}")
+    yield from check_precreated(snapshot, None)
+    yield from _check_peers(snapshot)
 
 
-def check_host(snapshot: ZoneSnapshot) -> Iterator[Check]:
+def check_host(snapshot: ZoneSnapshot, peer_certificate: Path | None) -> Iterator[Check]:
     settings = snapshot.zones.settings
     subject = f"member {settings.agent.member}"
     names = ControlPlaneNames(settings.cluster)
@@ -39,6 +46,11 @@ def check_host(snapshot: ZoneSnapshot) -> Iterator[Check]:
         return
     yield _check_addresses(host, subject)
     yield from _check_slot(snapshot, host, subject)
+    yield from check_precreated(snapshot, host)
+    if peer_certificate:
+        yield from check_certificate_file(peer_certificate, host.internal)
+    else:
+        yield from _check_peers(snapshot)
     if api.health_check == "none":
         yield Check("probe", subject, "skipped", "bootstrap.api.healthCheck is none")
         return
@@ -63,21 +75,40 @@ def _check_addresses(host: Host, subject: str) -> Check:
 
 
 def _check_slot(snapshot: ZoneSnapshot, host: Host, subject: str) -> Iterator[Check]:
+    try:
+        roster = _roster(snapshot)
+    except RosterUnusable as error:
+        yield Check("slot", subject, "failed", str(error))
+        return
+    if roster is None:
+        return
+    slot = roster.slot(host.member)
+    if slot is None:
+        yield Check("slot", subject, "ok", "no host has taken it yet")
+    elif not slot.has_any(host.internal):
+        cause = f"{', '.join(slot.addresses)} holds it, and a new agent here would try to take it"
+        yield Check("slot", subject, "warning", cause)
+    elif slot.drained:
+        yield Check("slot", subject, "warning", "it is drained; see 'protodns drain --undo'")
+    else:
+        yield Check("slot", subject, "ok", f"this host holds it, at epoch {slot.epoch}")
+
+
+def _check_peers(snapshot: ZoneSnapshot) -> list[Check]:
+    settings = snapshot.zones.settings
+    with suppress(RosterUnusable):  # The slot's check, and `status`, report that.
+        if (roster := _roster(snapshot)) and roster.etcd:
+            # The config's own entries have the client certificates.
+            own = {e.name: e for e in (settings.bootstrap or BootstrapSettings()).etcd or ()}
+            clusters = tuple(own.get(etcd.name, etcd) for etcd in roster.etcd.clusters)
+            return check_running_peers(roster, clusters, ControlPlaneNames(settings.cluster))
+    return []
+
+
+def _roster(snapshot: ZoneSnapshot) -> Roster | None:
+    """None if its zone was not read."""
     settings = snapshot.zones.settings
     name = ControlPlaneNames(settings.cluster).roster
     home = snapshot.zones.matcher.first_zone(name)
-    for client in (client for client in snapshot.clients if client.zone == home):
-        try:
-            slot = roster_in(client.cache.state(name), client.zone, settings).slot(host.member)
-        except RosterUnusable as error:
-            yield Check("slot", subject, "failed", str(error))
-            return
-        if slot is None:
-            yield Check("slot", subject, "ok", "no host has taken it yet")
-        elif not slot.has_any(host.internal):
-            cause = f"{', '.join(slot.addresses)} holds it, and a new agent here would replace it"
-            yield Check("slot", subject, "warning", cause)
-        elif slot.drained:
-            yield Check("slot", subject, "warning", "it is drained; see 'protodns drain --undo'")
-        else:
-            yield Check("slot", subject, "ok", f"this host holds it, at epoch {slot.epoch}")
+    client = next((client for client in snapshot.clients if client.zone == home), None)
+    return roster_in(client.cache.state(name), client.zone, settings) if client else None

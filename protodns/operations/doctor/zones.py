@@ -12,13 +12,16 @@ from protodns.model.problems import Reason
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.operations.doctor.check import Check, Result
 from protodns.operations.snapshot import ZoneSnapshot
+from protodns.operations.status import owners_of
 from protodns.planner.diff import misplacement
-from protodns.providers.errors import Conflict, ProviderError, Rejected
+from protodns.providers.errors import Conflict, Denied, ProviderError, Rejected
 from protodns.registry.marker import MARKER_TTL, PLAIN_PREFIX
 from protodns.runtime.client import ZoneClient
 from protodns.zones.catalog import ZoneCatalog
+from protodns.zones.required import is_required
 
 _QUOTA_WARNING = 0.8
+_NOT_NEEDED = "it is denied, and the config does not need it; 'protodns plan' shows if objects do"
 
 
 def check_zones(snapshot: ZoneSnapshot) -> Iterator[Check]:
@@ -30,21 +33,39 @@ def check_zones(snapshot: ZoneSnapshot) -> Iterator[Check]:
         if not zones.problems_of(name) and all(z.provider != name for z in zones.matcher.zones):
             fix = "create one, or check the credentials' account and the provider's 'visibility'"
             yield Check("zones", name, "failed", f"it lists no zone; {fix}")
+    for zone in snapshot.denied:
+        yield Check("read", str(zone), "skipped", _NOT_NEEDED)
+    needed = needed_zones(snapshot)
+    working = {zone.provider for zone in needed}
     for client in snapshot.clients:
         count = len(client.cache)
         yield Check("read", str(client.zone), "ok", f"it can be read; record sets: {count:,}")
-        yield _check_writing(client, zones)
+        is_optional = client.zone not in needed and client.zone.provider in working
+        yield _check_writing(client, zones, is_optional=is_optional)
         if quota := client.provider.capabilities.zone_quota:
             yield _check_quota(client.zone, count, quota)
     if zones.settings.bootstrap and not snapshot.failed:
         yield from _check_control_plane(snapshot)
 
 
+def needed_zones(snapshot: ZoneSnapshot) -> set[Zone]:
+    """Those that the config needs, and those in which this owner has names."""
+    zones = snapshot.zones
+    return {zone for zone in zones.matcher.zones if is_required(zones, zone)} | {
+        client.zone
+        for client in snapshot.clients
+        if any(
+            zones.settings.owner in owners_of(client.cache.state(name))
+            for name in client.cache.marked_names()
+        )
+    }
+
+
 def provider_settings(zone: Zone, zones: ZoneCatalog) -> ProviderSettings:
     return next(entry for entry in zones.settings.providers if entry.name == zone.provider)
 
 
-def _check_writing(client: ZoneClient, zones: ZoneCatalog) -> Check:
+def _check_writing(client: ZoneClient, zones: ZoneCatalog, *, is_optional: bool) -> Check:
     """Try to delete a record that does not exist. A conflict proves that we may write."""
     zone, entry, cluster = (
         client.zone,
@@ -67,6 +88,8 @@ def _check_writing(client: ZoneClient, zones: ZoneCatalog) -> Check:
     except Rejected as error:
         return Check("write", subject, "warning", f"a trial that changes nothing failed: {error}")
     except ProviderError as error:
+        if is_optional and isinstance(error, Denied):
+            return Check("write", subject, "skipped", _NOT_NEEDED)
         return Check("write", subject, "failed", str(error))
     return Check("write", subject, "ok", "the credentials may change it")
 
