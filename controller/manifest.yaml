@@ -176,6 +176,12 @@ spec:
         operator: Exists
       - key: CriticalAddonsOnly
         operator: Exists
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -189,17 +195,41 @@ spec:
                 matchLabels:
                   app.kubernetes.io/name: protodns
                   app.kubernetes.io/instance: "protodns"
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      initContainers:
+        - name: check
+          image: "protodns:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command: [protodns]
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            requests:
+              cpu: 50m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/protodns, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+          args: [check, --for=controller, --config=/etc/protodns/config.yaml]
       containers:
         - name: controller
           image: "protodns:0.1.0"
           imagePullPolicy: IfNotPresent
           command: [protodns]
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            requests:
+              cpu: 50m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/protodns, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
           args:
             - controller
             - --config=/etc/protodns/config.yaml
@@ -224,18 +254,6 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             timeoutSeconds: 5
-          terminationMessagePolicy: FallbackToLogsOnError
-          resources:
-            requests:
-              cpu: 50m
-              memory: 128Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: config, mountPath: /etc/protodns, readOnly: true}
-            - {name: tmp, mountPath: /tmp}
       volumes:
         # One directory, so that relative paths in the config mean what they mean on a host.
         - name: config

@@ -1,6 +1,10 @@
 # Required: the config file, as a mapping or as text (--set-file config=config.yaml).
 # Paths in it start at /etc/protodns, which holds the cluster's ca.crt and the keys of `secrets`.
 config:
+# Refuse a config whose files nothing mounts, and run `protodns check` before an upgrade and
+# before each pod starts. Switch it off if the files are in your image or a webhook injects them,
+# or for an image that has no `check`.
+checkConfig: true
 
 # No image is published. Build controller/Dockerfile and push it to a registry of your own.
 image:
@@ -32,6 +36,8 @@ secrets: []
 env: []
 envFrom: []
 extraArgs: []
+# Sidecars, such as a webhook provider.
+extraContainers: []
 extraVolumes: []
 extraVolumeMounts: []
 
@@ -66,3 +72,16 @@ resources:
   requests: {cpu: 50m, memory: 128Mi}
 podAnnotations: {}
 podLabels: {}
+
+# These two need the Prometheus Operator. `labels` are those that your Prometheus selects by.
+podMonitor:
+  enabled: false
+  labels: {}
+# The rules of files/alerts.yaml.
+prometheusRule:
+  enabled: false
+  labels: {}
+# files/dashboard.json, in a ConfigMap for Grafana's sidecar.
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}

@@ -28,6 +28,8 @@ EVERY_VALUE = {
     "env": [{"name": "AWS_REGION", "value": "us-east-1"}],
     "envFrom": [{"secretRef": {"name": "aws"}}],
     "extraArgs": ["--log-format=json"],
+    "extraContainers": [{"name": "webhook", "image": "example.com/webhook:1"}],
+    "grafanaDashboard": {"enabled": True},
     "extraVolumes": [{"name": "zones", "emptyDir": {}}],
     "extraVolumeMounts": [{"name": "zones", "mountPath": "/zones"}],
     "serviceAccount": {"name": "dns", "annotations": {"example.com/role": "dns"}},

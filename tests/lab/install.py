@@ -19,7 +19,7 @@ CONDA_PACKAGES = {
     "kube-apiserver": "kubernetes-server 1.34.*",
     "kube-controller-manager": "kubernetes-server 1.34.*",
 }
-DEBIAN_PACKAGES = {"named": "bind9", "systemd-analyze": "systemd"}
+DEBIAN_PACKAGES = {"named": "bind9", "promtool": "prometheus", "systemd-analyze": "systemd"}
 PROGRAMS = [*CONDA_PACKAGES, *DEBIAN_PACKAGES]
 
 

@@ -60,3 +60,12 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- $elects := (include "protodns.settings" . | fromJson).leaderElection -}}
 {{- ternary (int .Values.replicas) (min .Values.replicas 1) $elects -}}
 {{- end -}}
+
+{{/* Takes the root context, further labels, and optionally a suffix for the name. */}}
+{{- define "protodns.metadata" -}}
+{{- $root := first . -}}
+name: {{ include "protodns.name" $root }}{{ slice . 2 | join "" }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels:
+  {{- merge (include "protodns.labels" $root | fromYaml) (index . 1 | default dict) | toYaml | nindent 2 }}
+{{- end -}}

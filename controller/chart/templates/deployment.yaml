@@ -6,6 +6,9 @@
 {{- if and (eq $api.host "127.0.0.1") (not (and .Values.hostNetwork .Values.controlPlaneOnly)) -}}
 {{- fail "127.0.0.1 is an API server only on a control-plane node's network; set apiServer.host to service or to an address" -}}
 {{- end -}}
+{{- if .Values.checkConfig -}}
+{{- include "protodns.requireFiles" . -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -37,24 +40,10 @@ spec:
         {{- end }}
     spec:
       serviceAccountName: {{ include "protodns.serviceAccount" . }}
-      automountServiceAccountToken: true
-      enableServiceLinks: false
-      {{- pick .Values "hostNetwork" "dnsPolicy" "priorityClassName" "tolerations" | toYaml | nindent 6 }}
-      {{- with .Values.nodeSelector }}
-      nodeSelector:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- include "protodns.podSpec" . | nindent 6 }}
       affinity:
         {{- if .Values.controlPlaneOnly }}
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              - matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: Exists}]
-              - matchExpressions: [{key: node-role.kubernetes.io/master, operator: Exists}]
+        {{- include "protodns.nodeAffinity" . | nindent 8 }}
         {{- end }}
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -62,18 +51,13 @@ spec:
               labelSelector:
                 matchLabels:
                   {{- include "protodns.selector" . | nindent 18 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      {{- if .Values.checkConfig }}
+      initContainers:
+        {{- include "protodns.checkContainer" . | nindent 8 }}
+      {{- end }}
       containers:
         - name: controller
-          {{- $image := .Values.image }}
-          image: "{{ $image.repository }}:{{ $image.tag | default .Chart.AppVersion }}{{ with $image.digest }}@{{ . }}{{ end }}"
-          imagePullPolicy: {{ $image.pullPolicy }}
-          command: [protodns]
+          {{- include "protodns.container" . | nindent 10 }}
           args:
             - controller
             - --config=/etc/protodns/config.yaml
@@ -114,31 +98,8 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             timeoutSeconds: 5
-          terminationMessagePolicy: FallbackToLogsOnError
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: config, mountPath: /etc/protodns, readOnly: true}
-            - {name: tmp, mountPath: /tmp}
-            {{- with .Values.extraVolumeMounts }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
-      volumes:
-        # One directory, so that relative paths in the config mean what they mean on a host.
-        - name: config
-          projected:
-            sources:
-              - configMap: {name: kube-root-ca.crt, optional: true}
-              - configMap: {name: {{ include "protodns.name" . }}}
-              {{- range .Values.secrets }}
-              - secret: {name: {{ quote . }}}
-              {{- end }}
-        - name: tmp
-          emptyDir: {sizeLimit: 16Mi}
-        {{- with .Values.extraVolumes }}
+        {{- with .Values.extraContainers }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
+      volumes:
+        {{- include "protodns.volumes" (list . (include "protodns.name" .)) | nindent 8 }}
