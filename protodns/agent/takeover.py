@@ -33,11 +33,11 @@ class Takeover:
         addresses: tuple[str, ...],
         probes: HealthSnapshot,
         *,
-        has_moved: bool,
+        has_state: bool,
         reclaim: bool,
         at_once: bool,
     ) -> Wait | None:
-        """`has_moved` says that, by its state, this host once had the holder's address."""
+        """`has_state` says that this host is not new, so it may be the holder, moved."""
         if foreign := [a for a in addresses if self._has_probe and not self.is_on_this_host(a)]:
             fix = (
                 f"no interface here has {foreign[0]}, so correct this host's address, or stop "
@@ -45,7 +45,7 @@ class Takeover:
             )
         elif not self._unless_serving or holder.drained or reclaim:
             return None
-        elif has_moved and any(map(self.is_on_this_host, holder.addresses)):
+        elif has_state and any(map(self.is_on_this_host, holder.addresses)):
             return None  # The API server that answers there is this host's own.
         else:
             fix = (

@@ -126,19 +126,19 @@ class AgentWriter(Writer):
             if saved:
                 self._save(replace(saved, replaced=True))
             return None
-        same_epoch = saved if saved and saved.epoch == slot.epoch else None
-        # A host that has had this epoch asks no leave again, as after the restore of a backup.
-        if current and not current.has_any(addresses) and (self._is_new or not same_epoch):
+        # A saved epoch gives no right to the slot: its write may never have landed.
+        if current and not current.has_any(addresses):
             wait = self.takeover.wait_for_holder(
                 current,
                 addresses,
                 probes,
-                has_moved=saved is not None and was_ours(current, saved),
+                has_state=saved is not None and not self._is_new,
                 reclaim=self._reclaiming,
                 at_once=self.runs_once,
             )
             if wait:
                 return wait
+        same_epoch = saved if saved and saved.epoch == slot.epoch else None
         self._save(
             same_epoch.moved_to(addresses) if same_epoch else SavedSlot(slot.epoch, addresses)
         )

@@ -46,7 +46,7 @@ class Judge:
 
     def note_lost_roster(self):
         slots = {slot[0]: slot[2].split("+") for slot in self.roster_says("m")}
-        self.lost_roster = True
+        self.lost_roster, self._deleted_addresses = True, set()
         for host in self._world.hosts:
             if host.internal[0] not in slots.get(host.member, ()):
                 self._forgotten.add(host)

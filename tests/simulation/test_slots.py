@@ -2,6 +2,7 @@
 
 import pytest
 
+from protodns.agent.state import SavedSlot
 from protodns.config.bootstrap import ApiSettings, FixedRecord
 from protodns.model.problems import Reason
 from protodns.model.records import RecordSet
@@ -96,6 +97,26 @@ class TestTakeover:
         copy.disk.saved = old.disk.saved
         world.restart(copy)
         assert (published(world, "a"), reasons(copy.agent)) == (internal(old), {Reason.SLOT_IN_USE})
+
+    def test_a_saved_epoch_whose_write_never_landed_displaces_nobody(self, story):
+        world = story(takeover="unlessServing")
+        old, _, _ = world.boot()
+        new = world.new_host("a")
+        new.disk.saved = SavedSlot(2, new.internal)
+        world.restart(new)
+        assert (published(world, "a"), reasons(new.agent)) == (internal(old), {Reason.SLOT_IN_USE})
+
+    def test_a_host_moves_between_its_own_addresses_at_once(self, story):
+        world = story(takeover="unlessServing")
+        host, _, _ = world.boot()
+        world.stop_agent(host)
+        moved = world.new_host("a")
+        moved.disk = host.disk
+        world.witness.reclaimed.add(moved)
+        world.start_agent(moved)
+        moved.agent.plane.writer.takeover.is_on_this_host = lambda address: True
+        world.wait(2)
+        assert published(world, "a") == internal(moved)
 
     def test_two_members_at_one_address_are_reported(self, story):
         world = story()

@@ -36,8 +36,11 @@ class Witness:
         """No answer gains a host that does not serve while another in it serves."""
         before, after = (self._hosts(_addresses(sets)) for sets in (change.old, change.new))
         # What an outsider removed is restored as the marker has it.
-        claimed = re.findall(r"/([^/,]+)/[ac]/in\b", _text(change.old))
-        restored = self._hosts("+".join(claimed).split("+"))
+        were_in = _claims_in(change.old)
+        # After the loss of a roster an epoch can be given twice, and its claim then moves.
+        slots = {slot for slot, _ in were_in} - {"?/0"}
+        claims = were_in + [claim for claim in _claims_in(change.new) if claim[0] in slots]
+        restored = self._hosts(a for _, addresses in claims for a in addresses.split("+"))
         serving = [h for h in before if h.serving and not self._saw(process, h, serves=False)]
         for host in after - before - restored if serving else ():
             if not (host.serving or self._saw(process, host, serves=True)):
@@ -54,8 +57,7 @@ class Witness:
             host = self._world.host_at(after[member][0]) if member in after else holder
             if holder in (None, host) or not holder.serving or address not in holder.internal:
                 continue
-            # A host remembers that it may have a slot, so a failed probe of any age may be why.
-            if (process.name, holder, False) in self._seen or self._world.judge.lost_roster:
+            if self._saw(process, holder, serves=False):
                 continue
             is_allowed = self._world.shape.takeover == "always" or holder in self._drained
             if host.mistyped or not (is_allowed or host in self.reclaimed):
@@ -77,6 +79,11 @@ def _addresses(sets):
 
 def _text(sets):
     return " ".join(record.values[0].replace('" "', "") for record in sets if record.type == "TXT")
+
+
+def _claims_in(sets):
+    """The member and epoch, and the addresses, of each claim that is in."""
+    return re.findall(r"([\w?]+/\d+)/([^/,]+)/[ac]/in\b", _text(sets))
 
 
 def _slots(sets):
