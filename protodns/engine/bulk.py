@@ -108,8 +108,9 @@ class BulkReconciler(ObjectReconciler):
 
     def is_unused(self) -> bool:
         """Whether neither the cluster's name nor any object's lies in this zone."""
-        cluster = self.context.settings.cluster
-        return not (self._asked or self.owned or is_within(cluster, self.zone.name))
+        if self._asked or self.owned:
+            return False
+        return self.zone not in self.context.zones.match(self.context.settings.cluster, "internal")
 
     def pending(self) -> int:
         return super().pending() + len(self.backlog)

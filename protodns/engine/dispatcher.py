@@ -120,11 +120,14 @@ class ZoneDispatcher:
         is_reserved, zones_of = self._index.admission.is_reserved, self._matcher.zones_of
         for name, (namespace, before) in changed.items() if self.reconcilers else ():
             # Its earlier views are no longer known, so every zone that can hold it is told.
+            zones = zones_of(name)
+            if len(zones) > 1:
+                zones = tuple(zone for zone in zones if self._concerns(zone, name, before))
             if is_reserved(name):
-                for zone in zones_of(name):
+                for zone in zones:
                     self._queue_reserved(zone, name)
             else:
-                groups[zones_of(name), namespace][name] = before
+                groups[zones, namespace][name] = before
         sizes: Counter[str] = Counter()
         for (_, namespace), names in groups.items():
             sizes[namespace] += len(names)
@@ -136,6 +139,13 @@ class ZoneDispatcher:
         for (zones, namespace), names in groups.items():
             for reconciler in filter(None, map(self.reconcilers.get, zones)):
                 reconciler.add(namespace, names, is_event=namespace in few, is_fresh=are_events)
+
+    def _concerns(self, zone: Zone, name: str, before: tuple[DesiredRecord, ...]) -> bool:
+        """An unused zone, such as a parent that IAM denies, hears only of names that go there."""
+        if zone not in self.reconcilers or not self.reconcilers[zone].is_unused():
+            return True
+        items = (*before, *self._index.desired(name))
+        return not items or any(zone in self._matcher.match(name, i.view).zones for i in items)
 
     def _queue_reserved(self, zone: Zone, name: str) -> None:
         """Few zones have a reserved name, so their reconciler for them is made on demand."""

@@ -75,3 +75,14 @@ def test_the_controller_reports_a_denied_zone_only_once_a_name_is_wanted_there(l
     aws.denied_zones.remove("Z2")
     eventually(lambda: aws.zones["Z2"].written_at)
     eventually(lambda: daemon.metric("problems"), 0)
+
+
+def test_a_denied_parent_of_the_clusters_zone(lab, kube, aws):
+    aws.add_zone("c1.example.com")
+    aws.denied_zones.add("Z1")
+    for name in ("shop", "api"):
+        asks = {EXTERNAL: f"{name}.c1.example.com"}
+        kube.apply(service(name, "192.0.2.2", namespace="kube-system", annotations=asks))
+    operator = Operator(lab, KOPS | {"zones": ["*/Z5", "*/*"]}, kube, env=aws.env())
+    operator.sync()
+    assert "Up to date." in operator.run("plan")
