@@ -1,0 +1,107 @@
+"""The simulation's resolver, and the faults that histories with tenants have found."""
+
+import random
+
+import pytest
+
+from protodns.model.desired import ObjectRef
+from protodns.model.problems import Reason
+from protodns.model.records import RecordSet, Zone
+from tests.simulation.network import Store
+from tests.simulation.resolver import Resolver
+from tests.simulation.story import reasons
+from tests.simulation.tenant_faults import put_object
+from tests.simulation.tenant_world import TenantWorld
+from tests.simulation.timeline import Timeline
+from tests.simulation.world import INTERVAL
+
+
+def resolver_of(*lines):
+    store = Store(Zone("one", "one", "z.", "external"))
+    for name, kind, value in map(str.split, lines):
+        store.put(RecordSet(name, kind, 60, (value,)))
+    return Resolver([store])
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "owner"),
+    [
+        ("a.b.z.", "data", "a.b.z."),
+        ("free.z.", "data", "*.z."),
+        ("b.z.", "none", ""),
+        ("free.b.z.", "none", ""),
+        ("a.child.z.", "referral", "child.z."),
+        ("a.old.z.", "dname", "old.z."),
+        ("old.z.", "data", "old.z."),
+        ("elsewhere.", "outside", ""),
+    ],
+)
+def test_the_resolver_answers_as_a_server_would(name, kind, owner):
+    resolver = resolver_of(
+        "z. NS ns.",
+        "*.z. A 192.0.2.1",
+        "a.b.z. A 192.0.2.2",
+        "child.z. NS ns.",
+        "a.child.z. A 192.0.2.3",
+        "old.z. DNAME b.z.",
+    )
+    assert resolver.ask(name)[:2] == (kind, owner)
+
+
+def test_the_resolver_finds_a_loop_only_for_the_names_in_it():
+    resolver = resolver_of("*.x.z. CNAME a.old.z.", "old.z. DNAME x.z.", "in.z. CNAME a.x.z.")
+    assert resolver.loop_through("*.x.z.") == ["*.x.z.", "a.old.z.", "old.z.", "a.x.z."]
+    assert resolver.loop_through("in.z.") == []
+
+
+@pytest.fixture
+def world():
+    world = TenantWorld(Timeline(random.Random(1), print))
+    world.faulty = False
+    world.start_controller()
+    world.timeline.run_for(10)
+    yield world
+    world.close()
+
+
+def ask(world, namespace, *lines):
+    records = [(name, kind, values) for name, kind, *values in map(str.split, lines)]
+    put_object(world, world.objects, ObjectRef("DNSEndpoint", namespace, "app"), records)
+    for controller in world.controllers:
+        world.inform(controller)
+    world.timeline.run_for(10)
+
+
+def answer(world, name):
+    return world.judge.resolver.ask(name).sets
+
+
+def test_a_cname_that_loops_through_a_dname_is_refused(world):
+    ask(world, "red", "a.x.example.com. CNAME a.old.example.com.")
+    assert answer(world, "a.x.example.com.") == {}
+    assert Reason.CNAME_LOOP in reasons(world.controllers[-1].pipeline)
+
+
+def test_a_name_that_is_never_written_does_not_excuse_a_wildcards_loop(world):
+    world.denied.add("y.example.com.")
+    ask(world, "red", "y.example.com. CNAME lb.example.net.")
+    ask(world, "blue", "*.example.com. CNAME y.example.com.")
+    assert answer(world, "y.example.com.") == {}
+
+
+def test_a_refused_claim_does_not_inherit_a_deleted_objects_records(world):
+    ask(world, "red", "y.example.com. A 192.0.2.100")
+    ask(world, "blue", "y.example.com. CNAME y.example.com.")
+    ask(world, "red")
+    assert answer(world, "y.example.com.") == {}
+
+
+def test_repeating_a_value_does_not_take_a_name_from_a_cluster_with_our_id(world):
+    theirs = [(f"{name}.c2.example.com.", "A", ["192.0.2.1"]) for name in ("one", "two")]
+    put_object(world, world.second_objects, ObjectRef("Service", "second", "app"), theirs)
+    world.start_second_cluster()
+    world.timeline.run_for(3 * INTERVAL)
+    assert Reason.SHARED_OWNER_ID in reasons(world.controllers[-1].pipeline)
+
+    ask(world, "red", "one.c2.example.com. A 192.0.2.1 192.0.2.100")
+    assert answer(world, "one.c2.example.com.") == {"A": ("192.0.2.1",)}
