@@ -13,10 +13,11 @@ from protodns.agent.slots import slot_for
 from protodns.model.problems import Reason
 from tests.simulation import faults
 from tests.simulation.story import reasons
+from tests.simulation.tenant_run import run_tenants
 from tests.simulation.timeline import Timeline, Violation
 from tests.simulation.world import INTERVAL, TAKEBACK, Shape, World
 
-SAFEGUARDS = ("cas", "epochs", "probe")
+SAFEGUARDS = ("cas", "epochs", "probe", "isolation")
 
 _DEADLINE = 600.0
 # Long enough for every writer to have read the zones again, and for any takeback to come due.
@@ -26,6 +27,9 @@ _SILENCE = INTERVAL + 2
 def run_seed(seed, without=None, trace=lambda line: None):
     """Returns the number of writes. Raises `Violation`."""
     timeline = Timeline(random.Random(seed), trace)
+    if seed % 4 == 1:
+        with _bugs_fail():
+            return run_tenants(timeline, without)
     world = World(timeline, Shape.random(timeline.rng), without)
     with ExitStack() as stack:
         stack.callback(world.close)

@@ -96,6 +96,18 @@ def test_a_refused_claim_does_not_inherit_a_deleted_objects_records(world):
     assert answer(world, "y.example.com.") == {}
 
 
+def test_two_clusters_with_our_id_do_not_take_one_name_in_turns(world):
+    theirs = [("one.c2.example.com.", "A", ["192.0.2.1"])]
+    put_object(world, world.second_objects, ObjectRef("Service", "second", "app"), theirs)
+    world.start_second_cluster()
+    ask(world, "red", "one.c2.example.com. A 192.0.2.100")
+    world.timeline.run_for(4 * INTERVAL)
+    writes = world.judge.writes
+    world.timeline.run_for(2 * INTERVAL)
+    assert world.judge.writes == writes
+    assert Reason.SHARED_OWNER_ID in reasons(world.controllers[-1].pipeline)
+
+
 def test_repeating_a_value_does_not_take_a_name_from_a_cluster_with_our_id(world):
     theirs = [(f"{name}.c2.example.com.", "A", ["192.0.2.1"]) for name in ("one", "two")]
     put_object(world, world.second_objects, ObjectRef("Service", "second", "app"), theirs)
