@@ -60,12 +60,12 @@ class _Term:
         applied = self.applied
         results = delta.results
         if self._recent:
-            # The last leader may not have written the latest changes, so they count as events.
             self._recent.observe(delta, cluster)
-            snapshot, results = self._recent.rewind(cluster.results())
-            self._recent = None
-            with without_duplicate_logs(snapshot):
-                self.pipeline.update(snapshot)
+            with without_duplicate_logs(results := cluster.results()):
+                self.pipeline.update(results)
+            # The last leader may not have written the latest changes, so they count as events.
+            self.pipeline.treat_as_events(self._recent.earlier_results())
+            self._recent, results = None, []
         if applied and delta.unavailable.keys() - applied.unavailable.keys():
             # Report a failed kind first, so that the results caused by it delete no record.
             self.pipeline.set_sources(applied.unavailable | delta.unavailable, delta.optional)

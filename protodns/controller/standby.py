@@ -34,15 +34,12 @@ class RecentChanges:
             if result.wants or result.problems:
                 self._results[result.source] = result
 
-    def rewind(self, results: list[SourceResult]) -> tuple[list[SourceResult], list[SourceResult]]:
-        """Splits the cluster's state into what it was, and the changes that have followed."""
-        earlier: dict[ObjectRef, SourceResult] = {}
-        names = 0
+    def earlier_results(self) -> list[SourceResult]:
+        """What the objects that have just changed asked for before, the latest change first."""
+        earlier, names = [], 0
         for at, before in reversed(self._changes):
             names += len(before.wants)
             if at < self._clock.now() - _RECENT or names > _MOST_NAMES:
                 break
-            earlier[before.source] = before
-        now = {result.source: result for result in results} if earlier else {}
-        changes = [now.get(source, SourceResult(source)) for source in earlier]
-        return list((now | earlier).values()) if earlier else results, changes
+            earlier.append(before)
+        return earlier

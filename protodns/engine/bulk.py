@@ -18,6 +18,7 @@ from protodns.planner.transaction import Transaction
 from protodns.runtime.client import Listing
 from protodns.runtime.context import Context
 from protodns.runtime.queue import FairQueue, Priority
+from protodns.zones.matcher import ZoneMatcher
 
 # The longest that the backlog waits for the control plane's names, which go out first.
 _RIGHT_OF_WAY = 1.0
@@ -48,6 +49,7 @@ class BulkReconciler(ObjectReconciler):
         # Rejected names that are due. They go apart, so that they spoil no other batch.
         self._retries: FairQueue[str] = FairQueue()
         self._lookahead = Lookahead(index, self.client.cache)
+        self._all_zones_guard = guard
         self._hand_over = hand_over
         self._control_plane_busy = control_plane_busy
         # The names that objects ask for, or have just stopped asking for, in this zone.
@@ -114,6 +116,9 @@ class BulkReconciler(ObjectReconciler):
 
     def pending(self) -> int:
         return super().pending() + len(self.backlog)
+
+    def matcher(self) -> ZoneMatcher:
+        return self._all_zones_guard.matcher
 
     def may_release(self, name: str) -> bool:
         return super().may_release(name) and name != self.deletions.shared_id.name
@@ -182,6 +187,10 @@ class BulkReconciler(ObjectReconciler):
         for transaction in batch:
             change = transaction.changes[0]
             self.deletions.note_written(change.name, deleted=not change.new)
+            if change.old:
+                self.deletions.shared_id.note_marker(change)
+            else:
+                self.deletions.guard.note_created(change.name)
             if change.name == self.deletions.shared_id.name:
                 self.requeue([change.name])
             elif self.client.cache.has_delegations and any(
@@ -283,23 +292,20 @@ class BulkReconciler(ObjectReconciler):
             unmarked = sorted(self._asked - marked)
             for name in marked:
                 self.backlog.discard(name)
-        plans = {
-            name: self._plan_unchecked(name) for name in sorted(marked - {check.shared_id.name})
-        }
-        if self._has_audited:
-            differing = [(name, plan) for name, plan in plans.items() if plan.change]
-            check.shared_id.weigh(
-                appeared=[n for n, plan in differing if plan.destructive and self._is_strange(n)],
-                vanished=[n for n, plan in differing if n in self.owned and not plan.owned],
-            )
-        plans[check.shared_id.name] = self._plan_unchecked(check.shared_id.name)
         with check.guard.counting(self.owned) as count:
+            plans = {n: self._plan_unchecked(n) for n in sorted(marked - {check.shared_id.name})}
+            # In a dry run, all that was not really deleted seems to come back.
+            if self._has_audited and not self.context.options.dry_run:
+                differing = [(name, plan) for name, plan in plans.items() if plan.change]
+                check.shared_id.weigh(
+                    appeared=[n for n, p in differing if p.destructive and self._is_strange(n)],
+                    vanished=[n for n, p in differing if n in self.owned and not p.owned],
+                )
+            plans[check.shared_id.name] = self._plan_unchecked(check.shared_id.name)
             for name, plan in plans.items():
                 if check.is_counted(name, plan):
                     count(name, plan)
-            due = [
-                name for name, plan in plans.items() if self.record(name, check.apply(name, plan))
-            ]
+            due = [n for n, plan in plans.items() if self.record(n, check.apply(n, plan))]
         self._has_audited = True
         self.enqueue([*due, *unmarked], self.backlog)
 

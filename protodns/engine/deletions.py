@@ -40,6 +40,9 @@ class DeletionCheck:
             self._before.pop(name, None)
         if not plan.destructive:
             self.guard.release(name)
+            # Asking for one of its values does not make the other cluster's name ours.
+            if self._takes_over(name, plan):
+                return replace(plan, change=None, hold=None)
             return plan
         explained = self.is_explained(name, plan)
         if not explained and self._may_be_another_clusters(name, plan):
@@ -58,6 +61,11 @@ class DeletionCheck:
     def note_written(self, name: str, *, deleted: bool) -> None:
         if not self._before.pop(name, None) and deleted:
             self.shared_id.note_deleted(name)
+
+    def _takes_over(self, name: str, plan: Plan) -> bool:
+        if not (self.shared_id.is_detected and plan.owned and plan.change and plan.used):
+            return False
+        return self._may_be_another_clusters(name, plan) and not self.is_explained(name, plan)
 
     def _may_be_another_clusters(self, name: str, plan: Plan) -> bool:
         if not self.shared_id.is_detected:

@@ -34,7 +34,7 @@ class ZoneDispatcher:
         self._manager = manager
         self._index = index
         self._control_plane_busy = control_plane_busy
-        self.guard = DeletionGuard(context.clock, context.zones.providers)
+        self.guard = DeletionGuard(context.clock, context.zones.providers, context.zones.matcher)
         # Both are replaced whole, so that other threads can walk them.
         self.reconcilers: dict[Zone, BulkReconciler] = {}
         self._reserved: dict[Zone, ReservedReconciler] = {}
@@ -104,7 +104,7 @@ class ZoneDispatcher:
         affected = [
             z for z in self.reconcilers if z.name in above or f".{z.name}".endswith(suffixes)
         ]
-        self.guard.start_count(affected)
+        self.guard.start_count(affected, matcher)
         self._queue(changed, are_events=False)
         self._queue(self._early or {}, are_events=True)
         for zone in affected:

@@ -16,6 +16,7 @@ from protodns.model.problems import Reason
 from protodns.model.records import Zone
 from protodns.planner.holds import HoldReason
 from protodns.planner.objects import Plan
+from protodns.zones.matcher import ZoneMatcher
 
 MOST_NAMES = 10
 MOST_SHARE = 0.3
@@ -37,12 +38,14 @@ class Count(Struct, eq=False):
 class DeletionGuard:
     """It holds a zone's changes for that zone's own figures, or for those of all zones."""
 
-    def __init__(self, clock: Clock, providers: Iterable[str]) -> None:
+    def __init__(self, clock: Clock, providers: Iterable[str], matcher: ZoneMatcher) -> None:
         self._clock = clock
         self._lock = threading.Lock()
         self._unlisted = set(providers)
         # The latest count that each zone takes part in.
         self.counts: dict[Zone, Count] = {}
+        # The zones that plans must go by. New ones take effect together with their count.
+        self.matcher = matcher
 
     def note_listed(self, provider: str) -> None:
         with self._lock:
@@ -58,8 +61,13 @@ class DeletionGuard:
             if count := self.counts.get(zone):
                 count.awaited.discard(zone)
 
-    def start_count(self, zones: Collection[Zone]) -> None:
+    def count_of(self, zone: Zone) -> Count | None:
         with self._lock:
+            return self.counts.get(zone)
+
+    def start_count(self, zones: Collection[Zone], matcher: ZoneMatcher | None = None) -> None:
+        with self._lock:
+            self.matcher = matcher or self.matcher
             self.counts |= dict.fromkeys(zones, Count(set(zones)))
 
     def add(
@@ -96,13 +104,14 @@ class ZoneGuard:
         self._counted_in: Count | None = None
         # Destructive changes that wait for the verdict, and those that it holds, with its cause.
         self._undecided: set[str] = set()
+        self._created: set[str] = set()
         self._held: dict[str, str] = {}
         # Names that the count could not judge, because their objects' kind was unavailable.
         self._uncounted: dict[str, HoldReason] = {}
 
     @property
     def needs_count(self) -> bool:
-        return self._guard.counts.get(self._zone) is not self._counted_in or not self._counted_in
+        return self._guard.count_of(self._zone) is not self._counted_in or not self._counted_in
 
     @property
     def is_waiting(self) -> bool:
@@ -122,15 +131,24 @@ class ZoneGuard:
 
     @contextmanager
     def counting(self, owned: Collection[str]) -> Iterator[Callable[[str, Plan], None]]:
-        """Gives a function to show every plan of the zone to. It counts only if a count is due."""
-        count = self._guard.counts.get(self._zone)
+        """Make the zone's plans within this, and show each to the function that it gives.
+
+        They count only if a count is due. One that begins meanwhile needs plans of its own.
+        """
+        count = self._guard.count_of(self._zone)
         if count is None or count is self._counted_in:
             yield lambda name, plan: None
             return
         self._undecided, self._uncounted = set(), {}
         yield self._count
         self._counted_in = count
-        self._guard.add(count, self._zone, self._undecided, {*owned, *self._undecided})
+        # Names that events have just created would make the share of the others look small.
+        earlier, self._created = set(owned) - self._created, set()
+        self._guard.add(count, self._zone, self._undecided, earlier | self._undecided)
+
+    def note_created(self, name: str) -> None:
+        if self._counted_in is None:
+            self._created.add(name)
 
     def take_decided(self) -> set[str]:
         """The names that waited for the verdict, once it is there."""

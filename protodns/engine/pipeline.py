@@ -73,6 +73,10 @@ class Pipeline:
             self._has_snapshot = True
             self._change(lambda: self.index.update(outcomes), are_events=are_events)
 
+    def treat_as_events(self, earlier: Iterable[SourceResult]) -> None:
+        """These objects have only just changed, from these results. Their names go first."""
+        self._change(lambda: self.index.changed_since(earlier))
+
     def set_sources(self, unavailable: Mapping[str, str], optional: Collection[str] = ()) -> None:
         """Say which kinds cannot be read, and why. Nothing is written before the first call.
 

@@ -19,6 +19,7 @@ from protodns.runtime.client import ZoneClient
 from protodns.runtime.context import Context
 from protodns.runtime.queue import FairQueue
 from protodns.runtime.reconciler import ZoneReconciler
+from protodns.zones.matcher import ZoneMatcher
 
 # While changes are held, `protodns release` may write them, so the zone is read this often.
 _HELD_REREAD = 60.0
@@ -92,9 +93,12 @@ class ObjectReconciler(ZoneReconciler):
     def prepare(self, names: Collection[str]) -> None:
         """These names are about to be planned."""
 
+    def matcher(self) -> ZoneMatcher:
+        return self.context.zones.matcher
+
     def plan_name(self, name: str) -> Plan:
         rejected = self._rejected_namespaces.get(name, ())
-        return self.planner.plan(name, self.context.zones.matcher, rejected)
+        return self.planner.plan(name, self.matcher(), rejected)
 
     def may_release(self, name: str) -> bool:
         return self.context.options.release_held

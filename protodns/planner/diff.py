@@ -180,13 +180,16 @@ def _decide_sets(
     if desired.disown:
         return [], []
     published = _grouped(ours) if ours else {}
+    # What a namespace has given up does not stay for the next one, whose own records are refused.
+    incumbent = current.marker.incumbent if current.marker and not current.marker.retain else ""
+    changes_hands = len({incumbent, desired.marker.incumbent} - {""}) > 1
     before, after = ours, []
     for group, sets in _grouped(desired.records).items():
         had = published.pop(group, [])
         decided = _decide_group(current, desired, facts, ours, had, sets, refusals)
         if isinstance(decided, Refusal):
             refusals += [] if decided is LEAVE else [replace(decided, group=group)]
-            after += had
+            after += [] if changes_hands and not desired.keep_other_types else had
         else:
             adopted, sets = decided
             before = before + adopted if adopted else before

@@ -86,6 +86,18 @@ class DesiredStateIndex:
                 name: (items[0].source.namespace, ()) for name, items in names.items()
             } | changed
 
+    def changed_since(self, earlier: Iterable[SourceResult]) -> Changed:
+        """The names that these objects asked for then, or ask for now. It changes nothing."""
+        changed: Changed = {}
+        with self.lock:
+            for result in earlier:
+                source = result.source
+                for item in set(result.wants) ^ set(self._in_force.get(source, ())):
+                    before = changed.get(item.name, ("", ()))[1]
+                    before += (item,) if item in result.wants else ()
+                    changed[item.name] = source.namespace, before
+        return changed
+
     def expire(self) -> Changed:
         """End the graces that have run out."""
         with self._changing():

@@ -25,6 +25,10 @@ class Surroundings:
         """What a resolver would find there. None for a name outside all known zones."""
         return self.cache.at(name) if is_within(name, self.cache.zone.name) else None
 
+    def is_published(self, name: str) -> bool:
+        """Whether it is known to have records now."""
+        return bool(self.cache.at(name))
+
     def namespaces_below(self, name: str) -> Collection[str]:
         """The hashes of the namespaces that ask for names below this one."""
         return ()
@@ -53,29 +57,38 @@ def _closes_loop(around: Surroundings, cname: RecordSet) -> bool:
     seen: set[str] = set()
     hops = list(cname.values)
     while hops:
-        answering = _answering_name(around, hops.pop(), cname.name)
-        if answering == cname.name or len(seen) > _LONGEST_CHAIN:
+        name = hops.pop()
+        if name in seen:
+            continue
+        seen.add(name)
+        answering = _answering_names(around, name, cname.name)
+        if cname.name in answering or len(seen) > _LONGEST_CHAIN:
             return True
-        if answering not in seen:
-            seen.add(answering)
-            pointers = (
-                r for r in around.records_at(answering) or () if r.alias or r.type == "CNAME"
-            )
-            hops += (value for record in pointers for value in record.values)
+        for record in (r for owner in answering for r in around.records_at(owner) or ()):
+            hops += record.values if record.alias or record.type == "CNAME" else ()
+        for above in lineage(parent(name)):
+            dnames = (r for r in around.records_at(above) or () if r.type == "DNAME")
+            hops += (name.removesuffix(above) + dname.values[0] for dname in dnames)
     return False
 
 
-def _answering_name(around: Surroundings, name: str, new_name: str) -> str:
-    """The name, or the wildcard that answers for it, once `new_name` has records too."""
-    if name == new_name or (found := around.records_at(name)) is None or found:
-        return name
+def _answering_names(around: Surroundings, name: str, new_name: str) -> list[str]:
+    """The name, and the wildcards that may answer for it, once `new_name` has records too.
+
+    A record that is only planned may never be written, so it keeps no wildcard from answering.
+    """
+    names = [name]
+    if name == new_name or around.records_at(name) is None or around.is_published(name):
+        return names
     for above in lineage(parent(name)):
         wildcard = f"*.{above}"
         if wildcard == new_name or around.records_at(wildcard):
-            return wildcard
-        if above == new_name or (found := around.records_at(above)) is None or found:
+            names.append(wildcard)
+        if new_name in (wildcard, above) or around.records_at(above) is None:
             break
-    return name
+        if around.is_published(wildcard) or around.is_published(above):
+            break
+    return names
 
 
 def _hidden_by(

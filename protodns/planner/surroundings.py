@@ -30,15 +30,22 @@ class AllZones(Surroundings):
         views[cache.zone] = self
 
     def records_at(self, name: str) -> Sequence[RecordSet] | None:
-        view = self.cache.zone.view
-        zones = [z for z in self._matcher().match(name, view).zones if view in (z.view, "internal")]
+        zones = self._zones_of(name)
         if not zones:
             return super().records_at(name)
         return [r for zone in zones if zone in self._views for r in self._views[zone]._known(name)]
 
+    def is_published(self, name: str) -> bool:
+        views = [self._views[zone] for zone in self._zones_of(name) if zone in self._views]
+        return any(view.cache.at(name) for view in views or [self])
+
     def namespaces_below(self, name: str) -> Collection[str]:
         names = (below for below in self._index.at_or_below(name) if below != name)
         return {namespace_hash(i.source.namespace) for n in names for i in self._index.desired(n)}
+
+    def _zones_of(self, name: str) -> list[Zone]:
+        view = self.cache.zone.view
+        return [z for z in self._matcher().match(name, view).zones if view in (z.view, "internal")]
 
     def _known(self, name: str) -> list[RecordSet]:
         records = list(self.cache.at(name))

@@ -90,6 +90,10 @@ class Steps(Clock):
     def jitter(self, seconds):
         return self._random.uniform(seconds / 2, seconds)
 
+    @property
+    def workers(self):
+        return list(self._due)
+
     def add(self, worker):
         worker.wake = lambda: self._due.update({worker: self._now})
         worker.wake()

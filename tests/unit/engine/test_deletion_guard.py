@@ -2,7 +2,10 @@
 
 import pytest
 
+from protodns.engine.sharedowner import SharedOwnerId
 from protodns.model.desired import SourceResult
+from protodns.providers.errors import Unavailable
+from protodns.runtime.lister import Lister
 from protodns.runtime.options import Options
 from tests.unit.engine.kit import asks, contents, many, published
 
@@ -148,3 +151,45 @@ def test_an_object_may_change_its_dialect(world):
     world.start(*many(1, dialect="external-dns"), **BOTH)
     assert world.start(*many(1, "192.0.2.2")).reasons() == []
     assert world.values("n0") == ["192.0.2.2"]
+
+
+def test_names_that_events_create_before_the_listing_do_not_dilute_the_count(world, monkeypatch):
+    def unlisted(zone):
+        raise Unavailable("not yet")
+
+    world.start(*many(12))
+    monkeypatch.setattr(world.provider, "read_zone", unlisted)
+    running = world.start().update(*(asks(f"team/e{i}", f"e{i}", "192.0.2.9") for i in range(30)))
+    monkeypatch.undo()
+    assert (len(running.wait(60).told("Held")), len(published(world.zone))) == (12, 42)
+
+
+def after_the_next_audits_plans(monkeypatch, action):
+    plan = SharedOwnerId.plan
+
+    def interrupted(self, **options):
+        monkeypatch.undo()
+        action()
+        return plan(self, **options)
+
+    monkeypatch.setattr(SharedOwnerId, "plan", interrupted)
+
+
+def test_a_kind_that_returns_during_an_audit_gets_a_count_of_its_own(world, monkeypatch):
+    world.start(*many(3))
+    running = world.idle()
+    after_the_next_audits_plans(monkeypatch, lambda: running.pipeline.set_sources({}))
+    assert (running.sources("Service").reasons(), published(world.zone)) == ([], set())
+
+
+def test_a_zone_that_appears_during_an_audit_gets_a_count_of_its_own(world, monkeypatch):
+    running = world.start(*many(40, "10.0.0.1", view="internal"))
+    lister = next(worker for worker in running.clock.workers if isinstance(worker, Lister))
+
+    def appear():
+        world.aws.add_zone("example.com", private=True)
+        lister.run_step()
+
+    after_the_next_audits_plans(monkeypatch, appear)
+    world.put("drift", "A", "192.0.2.7")
+    assert len(running.wait(650).told("Held")) == len(published(world.zone)) - 1 == 40

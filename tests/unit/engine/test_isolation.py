@@ -2,6 +2,7 @@
 
 import pytest
 
+from protodns.engine.pipeline import Options
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Reason
 from protodns.providers.errors import Rejected
@@ -192,6 +193,13 @@ class TestClaimsThatCannotBeWritten:
         assert world.start(older, self.YOUNGER).told("CnameLoop")
         assert world.values("web") == [IP]
 
+    @pytest.mark.parametrize("rivals", [[], [YOUNGER]])
+    def test_and_inherit_nothing_from_a_namespace_that_leaves(self, world, rivals):
+        running = world.start(asks("first/web", "web", OTHER_IP))
+        running.update(asks("tenant/x", "web", "web.example.com.", created="2026-01"), *rivals)
+        running.update(gone("first/web"))
+        assert world.values("web") == ([IP] if rivals else [])
+
     def test_by_the_provider(self, world, monkeypatch):
         apply = world.provider.apply
 
@@ -295,6 +303,11 @@ class TestASharedOwnerId:
         world.start(*self.cluster("a"), *self.cluster("late", 1))
         assert running.wait(620).reasons() == []
         assert published(world.zone) == self.names("a")
+
+    def test_a_dry_run_raises_no_alarm(self, world, caplog):
+        world.start(*self.cluster("a"))
+        world.start(options=Options(dry_run=True)).wait(2000)
+        assert "same owner id" not in caplog.text
 
     def test_unless_it_comes_back(self, world):
         running = world.start()
