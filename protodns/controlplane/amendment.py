@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Collection
 
+from protodns.config.bootstrap import EtcdCluster
 from protodns.controlplane.changeset import ChangeSet
 from protodns.controlplane.home import CUT_OFF, RosterUnusable
 from protodns.controlplane.recovery import Evidence, declared_names, readable_part, without_hosts
@@ -29,15 +30,17 @@ def amended_roster(
     roster = readable_part(roster)
     evidence = Evidence(home, names, state.round_robins)
 
+    def clusters_of(of: Roster) -> tuple[EtcdCluster, ...]:
+        return of.etcd.clusters if of.etcd else state.bootstrap.etcd or ()
+
     def read_members(of: Roster) -> list[str]:
-        clusters = of.etcd.clusters if of.etcd else state.bootstrap.etcd or ()
+        clusters = clusters_of(of)
         read(names.etcd_names(clusters), False)
         read([name for etcd in clusters for name in evidence.members(etcd).values()], False)
         return evidence.host_names(clusters)
 
     host_names = read_members(roster)
-    if roster.etcd is None:
-        roster = evidence.with_slots(roster, state.bootstrap.etcd or ())
+    roster = evidence.with_slots(roster, clusters_of(roster))
 
     is_deleted = False
     if roster.slots and writer.is_stranger(roster) and evidence.are_gone(host_names):

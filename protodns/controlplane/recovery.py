@@ -35,10 +35,15 @@ class Evidence:
         own_names = [name for etcd in clusters for name in self.members(etcd).values()]
         internal = self._claims(self._names.api_internal, "api")
         held = [c for name in own_names for c in self._claims(name, "member")]
+        if declared := roster.etcd:
+            # A whole roster lags behind the markers if a late write or a restore put it back.
+            held = [claim for claim in held if claim.member in declared.members]
+            internal = []
         # With no etcd names, the internal API name is the only record of the hosts.
         for claim in sorted(held if own_names else internal):
             known = roster.slot(claim.member)
-            if known is None or known.epoch < claim.epoch:
+            is_known = known is not None and known.epoch == claim.epoch
+            if not (is_known or roster.is_superseded(claim.member, claim.epoch)):
                 is_drained = (claim.member, claim.epoch) in drained
                 roster = roster.with_slot(Slot(claim.member, claim.epoch, claim.values, is_drained))
         return roster

@@ -167,6 +167,17 @@ class TestALostRoster:
         assert (new.disk.saved.epoch, reasons(old.agent)) == (3, {Reason.REPLACED})
         assert world.api() == internal(a, new, c)
 
+    def test_an_older_one_that_is_put_back_revives_no_host(self, story):
+        world = story()
+        old, _, _ = world.boot()
+        earlier = world.home.get(ROSTER, "TXT")
+        power_off(world, old)
+        (new,) = world.boot("a")
+        power_off(world, new)
+        world.home.put(earlier)
+        world.wait(TAKEBACK)
+        assert published(world, "a") == internal(new)
+
     def test_a_drain_holds(self, story):
         world = story()
         _, b, c = world.boot()
