@@ -10,6 +10,7 @@ from protodns.cli.diff import diff_lines
 from protodns.cli.terminal import Line, progress, say, say_all
 from protodns.config.settings import Settings
 from protodns.model.names import parse_name
+from protodns.model.records import shown_properties
 from protodns.operations.explain import Explanation, explain
 
 _MAX_OBJECTS = 20
@@ -51,7 +52,7 @@ def _objects(facts: Explanation) -> Iterator[Line]:
     for obj in facts.objects[:_MAX_OBJECTS]:
         for target in obj.targets:
             asked = f"{target.ttl} {target.type} {', '.join(target.values)} ({target.view})"
-            yield f"{obj.source} asks for {asked}", ""
+            yield f"{obj.source} asks for {asked}{shown_properties(target.properties)}", ""
         if not obj.targets:
             yield f"{obj.source} gives no record: {obj.silence or 'see its problem'}", ""
     if len(facts.objects) > _MAX_OBJECTS:

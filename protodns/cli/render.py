@@ -14,6 +14,7 @@ from protodns.config.settings import Settings
 from protodns.model.desired import ObjectRef
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Problem
+from protodns.model.records import shown_properties
 from protodns.model.text import printable
 from protodns.planner.render import Rendered, render
 from protodns.sources.catalog import KINDS
@@ -133,7 +134,7 @@ def _print_text(
 
 def _lines(record: Rendered, width: int) -> str:
     start = f"{record.name:<{width}} {record.ttl:>5} IN {record.type:<5}"
-    comment = f"; {record.view}, {_origin(record.sources)}"
+    comment = f"; {record.view}, {_origin(record.sources)}{shown_properties(record.properties)}"
     return "".join([f"{start} {value:<15} {comment}\n" for value in record.values])
 
 

@@ -5,6 +5,7 @@ import click
 from protodns.cli.common import output_option, print_json, settings_options
 from protodns.cli.terminal import counted, progress, say, say_problems, table
 from protodns.config.settings import Settings
+from protodns.model.records import shown_properties
 from protodns.operations.live import add_live, agent_port
 from protodns.operations.snapshot import read_zones
 from protodns.operations.status import MemberSlot, OwnedSet, Status, status_of
@@ -62,7 +63,8 @@ def _values(owned: OwnedSet) -> str:
         "placeholder": owned.placeholder,
         "external-dns marker": owned.marker == "external-dns",
     }
-    return ", ".join(owned.values) + "".join(f" ({flag})" for flag, on in flags.items() if on)
+    remarks = "".join(f" ({flag})" for flag, on in flags.items() if on)
+    return ", ".join(owned.values) + shown_properties(owned.properties) + remarks
 
 
 def _print_control_plane(status: Status, *, live: bool) -> None:

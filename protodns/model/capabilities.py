@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from protodns.model.records import Properties
 from protodns.model.values import RECORD_TYPES
 
 
@@ -18,3 +19,5 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     # Whether it writes sets that have a set identifier, and which properties it writes.
     set_identifiers: bool = False
     properties: frozenset[str] = frozenset()
+    # The properties of an external name's addresses, where no object gives another value.
+    default_properties: Properties = ()

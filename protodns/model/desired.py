@@ -6,12 +6,14 @@ from typing import Literal
 from msgspec import Struct
 
 from protodns.model.problems import Problem
-from protodns.model.records import View
+from protodns.model.records import Properties, View
 
 # How an object asked: by an annotation of one dialect, or by its own spec.
 Dialect = Literal["kops", "external-dns", "spec"]
 # Whether a CNAME should be a provider's alias: never, only for a load balancer, or wherever it can.
 AliasMode = Literal["never", "elb", "always"]
+# The property, `true` or `false`, that puts Cloudflare's proxy in front of a name's addresses.
+PROXIED = "cloudflare-proxied"
 
 
 class StoredKind(Struct, frozen=True):
@@ -58,6 +60,8 @@ class DesiredRecord(Struct, frozen=True, gc=False):
     last_resort: bool = False
     # The object's creationTimestamp. The oldest wins a name that has no incumbent.
     created: str = ""
+    # Each counts only for a provider that declares it.
+    properties: Properties = ()
 
 
 class PartialRecord(DesiredRecord, frozen=True, gc=False):

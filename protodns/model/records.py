@@ -84,6 +84,11 @@ class Change(Struct, frozen=True, gc=False):
         return {record.name for record in self.old + self.new}
 
 
+def shown_properties(properties: Properties) -> str:
+    """What follows a value in a command's output."""
+    return "".join(f" ({key}={value})" for key, value in properties)
+
+
 def same_sets(one: Collection[RecordSet], other: Collection[RecordSet]) -> bool:
     """Whether both give the same answers, in whatever order they list the sets."""
     return len(one) == len(other) and all(any(a.same_as(b) for b in other) for a in one)

@@ -5,7 +5,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-from protodns.model.records import Change, RecordSet, View, Zone, same_sets
+from protodns.model.records import (
+    Change,
+    Properties,
+    RecordSet,
+    View,
+    Zone,
+    same_sets,
+    shown_properties,
+)
 from protodns.registry.externaldns import is_marker_value
 from protodns.registry.marker import MARKER_LABEL, parse_entries
 from protodns.runtime.changelog import visible
@@ -14,15 +22,16 @@ from protodns.runtime.changelog import visible
 Action = Literal["create", "update", "delete", "adopt", "marker"]
 
 
-class Values(Struct, frozen=True):
+class Values(Struct, frozen=True, omit_defaults=True):
     type: str
     ttl: int
     values: tuple[str, ...]
     alias: bool
+    properties: Properties = ()
 
     def lines(self) -> list[str]:
         kind = f"{self.type} alias" if self.alias else f"{self.ttl} {self.type}"
-        return [f"{kind} {value}" for value in self.values]
+        return [f"{kind} {value}{shown_properties(self.properties)}" for value in self.values]
 
 
 class Difference(Struct, frozen=True, rename="camel"):
@@ -57,13 +66,13 @@ def difference(zone: Zone, change: Change, owner: str, why: str = "") -> Differe
 
 def values_of(records: Iterable[RecordSet]) -> tuple[Values, ...]:
     ordered = sorted(records, key=lambda record: record.type)
-    return tuple(Values(r.type, r.ttl, r.values, r.alias) for r in ordered)
+    return tuple(Values(r.type, r.ttl, r.values, r.alias, r.properties) for r in ordered)
 
 
 def _answers(name: str, records: tuple[RecordSet, ...]) -> list[RecordSet]:
     """The sets at the name, without any external-dns marker among their values."""
     return [
-        RecordSet(name, record.type, record.ttl, values, record.alias)
+        RecordSet(name, record.type, record.ttl, values, record.alias, properties=record.properties)
         for record in visible(name, records)
         if (values := tuple(value for value in record.values if not is_marker_value(value)))
     ]

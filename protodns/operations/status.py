@@ -14,7 +14,7 @@ from protodns.controlplane.roster import Roster, Slot
 from protodns.engine.sharedowner import SharedOwnerId
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import View, Zone
+from protodns.model.records import Properties, View, Zone
 from protodns.operations.snapshot import ZoneSnapshot, unreadable_marker
 from protodns.planner.diff import is_served_elsewhere, misplacement
 from protodns.registry.cache import ZoneCache
@@ -34,7 +34,7 @@ _UNDECLARED = (
 )
 
 
-class OwnedSet(Struct, frozen=True, rename="camel"):
+class OwnedSet(Struct, frozen=True, rename="camel", omit_defaults=True):
     name: str
     type: str
     values: tuple[str, ...]
@@ -51,6 +51,7 @@ class OwnedSet(Struct, frozen=True, rename="camel"):
     placeholder: bool
     # The format of its ownership marker: `protodns` or `external-dns`.
     marker: str
+    properties: Properties = ()
 
 
 class AgentStatus(Struct, frozen=True, rename="camel"):
@@ -168,6 +169,7 @@ def _owned_sets(current: NameState, zone: Zone, owner: str) -> Iterator[OwnedSet
             zone_id=zone.id,
             provider=zone.provider,
             alias=record.alias,
+            properties=record.properties,
             retained=bool(marker and marker.retain),
             placeholder=is_placeholder(record),
             marker="protodns" if marker else "external-dns",

@@ -252,7 +252,7 @@ def _with_values_added(had: list[RecordSet], desired: list[RecordSet]) -> list[R
     for record in desired:
         published = joined.get(record.type, record)
         values = tuple(sorted({*published.values, *record.values}))
-        joined[record.type] = replace(record, ttl=published.ttl, values=values)
+        joined[record.type] = replace(published, values=values, native=None)
     return list(joined.values())
 
 

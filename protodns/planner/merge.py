@@ -4,6 +4,9 @@ from collections.abc import Collection, Sequence
 from itertools import groupby, islice
 from operator import attrgetter
 
+from msgspec.structs import replace
+
+from protodns.model.capabilities import Capabilities
 from protodns.model.desired import DesiredRecord
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import RecordSet
@@ -73,6 +76,35 @@ def merge(
             values = [_cname_target(same, published)]
         records.append(RecordSet(first.name, kind, _ttl(same, published), tuple(values)))
     return records, desired, problems
+
+
+def with_properties(
+    records: list[RecordSet],
+    used: Sequence[DesiredRecord],
+    provider: Capabilities,
+    problems: list[Problem],
+) -> list[RecordSet]:
+    """Give a name's address sets the properties that this provider writes, and drop all others.
+
+    Of the objects that state one, the oldest decides. If none does, the provider's default holds.
+    """
+    addresses = [item for item in used if item.type in ADDRESS_TYPES]
+    stated: dict[str, tuple[str, DesiredRecord]] = {}
+    for item in sorted((item for item in addresses if item.properties), key=_seniority):
+        for key, value in item.properties:
+            decided, oldest = stated.setdefault(key, (value, item))
+            if key in provider.properties and value != decided:
+                message = (
+                    f"{item.name} has {key}: {decided} from {oldest.source}, so it cannot be "
+                    f"{value}; make them agree"
+                )
+                problem = Problem(str(item.source), Reason.ANNOTATIONS_DISAGREE, message, item.name)
+                problems += [] if problem in problems else [problem]
+    is_external = all(item.view == "external" for item in addresses)
+    chosen = dict(provider.default_properties if is_external else ())
+    chosen |= {key: value for key, (value, _) in stated.items() if key in provider.properties}
+    properties = tuple(sorted(chosen.items()))
+    return [replace(r, properties=properties) if r.type in ADDRESS_TYPES else r for r in records]
 
 
 def _decide_cname(

@@ -14,7 +14,7 @@ from protodns.planner.admission import Admission
 from protodns.planner.diff import DesiredState, Diff, ZoneFacts, diff
 from protodns.planner.holds import HoldReason
 from protodns.planner.limits import with_alias
-from protodns.planner.merge import by_precedence, lost_to, merge
+from protodns.planner.merge import by_precedence, lost_to, merge, with_properties
 from protodns.registry.hashes import (
     MAX_OBJECT_HASHES,
     NO_OBJECT,
@@ -180,6 +180,10 @@ class ObjectPolicy:
                 records, used, clashes = merge(addresses, current.records)
                 records, used = records + merge(others, current.records)[0], [*used, *others]
         problems += clashes
+        capabilities = self._facts.provider.capabilities
+        # The control plane's clients need its hosts' own addresses, so no proxy may front them.
+        if capabilities.properties and not self._is_control_plane(current.name):
+            records = with_properties(records, used, capabilities, problems)
         hash_of = _cached_hash if len(used) > MAX_OBJECT_HASHES else object_hash
         hashes, objects, retain = [*holds.passing], [], False
         for item in used:
@@ -203,6 +207,9 @@ class ObjectPolicy:
             create_only=self._controller.policy == "create-only",
         )
         return state, used
+
+    def _is_control_plane(self, name: str) -> bool:
+        return self._admission.is_reserved(name) or self._admission.is_api_name(name)
 
     def _apex_adoption(self, apex: str, namespace: str) -> Adoption:
         rule = self._settings.registry.adopt

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from protodns.config.registry import ExternalDnsSettings
 from protodns.config.settings import Settings
-from protodns.model.desired import DesiredRecord, SourceResult
+from protodns.model.desired import PROXIED, DesiredRecord, SourceResult
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import View, Zone
+from protodns.model.records import Properties, View, Zone
 from protodns.planner.admission import Admission
 from protodns.planner.diff import ZoneFacts
 from protodns.planner.objects import ObjectPolicy
@@ -24,18 +24,21 @@ _VIEWS: tuple[View, ...] = ("external", "internal")
 _MANY_VALUES = 1_000
 
 
-class Rendered(Struct, frozen=True, gc=False):
+class Rendered(Struct, frozen=True, gc=False, omit_defaults=True):
     name: str
     type: str
     ttl: int
     values: tuple[str, ...]
     view: View
     sources: tuple[str, ...]
+    properties: Properties = ()
 
 
 class _NoLimits(ProviderLimits):
     name = "render"
-    capabilities = Capabilities(max_values=sys.maxsize, batch_limits=(sys.maxsize,))
+    capabilities = Capabilities(
+        max_values=sys.maxsize, batch_limits=(sys.maxsize,), properties=frozenset({PROXIED})
+    )
 
 
 def render(
@@ -66,7 +69,15 @@ def render(
                 used = (i for i in plan.used if (i.view, i.type) == (view, record.type))
                 if record.name == name and (sources := sorted({str(i.source) for i in used})):
                     rendered.append(
-                        Rendered(name, record.type, record.ttl, record.values, view, tuple(sources))
+                        Rendered(
+                            name,
+                            record.type,
+                            record.ttl,
+                            record.values,
+                            view,
+                            tuple(sources),
+                            record.properties,
+                        )
                     )
     problems.update(p for r in rendered if len(r.values) > _MANY_VALUES for p in _too_many(r))
     rendered.sort(key=lambda record: (record.name, record.view, record.type))

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 
 from protodns.config.controller import ControllerSettings
-from protodns.model.desired import Dialect
+from protodns.model.desired import PROXIED, Dialect
 from protodns.model.durations import parse_duration
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
@@ -119,6 +119,7 @@ ACCESS = Key("access", _choice("public", "private"))
 ENDPOINTS_TYPE = Key("endpoints-type", _choice("NodeExternalIP", "HostIP"))
 CONTROLLER = Key("controller", str.strip)
 ALIAS = Key("alias", _flag)
+CLOUDFLARE_PROXIED = Key(PROXIED, _true_or_false)
 INGRESS = Key("ingress", _object_name)
 GATEWAY = Key("gateway", _object_name)
 INGRESS_HOSTNAME_SOURCE = Key("ingress-hostname-source", _hostname_source)
@@ -133,7 +134,7 @@ _EXTERNAL_DNS_KEYS = {HOSTNAME, INTERNAL_HOSTNAME} | {
     key.name
     for key in (
         *(TARGET, TTL, ACCESS, ENDPOINTS_TYPE, CONTROLLER, ALIAS, INGRESS, GATEWAY),
-        *(INGRESS_HOSTNAME_SOURCE, GATEWAY_HOSTNAME_SOURCE),
+        *(CLOUDFLARE_PROXIED, INGRESS_HOSTNAME_SOURCE, GATEWAY_HOSTNAME_SOURCE),
     )
 }
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from protodns.model.desired import AliasMode, Dialect
 from protodns.model.problems import Reason
-from protodns.model.records import View
+from protodns.model.records import Properties, View
 from protodns.sources.objects import Port
 
 # Record types, each with its sorted values.
@@ -69,6 +69,7 @@ class HostSpec(Struct, frozen=True):
     ttl: int = 0
     alias: AliasMode | None = None
     keep_ttl: bool = False
+    properties: Properties = ()
 
 
 # What a reader yields. A problem concerns a part of the object: one that it raises concerns all

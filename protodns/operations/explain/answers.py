@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from protodns.model.desired import PROXIED
 from protodns.operations.differences import Values
 from protodns.operations.explain.facts import Explanation, Reply, ZoneEntry
 from protodns.providers.errors import ProviderError
@@ -57,6 +58,9 @@ def _ask(
 def _is_served(stored: Values | None, answer: Answer) -> bool:
     if stored is None:
         return not answer.values
+    if (PROXIED, "true") in stored.properties:
+        # The answer is the proxy's addresses, and never the CNAME.
+        return stored.type == "CNAME" or bool(answer.values)
     if stored.alias:
         return bool(answer.values)
     if stored.type == "SRV":

@@ -3,16 +3,17 @@
 from msgspec import Struct, field
 
 from protodns.model.problems import Problem
-from protodns.model.records import View, Zone
+from protodns.model.records import Properties, View, Zone
 from protodns.operations.differences import Difference, Values
 from protodns.operations.status import AbsentClaim
 
 
-class Target(Struct, frozen=True):
+class Target(Struct, frozen=True, omit_defaults=True):
     type: str
     ttl: int
     values: tuple[str, ...]
     view: View
+    properties: Properties = ()
 
 
 class SourceObject(Struct, frozen=True):

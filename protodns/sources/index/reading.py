@@ -6,10 +6,19 @@ from protodns.model.desired import AliasMode, DesiredRecord, ObjectRef, PartialR
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import View
+from protodns.model.records import Properties, View
 from protodns.model.text import printable, quoted
-from protodns.model.values import IP_TYPES, parse_ip
-from protodns.sources.annotations import ALIAS, CONTROLLER, RETAIN, TARGET, TARGET_REF, TTL, VIEW
+from protodns.model.values import ADDRESS_TYPES, IP_TYPES, parse_ip
+from protodns.sources.annotations import (
+    ALIAS,
+    CLOUDFLARE_PROXIED,
+    CONTROLLER,
+    RETAIN,
+    TARGET,
+    TARGET_REF,
+    TTL,
+    VIEW,
+)
 from protodns.sources.catalog import KINDS
 from protodns.sources.declaration import Cluster, Reader
 from protodns.sources.hostspec import HostSpec, Sets, SourceProblem, Targets
@@ -134,6 +143,7 @@ class Reading:
         """A desired record with all but its name, type and values."""
         ttl, keep_ttl = KOPS_TTL, False
         alias: AliasMode = "never"
+        properties: Properties = spec.properties
         if spec.dialect != "kops":
             ttl, keep_ttl = spec.ttl or DEFAULT_TTL, spec.keep_ttl
             try:
@@ -143,6 +153,8 @@ class Reading:
                 self._report(problem.reason, problem.message)
             wanted = self._annotations.get(ALIAS)
             alias = spec.alias or ("elb" if wanted is None else "always" if wanted else "never")
+            if not properties and (proxied := self._annotations.get(CLOUDFLARE_PROXIED)):
+                properties = ((CLOUDFLARE_PROXIED.name, proxied),)
         retain = bool(self._annotations.get(RETAIN))
         created = self._obj.metadata.creation_timestamp
         return DesiredRecord(
@@ -158,6 +170,8 @@ class Reading:
             keep_ttl,
             found.last_resort,
             created,
+            # A proxy on the internet would expose an internal name, or could not reach it.
+            properties if view == "external" else (),
         )
 
     def _publish(
@@ -243,7 +257,10 @@ def _record(
     template: DesiredRecord, name: str, kind: str, values: tuple[str, ...]
 ) -> DesiredRecord:
     alias = template.alias if kind == "CNAME" else "never"
-    return replace(template, name=name, type=kind, values=values, alias=alias)
+    properties = template.properties if kind in ADDRESS_TYPES else ()
+    return replace(
+        template, name=name, type=kind, values=values, alias=alias, properties=properties
+    )
 
 
 def _partial_records(parts: _Parts) -> tuple[PartialRecord, ...]:

@@ -8,14 +8,23 @@ from msgspec.structs import replace
 from protodns.model.desired import AliasMode
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Reason
+from protodns.model.records import Properties
 from protodns.model.text import quoted
 from protodns.model.values import ADDRESS_TYPES, RECORD_TYPES, parse_target, parse_value
-from protodns.sources.annotations import ALIAS, Annotations, parse_ttl, unsupported
+from protodns.sources.annotations import (
+    ALIAS,
+    CLOUDFLARE_PROXIED,
+    EXTERNAL_DNS_PREFIXES,
+    Annotations,
+    parse_ttl,
+    unsupported,
+)
 from protodns.sources.declaration import Cluster, Kind
 from protodns.sources.hostspec import HostSpec, SourceProblem, Specs, Targets
 from protodns.sources.objects import KubeObject, Part
 
 _ALIAS_KEYS = ("alias", "aws/alias")
+_PROXIED_KEYS = tuple(prefix + CLOUDFLARE_PROXIED.name for prefix in EXTERNAL_DNS_PREFIXES)
 
 
 class Property(Part, frozen=True):
@@ -64,30 +73,42 @@ def _read(endpoint: DnsEndpoint, annotations: Annotations, cluster: Cluster) -> 
             [entry.dns_name], partial(_values, cluster, entry, kind), "spec", takes_target=False
         )
         try:
-            alias = _alias_mode(entry)
+            alias, properties = _provider_specific(entry)
         except SourceProblem as problem:
             yield replace(spec, targets=partial(_refuse, problem), takes_reference=False)
         else:
             referable = not kind or kind in ADDRESS_TYPES
-            yield replace(spec, takes_reference=referable, ttl=ttl, alias=alias, keep_ttl=keep_ttl)
+            yield replace(
+                spec,
+                takes_reference=referable,
+                ttl=ttl,
+                alias=alias,
+                keep_ttl=keep_ttl,
+                properties=properties,
+            )
 
 
 def _refuse(problem: SourceProblem) -> Targets:
     raise problem
 
 
-def _alias_mode(entry: DnsEntry) -> AliasMode | None:
+def _provider_specific(entry: DnsEntry) -> tuple[AliasMode | None, Properties]:
     if entry.set_identifier:
         raise unsupported("setIdentifier")
     mode: AliasMode | None = None
+    properties: Properties = ()
     for extra in entry.provider_specific:
-        if extra.name not in _ALIAS_KEYS:
+        if extra.name not in _ALIAS_KEYS + _PROXIED_KEYS:
             raise unsupported(f"the providerSpecific property {quoted(extra.name)}")
+        key = ALIAS if extra.name in _ALIAS_KEYS else CLOUDFLARE_PROXIED
         try:
-            mode = "always" if ALIAS.parse(extra.value) else "never"
+            if key is ALIAS:
+                mode = "always" if ALIAS.parse(extra.value) else "never"
+            else:
+                properties = ((key.name, CLOUDFLARE_PROXIED.parse(extra.value)),)
         except InvalidInput as error:
-            raise SourceProblem(Reason.INVALID_VALUE, f"its alias property: {error}") from None
-    return mode
+            raise SourceProblem(Reason.INVALID_VALUE, f"its {key.name} property: {error}") from None
+    return mode, properties
 
 
 def _values(cluster: Cluster, entry: DnsEntry, kind: str) -> Targets:
