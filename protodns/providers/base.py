@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from protodns.config.providers import CloudSettings, ProviderSettings
 from protodns.model.capabilities import Capabilities
@@ -11,7 +11,23 @@ from protodns.model.records import Change, RecordSet, Zone
 if TYPE_CHECKING:
     import dns.tsig
 
-__all__ = ["Capabilities", "CloudSettings", "Provider", "ProviderLimits", "ProviderSettings"]
+__all__ = [
+    "Capabilities",
+    "CloudSettings",
+    "Provider",
+    "ProviderLimits",
+    "ProviderSettings",
+    "Usage",
+]
+
+
+class Usage(NamedTuple):
+    """A zone's own limits, in records: each value of a set is one."""
+
+    records: int
+    # None if the zone has no quota of its own.
+    quota: int | None
+    batch_size: int
 
 
 class ProviderLimits:
@@ -67,6 +83,10 @@ class Provider(ProviderLimits, ABC):
 
     def wait_turn(self, changes: Sequence[Change], *, urgent: bool) -> None:
         """Block until the account's quotas allow this batch. Urgent batches never queue."""
+
+    def usage(self, zone: Zone) -> Usage | None:
+        """How full the zone is, if the service tells. `doctor` prefers it to `zone_quota`."""
+        return None
 
     def nameservers(self, zone: Zone) -> list[tuple[str, int]]:
         """Hosts and ports that serve the zone. If empty, callers use its NS records."""

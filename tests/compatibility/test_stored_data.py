@@ -9,9 +9,10 @@ from tests.lab import holds_for
 from tests.lab.plane import API, NEW, OLD, PEERS, Client, Plane, etcd_name, srv_set
 
 SOURCES = ["pod", "service", "ingress", "dnsendpoint", "gateway", "istio"]
+RELEASED_BACKENDS = ["clouddns", "coredns", "rfc2136", "route53", "webhook", "zonefile"]
 
 
-@pytest.fixture(params=backends.names())
+@pytest.fixture(params=RELEASED_BACKENDS)
 def backend(request, tmp_path):
     with backends.load(request.param)(tmp_path) as running:
         yield running

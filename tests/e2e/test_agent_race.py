@@ -13,7 +13,9 @@ ROUNDS = [
 ]
 
 
-@pytest.mark.parametrize("provider", ["zonefile", "rfc2136", "route53", "clouddns", "coredns"])
+@pytest.mark.parametrize(
+    "provider", ["zonefile", "rfc2136", "route53", "clouddns", "coredns", "cloudflare"]
+)
 def test_five_agents_leave_five_addresses(lab, provider):
     with load(provider)(lab.path(provider)) as backend:
         for cluster, network in ROUNDS:

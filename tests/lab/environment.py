@@ -6,6 +6,8 @@ import signal
 _FOREIGN_PREFIXES = (
     "AWS_",
     "BOTO_",
+    "CF_API_",
+    "CLOUDFLARE_",
     "CLOUDSDK_",
     "ETCD_",
     "ETCDCTL_",

@@ -42,7 +42,9 @@ def check_zones(snapshot: ZoneSnapshot) -> Iterator[Check]:
         yield Check("read", str(client.zone), "ok", f"it can be read; record sets: {count:,}")
         is_optional = client.zone not in needed and client.zone.provider in working
         yield _check_writing(client, zones, is_optional=is_optional)
-        if quota := client.provider.capabilities.zone_quota:
+        if usage := _check_usage(client):
+            yield usage
+        elif quota := client.provider.capabilities.zone_quota:
             yield _check_quota(client.zone, count, quota)
     if zones.settings.bootstrap and not snapshot.failed:
         yield from _check_control_plane(snapshot)
@@ -100,6 +102,25 @@ def _check_directory(subject: str, directory: Path) -> Check:
         return Check("write", subject, "ok", f"this user may write in {nearest}")
     fix = "run as the user that protodns runs as, or set 'directory' to one that it may write"
     return Check("write", subject, "failed", f"this user may not write in {nearest}; {fix}")
+
+
+def _check_usage(client: ZoneClient) -> Check | None:
+    subject = str(client.zone)
+    try:
+        usage = client.provider.usage(client.zone)
+    except ProviderError as error:
+        return Check("quota", subject, "warning", f"its quota cannot be read: {error}")
+    if usage is None:
+        return None
+    batch = f"its plan takes {usage.batch_size:,} operations in a batch"
+    if usage.quota is None:
+        held = f"it holds {usage.records:,} records, and only its account has a quota"
+        return Check("quota", subject, "skipped", f"{held}; {batch}")
+    used = f"it holds {usage.records:,} of its {usage.quota:,} records, and {batch}"
+    if usage.records < _QUOTA_WARNING * usage.quota:
+        return Check("quota", subject, "ok", used)
+    fix = "each value and each marker is a record, so remove some or move to a larger plan"
+    return Check("quota", subject, "warning", f"{used}; {fix}")
 
 
 def _check_quota(zone: Zone, count: int, quota: int) -> Check:

@@ -1,0 +1,198 @@
+"""Requests to Cloudflare's API, within its rate limit."""
+
+import math
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from hashlib import sha256
+from typing import Generic, TypeVar
+
+import httpx
+import msgspec
+from cloudflare import APIError, APIStatusError, APITimeoutError, Cloudflare
+from msgspec import Struct
+
+from protodns.model.clock import Clock
+from protodns.providers.cloudflare import CloudflareSettings
+from protodns.providers.cloudflare.credentials import current_token
+from protodns.providers.cloudflare.refusals import explain
+from protodns.providers.errors import Denied, Throttled, Unavailable
+from protodns.providers.limiter import Limiter, shared_limiter
+from protodns.providers.retry import retrying
+
+T = TypeVar("T")
+Query = dict[str, str | int]
+
+_ENDPOINT = "https://api.cloudflare.com/client/v4"
+# The seconds for which Cloudflare refuses all requests of a user who has exceeded the limit.
+_BAN = 300
+_PAUSE_WITHOUT_RETRY_AFTER = 30
+# The `Ratelimit` header says how many requests are left, and for how many seconds.
+_REQUESTS_LEFT = re.compile(r'"default";\s*r=([0-9]{1,9});\s*t=([0-9]{1,9})')
+# Bulk requests leave this many to urgent ones. Those leave a few, for other hosts' in flight.
+_BULK_RESERVE, _URGENT_RESERVE = 200, 10
+
+
+class PageInfo(Struct):
+    total_count: int
+
+
+class Reply(Struct, Generic[T]):
+    success: bool
+    result: T
+    result_info: PageInfo | None = None
+
+
+class _TimedBody(httpx.SyncByteStream):
+    """httpx times each read, so a slow trickle would never time out."""
+
+    def __init__(self, body: httpx.SyncByteStream, deadline: float) -> None:
+        self._body, self._deadline = body, deadline
+
+    def __iter__(self) -> Iterator[bytes]:
+        for piece in self._body:
+            if time.monotonic() > self._deadline:
+                raise httpx.ReadTimeout("the deadline has passed")
+            yield piece
+
+    def close(self) -> None:
+        self._body.close()
+
+
+class Session:
+    """Requests that are made with one token.
+
+    They use the SDK's `get` and `post`. Its typed methods page by themselves, unpaced, and
+    importing them would slow every agent's start.
+    """
+
+    def __init__(self, settings: CloudflareSettings, token: str) -> None:
+        self.token = token
+        account = (settings.type, settings.endpoint_url, sha256(token.encode()).digest())
+        self.limiter: Limiter = shared_limiter(account, settings.rate_limit)
+        self._timeout = settings.timeout
+        self._request = threading.local()
+        # Until when no request is sent, by whether it is urgent.
+        self._paused_until = {True: 0.0, False: 0.0}
+        try:
+            self._sdk = Cloudflare(
+                api_token=token,
+                base_url=settings.endpoint_url or _ENDPOINT,
+                timeout=settings.timeout,
+                max_retries=0,
+                http_client=httpx.Client(event_hooks={"response": [self._on_headers]}),
+            )
+        except (httpx.InvalidURL, ImportError, OSError, ValueError) as error:
+            raise Denied(
+                f"no client for Cloudflare can be made ({type(error).__name__}); check "
+                "endpointUrl, and the variables HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE"
+            ) from None
+        # The SDK takes these from its own variables, and would prefer them to the token.
+        self._sdk.api_email = self._sdk.api_key = None
+
+    def get(self, path: str, query: Query, kind: type[Reply[T]], *, urgent: bool) -> Reply[T]:
+        def attempt() -> Reply[T]:
+            self._check_pause(urgent)
+            with self.limiter.reading(urgent=urgent):
+                send = partial(self._sdk.get, cast_to=httpx.Response, options={"params": query})
+                return self._send(lambda: send(path), kind, is_write=False)
+
+        return retrying(attempt, (Throttled,), Clock())
+
+    def post(self, path: str, body: object, *, urgent: bool) -> None:
+        self._check_pause(urgent)
+        with self.limiter.writing(0):
+            send = partial(self._sdk.post, cast_to=httpx.Response, body=body)
+            self._send(lambda: send(path), Reply[msgspec.Raw], is_write=True)
+
+    def close(self) -> None:
+        self._sdk.close()
+
+    def _send(
+        self, send: Callable[[], httpx.Response], kind: type[Reply[T]], *, is_write: bool
+    ) -> Reply[T]:
+        self._request.deadline = time.monotonic() + self._timeout
+        try:
+            reply = msgspec.json.decode(send().content, type=kind)
+        except APIStatusError as error:
+            if error.status_code == 429:
+                raise self._throttled(urgent=True) from None
+            body = error.response.content.replace(self.token.encode(), b"[token]")
+            raise explain(error.status_code, body, is_write=is_write) from None
+        except APITimeoutError:
+            raise Unavailable(
+                f"Cloudflare did not answer within {self._timeout:g} s; check the route to it"
+            ) from None
+        except (APIError, httpx.HTTPError, msgspec.DecodeError, ValueError) as error:
+            raise Unavailable(
+                f"no usable answer came from Cloudflare ({type(error.__cause__ or error).__name__})"
+                "; check the route to it, and endpointUrl if it is set"
+            ) from None
+        if not reply.success:
+            raise Unavailable("Cloudflare reported a failure with no error; it is tried again")
+        return reply
+
+    def _on_headers(self, response: httpx.Response) -> None:
+        if isinstance(response.stream, httpx.SyncByteStream):
+            response.stream = _TimedBody(response.stream, self._request.deadline)
+        if response.status_code == 429:
+            asked = response.headers.get("Retry-After", "")
+            seconds = int(asked) if re.fullmatch("[0-9]{1,9}", asked) else None
+            self._pause(_PAUSE_WITHOUT_RETRY_AFTER if seconds is None else seconds, urgent=True)
+        elif found := _REQUESTS_LEFT.search(response.headers.get("Ratelimit", "")):
+            left, seconds = map(int, found.groups())
+            if left <= _BULK_RESERVE:
+                self._pause(seconds, urgent=left <= _URGENT_RESERVE)
+
+    def _pause(self, seconds: int, *, urgent: bool) -> None:
+        """Hold back bulk requests, and with `urgent` all."""
+        until = time.monotonic() + min(seconds, _BAN)
+        for kind in {False, urgent}:
+            self._paused_until[kind] = max(self._paused_until[kind], until)
+
+    def _check_pause(self, urgent: bool) -> None:
+        if time.monotonic() < self._paused_until[urgent]:
+            raise self._throttled(urgent=urgent)
+
+    def _throttled(self, *, urgent: bool) -> Throttled:
+        left = max(0, math.ceil(self._paused_until[urgent] - time.monotonic()))
+        return Throttled(
+            "Cloudflare's limit of 1,200 requests in 5 minutes is used up, so requests wait "
+            f"for {left} s; lower rateLimit, or give other tools a token of another user"
+        )
+
+
+class Api:
+    """Keeps one session, and replaces it when the token changes."""
+
+    def __init__(self, settings: CloudflareSettings) -> None:
+        self._settings = settings
+        self._lock = threading.Lock()
+        self.current: Session | None = None
+
+    def session(self) -> Session:
+        with self._lock:
+            token = current_token(self._settings)
+            if self.current is None or self.current.token != token:
+                self.current = Session(self._settings, token)
+            return self.current
+
+    def pages(
+        self, path: str, query: Query, kind: type[Reply[list[T]]], *, urgent: bool
+    ) -> Iterator[tuple[list[T], int]]:
+        """Each page, with the number of entries on all pages."""
+        page, seen, first_total = 1, 0, None
+        while True:
+            reply = self.session().get(path, query | {"page": page}, kind, urgent=urgent)
+            if reply.result_info is None:
+                raise Unavailable("a list was not in Cloudflare's format; check endpointUrl")
+            total = reply.result_info.total_count
+            # Pages are offsets, so a deletion between two of them would hide an entry.
+            if first_total not in (None, total) or (seen < total and not reply.result):
+                raise Unavailable("a list changed while its pages were read; it is tried again")
+            yield reply.result, total
+            page, seen, first_total = page + 1, seen + len(reply.result), total
+            if seen >= total:
+                return

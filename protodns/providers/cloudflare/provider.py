@@ -1,0 +1,175 @@
+"""The Cloudflare provider. `batch.py` says how a write becomes a compare-and-swap."""
+
+import threading
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct
+
+from protodns.model.clock import Clock
+from protodns.model.records import Change, RecordSet, Zone
+from protodns.model.zonespec import parse_zone_spec
+from protodns.providers.base import Provider, Usage
+from protodns.providers.cloudflare import CloudflareSettings, wire
+from protodns.providers.cloudflare.api import Api, Query, Reply
+from protodns.providers.cloudflare.batch import (
+    DOOMED,
+    Batch,
+    guard_name,
+    guarded,
+    is_guard,
+    operations,
+)
+from protodns.providers.cloudflare.plans import FREE, Plan, capabilities_of, plan_named
+from protodns.providers.cloudflare.reading import Reader, records_path
+from protodns.providers.errors import Conflict, RefusedChange, Rejected, Throttled
+from protodns.providers.limiter import URGENT_NAMES
+from protodns.providers.preconditions import check_preconditions, index_sets
+from protodns.providers.zonerules import Swap, split_change
+
+_ZONES_PER_PAGE = 50
+# How often a write starts again because another writer changed other names of the zone.
+_ATTEMPTS = 8
+_BACKOFF = (0.05, 1.0)
+
+
+class _RatePlan(Struct):
+    legacy_id: str | None = None
+
+
+class _Zone(Struct):
+    id: str
+    name: str
+    type: str = "full"
+    name_servers: tuple[str, ...] | None = None
+    plan: _RatePlan | None = None
+
+
+class _Usage(Struct):
+    record_usage: int
+    record_quota: int | None = None
+
+
+class _Turn(threading.local):
+    urgent = False
+
+
+class CloudflareProvider(Provider):
+    capabilities = CloudflareSettings.capabilities
+
+    def __init__(self, settings: CloudflareSettings) -> None:
+        self.name = settings.name
+        self.capabilities = capabilities_of(FREE, proxied=settings.proxied)
+        self._settings = settings
+        self._api = Api(settings)
+        self._reader = Reader(self._api)
+        self._turn = _Turn()
+        self._zones: dict[Zone, _Zone] = {}
+        self._writable: set[Zone] = set()
+
+    def zones(self) -> list[Zone]:
+        query: Query = {"per_page": _ZONES_PER_PAGE}
+        pages = self._api.pages("/zones", query, Reply[list[_Zone]], urgent=True)
+        # A secondary zone gets its records by zone transfer.
+        listed = [found for page, _ in pages for found in page if found.type != "secondary"]
+        self._zones = zones = {self._zone(found): found for found in listed}
+        # Batch limits are the provider's, so the smallest plan among the zones in use sets them.
+        specs = [parse_zone_spec(pattern) for pattern in self._settings.zones or ("*",)]
+        plans = [self._plan(zone) for zone in zones if any(s.matches(zone) for s in specs)]
+        smallest = min(plans, key=lambda plan: plan.batch_size, default=FREE)
+        self.capabilities = capabilities_of(smallest, proxied=self._settings.proxied)
+        return list(zones)
+
+    def read_zone(self, zone: Zone) -> list[RecordSet]:
+        return _visible_sets(zone, self._reader.everything(zone))
+
+    def read_names(self, zone: Zone, names: Collection[str]) -> list[RecordSet]:
+        return _visible_sets(zone, self._reader.at(zone, names, urgent=len(names) <= URGENT_NAMES))
+
+    def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
+        swaps = [split_change(change) for change in changes]
+        names = {name for change in changes for name in change.touched_names()}
+        clock, refused, cause = Clock(), None, ""
+        for attempt in range(1, _ATTEMPTS + 1):
+            batch = self._prepare(zone, swaps, names)
+            if batch is None:
+                return None
+            if batch == refused:  # Nothing has changed since, so it lost no race.
+                raise Rejected(f"{cause}; remove the record that is in the way")
+            try:
+                return self._post(zone, batch)
+            except Conflict as error:
+                refused, cause = batch, str(error)
+            clock.sleep(clock.backoff(attempt, *_BACKOFF))
+        raise Throttled(f"other protodns processes keep writing {zone.name}; it is tried again")
+
+    def wait_turn(self, changes: Sequence[Change], *, urgent: bool) -> None:
+        self._turn.urgent = urgent
+        if session := self._api.current:
+            session.limiter.wait_turn(0, urgent=urgent)
+
+    def shape(self, zone: Zone, record: RecordSet) -> RecordSet:
+        return wire.shape(zone, record, self._plan(zone).min_ttl)
+
+    def alias_for(self, zone: Zone, cname: RecordSet, *, elb_only: bool) -> tuple[RecordSet, ...]:
+        return (wire.flattened(zone, cname),) if cname.name == zone.name else ()
+
+    def usage(self, zone: Zone) -> Usage:
+        path = f"{records_path(zone)}/usage"
+        found = self._api.session().get(path, {}, Reply[_Usage], urgent=True).result
+        return Usage(found.record_usage, found.record_quota, self._plan(zone).batch_size)
+
+    def nameservers(self, zone: Zone) -> list[tuple[str, int]]:
+        found = self._zones.get(zone)
+        # Zones behind another endpoint are not on Cloudflare's servers.
+        if self._settings.endpoint_url or not found or found.type != "full":
+            return []
+        return [(host, 53) for host in found.name_servers or ()]
+
+    def close(self) -> None:
+        if session := self._api.current:
+            session.close()
+
+    def _zone(self, found: _Zone) -> Zone:
+        view = "internal" if found.type == "internal" else self._settings.view
+        return Zone(self.name, found.id, wire.canonical_name(found.name), view)
+
+    def _plan(self, zone: Zone) -> Plan:
+        found = self._zones.get(zone)
+        return plan_named(found.plan.legacy_id or "") if found and found.plan else FREE
+
+    def _prepare(self, zone: Zone, swaps: list[Swap], names: set[str]) -> Batch | None:
+        """Test the conditions. Returns a batch that fails if any writer of ours comes between."""
+        urgent = self._turn.urgent
+        # The guard comes first, so that a write after it was read is sure to have replaced it.
+        at_guard = self._reader.at(zone, [guard_name(zone)], urgent=urgent)
+        records = self._reader.at(zone, names, urgent=urgent)
+        try:
+            check_preconditions(swaps, index_sets(wire.to_sets(zone, records)))
+        except Conflict:
+            self._check_permission(zone)
+            raise
+        batch = operations(swaps, records)
+        guards = [record for record in at_guard if is_guard(zone, record)]
+        return guarded(zone, batch, guards) if any(batch.values()) else None
+
+    def _check_permission(self, zone: Zone) -> None:
+        """`doctor` takes a conflict as proof that we may write, so the API must have said so."""
+        if zone not in self._writable:
+            try:
+                self._post(zone, DOOMED)
+            except RefusedChange:
+                self._writable.add(zone)
+
+    def _post(self, zone: Zone, batch: Batch) -> None:
+        session, urgent = self._api.session(), self._turn.urgent
+        body = {kind: entries for kind, entries in batch.items() if entries}
+        try:
+            session.post(f"{records_path(zone)}/batch", body, urgent=urgent)
+        except Conflict:
+            session.limiter.wait_turn(0, urgent=urgent)  # The next attempt keeps its priority.
+            raise
+        self._writable.add(zone)
+
+
+def _visible_sets(zone: Zone, records: list[wire.Record]) -> list[RecordSet]:
+    return wire.to_sets(zone, (record for record in records if not is_guard(zone, record)))
