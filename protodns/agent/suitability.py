@@ -19,6 +19,7 @@ def check_providers(settings: Settings) -> None:
     names = ControlPlaneNames(settings.cluster)
     clusters = bootstrap.etcd or ()
     shared = [names.api_internal, names.api_external, names.roster, *names.etcd_names(clusters)]
+    shared += names.round_robins(bootstrap.api)
     shared += [record.name for record in bootstrap.records]
     for provider in settings.providers:
         covered = next((name for name in shared if _could_hold(settings, provider, name)), None)

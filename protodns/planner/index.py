@@ -79,12 +79,16 @@ class DesiredStateIndex:
     def rematch(self, suffixes: tuple[str, ...]) -> Changed:
         """The zones of the names with these endings have changed. Returns all those names."""
         with self._changing():
-            names = {n: items for n, items in self._by_name.items() if f".{n}".endswith(suffixes)}
-            sources = dict.fromkeys(item.source for items in names.values() for item in items)
-            changed = self._take([self._results[source] for source in sources])
-            return {
-                name: (items[0].source.namespace, ()) for name, items in names.items()
-            } | changed
+            matcher, names = self._matcher(), Changed()
+            # Only a broken object, or one whose name has no zone now, can be judged otherwise.
+            sources: dict[ObjectRef, None] = {}
+            for name, items in self._by_name.items():
+                if f".{name}".endswith(suffixes):
+                    names[name] = items[0].source.namespace, ()
+                    for item in items:
+                        if item.source in self._broken or not matcher.match(name, item.view).zones:
+                            sources[item.source] = None
+            return names | self._take([self._results[source] for source in sources])
 
     def changed_since(self, earlier: Iterable[SourceResult]) -> Changed:
         """The names that these objects asked for then, or ask for now. It changes nothing."""

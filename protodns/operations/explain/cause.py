@@ -154,7 +154,9 @@ def _absent(facts: Explanation, zones: ZoneCatalog) -> Cause:
         cause = "NoObject" if facts.cluster_read and not facts.objects else Reason.NO_ZONE
         return cause, f"{unasked}, and it lies in none of the zones; check it for typos"
     names = ControlPlaneNames(settings.cluster)
-    if Admission(settings).is_reserved(name) and name != names.kops_controller:
+    admission = Admission(settings)
+    by_object = name == names.kops_controller and name not in admission.control_plane
+    if admission.is_reserved(name) and not by_object:
         needs = " that has an external address" if name == names.api_external else ""
         return "NotPublished", (
             f"it is a control-plane name, and no agent{needs} has published it; check that "
