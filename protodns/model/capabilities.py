@@ -1,14 +1,21 @@
 """What a DNS provider declares that it can do."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from protodns.model.records import Properties
 from protodns.model.values import RECORD_TYPES
 
+# What a provider makes conditional: a whole batch, each record set alone, or nothing.
+WriteLevel = Literal["batch", "set", "none"]
+
 
 class Capabilities(Struct, frozen=True, kw_only=True):
     # A batch is applied whole, and only if the zone is as its changes expect.
     compare_and_swap: bool = True
+    # Without that: each set has a version, and `apply` is `providers.setwise.write_sets`.
+    set_conditions: bool = False
     record_types: frozenset[str] = RECORD_TYPES
     # The most values in one record set. A larger set is cut to a stable subset.
     max_values: int = 100
@@ -21,3 +28,9 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     properties: frozenset[str] = frozenset()
     # The properties of an external name's addresses, where no object gives another value.
     default_properties: Properties = ()
+
+    @property
+    def write_level(self) -> WriteLevel:
+        if self.compare_and_swap:
+            return "batch"
+        return "set" if self.set_conditions else "none"

@@ -42,6 +42,8 @@ class RecordSet(Struct, frozen=True, gc=False):
     # Tells apart the sets that share a name and a type under a routing policy.
     set_identifier: str = ""
     properties: Properties = ()
+    # The provider stamps the sets that protodns writes, and this one has no stamp.
+    unstamped: bool = False
 
     @property
     def key(self) -> tuple[str, str, str]:

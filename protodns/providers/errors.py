@@ -8,6 +8,10 @@ from protodns.model.errors import ProtodnsError
 class ProviderError(ProtodnsError):
     """The message names the cause and the fix, and holds no secret."""
 
+    # Only where sets are written one by one: a refusal came after part of the batch was applied,
+    # or after another writer's. The zone must be read again.
+    partial = False
+
 
 class Throttled(ProviderError):
     """Nothing was done, and the same request may be sent again later."""

@@ -34,9 +34,9 @@ def build_provider(settings: ProviderSettings) -> Provider:
             f"{settings.implementation} lacks {', '.join(missing)}; tell its author"
         )
     provider: Provider | None = implementation(settings) if is_provider else None
-    # Some callers read compare_and_swap from the settings and others from the provider.
-    actual = getattr(getattr(provider, "capabilities", None), "compare_and_swap", None)
-    if provider is None or actual != settings.capabilities.compare_and_swap:
+    # Some callers read the write level from the settings and others from the provider.
+    actual = getattr(getattr(provider, "capabilities", None), "write_level", None)
+    if provider is None or actual != settings.capabilities.write_level:
         raise ProtodnsError(
             f"{settings.implementation} must be a subclass of Provider with the capabilities "
             f"that its settings declare; tell the author of the {settings.type} provider"

@@ -49,4 +49,6 @@ class NameState(Struct, frozen=True, gc=False):
         types = self.owned_types(owners) & RECORD_TYPES
         if self.is_apex:
             types.discard("NS")
-        return [record for record in self.records if record.type in types and not record.routed]
+        owned = [record for record in self.records if record.type in types and not record.routed]
+        # Where a marker is written ahead of its records, someone else's set can get in between.
+        return [record for record in owned if not record.unstamped] if self.marker_set else owned

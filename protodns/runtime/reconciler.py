@@ -173,6 +173,9 @@ class ZoneReconciler(ZoneWorker):
                 with meanwhile(lambda: self.while_waiting(batch)):
                     self.client.send(batch, urgent=self.urgent)
             except (RefusedChange, Denied) as error:
+                if error.partial:
+                    self._handle_partial_write(batch, error)
+                    return
                 at_fault = {transaction.name for transaction in self._handle_refusal(batch, error)}
                 self.search.push(t.name for t in batch if at_fault and t.name not in at_fault)
             except Unavailable:
@@ -208,10 +211,7 @@ class ZoneReconciler(ZoneWorker):
         named = error.names if isinstance(error, RefusedChange) else frozenset()
         blamed = [t for t in batch if not named.isdisjoint(t.depends_on())] if named else []
         if isinstance(error, Conflict):
-            # Racing writers pause for different times, so that one of them gets through.
-            races = 1 + max(self._lost_races.get(t.name, 0) for t in batch)
-            clock = self.context.clock
-            clock.sleep(clock.backoff(races, *self.patience.after_lost_race))
+            self._pause_after_race(batch)
             if outdated := self._find_outdated(blamed or batch, batch):
                 return outdated
         elif isinstance(error, ZoneFull) and (growing := [t for t in batch if t.growth > 0]):
@@ -227,6 +227,30 @@ class ZoneReconciler(ZoneWorker):
         if not isinstance(error, Conflict) and not self.rejections.denial:
             self._rejected_unread += at_fault
         return at_fault
+
+    def _handle_partial_write(self, batch: Sequence[Transaction], error: ProviderError) -> None:
+        """Find out what has landed, and plan the rest anew. A lasting refusal then comes first."""
+        if isinstance(error, Conflict):
+            self._pause_after_race(batch)
+        self._unanswered = list(batch)  # If this read fails, the next step repeats it.
+        self.reread(batch)
+        self._unanswered = []
+        if landed := [t for t in batch if self.client.has_landed(t)]:
+            self._note_written(landed)
+        rest = [transaction for transaction in batch if transaction not in landed]
+        self._count_lost_race(rest[:1])
+        self.requeue([transaction.name for transaction in rest])
+
+    def _pause_after_race(self, batch: Sequence[Transaction]) -> None:
+        """Racing writers pause for different times, so that one of them gets through."""
+        races = 1 + max(self._lost_races.get(t.name, 0) for t in batch)
+        clock = self.context.clock
+        clock.sleep(clock.backoff(races, *self.patience.after_lost_race))
+
+    def _count_lost_race(self, losers: Sequence[Transaction]) -> None:
+        for transaction in losers:
+            self._lost_races[transaction.name] = self._lost_races.get(transaction.name, 0) + 1
+        self._reject([t for t in losers if self._lost_races[t.name] >= self.patience.max_races])
 
     def _handle_full_zone(
         self, batch: Sequence[Transaction], growing: list[Transaction], error: ZoneFull
@@ -250,9 +274,7 @@ class ZoneReconciler(ZoneWorker):
         """Read the suspects again. Those of the batch that have lost a race get a new plan."""
         changed = self.reread(suspects)
         outdated = [t for t in batch if changed & t.depends_on() or not self.client.is_current(t)]
-        for transaction in outdated:
-            self._lost_races[transaction.name] = self._lost_races.get(transaction.name, 0) + 1
-        self._reject([t for t in outdated if self._lost_races[t.name] >= self.patience.max_races])
+        self._count_lost_race(outdated)
         self.requeue([transaction.name for transaction in outdated])
         return outdated
 

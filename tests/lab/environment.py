@@ -5,6 +5,7 @@ import signal
 
 _FOREIGN_PREFIXES = (
     "AWS_",
+    "AZURE_",
     "BOTO_",
     "CF_API_",
     "CLOUDFLARE_",
@@ -15,7 +16,10 @@ _FOREIGN_PREFIXES = (
     "GCLOUD_",
     "GOOGLE_",
     "HELM_",
+    "IDENTITY_",
     "KUBE",
+    "MSAL_",
+    "MSI_",
     "NOTIFY_SOCKET",
     "PROTODNS_",
 )

@@ -6,12 +6,13 @@ import time
 from functools import partial
 
 from tests.simulation.run import SAFEGUARDS, run_seed
+from tests.simulation.setwise_run import WORLDS
 from tests.simulation.timeline import Violation
 
 
-def attempt(without, seed):
+def attempt(run, without, seed):
     try:
-        return seed, run_seed(seed, without), None
+        return seed, run(seed, without), None
     except Violation as violation:
         return seed, 0, str(violation)
 
@@ -24,10 +25,12 @@ def main():
     parser.add_argument("--without", choices=SAFEGUARDS, help="take a safeguard out")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes to use")
     parser.add_argument("--keep-going", action="store_true", help="go on after a violation")
+    parser.add_argument("--setwise", choices=WORLDS, help="on providers that write set by set")
     options = parser.parse_args()
+    run = WORLDS.get(options.setwise, run_seed)
     if options.replay is not None:
         try:
-            run_seed(options.replay, options.without, print)
+            run(options.replay, options.without, print)
         except Violation as violation:
             print(f"seed {options.replay}: {violation}")
             return 1
@@ -35,11 +38,12 @@ def main():
     started, done, writes, violations = time.monotonic(), 0, 0, 0
     seeds = range(options.first, options.first + options.seeds)
     with multiprocessing.Pool(options.jobs) as pool:
-        for seed, written, violation in pool.imap(partial(attempt, options.without), seeds, 5):
+        for seed, written, violation in pool.imap(partial(attempt, run, options.without), seeds, 5):
             done, writes = done + 1, writes + written
             if violation:
                 violations += 1
                 without = f" --without {options.without}" if options.without else ""
+                without += f" --setwise {options.setwise}" if options.setwise else ""
                 print(f"seed {seed}: {violation}")
                 print(f"  replay: {parser.prog} --replay {seed}{without}", flush=True)
                 if not options.keep_going:

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -16,6 +16,7 @@ class Request:
     headers: Message
     body: object
     status: int = 0
+    reply_headers: dict = field(default_factory=dict)
 
 
 class JsonServer:
@@ -26,6 +27,8 @@ class JsonServer:
     """
 
     content_type = "application/json; charset=UTF-8"
+    # A server's `ssl.SSLContext`, for HTTPS.
+    tls = None
 
     def __init__(self):
         self.requests = []
@@ -55,7 +58,11 @@ class JsonServer:
     def __enter__(self):
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.standin = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = f"{'https' if self.tls else 'http'}://127.0.0.1:{self._server.server_port}"
+        if self.tls:
+            self._server.socket = self.tls.wrap_socket(
+                self._server.socket, server_side=True, do_handshake_on_connect=False
+            )
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
@@ -103,7 +110,10 @@ class _Handler(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         try:
-            body = json.loads(data) if data else None
+            if self.headers.get_content_type() == "application/x-www-form-urlencoded":
+                body = dict(parse_qsl(data.decode()))
+            else:
+                body = json.loads(data) if data else None
             query = dict(parse_qsl(url.query))
             request = Request(self.command, unquote(url.path), query, self.headers, body)
             reply = standin.serve(request)
@@ -118,10 +128,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(request.status)
         self.send_header("Content-Type", standin.content_type)
         self.send_header("Content-Length", str(len(data)))
+        for header in request.reply_headers.items():
+            self.send_header(*header)
         self.end_headers()
         self.wfile.write(data)
 
-    do_POST = do_GET
+    do_POST = do_PUT = do_DELETE = do_GET
 
     def log_message(self, *_):
         pass

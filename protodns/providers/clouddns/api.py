@@ -17,7 +17,7 @@ from google.auth.transport.requests import AuthorizedSession, Request
 from google.cloud.dns import Client
 
 from protodns.model.text import printable
-from protodns.net.deadline import bind_pools
+from protodns.net.sessions import timed_session
 from protodns.providers.clouddns import CloudDnsSettings
 from protodns.providers.clouddns.credentials import find_credentials, key_text
 from protodns.providers.errors import (
@@ -40,26 +40,6 @@ _NAME = re.compile(r"[a-z0-9_*.-]+\.")
 _MAX_MESSAGE = 400
 
 
-class _TimedAdapter(requests.adapters.HTTPAdapter):  # type: ignore[misc]
-    """Makes a timeout cover a whole request; `net.deadline` has the reason and the fallback."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._proxies: dict[str, Any] = {}
-        bind_pools(getattr(self, "poolmanager", None))
-
-    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
-        if proxy not in self._proxies:
-            self._proxies[proxy] = bind_pools(super().proxy_manager_for(proxy, **options))
-        return self._proxies[proxy]
-
-
-def _timed(session: Any) -> Any:
-    for scheme in ("http://", "https://"):
-        session.mount(scheme, _TimedAdapter())
-    return session
-
-
 class Session:
     """Requests that are made with one key."""
 
@@ -74,9 +54,9 @@ class Session:
         )
         self._project = project
         self._timeout = settings.timeout
-        for_tokens = Request(_timed(requests.Session()))
+        for_tokens = Request(timed_session(requests.Session()))
         http = AuthorizedSession(credentials, max_refresh_attempts=1, auth_request=for_tokens)
-        self._http = _timed(http)
+        self._http = timed_session(http)
         self._endpoint = settings.endpoint_url.rstrip("/") or _ENDPOINT
         self._send = self._sdk_request(credentials) or self._plain_request
 

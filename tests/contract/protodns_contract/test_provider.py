@@ -15,11 +15,12 @@ from .cases import HOSTILE_TEXTS, NAMES, VALUES, longest_name
 from .client import Client, marker, plain, rrset
 
 atomic = pytest.mark.needs(test=lambda backend: backend.capabilities.compare_and_swap)
+conditional = pytest.mark.needs(test=lambda backend: backend.capabilities.write_level != "none")
 
 
 def test_it_declares_what_the_suite_was_told(client):
     declared, told = client.provider.capabilities, client.backend.capabilities
-    assert declared.compare_and_swap == told.compare_and_swap
+    assert declared.write_level == told.write_level
     assert declared.record_types == told.record_types
     assert (client.zone.provider, client.zone.view) == (client.provider.name, "external")
 
@@ -189,24 +190,32 @@ def test_a_foreign_record_can_be_replaced(client, domain):
 
 
 def refused(client, domain, change, error=Conflict):
-    """The change fails, and takes an innocent one in its batch with it."""
+    """The change fails, and takes an innocent one in its batch with it.
+
+    Set by set, only a stale change is found out before the first write.
+    """
     bystander = f"bystander.{domain}"
     names = [bystander, *change.touched_names()]
     before = plain(client.read(*names))
     with pytest.raises(error) as raised:
         client.apply(client.change(bystander, (), rrset(bystander, "A", "10.0.0.9")), change)
     assert raised.value.names <= change.touched_names()
+    if raised.value.partial:
+        assert client.provider.capabilities.write_level == "set"
+        assert not isinstance(raised.value, Conflict)
+        assert plain(client.read(*change.touched_names())) == before
+        return
     assert plain(client.read(*names)) == before
     assert client.backend.answer(bystander, "A") == []
 
 
-@atomic
+@conditional
 def test_a_set_that_appeared_fails_the_batch(client, domain):
     client.backend.plant(rrset(domain, "A", "192.0.2.1"))
     refused(client, domain, client.change(domain, (), rrset(domain, "A", "10.0.0.1")))
 
 
-@atomic
+@conditional
 @pytest.mark.parametrize("action", ["replace", "delete", "keep"])
 @pytest.mark.parametrize("now", ["other", "more", "fewer", "gone"])
 def test_a_set_that_moved_fails_the_batch(client, domain, now, action):
@@ -218,7 +227,7 @@ def test_a_set_that_moved_fails_the_batch(client, domain, now, action):
     refused(client, domain, client.change(domain, held, *new, marker(domain)))
 
 
-@atomic
+@conditional
 def test_a_marker_that_moved_fails_its_record(client, domain):
     held = client.swap(domain, (), rrset(domain, "A", "10.0.0.1"), marker(domain))
     ours = [record for record in held if record.type == "TXT"]
@@ -226,7 +235,7 @@ def test_a_marker_that_moved_fails_its_record(client, domain):
     refused(client, domain, client.change(domain, held, rrset(domain, "A", "10.0.0.2"), *ours))
 
 
-@atomic
+@conditional
 @pytest.mark.needs(test=lambda backend: backend.compares_ttl)
 def test_a_ttl_that_moved_fails_the_batch(client, domain):
     held = client.swap(domain, (), rrset(domain, "A", "10.0.0.1"))
@@ -240,7 +249,7 @@ def test_a_condition_that_holds_stays_as_it_is(client, domain):
     assert client.backend.answer(domain, "A") == ["10.0.0.1"]
 
 
-@atomic
+@conditional
 @pytest.mark.parametrize(("theirs", "ours"), [("CNAME", "A"), ("A", "CNAME"), ("TXT", "CNAME")])
 def test_a_cname_clash_fails_the_marker_too(client, domain, theirs, ours):
     client.backend.plant(rrset(domain, theirs, *VALUES[theirs][0]))
@@ -248,7 +257,7 @@ def test_a_cname_clash_fails_the_marker_too(client, domain, theirs, ours):
     refused(client, domain, change, RefusedChange)
 
 
-@atomic
+@conditional
 def test_a_swap_to_cname_fails_if_other_data_stays(client, domain):
     held = client.swap(domain, (), rrset(domain, "A", "10.0.0.1"))
     client.backend.plant(rrset(domain, "TXT", '"theirs"'))
@@ -268,7 +277,7 @@ def race(backend, work, writers=5):
         return list(pool.map(run, range(writers)))
 
 
-@atomic
+@conditional
 def test_racing_creators_have_one_winner(running, domain):
     def create(client, address):
         with suppress(Conflict):
@@ -282,7 +291,7 @@ def test_racing_creators_have_one_winner(running, domain):
     assert plain(Client(running).read(f"_owner.{domain}")) == plain([marker(domain, winners[0])])
 
 
-@atomic
+@conditional
 def test_racing_writers_lose_no_update(running, domain):
     names = [f"round{number}.{domain}" for number in range(3)]
 

@@ -1,0 +1,253 @@
+"""Requests through Azure's two DNS SDKs, and what their errors mean."""
+
+import io
+import json
+import re
+import threading
+import time
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from azure.core.exceptions import AzureError
+from azure.core.pipeline import policies
+from azure.core.pipeline.transport import RequestsTransport
+from azure.mgmt.dns import DnsManagementClient
+from azure.mgmt.privatedns import PrivateDnsManagementClient
+
+from protodns.model.records import Zone
+from protodns.model.text import printable
+from protodns.net.sessions import timed_session
+from protodns.providers.azure import AzureSettings
+from protodns.providers.azure.account import Account, Credential, find_account
+from protodns.providers.azure.wire import is_private, relative_name
+from protodns.providers.errors import (
+    Conflict,
+    Denied,
+    ProviderError,
+    Rejected,
+    Throttled,
+    Unavailable,
+)
+from protodns.providers.limiter import Limiter, Quota, shared_limiter
+from protodns.providers.setwise import Key
+
+PAGE_SIZE = 1000
+
+_MAX_MESSAGE = 400
+_LONGEST_RETRY_AFTER = 600
+_PENDING = re.compile(r"another operation|operation is (pending|in progress)", re.IGNORECASE)
+# A zone takes 200 creations, 200 updates and 200 deletions a minute, or 60 of each if private.
+# A full bucket and one minute's refill add up to that.
+_PUBLIC_WRITES = Quota(rate=150 / 60, burst=50, reserve=10)
+_PRIVATE_WRITES = Quota(rate=36 / 60, burst=24, reserve=6)
+_NOT_AZURE = "the answer was not Azure's; check endpointUrl and any proxy"
+
+# The entries of one page, and the link to the next if there is one.
+Page = tuple[list[Any], str]
+
+
+class Session:
+    """Requests that are made with one account. Each is one attempt."""
+
+    def __init__(self, settings: AzureSettings, account: Account) -> None:
+        self.account = account
+        self._settings = settings
+        self._http = timed_session(requests.Session())
+        transport = RequestsTransport(
+            session=self._http,
+            session_owner=False,
+            connection_timeout=settings.timeout,
+            read_timeout=settings.timeout,
+        )
+        credential = Credential(account, transport)
+        # Without the default policies, the SDKs neither retry nor follow redirects.
+        tokens: Any = policies.BearerTokenCredentialPolicy(credential, account.scope)
+        self._public: Any
+        self._private: Any
+        self._public, self._private = (
+            client(
+                credential,
+                account.subscription,
+                base_url=account.endpoint,
+                transport=transport,
+                policies=[
+                    policies.UserAgentPolicy("protodns"),
+                    policies.ContentDecodePolicy(),
+                    tokens,
+                    policies.CustomHookPolicy(),
+                ],
+            )
+            for client in (DnsManagementClient, PrivateDnsManagementClient)
+        )
+        self._subscription = (settings.type, account.endpoint, account.subscription)
+        self._limiter = shared_limiter(self._subscription, settings.rate_limit)
+        self._write_limiters: dict[Hashable, Limiter] = {}
+        # For each kind of request to each zone: when its `Retry-After` ends, and Azure's words.
+        self._paused: dict[Hashable, tuple[float, str]] = {}
+
+    def zones_page(self, private: bool, link: str) -> Page:
+        operations = self._private.private_zones if private else self._public.zones
+        pager = partial(operations.list_by_resource_group, self.account.group)
+        return self._page("zones", pager, link, urgent=True)
+
+    def sets_page(self, zone: Zone, suffix: str, link: str, *, urgent: bool) -> Page:
+        """With a `suffix`, only the sets below that relative name."""
+        where = self.account.group, zone.name.removesuffix(".")
+        if is_private(zone):
+            pager = partial(self._private.record_sets.list, recordsetnamesuffix=suffix or None)
+        else:
+            listing = self._public.record_sets.list_all_by_dns_zone
+            pager = partial(listing, record_set_name_suffix=suffix or None)
+        return self._page((zone, "list"), partial(pager, *where, top=PAGE_SIZE), link, urgent)
+
+    def is_full(self, zone: Zone) -> bool:
+        operations = self._private.private_zones if is_private(zone) else self._public.zones
+        get = partial(operations.get, self.account.group, zone.name.removesuffix("."))
+        with suppress(ProviderError, LookupError, TypeError):
+            counts = self._request("zones", get, urgent=True)[1]["properties"]
+            return bool(counts["numberOfRecordSets"] >= counts["maxNumberOfRecordSets"])
+        return False
+
+    def get(self, zone: Zone, key: Key, *, urgent: bool) -> Any:
+        """None if there is no such set."""
+        try:
+            return self._request((zone, "get"), self._on_set(zone, key, "get"), urgent)[1]
+        except Conflict:
+            return None
+
+    def put(self, zone: Zone, key: Key, body: object, etag: str, *, urgent: bool) -> Any:
+        """With no `etag`, the set must not exist."""
+        # The SDKs spell conditions differently, but both take headers.
+        headers = {"If-Match": etag} if etag else {"If-None-Match": "*"}
+        data = io.BytesIO(json.dumps(body).encode())
+        call = partial(self._on_set(zone, key, "create_or_update"), data, headers=headers)
+        return self._write(zone, "update" if etag else "create", call, key[0], urgent)[1]
+
+    def delete(self, zone: Zone, key: Key, etag: str, *, urgent: bool) -> None:
+        call = partial(self._on_set(zone, key, "delete"), headers={"If-Match": etag})
+        if self._write(zone, "delete", call, key[0], urgent)[0] == 204:
+            raise Conflict(f"{key[0]} {key[1]} is gone already; it will be read again", [key[0]])
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _on_set(self, zone: Zone, key: Key, method: str) -> Callable[..., Any]:
+        name, kind = relative_name(zone, key[0]), key[1]
+        where = self.account.group, zone.name.removesuffix(".")
+        if is_private(zone):
+            return partial(getattr(self._private.record_sets, method), *where, kind, name)
+        return partial(getattr(self._public.record_sets, method), *where, name, kind)
+
+    def _write(
+        self, zone: Zone, verb: str, call: Callable[..., Any], name: str, urgent: bool
+    ) -> tuple[int, Any]:
+        quota = _PRIVATE_WRITES if is_private(zone) else _PUBLIC_WRITES
+        owner = (self._subscription, self.account.group, zone.id, verb)
+        limiter = shared_limiter(owner, self._settings.rate_limit, quota)
+        self._write_limiters[owner] = limiter  # A shared limiter lasts only while it is held.
+        limiter.wait_turn(1, urgent=urgent)
+        with limiter.writing(1):
+            return self._request((zone, verb), call, urgent, written=name)
+
+    def _page(self, kind: Hashable, pager: Callable[..., Any], link: str, urgent: bool) -> Page:
+        def fetch(**options: Any) -> None:
+            next(pager(**options).by_page(link or None))
+
+        page = self._request(kind, fetch, urgent)[1]
+        if not isinstance(page, dict) or not isinstance(page.get("value"), list):
+            raise Unavailable(_NOT_AZURE)
+        following = str(page.get("nextLink") or "")
+        # The SDKs would send the access token wherever the link leads.
+        if following and _origin(following) != _origin(self.account.endpoint):
+            raise Unavailable("the next page is on another host; check endpointUrl and any proxy")
+        return page["value"], following
+
+    def _request(
+        self, kind: Hashable, call: Callable[..., Any], urgent: bool, written: str = ""
+    ) -> tuple[int, Any]:
+        """The status and the JSON. The SDKs' models drop fields, such as some kinds of alias."""
+        until, said = self._paused.get(kind, (0.0, ""))
+        if time.monotonic() < until:
+            raise Throttled(said)
+        replies: list[Any] = []
+        with self._limiter.reading(urgent=urgent):
+            try:
+                call(raw_response_hook=lambda reply: replies.append(reply.http_response))
+            except ProviderError:
+                raise
+            except Exception as error:
+                # Once there is a reply, it decides, whatever the SDK made of it.
+                if not replies:
+                    if not isinstance(error, AzureError | OSError | ValueError):
+                        raise
+                    raise Unavailable(
+                        f"no answer came from Azure within {self._settings.timeout:g} s "
+                        f"({type(error).__name__}); check the route to it and its certificate"
+                    ) from None
+            reply, body = replies[-1], None
+            with suppress(ValueError, AzureError):
+                body = json.loads(reply.text())
+            if not 200 <= reply.status_code < 300:
+                raise self._explain(kind, reply, body, written)
+            return reply.status_code, body
+
+    def _explain(self, kind: Hashable, reply: Any, body: Any, written: str) -> ProviderError:
+        # Resource Manager wraps its errors, and the DNS service does not.
+        error = body.get("error", body) if isinstance(body, dict) else {}
+        error = error if isinstance(error, dict) else {}
+        status, code = reply.status_code, str(error.get("code", ""))
+        said = printable(f"{code}: {error.get('message', '')}"[:_MAX_MESSAGE]).strip(":. ")
+        message = f"Azure answered {status} {said}".strip()
+        if status == 429 or (status == 409 and _PENDING.search(said)):
+            message += "; it is tried again, and lower rateLimit if this goes on"
+            with suppress(ValueError):
+                pause = min(int(reply.headers.get("Retry-After", "")), _LONGEST_RETRY_AFTER)
+                self._paused[kind] = time.monotonic() + pause, message
+            return Throttled(message)
+        if status >= 500 or status == 408:
+            return Unavailable(f"{message}; it is tried again")
+        is_on_set = bool(written) or (isinstance(kind, tuple) and kind[1] == "get")
+        # Other codes of a 404 are for the zone, the resource group or the subscription.
+        if is_on_set and (status == 412 or (status, code) == (404, "NotFound")):
+            return Conflict(message, [written])
+        if code == "ScopeLocked":
+            return Denied(f"{message}; remove the lock from the zone or its resource group")
+        if written and status in (400, 409, 413):
+            return Rejected(
+                f"{message}; correct the record, or remove what is in its way", [written]
+            )
+        group = f"resource group {printable(self.account.group)}"
+        if status in (401, 403):
+            return Denied(
+                f"{message}; give the {self.account.method} the role that 'protodns doctor' "
+                f"prints in {group}, or set 'visibility' if it is to use one kind of zone only"
+            )
+        return Denied(f"{message}; check the subscription, the {group} and its zones")
+
+
+class Api:
+    """Keeps one session, and replaces it when the account or its secret changes."""
+
+    def __init__(self, settings: AzureSettings) -> None:
+        self._settings = settings
+        self._lock = threading.Lock()
+        self.current: Session | None = None
+
+    def session(self) -> Session:
+        with self._lock:
+            account = find_account(self._settings)
+            if self.current is None or self.current.account != account:
+                self.current = Session(self._settings, account)
+            return self.current
+
+
+def _origin(url: str) -> object:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme, parts.hostname, parts.port or 443
+    except ValueError:
+        return None

@@ -1,0 +1,121 @@
+"""The Azure provider: one resource group's public and private zones."""
+
+import threading
+from collections.abc import Collection, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from protodns.model.clock import Clock
+from protodns.model.records import Change, RecordSet, Zone
+from protodns.model.txt import txt_text
+from protodns.providers.azure import PRIVATE_TYPES, PUBLIC_TYPES, AzureSettings
+from protodns.providers.azure.api import PAGE_SIZE, Api
+from protodns.providers.azure.sets import ZoneSets, all_pages
+from protodns.providers.azure.wire import is_private, read_set, set_body, whole_characters
+from protodns.providers.base import Provider
+from protodns.providers.canonical import read_name
+from protodns.providers.errors import Unavailable, Unsupported
+from protodns.providers.limiter import URGENT_NAMES
+from protodns.providers.markers import is_marker
+from protodns.providers.setwise import write_sets
+from protodns.providers.zonerules import check_servable, refusal
+
+_MAX_TXT_SET = 4096
+
+
+class _Turn(threading.local):
+    """Whether this thread's next batch is urgent. Each of its requests waits for its own turn."""
+
+    urgent = False
+
+
+class AzureProvider(Provider):
+    capabilities = AzureSettings.capabilities
+
+    def __init__(self, settings: AzureSettings) -> None:
+        self.name = settings.name
+        self._settings = settings
+        self._api = Api(settings)
+        self._turn = _Turn()
+        self._nameservers: dict[str, list[str]] = {}
+        self._crowded: dict[Zone, set[str]] = {}
+
+    def zones(self) -> list[Zone]:
+        """If the private zones cannot be listed it fails, or internal names would go public."""
+        zones = []
+        for visibility in ("public", "private"):
+            if self._settings.visibility not in ("any", visibility):
+                continue
+            private = visibility == "private"
+            for entry in all_pages(partial(self._api.session().zones_page, private)):
+                try:
+                    name, properties = read_name(entry["name"]), entry.get("properties") or {}
+                    # The public API still lists the retired first form of private zones.
+                    if properties.get("zoneType") == "Private":
+                        continue
+                    zone_id = f"{visibility}:{name.removesuffix('.')}"
+                    self._nameservers[zone_id] = list(properties.get("nameServers") or ())
+                except (KeyError, TypeError, AttributeError):
+                    raise Unavailable("a zone was not in Azure's form; check endpointUrl") from None
+                view = "internal" if private else self._settings.view
+                zones.append(Zone(self.name, zone_id, name, view))
+        return zones
+
+    def read_zone(self, zone: Zone) -> list[RecordSet]:
+        pages = partial(self._api.session().sets_page, zone, "", urgent=False)
+        records = [read_set(zone, entry).record for entry in all_pages(pages)]
+        if len(records) < PAGE_SIZE // 2:
+            self._crowded.pop(zone, None)
+        return records
+
+    def read_names(self, zone: Zone, names: Collection[str]) -> list[RecordSet]:
+        wanted, types = set(names), _types(zone)
+        keys = [(n, kind) for n in wanted for kind in (("TXT",) if is_marker(n) else types)]
+        found = self._sets(zone, urgent=len(wanted) <= URGENT_NAMES).covering(keys)
+        return [stored.record for (name, _), stored in found.items() if name in wanted]
+
+    def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
+        write_sets(self._sets(zone, urgent=self._turn.urgent), changes, Clock())
+
+    def cost(self, change: Change) -> tuple[int, ...]:
+        return (len({record.key for record in change.old + change.new}),)
+
+    def wait_turn(self, changes: Sequence[Change], *, urgent: bool) -> None:
+        self._turn.urgent = urgent
+
+    def shape(self, zone: Zone, record: RecordSet) -> RecordSet:
+        check_servable(zone, record)
+        if record.type not in _types(zone):
+            raise Unsupported(refusal(record, "Azure's private zones lack it; use a public zone"))
+        values = record.values
+        try:
+            if record.type == "TXT":
+                values = tuple(sorted(set(map(whole_characters, values))))
+            elif record.type == "CAA":
+                set_body(zone, record, {})
+        except UnicodeDecodeError:
+            fault = "Azure holds only text; remove the bytes that are not UTF-8"
+            raise Unsupported(refusal(record, fault)) from None
+        if record.type == "TXT" and sum(len(txt_text(value)) for value in values) > _MAX_TXT_SET:
+            fault = f"Azure holds {_MAX_TXT_SET:,} characters in a TXT set; use fewer"
+            raise Unsupported(refusal(record, fault))
+        return replace(record, ttl=max(record.ttl, 1), values=values)
+
+    def nameservers(self, zone: Zone) -> list[tuple[str, int]]:
+        # Zones behind another endpoint are not on Azure's servers.
+        if self._settings.endpoint_url:
+            return []
+        return [(host, 53) for host in self._nameservers.get(zone.id, ())]
+
+    def close(self) -> None:
+        if session := self._api.current:
+            session.close()
+
+    def _sets(self, zone: Zone, *, urgent: bool) -> ZoneSets:
+        crowded = self._crowded.setdefault(zone, set())
+        return ZoneSets(self._api.session(), zone, crowded, urgent=urgent)
+
+
+def _types(zone: Zone) -> frozenset[str]:
+    return PRIVATE_TYPES if is_private(zone) else PUBLIC_TYPES

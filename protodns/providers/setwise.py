@@ -1,0 +1,166 @@
+"""Writes a batch on a provider that has no transactions, but a version on each record set.
+
+All versions are read before the first write, and each write is conditional on its set's version.
+The order leaves, after a crash between any two sets, a state from which the next plan recovers.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from protodns.model.clock import Clock
+from protodns.model.records import Change, RecordSet, same_sets
+from protodns.model.values import IP_TYPES
+from protodns.providers.errors import (
+    Conflict,
+    Denied,
+    ProviderError,
+    RefusedChange,
+    Throttled,
+    Unavailable,
+)
+from protodns.providers.markers import is_external_dns_marker, is_marker
+from protodns.providers.retry import retrying
+from protodns.providers.zonerules import split_change
+
+# A record set's name and type.
+Key = tuple[str, str]
+
+
+class Stored(Struct, frozen=True):
+    record: RecordSet
+    # What the store needs for a conditional write of this set. Every write changes it.
+    version: object
+
+
+class SetStore(ABC):
+    """One zone. A write raises `Conflict` unless the set is at the given version, or absent."""
+
+    @abstractmethod
+    def fetch(self, keys: Collection[Key]) -> Mapping[Key, Stored]:
+        """Those of these sets that exist."""
+
+    @abstractmethod
+    def put(self, record: RecordSet, over: Stored | None) -> Stored:
+        """It stamps the set as written by protodns, unless `record.unstamped`."""
+
+    @abstractmethod
+    def delete(self, stored: Stored) -> None: ...
+
+
+class Step(Struct, frozen=True):
+    record: RecordSet
+    deletes: bool = False
+
+
+def steps_of(change: Change) -> list[Step]:
+    """The writes of one change, in order.
+
+    Sets that stay as they are get written too. That changes their versions, so a stalled writer
+    with an older plan for them fails.
+    """
+    if _is_condition(change):
+        return [Step(record) for record in change.old if not _is_any_marker(record)]
+    swap = split_change(change)
+    old_markers = [record for record in change.old if is_marker(record.name)]
+    new_markers = [Step(record) for record in change.new if is_marker(record.name)]
+    writes = [Step(replace(r, unstamped=False)) for r in change.new if not _is_any_marker(r)]
+    # A marker lists the types that it covers. So a set goes before its marker stops listing it,
+    # and comes after its marker has begun to.
+    early = [Step(record, deletes=True) for record in swap.deleted if not _is_any_marker(record)]
+    if _swaps_address_family(change):
+        early, writes = writes + early, []  # The name must not be left without an address.
+    # Whatever else happens first, a writer whose marker has moved must fail before it.
+    claim = [Step(record) for record in old_markers] if early else []
+    dropped = [Step(record, deletes=True) for record in swap.deleted if is_marker(record.name)]
+    external = [Step(r, deletes=True) for r in swap.deleted if is_external_dns_marker(r)]
+    external += [Step(record) for record in swap.written if is_external_dns_marker(record)]
+    if not new_markers:
+        return claim + early + external + writes + dropped
+    # A marker that moves is deleted first, since a name with two is left alone.
+    return claim + early + dropped + new_markers + external + writes
+
+
+def write_sets(store: SetStore, changes: Sequence[Change], clock: Clock) -> None:
+    """`Provider.apply`, set by set. A refusal's `partial` says that the zone must be read again."""
+    # Conditions on markers, such as the roster, are only read. They are read last, so that
+    # whoever changes one afterwards can still fail our writes, by writing the same sets.
+    watched = [change for change in changes if not steps_of(change)]
+    writing = sorted((c for c in changes if c not in watched), key=lambda c: not _is_condition(c))
+    held = _checked(store, writing)
+    _checked(store, watched)
+    has_written = False
+    for change in writing:
+        # Each set that this change has altered, and what it was before.
+        altered: list[tuple[RecordSet, Stored | None]] = []
+        try:
+            for step in steps_of(change):
+                before = held.get(_key(step.record))
+                retrying(partial(_take, store, step, held), (Throttled,), clock)
+                if step.deletes or before is None or not before.record.same_as(step.record):
+                    altered.append((step.record, before))
+        except Throttled as error:
+            # The caller would send the same batch again, though part of it may have landed.
+            raise Unavailable(str(error)) from None
+        except (RefusedChange, Denied) as error:
+            # After a lost race, the winner may already have built on our writes.
+            is_undone = not isinstance(error, Conflict) and _undo(store, altered, held)
+            error.partial = has_written or not is_undone
+            raise
+        has_written |= bool(altered)
+
+
+def _checked(store: SetStore, changes: Sequence[Change]) -> dict[Key, Stored]:
+    """The stored sets that the changes concern. Raises `Conflict` unless they are as expected."""
+    keys = {_key(record) for change in changes for record in change.old + change.new}
+    held = dict(store.fetch(keys)) if keys else {}
+
+    def is_stale(change: Change) -> bool:
+        concerned = {_key(record) for record in change.old + change.new}
+        found = [held[key].record for key in concerned if key in held]
+        return any(record.routed for record in found) or not same_sets(found, change.old)
+
+    if stale := [change.name for change in changes if is_stale(change)]:
+        raise Conflict(f"{stale[0]} is not as it was read; it will be read again", stale)
+    return held
+
+
+def _take(store: SetStore, step: Step, held: dict[Key, Stored]) -> None:
+    key = _key(step.record)
+    if step.deletes:
+        store.delete(held[key])
+        del held[key]
+    else:
+        held[key] = store.put(step.record, held.get(key))
+
+
+def _undo(
+    store: SetStore, altered: list[tuple[RecordSet, Stored | None]], held: dict[Key, Stored]
+) -> bool:
+    """Put a refused name back as it was. Returns whether that worked."""
+    with suppress(ProviderError):
+        for record, before in reversed(altered):
+            _take(store, Step(before.record) if before else Step(record, deletes=True), held)
+        return True
+    return False
+
+
+def _swaps_address_family(change: Change) -> bool:
+    old, new = ({r.type for r in sets} & IP_TYPES for sets in (change.old, change.new))
+    return bool(old and new) and old.isdisjoint(new)
+
+
+def _is_condition(change: Change) -> bool:
+    return same_sets(change.old, change.new)
+
+
+def _is_any_marker(record: RecordSet) -> bool:
+    return is_marker(record.name) or is_external_dns_marker(record)
+
+
+def _key(record: RecordSet) -> Key:
+    return record.name, record.type
