@@ -1,14 +1,14 @@
 """Amazon Route 53."""
 
 from collections.abc import Collection, Iterable
-from contextlib import suppress
-from typing import Annotated
+from contextlib import closing, suppress
+from typing import Annotated, Any
 
 from msgspec import Meta
 
 from protodns.providers.base import Capabilities, CloudSettings
 from protodns.providers.errors import ProviderError
-from protodns.providers.factory import lazy_export
+from protodns.providers.factory import build_provider, lazy_export
 
 __all__ = ["Route53Provider", "Route53Settings", "least_policy"]
 
@@ -34,10 +34,9 @@ class Route53Settings(CloudSettings, frozen=True, kw_only=True, tag="route53"):
     """The most operations in one request."""
 
     def least_permissions(self, zone_ids: Collection[str]) -> dict[str, object]:
-        from protodns.providers.route53.api import Api
-
-        with suppress(ProviderError):
-            return least_policy(zone_ids, Api(self).partition())
+        provider: Any = build_provider(self)
+        with closing(provider), suppress(ProviderError):
+            return least_policy(zone_ids, provider.partition)
         return least_policy(zone_ids)
 
 
