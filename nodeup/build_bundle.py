@@ -3,6 +3,7 @@
 import argparse
 import gzip
 import hashlib
+import importlib.metadata
 import platform
 import runpy
 import shutil
@@ -10,22 +11,33 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import tomllib
 from pathlib import Path
+
+from interpreter import add_python
 
 NODEUP = Path(__file__).resolve().parent
 PROJECT = NODEUP.parent
-SHIPPED = ("install.sh", "launcher.py", "protodns-agent.service", "protodns-wait.service")
-OLDEST_GLIBC = "2_28"
+UNITS = ("protodns-agent.service", "protodns-wait.service")
+SHIPPED = ("install.sh", "protodns", "launcher.py", *UNITS)
+EXECUTABLE = ("install.sh", "protodns", "python/bin/python3")
+OLDEST_GLIBC = "2.28"
+CARRIED_PYTHON = "3.13"
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
+    parser.add_argument(
+        "--with-python",
+        action="store_true",
+        help="carry conda-forge's Python, so that the hosts need none",
+    )
     parser.add_argument(
         "--python-version",
         type=python_version,
-        default=f"{sys.version_info.major}.{sys.version_info.minor}",
         metavar="3.N",
-        help="the hosts' Python (default: %(default)s)",
+        help=f"the Python to carry (default: {CARRIED_PYTHON}), or the hosts' (default: this one)",
     )
     parser.add_argument(
         "--arch",
@@ -37,7 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--extra",
         action="append",
-        choices=["google", "etcd", "all"],
+        choices=list(project["optional-dependencies"]),
         default=[],
         help="include a provider's libraries; may be repeated",
     )
@@ -60,10 +72,11 @@ def python_version(text: str) -> str:
 
 def install_libraries(lib: Path, python: str, arch: str, extras: list[str]) -> None:
     """Unpack the dependencies for the hosts' platform, at the lock file's versions and hashes."""
+    target = f"{arch}-manylinux_{OLDEST_GLIBC.replace('.', '_')}"
     command = [
         *(sys.executable, "-m", "uv", "pip", "install", "--quiet", "--link-mode=copy"),
         *(f"--target={lib}", f"--python={sys.executable}", "--only-binary=:all:"),
-        *(f"--python-version={python}", f"--python-platform={arch}-manylinux_{OLDEST_GLIBC}"),
+        *(f"--python-version={python}", f"--python-platform={target}"),
         *("--requirements=pyproject.toml", "--constraints=requirements.lock"),
         *(f"--extra={extra}" for extra in extras),
     ]
@@ -77,6 +90,23 @@ def install_libraries(lib: Path, python: str, arch: str, extras: list[str]) -> N
         record.write_text("".join(line for line in lines if not line.startswith("bin/")))
 
 
+def libraries(lib: Path) -> list[tuple[str, str, str]]:
+    """The name, version and licence of each installed library."""
+    found = []
+    for library in importlib.metadata.distributions(path=[str(lib)]):
+        fields = library.metadata
+        classifiers = fields.get_all("Classifier", [])
+        # The free-text field comes last, since it may hold a whole licence.
+        licenses = [
+            *fields.get_all("License-Expression", []),
+            *(line.rpartition(" :: ")[2] for line in classifiers if line.startswith("License ::")),
+            *fields.get_all("License", []),
+            "",
+        ]
+        found.append((library.name.lower(), library.version, licenses[0].partition("\n")[0]))
+    return sorted(found)
+
+
 def checksum_line(path: Path, base: Path) -> str:
     return f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(base)}\n"
 
@@ -85,7 +115,8 @@ def write_archive(tree: Path, archive: Path) -> None:
     """The same files give the same bytes, so a checksum in a cluster spec survives a rebuild."""
 
     def neutral(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        member.mode = 0o755 if member.isdir() or member.name.endswith("/install.sh") else 0o644
+        executable = member.isdir() or member.name.partition("/")[2] in EXECUTABLE
+        member.mode = 0o755 if executable else 0o644
         member.mtime = member.uid = member.gid = 0
         member.uname = member.gname = ""
         return member
@@ -97,10 +128,20 @@ def write_archive(tree: Path, archive: Path) -> None:
         tar.add(tree, tree.name, filter=neutral)
 
 
-def build(tree: Path, python: str, arch: str, extras: list[str], output: Path) -> Path:
+def build(tree: Path, options: argparse.Namespace) -> Path:
+    arch, output, extras = options.arch, options.output, sorted(set(options.extra))
+    running = f"{sys.version_info.major}.{sys.version_info.minor}"
+    python = options.python_version or (CARRIED_PYTHON if options.with_python else running)
     version = runpy.run_path(str(PROJECT / "protodns/__init__.py"))["__version__"]
     output.mkdir(parents=True, exist_ok=True)
     install_libraries(tree / "lib", python, arch, extras)
+    contents = [("protodns", version, "", "this project")]
+    contents += [(*library, "PyPI") for library in libraries(tree / "lib")]
+    if options.with_python:
+        packages = add_python(tree / "python", python, arch, OLDEST_GLIBC)
+        contents += [(*package, "conda-forge") for package in packages]
+    rows = [("NAME", "VERSION", "LICENSE", "SOURCE"), *contents]
+    (tree / "CONTENTS").write_text("".join("\t".join(row) + "\n" for row in rows))
     shutil.copytree(
         PROJECT / "protodns", tree / "lib/protodns", ignore=shutil.ignore_patterns("__pycache__")
     )
@@ -110,20 +151,20 @@ def build(tree: Path, python: str, arch: str, extras: list[str], output: Path) -
     (tree / "PLATFORM").write_text(f"{python} {arch}\n")
     files = sorted(path for path in tree.rglob("*") if path.is_file())
     (tree / "SHA256SUMS").write_text("".join(checksum_line(path, tree) for path in files))
-    name = "-".join(["protodns", version, *extras, f"py{python}", arch])
-    archive = output / f"{name}.tar.gz"
+    needs = "linux" if options.with_python else f"py{python}"
+    name = "-".join(["protodns", version, *extras, needs, arch])
+    archive = Path(output, f"{name}.tar.gz")
     write_archive(tree, archive)
     Path(f"{archive}.sha256").write_text(checksum_line(archive, output))
+    shutil.copy(tree / "CONTENTS", f"{archive}.contents")
     return archive
 
 
 def main() -> None:
     options = parse_arguments()
-    extras = sorted(set(options.extra))
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            tree = Path(scratch, "protodns-bundle")
-            print(build(tree, options.python_version, options.arch, extras, options.output))
+            print(build(Path(scratch, "protodns-bundle"), options))
     except OSError as error:
         sys.exit(f"error: {error}; check --output and the free disk space")
 

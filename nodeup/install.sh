@@ -8,9 +8,9 @@ usage() {
 Usage: install.sh [--gate] [--no-start] [--python FILE] [--root DIR]
        install.sh --uninstall [--root DIR]
 
-  --gate         Also enable protodns-wait.service, which holds etcd back until DNS names it.
+  --gate         Hold etcd back at boot until DNS names it. For etcd that finds its peers in DNS.
   --no-start     Neither start nor restart the agent.
-  --python FILE  The interpreter. Default: the first on PATH that fits the bundle.
+  --python FILE  The interpreter. Default: the bundle's own, else the first on PATH that fits.
   --root DIR     Install into the system image at DIR, and start nothing.
   --uninstall    Remove the program and its units. The config, state and DNS records stay.
 END
@@ -39,6 +39,10 @@ systemd_runs() {
 # One installer at a time.
 lock() {
     mkdir -p "$home" "$unit_dir" "$bin_dir" 2>/dev/null || true
+    if [ -w "$home" ] && [ ! -w "$bin_dir" ]; then # A read-only /usr, as on Flatcar.
+        bin_dir=$root/opt/bin
+        mkdir -p "$bin_dir"
+    fi
     for directory in "$home" "$unit_dir" "$bin_dir"; do
         [ -w "$directory" ] || fail "cannot write $directory; run this as root"
     done
@@ -49,6 +53,12 @@ lock() {
 # The compiled libraries in the bundle fit one kind of interpreter.
 find_python() {
     read -r version machine <"$bundle/PLATFORM"
+    if [ -z "$python" ] && [ -d "$bundle/python" ]; then
+        [ "$machine" = "$(uname -m)" ] ||
+            fail "this bundle is for $machine; build one with --arch $(uname -m)"
+        python=python/bin/python3
+        return
+    fi
     for candidate in ${python:+"$python"} "python$version" python3; do
         found=$("$candidate" -I -c 'import platform, sys
 print("%d.%d" % sys.version_info[:2], platform.machine(), sys.executable)' 2>/dev/null) || found=
@@ -60,7 +70,15 @@ print("%d.%d" % sys.version_info[:2], platform.machine(), sys.executable)' 2>/de
         [ -z "$python" ] || break
     done
     fail "this bundle needs Python $version on $machine, which ${python:-PATH} does not give;" \
-        "name one with --python, or build a bundle with this host's --python-version and --arch"
+        "name one with --python, or build a bundle with --with-python and this host's --arch"
+}
+
+# Only where a release is in use: a first agent says for itself what is wrong, and the files that
+# the config names may come later. The paths in an image's config are not those of this machine.
+check_config() {
+    if [ -n "$root" ] || [ -z "$before" ] || [ ! -e "$config" ]; then return; fi
+    "$1/protodns" check --config "$config" >&2 ||
+        fail "protodns $release does not accept $config, so nothing was changed; see above"
 }
 
 # Builds the release beside the one in use, which nothing touches until the new one has run.
@@ -71,16 +89,15 @@ stage_release() {
     trap 'rm -rf "$stage"' EXIT
     cp -R "$bundle/." "$stage"
     chmod -R u+rwX,go=rX "$stage"
-    {
-        printf '#!%s -IS\n' "$python"
-        cat "$bundle/launcher.py"
-    } >"$stage/protodns"
     chmod 755 "$stage/protodns" "$stage/install.sh"
-    # The units see the release read-only. The agent has no use for the bulky Kubernetes client.
-    "$python" -I -m compileall -qq -x '/lib/(kubernetes|aiohttp|pydantic|pygments)/' "$stage/lib" ||
-        true
+    [ ! -d "$stage/python" ] || chmod 755 "$stage/python/bin/python3"
+    ln -sfn "$python" "$stage/python3"
     "$stage/protodns" --version >/dev/null ||
         fail "the bundle does not run on this host, so nothing was changed; see the message above"
+    check_config "$stage"
+    # The units see the release read-only. The agent has no use for the bulky Kubernetes client.
+    "$stage/python3" -I -m compileall -qq -j 0 -x '/lib/(kubernetes|aiohttp|pydantic|pygments)/' \
+        "$stage" || true
     sync -f "$stage"
     rm -rf "$home/releases/${release:?}"
     mv -T "$stage" "$home/releases/$release"
@@ -89,25 +106,52 @@ stage_release() {
 
 install_units() {
     for unit in $units; do
-        cmp -s "$bundle/$unit" "$unit_dir/$unit" && continue
-        install -m 644 "$bundle/$unit" "$unit_dir/$unit.new"
+        cmp -s "$home/current/$unit" "$unit_dir/$unit" && continue
+        install -m 644 "$home/current/$unit" "$unit_dir/$unit.new"
         mv -fT "$unit_dir/$unit.new" "$unit_dir/$unit"
         changed=yes
     done
+    # An earlier release's link, by which each start of etcd ran a gate that had timed out again.
+    rm -f "$unit_dir/etcd.service.wants/protodns-wait.service"
     systemctl --quiet --root "${root:-/}" enable protodns-agent.service ${gate:+protodns-wait.service}
+    if systemd_runs; then systemctl daemon-reload; fi
 }
 
 start_agent() {
-    if systemd_runs; then systemctl daemon-reload; fi
-    if [ ! -e "$root/etc/protodns/config.yaml" ]; then
-        echo "Next, write /etc/protodns/config.yaml and run: systemctl start protodns-agent"
+    wanted="protodns-agent${gate:+ protodns-wait}"
+    if [ ! -e "$config" ]; then
+        echo "Next, write /etc/protodns/config.yaml and run: systemctl start $wanted"
     elif ! systemd_runs || [ -z "$start" ]; then
-        echo "The agent was not started. To do so, run: systemctl restart protodns-agent"
+        echo "The agent was not started. To do so, run: systemctl restart $wanted"
     else
         if [ -n "$changed" ]; then verb=restart; else verb=start; fi
-        systemctl "$verb" protodns-agent.service ||
+        if systemctl --quiet is-active protodns-agent.service; then ran=yes; else ran=; fi
+        if ! systemctl "$verb" protodns-agent.service; then
+            if [ -n "$switched" ]; then
+                [ -z "$ran" ] || go_back
+                retire_releases
+            fi
             fail "the agent did not start; see why with: journalctl -u protodns-agent"
+        fi
+        # While the gate is starting, etcd's start waits for it.
+        [ -z "$gate" ] || systemctl start --no-block protodns-wait.service
     fi
+}
+
+go_back() {
+    switch_link "$before" "$home/current"
+    install_units
+    systemctl restart protodns-agent.service || true
+    fail "the agent of $release did not start, so ${before#releases/} is in use again;" \
+        "see why with: journalctl -u protodns-agent"
+}
+
+# Keeps the new release and the one that it replaced.
+retire_releases() {
+    switch_link "$before" "$home/previous"
+    for old in "$home"/releases/*; do
+        case $old in "$home/releases/$release" | "$home/$before") ;; *) rm -rf "$old" ;; esac
+    done
 }
 
 install_bundle() {
@@ -119,24 +163,24 @@ install_bundle() {
     lock
     digest=$({ cat "$bundle/SHA256SUMS" && echo "$python"; } | sha256sum | cut -c 1-12)
     release=$(cat "$bundle/VERSION")-$digest
-    intact "$home/releases/$release" || stage_release
-    bundle=$home/releases/$release # The given one may be an old release, which goes below.
     before=$(readlink "$home/current") || before=
+    if intact "$home/releases/$release" && [ -x "$home/releases/$release/python3" ]; then
+        check_config "$home/releases/$release"
+    else
+        stage_release
+    fi
     if [ "$before" != "releases/$release" ]; then
-        [ -z "$before" ] || switch_link "$before" "$home/previous"
         switch_link "releases/$release" "$home/current"
-        changed=yes
-        for old in "$home"/releases/*; do
-            case $old in "$home/releases/$release" | "$home/$before") ;; *) rm -rf "$old" ;; esac
-        done
+        changed=yes switched=${before:+yes}
     fi
     switch_link "$(realpath --relative-to "$bin_dir" "$home")/current/protodns" "$bin_dir/protodns"
     mkdir -p "$root/etc/protodns"
     install_units
+    start_agent
+    [ -z "$switched" ] || retire_releases
     if [ -n "$changed" ]; then echo "Installed protodns $release."; else
         echo "protodns $release is already installed."
     fi
-    start_agent
 }
 
 uninstall() {
@@ -159,7 +203,7 @@ uninstall() {
     echo "Removed protodns. /etc/protodns, /var/lib/protodns and all DNS records stay."
 }
 
-action=install_bundle root='' python='' gate='' start=yes changed=''
+action=install_bundle root='' python='' gate='' start=yes changed='' switched=''
 while [ $# -gt 0 ]; do
     case $1 in
     --root=* | --python=*)
@@ -187,6 +231,7 @@ bundle=$(dirname "$(realpath -- "$0")")
 home=$root/opt/protodns
 bin_dir=$root/usr/local/bin
 unit_dir=$root/etc/systemd/system
+config=$root/etc/protodns/config.yaml
 units="protodns-wait.service protodns-agent.service"
 [ "$action" = usage ] || command -v systemctl >/dev/null ||
     fail "there is no systemctl; on a host without systemd, install protodns with pip"

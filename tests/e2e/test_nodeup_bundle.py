@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import sys
 
@@ -12,15 +13,18 @@ from tests.lab import REPOSITORY, run, run_outside
 BUILD = [sys.executable, REPOSITORY / "nodeup/build_bundle.py"]
 
 
-@pytest.fixture(scope="module")
-def full_bundle(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("dist")
-    built = run_outside([*BUILD, "--output", directory])
+def build(directory, *options):
+    built = run_outside([*BUILD, "--output", directory, *options])
     assert built.returncode == 0, built.stderr
     archive = built.stdout.strip()
     assert run(["sha256sum", "--check", f"{archive}.sha256"], cwd=directory).returncode == 0
     assert run(["tar", "-xzmf", archive], cwd=directory).returncode == 0
     return directory / "protodns-bundle"
+
+
+@pytest.fixture(scope="module")
+def full_bundle(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("dist"))
 
 
 @pytest.fixture
@@ -93,6 +97,37 @@ def test_the_bundle_installs_and_its_agent_publishes(full_bundle, root, lab):
     assert bind.dig("etcd-a.internal.c1.example.com") == ["10.99.0.11"]
 
 
+def test_a_bundle_with_python_lists_it_and_replaces_one_without(bundle, root, tmp_path):
+    carrying = build(tmp_path / "dist", "--with-python")
+    listed = dict(line.split("\t")[:2] for line in (carrying / "CONTENTS").read_text().splitlines())
+    assert {"protodns", "boto3", "openssl"} <= set(listed)
+    assert (carrying / "python/licenses/python/LICENSE").exists()
+    install(bundle, root)
+
+    result = run(["sh", carrying / "install.sh", "--root", root], timeout=240)
+
+    assert result.returncode == 0, result.stderr
+    current = root / "opt/protodns/current"
+    assert (current / "python3").resolve().is_relative_to(root)
+    assert listed["protodns"] in run([root / "usr/local/bin/protodns", "--version"]).stdout
+    facts = (
+        "import bz2, ctypes, decimal, lzma, pyexpat, ssl, uuid, zlib, platform, sysconfig\n"
+        "print(platform.python_version(), sysconfig.get_config_var('CONFIG_ARGS'))\n"
+        "print(open('/proc/self/maps').read())"
+    )
+    said = run([current / "python3", "-IS", "-c", facts]).stdout
+    assert listed["python"].startswith(f"{said.split()[0]}-")
+    assert "--enable-optimizations" in said
+    from_the_host = set(re.findall(r" /(?:usr/)?lib\S*/(lib\w+)\S*\.so", said))
+    assert from_the_host <= {"libc", "libdl", "libm", "libpthread", "librt", "libutil"}
+
+    # Its own OpenSSL comes with no authorities, so any are the host's.
+    main = "import ssl; print(len(ssl.create_default_context().get_ca_certs()))"
+    (current / "lib/protodns/cli/main.py").write_text(f"def main(): {main}\n")
+    plain = {"SSL_CERT_FILE": None, "SSL_CERT_DIR": None}
+    assert int(run([current / "protodns"], env=plain).stdout) > 0
+
+
 def test_the_bundle_holds_locked_versions_and_no_extras(full_bundle):
     lock = (REPOSITORY / "requirements.lock").read_text().replace("-", "_").lower()
     held = {path.stem.replace("-", "==").lower() for path in full_bundle.glob("lib/*.dist-info")}
@@ -102,7 +137,7 @@ def test_the_bundle_holds_locked_versions_and_no_extras(full_bundle):
     assert not names & {"pytest", "grpcio", "google_cloud_dns"}
 
 
-@pytest.mark.parametrize("option", ["--python-version=3.9", "--arch=vax", "--extra=azure"])
+@pytest.mark.parametrize("option", ["--python-version=3.9", "--arch=vax", "--extra=carrier-pigeon"])
 def test_the_builder_refuses_what_it_cannot_build(option):
     result = run([*BUILD, option])
     assert result.returncode == 2
@@ -127,6 +162,14 @@ def test_the_gate_is_enabled_on_request_and_stays_so(bundle, root):
     install(bundle, root, "--gate")
     install(bundle, root)
     assert enabled(root) == {"protodns-agent.service", "protodns-wait.service"}
+
+
+def test_starting_etcd_does_not_start_the_gate_even_after_an_upgrade(bundle, root):
+    wants = root / "etc/systemd/system/etcd.service.wants"
+    wants.mkdir(parents=True)
+    (wants / "protodns-wait.service").symlink_to("../protodns-wait.service")
+    install(bundle, root, "--gate")
+    assert list(wants.iterdir()) == []
 
 
 def test_an_upgrade_keeps_one_release_to_go_back_to(bundle, root):
@@ -156,7 +199,7 @@ def test_going_back_with_another_path_to_the_interpreter(bundle, root, tmp_path)
     assert releases(root) == ["1.0", "2.0"]
 
 
-def test_a_damaged_installation_is_mended(bundle, root):
+def test_a_damaged_installation_is_repaired(bundle, root):
     install(bundle, root)
     (root / "opt/protodns/current/lib/protodns/cli/main.py").unlink()
     install(bundle, root)
