@@ -1,6 +1,6 @@
 #cloud-config
-# A kubeadm control-plane host, on an image that has kubeadm and the bundle's Python.
-# Replace the names, BUNDLE_URL and BUNDLE_SHA256 (`make bundle` writes the sum).
+# A kubeadm control-plane host, on an image that has kubeadm and curl.
+# Replace the names, BUNDLE_URL and BUNDLE_SHA256 (`make dist` writes the sum).
 # On hosts b and c, change PROTODNS_MEMBER and put `kubeadm join --control-plane` in the last line.
 write_files:
   - path: /etc/protodns/agent.env
@@ -13,9 +13,11 @@ write_files:
       providers:
         - {type: route53, zones: [example.com]}
       bootstrap:
+        takeover: unlessServing
         etcd:
           - {name: main, members: [a, b, c], clientPort: 2379, peerPort: 2380}
         api: {port: 6443, caFile: ca.crt}
+      agent: {listen: ":7954"}
   - path: /etc/kubernetes/kubeadm.yaml
     content: |
       apiVersion: kubeadm.k8s.io/v1beta4
@@ -26,8 +28,8 @@ write_files:
         certSANs: [api.c1.example.com, 127.0.0.1]
       etcd:
         local:
-          serverCertSANs: ["*.internal.c1.example.com"]
-          peerCertSANs: ["*.internal.c1.example.com"]
+          # For clients that use the members' names. The peers use addresses, so there is no gate.
+          serverCertSANs: [internal.c1.example.com, "*.internal.c1.example.com"]
 runcmd:
   - |
     set -e
@@ -36,6 +38,6 @@ runcmd:
     echo "BUNDLE_SHA256  bundle.tar.gz" | sha256sum --check
     tar -xzmf bundle.tar.gz
     ln -sf /etc/kubernetes/pki/ca.crt /etc/protodns/ca.crt
-    sh protodns-bundle/install.sh --gate
-    systemctl start protodns-wait.service
+    sh protodns-bundle/install.sh
+    rm -r bundle.tar.gz protodns-bundle
     kubeadm init --config /etc/kubernetes/kubeadm.yaml --upload-certs

@@ -1,14 +1,29 @@
+# A kops cluster on AWS with no API load balancer. The agents keep api, api.internal and
+# kops-controller.internal.
 # Merge the first document into `kops edit cluster`, and the second into each control-plane
-# InstanceGroup. Replace the names, BUNDLE_URL and BUNDLE_SHA256 (`make bundle` writes the sum).
-# The hosts' role needs the IAM policy that `protodns doctor` prints.
+# InstanceGroup. Replace the names, ZONE_ID, BUNDLE_URL and BUNDLE_SHA256 (see `make dist`).
 apiVersion: kops.k8s.io/v1alpha2
 kind: Cluster
 metadata:
   name: c1.example.com
 spec:
-  # kops' dns-controller would overwrite the API names. Install the Helm chart in its place.
+  api:
+    dns: {}
+  dnsZone: ZONE_ID
+  # kops' dns-controller would overwrite the agents' names. Install the Helm chart in its place.
   externalDns:
     provider: none
+  # kops grants this by itself, unless iam.useServiceAccountExternalPermissions is set.
+  additionalPolicies:
+    master: |
+      [
+        {
+          "Effect": "Allow",
+          "Action": ["route53:ChangeResourceRecordSets", "route53:ListResourceRecordSets"],
+          "Resource": ["arn:aws:route53:::hostedzone/ZONE_ID"]
+        },
+        {"Effect": "Allow", "Action": ["route53:ListHostedZones"], "Resource": ["*"]}
+      ]
   fileAssets:
     - name: protodns-config
       path: /etc/protodns/config.yaml
@@ -16,14 +31,20 @@ spec:
       content: |
         cluster: c1.example.com
         providers:
-          - {type: route53, zones: [example.com]}
+          - {type: route53, zones: ["*/ZONE_ID"]}
         bootstrap:
+          takeover: unlessServing
           etcd:
             - {name: main, members: [a, b, c]}
             - {name: events, members: [a, b, c]}
           api:
             caFile: ca.crt
             localHealthUrl: http://127.0.0.1:3990/readyz
+            kopsController: true
+        agent:
+          listen: ":7954"
+          # For the host's public address, which goes into api.c1.example.com.
+          metadata: ec2
   hooks:
     - name: protodns-install.service
       roles: [ControlPlane]
