@@ -1,5 +1,6 @@
 PYTHON ?= python3
 WORKERS ?= 4
+DIST ?= dist
 
 BIN := .venv/bin
 VENV := .venv/.installed
@@ -7,7 +8,7 @@ LOWEST := .venv/lowest
 UV := $(or $(shell command -v uv),$(BIN)/uv)
 locked = $(shell grep -o '^$(1)==[^ ]*' requirements.lock)
 
-.PHONY: help test test-lowest check lab demo bench soak churn bundle docs manifest lock clean
+.PHONY: help test test-lowest test-hosts check lab demo bench soak churn bundle dist docs manifest lock clean
 
 help: ## List these commands
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13 | sed 's/^/make /'
@@ -18,6 +19,10 @@ test: check lab ## Run the checks and every test
 
 test-lowest: lab $(LOWEST)/.installed ## Test on the lowest versions that pyproject.toml allows
 	$(LOWEST)/bin/pytest -n $(WORKERS) --dist worksteal @tests/lowest/selection.txt $(ARGS)
+
+test-hosts: lab ## Boot hosts with systemd and install on them; needs root
+	$(BIN)/python -m tests.hosts.prepare
+	$(BIN)/pytest --timeout 900 $(wildcard tests/hosts/test_*.py) $(ARGS)
 
 check: $(VENV) ## Check style, types and layers
 	$(BIN)/ruff check
@@ -42,8 +47,15 @@ soak: $(VENV) ## Simulate 20,000 histories of failures
 churn: lab ## Run ten minutes of edits and faults on real servers
 	$(BIN)/python -m tests.churn --minutes 10
 
-bundle: $(VENV) ## Build the agent's bundle for control-plane nodes
-	$(BIN)/python nodeup/build_bundle.py
+bundle: $(VENV) ## Build the agent's bundle for hosts that have Python
+	$(BIN)/python nodeup/build_bundle.py $(ARGS)
+
+dist: $(VENV) ## Build the wheel, the bundle with its own Python, the chart and their sums
+	$(BIN)/python -m tests.lab.install helm
+	$(BIN)/hatchling build --target wheel --directory "$(DIST)"
+	$(BIN)/python nodeup/build_bundle.py --with-python --output "$(DIST)" $(ARGS)
+	.lab/bin/helm package controller/chart --destination "$(DIST)"
+	cd "$(DIST)" && sha256sum protodns-*.whl protodns-*.tar.gz protodns-*.tgz >SHA256SUMS
 
 docs: $(VENV) ## Regenerate the reference pages
 	$(BIN)/python -m tests.reference --write

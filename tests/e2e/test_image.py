@@ -1,4 +1,4 @@
-"""The Dockerfile's steps, run in a directory: the tests have no container engine."""
+"""The Dockerfile's steps, run in a directory. The real build needs root, and is in tests/hosts."""
 
 import os
 import re

@@ -1,10 +1,12 @@
 """Installed outside the checkout, with only its declared dependencies, the agent publishes."""
 
+import os
 import shutil
 
 import dns.zone
 import pytest
 
+from tests.hosts import manual
 from tests.lab import REPOSITORY, run, run_outside, script
 
 
@@ -52,3 +54,20 @@ def test_an_installed_agent_publishes_to_a_zone_file(package, source, tmp_path):
     for name in ("etcd-a.internal", "api.internal"):
         assert [record.address for record in zone.find_rdataset(name, "A")] == ["10.0.0.11"]
     assert "--watch-ingress" in succeeded(run([venv / "bin/dns-controller", "--help"])).stdout
+
+
+def test_the_manuals_first_example_ignores_the_hosts_own_config(lab, tmp_path):
+    bind, state = lab.bind(["example.com"]), tmp_path / "state"
+    state.mkdir()
+    host = {
+        "PROTODNS_CONFIG": lab.config(bind.provider(), bootstrap={}),
+        "STATE_DIRECTORY": state,
+        "PATH": f"{os.path.dirname(script('protodns'))}:{os.defpath}",
+        "TMPDIR": tmp_path,
+    }
+
+    trial = succeeded(run(["sh", "-ec", manual.blocks("The command")[1]], env=host))
+
+    assert "192.0.2.11" in trial.stdout
+    assert bind.records() == {}
+    assert list(state.iterdir()) == []
