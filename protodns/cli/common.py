@@ -53,7 +53,7 @@ kubeconfig_option = click.option(
     "--kubeconfig",
     metavar="FILE",
     type=click.Path(path_type=Path),
-    help="Cluster credentials. Default: the pod's own, else $KUBECONFIG or ~/.kube/config.",
+    help="Cluster credentials. Default: $KUBECONFIG or ~/.kube/config, else the pod's own.",
 )
 
 

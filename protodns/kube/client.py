@@ -15,8 +15,8 @@ from msgspec import Struct
 from urllib3 import BaseHTTPResponse, Timeout, exceptions
 
 from protodns import __version__
+from protodns.kube.access import REREAD_AFTER, Access, load_access
 from protodns.kube.errors import ClusterError
-from protodns.kube.kubeconfig import Access, load_access
 from protodns.model.errors import InvalidInput, ProtodnsError
 
 T = TypeVar("T")
@@ -73,6 +73,8 @@ class Client:
         self._access: Access | None = None
         self._loaded_at = 0.0
         self._reload_due = False
+        # Why the last reload failed, if it did.
+        self._reload_failure = ""
         self._watches: set[BaseHTTPResponse] = set()
         with suppress(ClusterError):
             self._current_access()
@@ -145,17 +147,19 @@ class Client:
             time.sleep(_THROTTLE_PAUSE)
             response = self._request(self._current_access(), verb, target, body, deadline)
         if response.status >= 300:
+            if response.status == 401 and (failure := self._reload_failure):
+                raise ClusterError(f"the cluster's credentials have run out (401): {failure}", 401)
             raise _status_error(response, verb, what, access)
         return response
 
     def _request(
         self, access: Access, verb: str, target: str, body: object, deadline: float
     ) -> BaseHTTPResponse:
-        headers = {**access.headers, "User-Agent": f"protodns/{__version__}"}
+        headers = access.headers | {"User-Agent": f"protodns/{__version__}"}
         if body is not None:
             form = "merge-patch+json" if verb == "patch" else "json"
             headers["Content-Type"] = f"application/{form}"
-        if verb == "list":
+        if verb == "list" and access.compresses:
             # Uncompressed, a page takes hundreds of reads, and each has to wait for the GIL.
             headers["Accept-Encoding"] = "gzip"
         pool = access.watch_pool if verb == "watch" else access.pool
@@ -180,20 +184,28 @@ class Client:
         with self._lock:
             age = time.monotonic() - self._loaded_at
             known = self._access
-            if known and age < (_MIN_RELOAD_INTERVAL if self._reload_due else known.lifetime):
+            if known and age < self._reload_interval(known):
                 return known
             self._reload_due = False
             try:
-                known = self._access = load_access(self._kubeconfig)
+                context = known.context if known else None
+                known = self._access = load_access(self._kubeconfig, context)
+                self._reload_failure = ""
             except ProtodnsError as error:
                 if known is None:
                     if isinstance(error, InvalidInput) and self._loaded_at:
                         raise ClusterError(str(error)) from None
                     raise
                 log.warning("keeping the old cluster credentials: %s", error)
+                self._reload_failure = str(error)
             finally:
                 self._loaded_at = time.monotonic()
             return known
+
+    def _reload_interval(self, access: Access) -> float:
+        if self._reload_due:
+            return _MIN_RELOAD_INTERVAL
+        return min(access.lifetime, REREAD_AFTER) if self._reload_failure else access.lifetime
 
     def _unreachable(self, error: Exception) -> ClusterError:
         access = self._access
@@ -209,6 +221,11 @@ class Client:
                     f"TLS with the API server at {access.server} failed: {error}; "
                     f"check the CA and the client certificate of {access.origin}"
                 )
+        if access.is_proxied:
+            return ClusterError(
+                f"cannot reach the API server at {access.server} through the proxy: "
+                f"{_cause(error)}; check proxy-url, or HTTPS_PROXY and NO_PROXY, and its password"
+            )
         return ClusterError(
             f"cannot reach the API server at {access.server}: {_cause(error)}; "
             f"check that it runs and that {access.origin} has its address"

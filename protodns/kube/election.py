@@ -15,9 +15,9 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from protodns.config.settings import Settings
+from protodns.kube.access import own_namespace
 from protodns.kube.client import Client, Resource
 from protodns.kube.errors import ClusterError
-from protodns.kube.kubeconfig import own_namespace
 from protodns.model.clock import Clock
 
 log = logging.getLogger(__name__)

@@ -1,199 +1,149 @@
-"""The API server's address and our credentials, from the service account or a kubeconfig."""
+"""Finds, merges and checks kubeconfig files by client-go's rules.
 
-import base64
-import json
+The `kubernetes` package's loader drops `as`, loses refreshed tokens, waits for plugins for ever
+and quotes secrets in its errors, so it is not used.
+"""
+
+import functools
+import logging
 import os
 import re
-import subprocess
-import time
-from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import yaml
-from msgspec import Struct
-from urllib3 import PoolManager
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from protodns.config.files import read_text
-from protodns.kube.errors import ClusterError
-from protodns.kube.sdk import import_name
 from protodns.model.errors import InvalidInput
 from protodns.model.text import quoted
-from protodns.net.deadline import bind_pools
 
-_SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_MAX_KUBECONFIG_BYTES = 16 << 20
-_REREAD_AFTER = 60.0
-_PLUGIN_DEADLINE = 30.0
-# A plugin's token without an expiry is good until the server refuses it.
-_PLUGIN_LIFETIME = 86400.0
-_POOL_SIZE = 32
-_LOOPBACK = "localhost,127.0.0.1,::1"
-_PLAIN_CLUSTER_KEYS = {"server", "certificate-authority", "certificate-authority-data"}
-_PLAIN_USER_KEYS = {"token", "client-certificate", "client-key"}
-_PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+log = logging.getLogger(__name__)
+
+MAX_KUBECONFIG_BYTES = 16 << 20
+_PATH_FIELDS = ("certificate_authority", "client_certificate", "client_key", "token_file")
 
 
-class Access(Struct, frozen=True):
-    """Connections and credentials, to be reloaded after `lifetime` seconds."""
-
-    server: str
-    # Its timeouts cover a whole call.
-    pool: PoolManager
-    # Its timeouts cover each read, so a watch does not fail because its reader was busy.
-    watch_pool: PoolManager
-    headers: dict[str, str]
-    origin: str
-    lifetime: float
+class _Entry(Struct, frozen=True, kw_only=True):
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(...)"  # The fields hold secrets.
 
 
-def load_access(kubeconfig: Path | None) -> Access:
-    configuration = import_name("kubernetes.client", "Configuration", ".configuration")()
-    if kubeconfig is None and _in_pod():
-        origin, lifetime = "the pod's service account", _REREAD_AFTER
-        _load_service_account(configuration)
-    else:
-        paths = [kubeconfig] if kubeconfig else _default_kubeconfigs()
-        origin = os.pathsep.join(map(str, paths))
-        lifetime = _load_kubeconfigs(paths, origin, configuration)
-    headers = {"Accept": "application/json"}
-    for setting in configuration.auth_settings().values():
-        value = (setting["value"] or "").strip()
-        if not (value.isascii() and value.isprintable()):
-            raise InvalidInput(f"the token of {origin} is not one line of ASCII; copy it again")
-        if value:
-            headers["Authorization"] = value
-    configuration.connection_pool_maxsize = _POOL_SIZE
-    rest_client = import_name("kubernetes.client.rest", "RESTClientObject")
-    try:
-        pool = bind_pools(rest_client(configuration).pool_manager)
-        watch_pool = rest_client(configuration).pool_manager
-    except (ImportError, ValueError):
-        raise InvalidInput(
-            f"the proxy for {origin} cannot be used; write its proxy-url, or HTTPS_PROXY, "
-            "like http://proxy.example.com:3128"
-        ) from None
-    # A password in the URL is never sent, and must not reach a message.
-    server = re.sub("//[^/]*@", "//", configuration.host)
-    return Access(server, pool, watch_pool, headers, origin, lifetime)
+class Extension(_Entry, frozen=True):
+    name: str = ""
+    extension: Any = None
 
 
-def own_namespace() -> str:
-    """The pod's namespace, or nothing outside a pod."""
-    try:
-        return (_SERVICE_ACCOUNT / "namespace").read_text().strip()
-    except OSError:
-        return ""
+class Cluster(_Entry, frozen=True, rename="kebab"):
+    server: str = ""
+    tls_server_name: str = ""
+    insecure_skip_tls_verify: bool = False
+    certificate_authority: str = ""
+    certificate_authority_data: str = ""
+    proxy_url: str = ""
+    disable_compression: bool = False
+    extensions: tuple[Extension, ...] = ()
 
 
-def _in_pod() -> bool:
-    if not os.environ.get("KUBERNETES_SERVICE_HOST"):
-        return False
-    return (_SERVICE_ACCOUNT / "token").exists() or not os.environ.get("KUBECONFIG")
+class Variable(_Entry, frozen=True):
+    name: str
+    value: str = ""
 
 
-def _load_service_account(configuration: Any) -> None:
-    load = import_name("kubernetes.config", "load_incluster_config", ".incluster_config")
-    refusal = import_name("kubernetes.config", "ConfigException", ".config_exception")
-    try:
-        load(configuration, try_refresh_token=False)
-    except (refusal, OSError, ValueError) as error:
-        raise InvalidInput(
-            f"cannot use the service account in {_SERVICE_ACCOUNT}: {str(error).rstrip('.')}; "
-            "set automountServiceAccountToken on the pod, or give --kubeconfig"
-        ) from None
-    _bypass_proxy_for_loopback(configuration)
+class Exec(_Entry, frozen=True, rename="camel"):
+    api_version: str
+    command: str
+    args: tuple[str, ...] = ()
+    env: tuple[Variable, ...] = ()
+    install_hint: str = ""
+    provide_cluster_info: bool = False
+    interactive_mode: str = ""
 
 
-def _bypass_proxy_for_loopback(configuration: Any) -> None:
-    configuration.no_proxy = ",".join(filter(None, (configuration.no_proxy, _LOOPBACK)))
+class AuthProvider(_Entry, frozen=True):
+    name: str
+    config: dict[str, str] = {}
 
 
-def _default_kubeconfigs() -> list[Path]:
+class User(_Entry, frozen=True, rename="kebab"):
+    client_certificate: str = ""
+    client_certificate_data: str = ""
+    client_key: str = ""
+    client_key_data: str = ""
+    token: str = ""
+    token_file: str = field(default="", name="tokenFile")
+    as_user: str = field(default="", name="as")
+    as_uid: str = ""
+    as_groups: tuple[str, ...] = ()
+    as_user_extra: dict[str, tuple[str, ...]] = {}
+    username: str = ""
+    password: str = ""
+    auth_provider: AuthProvider | None = None
+    exec: Exec | None = None
+    extensions: tuple[Extension, ...] = ()
+
+
+class _Context(_Entry, frozen=True):
+    cluster: str = ""
+    user: str = ""
+    # It only shortens kubectl's commands. Every call of ours names its namespace.
+    namespace: str = ""
+    extensions: tuple[Extension, ...] = ()
+
+
+class Selection(Struct, frozen=True):
+    """What one context names. Paths are absolute."""
+
+    context: str
+    cluster: Cluster
+    user: User
+    user_name: str
+    # The file that defines the user. Refreshed tokens are saved there.
+    user_file: Path
+
+
+class Loader(yaml.SafeLoader):
+    """Reads a date as text, as kubectl does."""
+
+
+Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+E = TypeVar("E", bound=_Entry)
+
+
+def default_paths() -> list[Path]:
     named = os.environ.get("KUBECONFIG") or "~/.kube/config"
-    paths = [Path(os.path.expanduser(part)) for part in named.split(os.pathsep) if part]
-    if found := [path for path in paths if os.path.exists(path)]:
-        return found
-    raise InvalidInput(
-        f"this is not a pod, and there is no {named}; name the cluster's credentials "
-        "with --kubeconfig"
-    )
+    return [Path(os.path.expanduser(part)) for part in named.split(os.pathsep) if part]
 
 
-def _load_kubeconfigs(paths: list[Path], origin: str, configuration: Any) -> float:
-    """Fill `configuration` and return its lifetime.
-
-    The library's own messages quote the file, secrets included, so none is passed on.
-    """
-    refusal = import_name("kubernetes.config", "ConfigException", ".config_exception")
+def select(paths: list[Path], context: str = "") -> Selection | None:
+    """A context, by default the current one, if one is set. The first file to have a name wins."""
+    origin = os.pathsep.join(map(str, paths))
     try:
-        cluster, user, directory = _current_entries(paths, origin)
-        lifetime = _run_plugin(user, cluster, directory) if user.get("exec") else _REREAD_AFTER
-        if cluster.keys() <= _PLAIN_CLUSTER_KEYS and user.keys() <= _PLAIN_USER_KEYS:
-            _set_plain(configuration, cluster, user)
-        else:
-            _set_through_loader(configuration, cluster, user)
-    except (refusal, AttributeError, LookupError, TypeError, ValueError, OSError):
+        documents = [(path.absolute(), read_document(path)) for path in paths]
+        current = (document.get("current-context") for _, document in documents)
+        if not (context := context or next(filter(None, current), "")):
+            return None
+        chosen, _ = _find(documents, "context", context, _Context, origin)
+        cluster, _ = _find(documents, "cluster", chosen.cluster, Cluster, origin)
+        user, file = User(), paths[0]
+        if chosen.user:
+            user, file = _find(documents, "user", chosen.user, User, origin)
+    except (AttributeError, LookupError, TypeError, RecursionError):
         raise InvalidInput(
             f"{origin} is not a usable kubeconfig; check it with 'kubectl config view'"
         ) from None
-    if "proxy-url" not in cluster:
-        _bypass_proxy_for_loopback(configuration)
-    return lifetime
+    if flaw := _contradiction(cluster, user):
+        raise InvalidInput(f"{origin}, context {quoted(str(context))}: {flaw}")
+    return Selection(context, cluster, user, chosen.user, file)
 
 
-def _set_plain(configuration: Any, cluster: dict[str, Any], user: dict[str, Any]) -> None:
-    """The common case, without the library's loader, whose imports cost 15 MB."""
-    configuration.host = cluster["server"].rstrip("/")
-    if data := cluster.get("certificate-authority-data"):
-        configuration.ca_cert_data = base64.b64decode(data).decode("ascii", "ignore")
-    else:
-        configuration.ssl_ca_cert = cluster.get("certificate-authority")
-    configuration.cert_file = user.get("client-certificate")
-    configuration.key_file = user.get("client-key")
-    if "token" in user:
-        configuration.api_key["BearerToken"] = f"Bearer {user['token']}"
-
-
-def _set_through_loader(configuration: Any, cluster: dict[str, Any], user: dict[str, Any]) -> None:
-    chosen = {
-        "current-context": "chosen",
-        "contexts": [{"name": "chosen", "context": {"cluster": "chosen", "user": "chosen"}}],
-        "clusters": [{"name": "chosen", "cluster": cluster}],
-        "users": [{"name": "chosen", "user": user}],
-    }
-    load = import_name("kubernetes.config", "load_kube_config_from_dict", ".kube_config")
-    load(chosen, client_configuration=configuration, persist_config=False)
-
-
-def _current_entries(paths: list[Path], origin: str) -> tuple[dict[str, Any], dict[str, Any], Path]:
-    """The current cluster, user and user's directory. The first file to set one wins."""
-    documents = [(path.absolute().parent, _read_kubeconfig(path)) for path in paths]
-
-    def entry(kind: str, name: object) -> tuple[dict[str, Any], Path]:
-        for directory, document in documents:
-            for item in document.get(f"{kind}s") or ():
-                if item["name"] == name:
-                    return _with_absolute_paths(item.get(kind) or {}, directory), directory
-        raise InvalidInput(f"{origin} has no {kind} {quoted(str(name))}; add it or use another")
-
-    current = next(filter(None, (found.get("current-context") for _, found in documents)), None)
-    if not current:
-        raise InvalidInput(
-            f"{origin} has no current-context; choose one with 'kubectl config use-context'"
-        )
-    context, directory = entry("context", current)
-    cluster, _ = entry("cluster", context["cluster"])
-    if not str(cluster.get("server")).startswith(("https://", "http://")):
-        raise InvalidInput(f"{origin}: give the cluster a 'server' such as https://10.0.0.11:443")
-    user, directory = entry("user", context["user"]) if context.get("user") else ({}, directory)
-    return cluster, user, directory
-
-
-def _read_kubeconfig(path: Path) -> Any:
+def read_document(path: Path) -> Any:
     try:
-        return yaml.safe_load(read_text(path, _MAX_KUBECONFIG_BYTES)) or {}
-    except (yaml.YAMLError, RecursionError) as error:
+        return yaml.load(read_text(path, MAX_KUBECONFIG_BYTES), Loader) or {}
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
         raise InvalidInput(
@@ -201,61 +151,60 @@ def _read_kubeconfig(path: Path) -> Any:
         ) from None
 
 
-def _with_absolute_paths(entry: dict[str, Any], directory: Path) -> dict[str, Any]:
-    entry = {key: value for key, value in entry.items() if value not in (None, "")}
-    for key in entry.keys() & _PATH_KEYS:
-        entry[key] = str(directory / entry[key])
-        if f"{key}-data" not in entry and not os.access(entry[key], os.R_OK):
-            raise InvalidInput(
-                f"cannot read {entry[key]}, the kubeconfig's {key}; "
-                "check the path and its permissions"
-            )
-    return entry
+@functools.cache
+def warn_once(message: str) -> None:
+    """The files are read again every minute."""
+    log.warning("%s", message)
 
 
-def _run_plugin(user: dict[str, Any], cluster: dict[str, Any], directory: Path) -> float:
-    """Replace the user's exec plugin by the credentials it prints, and return their lifetime.
+def _find(
+    documents: list[tuple[Path, Any]], kind: str, name: str, into: type[E], origin: str
+) -> tuple[E, Path]:
+    label = f"{kind} {quoted(str(name))}"
+    for path, document in documents:
+        found = [item for item in document.get(f"{kind}s") or () if str(item["name"]) == str(name)]
+        if len(found) > 1:
+            raise InvalidInput(f"{path} defines the {label} twice; remove or rename one")
+        if found:
+            return _decode(found[0].get(kind) or {}, into, path, f"{path}, {label}"), path
+    raise InvalidInput(f"{origin} has no {label}; add it or use another")
 
-    The library would wait for a plugin for ever, and go on anonymously if it fails.
-    """
-    config = user.pop("exec")
-    spec: dict[str, Any] = {"interactive": False}
-    if config.get("provideClusterInfo"):
-        spec["cluster"] = cluster
-    request = {"apiVersion": config["apiVersion"], "kind": "ExecCredential", "spec": spec}
-    environment = {
-        **os.environ,
-        **{str(entry["name"]): str(entry["value"]) for entry in config.get("env") or ()},
-        "KUBERNETES_EXEC_INFO": json.dumps(request),
-    }
-    command, *arguments = map(str, [config["command"], *(config.get("args") or ())])
+
+def _decode(fields: dict[str, Any], into: type[E], path: Path, where: str) -> E:
+    for key in sorted(map(str, fields.keys() - set(into.__struct_encode_fields__))):
+        # A slip such as `token:abc` makes a key of a secret.
+        shown = quoted(key) if re.fullmatch("[A-Za-z_-]{1,30}", key) else "one field"
+        warn_once(f"{where}: {shown} means nothing to kubectl or to protodns; check its spelling")
     try:
-        output = subprocess.run(
-            [str(directory / command) if os.sep in command else command, *arguments],
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_PLUGIN_DEADLINE,
-            check=True,
-        ).stdout
-        return _take_credentials(json.loads(output)["status"], user)
-    except OSError as error:
-        cause = f"cannot be run: {error.strerror}"
-    except subprocess.TimeoutExpired:
-        cause = f"gave no answer in {_PLUGIN_DEADLINE:.0f}s"
-    except subprocess.CalledProcessError as error:
-        cause = f"failed with status {error.returncode}"
-    except (AttributeError, LookupError, TypeError, ValueError):
-        cause = "printed no credentials"
-    raise ClusterError(f"the kubeconfig's plugin {quoted(command)} {cause}; try it by hand")
+        entry = msgspec.convert(_without_nulls(fields), into)
+    except msgspec.ValidationError as error:  # It names types and fields, never values.
+        raise InvalidInput(f"{where}: {error}; correct it, and put text in quotes") from None
+    paths = {name: text for name in _PATH_FIELDS if (text := getattr(entry, name, ""))}
+    return replace(entry, **{name: str(path.parent / text) for name, text in paths.items()})
 
 
-def _take_credentials(status: dict[str, Any], user: dict[str, Any]) -> float:
-    if status.get("token"):
-        user["token"] = status["token"]
-    else:
-        user["client-certificate-data"] = base64.b64encode(status["clientCertificateData"].encode())
-        user["client-key-data"] = base64.b64encode(status["clientKeyData"].encode())
-    if expiry := status.get("expirationTimestamp"):
-        return max(1.0, (datetime.fromisoformat(expiry).timestamp() - time.time()) * 0.8)
-    return _PLUGIN_LIFETIME
+def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_nulls(value) if isinstance(value, dict) else value
+        for key, value in fields.items()
+        if value is not None
+    }
+
+
+def _contradiction(cluster: Cluster, user: User) -> str:
+    """Why kubectl would refuse these, where their meaning is in doubt."""
+    if not cluster.server.lower().startswith(("https://", "http://")):
+        return "give the cluster a 'server' such as https://10.0.0.11:443"
+    has_authority = cluster.certificate_authority or cluster.certificate_authority_data
+    if cluster.insecure_skip_tls_verify and has_authority:
+        return "the cluster has both a CA and 'insecure-skip-tls-verify'; remove one"
+    if (user.token or user.token_file) and (user.username or user.password):
+        return "the user has both a token and a 'username' or 'password'; remove one"
+    if user.exec and user.auth_provider:
+        return "the user has both 'exec' and 'auth-provider'; remove one"
+    if (user.as_uid or user.as_groups or user.as_user_extra) and not user.as_user:
+        return "'as-uid', 'as-groups' and 'as-user-extra' need a user in 'as'; add it"
+    has_certificate = user.client_certificate or user.client_certificate_data
+    if has_certificate and not (user.client_key or user.client_key_data):
+        return "the user has a client certificate but no key; add 'client-key' or its '-data'"
+    return ""

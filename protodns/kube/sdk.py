@@ -15,8 +15,6 @@ log = logging.getLogger(__name__)
 
 # Their `__init__` files import every helper, so they are not run.
 _EAGER_PACKAGES = ("kubernetes", "kubernetes.utils", "kubernetes.config")
-# Optional, 11 MB, and used only by the `gcp` auth provider, which kubectl has dropped too.
-_UNUSED = "google.auth"
 
 _lock = threading.Lock()
 
@@ -34,12 +32,10 @@ def import_name(module: str, name: str, defined_in: str = "") -> Any:
 
 def _import_alone(module: str) -> Any:
     modules: dict[str, Any] = sys.modules
-    # Hiding a module is safe only while no other thread may import it for a provider.
-    hidden = (_UNUSED,) if threading.active_count() == 1 else ()
-    stand_ins = [name for name in (*_EAGER_PACKAGES, *hidden) if name not in modules]
+    stand_ins = [name for name in _EAGER_PACKAGES if name not in modules]
     try:
         for name in stand_ins:
-            spec = None if name == _UNUSED else find_spec(name)
+            spec = find_spec(name)
             modules[name] = spec and module_from_spec(spec)
         return import_module(module)
     finally:

@@ -1,7 +1,7 @@
 import base64
-import json
 import shutil
 import sys
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,43 +9,20 @@ import pytest
 import yaml
 from msgspec import Raw
 
-from protodns.kube import kubeconfig as credentials
+from protodns.kube import execplugin
+from protodns.kube.access import load_access
 from protodns.kube.client import Client, Resource
 from protodns.kube.errors import ClusterError
-from protodns.kube.kubeconfig import load_access
 from protodns.model.errors import InvalidInput
+from tests.integration.kubeconfig_kit import SECRET, document, plugin, printing, write_file
 from tests.lab import eventually, run
 
-SECRET = "s3cret"
 NODES = Resource("", "v1", "nodes")
-
-
-def document(user=None, **cluster):
-    return {
-        "current-context": "x",
-        "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u"}}],
-        "clusters": [{"name": "c", "cluster": {"server": "https://127.0.0.1:1", **cluster}}],
-        "users": [{"name": "u", "user": user or {"token": SECRET}}],
-    }
 
 
 @pytest.fixture
 def write(tmp_path):
-    def write(content, name="kubeconfig"):
-        text = content if isinstance(content, str) else yaml.safe_dump(content)
-        (tmp_path / name).write_bytes(text.encode())
-        return tmp_path / name
-
-    return write
-
-
-def plugin(code):
-    api_version = "client.authentication.k8s.io/v1"
-    return {"exec": {"apiVersion": api_version, "command": sys.executable, "args": ["-c", code]}}
-
-
-def printing(status):
-    return plugin(f"print({json.dumps({'status': status})!r})")
+    return partial(write_file, tmp_path)
 
 
 def test_a_file_saved_on_windows_with_a_relative_token_file(write):
@@ -74,6 +51,21 @@ def test_the_files_of_the_environment_variable_are_merged(write, monkeypatch):
         (document(**{"certificate-authority": "missing.crt"}), "missing.crt"),
         (document({"token": f"{SECRET}\nX: y"}), "not one line"),
         (document(**{"proxy-url": f"ftp://me:{SECRET}@127.0.0.1"}), "proxy-url"),
+        (document(**{"insecure-skip-tls-verify": "false"}), "insecure-skip-tls-verify"),
+        (document(**{"insecure-skip-tls-verify": True, "certificate-authority": "a"}), "both"),
+        (document(**{"certificate-authority-data": f"{SECRET}!"}), "not base64"),
+        (document(server=f"https://me:{SECRET}@[::1"), "not a URL"),
+        (document() | {"users": document()["users"] * 2}, "twice"),
+        (document({"token": [SECRET]}), "$.token"),
+        (document({"token": SECRET, "username": "me", "password": SECRET}), "both"),
+        (document({"as-groups": ["a"]}), "need a user"),
+        (document({"as": "me\nX: y"}), "one line"),
+        (document({"client-certificate-data": "AAAA"}), "no key"),
+        (document({"client-certificate-data": "AAAA", "client-key-data": "AAAA"}), "no pair"),
+        (document({"auth-provider": {"name": "gcp"}}), "gke-gcloud-auth-plugin"),
+        (document({"auth-provider": {"name": "oidc"}}), "idp-issuer-url"),
+        (document(plugin("", interactiveMode="Always")), "no terminal"),
+        (document(plugin("", apiVersion="client.authentication.k8s.io/v1alpha1")), "v1beta1"),
     ],
 )
 def test_a_bad_kubeconfig_is_explained_without_its_secrets(write, content, cause):
@@ -99,14 +91,47 @@ def test_a_plugins_token_is_renewed_before_it_expires(write):
     ("code", "cause"),
     [
         ("raise SystemExit(3)", "status 3"),
+        ("raise SystemExit('SSO session expired.\\nLog in.')", "SSO session expired. Log in."),
+        ("import os; raise SystemExit('bad ' + os.environ['PIN'])", r"bad \[hidden\]"),
+        (f"raise SystemExit('got eyJ{'a1' * 20}.{SECRET}.x')", r"got \[hidden\]"),
+        (f"raise SystemExit('POST client_secret={SECRET} failed')", "failed"),
+        ("""print('{"apiVersion": "v0", "status": {"token": "t"}}')""", "another version"),
+        ("""print('{"status": {"token": "t", "clientKeyData": "k"}}')""", "only one"),
         (f"print('{SECRET}')", "printed no credentials"),
         ("import time; time.sleep(60)", "no answer"),
     ],
 )
 def test_a_failing_plugin_is_named(write, monkeypatch, code, cause):
-    monkeypatch.setattr(credentials, "_PLUGIN_DEADLINE", 0.2 if "sleep" in code else 30)
-    with pytest.raises(ClusterError, match=cause):
-        load_access(write(document(plugin(code))))
+    monkeypatch.setattr(execplugin, "_DEADLINE", 0.2 if "sleep" in code else 30)
+    with pytest.raises(ClusterError, match=cause) as failure:
+        load_access(write(document(plugin(code, env=[{"name": "PIN", "value": SECRET}]))))
+    assert SECRET not in str(failure.value)
+
+
+def test_a_missing_plugin_gives_its_install_hint(write):
+    user = plugin("", command="no-such-plugin", installHint="Install it with\n  apt.")
+    with pytest.raises(ClusterError, match="No such file or directory; Install it with apt"):
+        load_access(write(document(user)))
+
+
+def test_an_unknown_field_is_pointed_out(write, caplog):
+    load_access(write(document({"as-group": ["a"], f"token:{SECRET}": None})))
+    assert "'as-group' means nothing" in caplog.text
+    assert SECRET not in caplog.text
+
+
+def test_the_real_server_sees_the_impersonated_user(write, api_server):
+    extra = {"example.com/a b%": ["x, y", "é"]}
+    user = {"as": "jürgen", "as-uid": "7", "as-groups": ["a, b", "c"], "as-user-extra": extra}
+    trust = {"server": api_server.url, "certificate-authority": str(api_server.ca_file)}
+    client = Client(write(document({"token": api_server.kube.token, **user}, **trust)))
+    reviews = Resource("authentication.k8s.io", "v1", "selfsubjectreviews")
+    assert client.call("create", reviews, body={}, into=dict)["status"]["userInfo"] == {
+        "username": "jürgen",
+        "uid": "7",
+        "groups": ["a, b", "c", "system:authenticated"],
+        "extra": extra,
+    }
 
 
 @pytest.mark.parametrize("form", ["files", "data", "plugin"])
@@ -173,16 +198,9 @@ def test_a_pod_uses_its_service_account_without_the_heavy_modules(api_server, tm
     assert result.stdout.split() == ["NodeList", "False", "Watch"], result.stderr
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        # A submodule needs a name that its package's `__init__` file defines.
-        "echo 'from kubernetes import __version__' >> client/configuration.py",
-        "mv config/kube_config.py config/moved.py"
-        " && sed -i 's/from .kube_config /from .moved /' config/__init__.py",
-    ],
-)
-def test_a_kubernetes_package_of_another_layout_is_imported_whole(write, lab, tmp_path, change):
+def test_a_kubernetes_package_of_another_layout_is_imported_whole(write, lab, tmp_path):
+    # A submodule needs a name that its package's `__init__` file defines.
+    change = "echo 'from kubernetes import __version__' >> client/configuration.py"
     copy = tmp_path / "lib/kubernetes"
     shutil.copytree(Path(find_spec("kubernetes").origin).parent, copy)
     assert run(["sh", "-c", change], cwd=copy).returncode == 0

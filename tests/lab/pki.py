@@ -19,7 +19,8 @@ class KeyPair(NamedTuple):
 
 
 class Pki:
-    def __init__(self, directory):
+    def __init__(self, directory, *, key_identifiers=True):
+        self._key_identifiers = key_identifiers
         self.directory = Path(directory)
         self.directory.mkdir(parents=True, exist_ok=True)
         self._numbers = itertools.count(1)
@@ -54,7 +55,7 @@ class Pki:
     def _draft(self, subject, key, expired=False):
         now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
         authority = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
-        return (
+        draft = (
             x509.CertificateBuilder()
             .subject_name(subject)
             .issuer_name(self._subject)
@@ -62,9 +63,11 @@ class Pki:
             .serial_number(x509.random_serial_number())
             .not_valid_before(now - 2 * day)
             .not_valid_after(now - day if expired else now + 30 * day)
-            .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
-            .add_extension(authority, critical=False)
         )
+        if not self._key_identifiers:
+            return draft
+        own = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
+        return draft.add_extension(own, False).add_extension(authority, False)
 
     def _save(self, name, draft, key):
         pair = KeyPair(self.directory / f"{name}.crt", self.directory / f"{name}.key")
