@@ -8,8 +8,8 @@ from protodns.agent.state import State
 from protodns.agent.writer import AgentWriter
 from protodns.config.settings import Settings
 from protodns.controlplane.coordinator import ControlPlane
-from protodns.controlplane.health import Prober
 from protodns.controlplane.probe import ApiProber
+from protodns.health.results import Prober
 from protodns.model.clock import Clock
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason

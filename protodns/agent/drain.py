@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from protodns.config.settings import Settings
 from protodns.controlplane.coordinator import ControlPlane
 from protodns.controlplane.roster import Roster
-from protodns.controlplane.tracker import HealthSnapshot
 from protodns.controlplane.writer import Writer, WriterView
+from protodns.health.tracker import HealthSnapshot
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.model.text import quoted

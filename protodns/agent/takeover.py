@@ -5,8 +5,7 @@ from msgspec import Struct
 from protodns.agent.addresses import is_on_this_host
 from protodns.config.bootstrap import BootstrapSettings
 from protodns.controlplane.roster import Roster, Slot
-from protodns.controlplane.roundrobin import EVICT_AFTER
-from protodns.controlplane.tracker import HealthSnapshot, Observation
+from protodns.health.tracker import EVICT_AFTER, HealthSnapshot, Observation
 from protodns.model.problems import Reason
 
 

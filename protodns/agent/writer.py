@@ -18,8 +18,8 @@ from protodns.controlplane.declarations import (
     fixed_difference,
 )
 from protodns.controlplane.roster import Roster, Slot
-from protodns.controlplane.tracker import HealthSnapshot
 from protodns.controlplane.writer import Writer, WriterView
+from protodns.health.tracker import HealthSnapshot
 from protodns.model.problems import Problem, Reason
 
 _LONGEST_POLL = 20.0

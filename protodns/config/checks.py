@@ -40,6 +40,10 @@ def checked(settings: Settings) -> Settings:
                 f"controller.namespaceQuota: {quoted(key)} can match no namespace; "
                 "give one namespace's whole name, or '*' for all that are not listed"
             )
+    if controller.sharing and not controller.sharing.domains:
+        raise InvalidInput("controller.sharing.domains is empty; list those that may be shared")
+    if controller.sharing and not 1 <= controller.sharing.failover_after <= 86400:
+        raise InvalidInput("controller.sharing.failoverAfter: give between a second and a day")
     if not controller.internal_families:
         raise InvalidInput("controller.internalFamilies is empty; list ipv4, ipv6 or both")
     return replace(settings, providers=_named(settings.providers))

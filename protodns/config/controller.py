@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from msgspec import Meta, field
 
 from protodns.config.bootstrap import Family
-from protodns.config.scalars import Domain, Duration, Network
+from protodns.config.scalars import Domain, Duration, Label, Network
 from protodns.config.section import Section
 
 # Each source is one module. They are listed and not imported, since the agent needs none of them.
@@ -18,6 +18,15 @@ if TYPE_CHECKING:
     SourceName = str
 else:
     SourceName = Literal[SOURCE_NAMES]
+
+
+class SharingSettings(Section, frozen=True, kw_only=True):
+    group: Label
+    """Only clusters of one group can share a name."""
+    domains: tuple[Domain, ...]
+    """The domains whose names may be shared."""
+    failover_after: Duration = 30.0
+    """How long a cluster whose targets fail has to show that it lives, before it is evicted."""
 
 
 class ControllerSettings(Section, frozen=True, kw_only=True):
@@ -63,6 +72,8 @@ class ControllerSettings(Section, frozen=True, kw_only=True):
     """Per namespace, the domains that it may claim. `*` stands for namespaces not listed."""
     namespace_quota: dict[str, Annotated[int, Meta(ge=0)]] = field(default_factory=dict)
     """Per namespace, how many names it may have. `*` stands for namespaces not listed."""
+    sharing: SharingSettings | None = None
+    """Lets objects with `protodns.io/shared` share their names with other clusters."""
     merge_namespaces: bool = False
     """Merge objects of different namespaces that ask for one name, as dns-controller does."""
     internal_families: tuple[Family, ...] = ("ipv4", "ipv6")

@@ -9,7 +9,7 @@ from protodns.controlplane.home import CUT_OFF, RosterUnusable
 from protodns.controlplane.recovery import Evidence, declared_names, readable_part, without_hosts
 from protodns.controlplane.roster import Roster
 from protodns.controlplane.state import ControlPlaneState
-from protodns.controlplane.tracker import HealthSnapshot
+from protodns.health.tracker import HealthSnapshot
 
 log = logging.getLogger(__name__)
 

@@ -13,12 +13,12 @@ from protodns.controlplane.claims import (
     parse_claims,
     published,
 )
-from protodns.controlplane.damping import Correction, FlapDamper
-from protodns.controlplane.health import Health
 from protodns.controlplane.hosts import Hosts
 from protodns.controlplane.roundrobin import RoundRobin
-from protodns.controlplane.tracker import UNSEEN, HealthSnapshot
 from protodns.controlplane.writer import WriterView
+from protodns.health.damping import Correction, FlapDamper
+from protodns.health.results import Health
+from protodns.health.tracker import UNSEEN, HealthSnapshot
 from protodns.model.clock import Clock
 from protodns.model.problems import Reason
 from protodns.model.records import View, address_sets

@@ -3,12 +3,12 @@
 from itertools import combinations
 
 from protodns.controlplane.declarations import view_of
-from protodns.controlplane.health import Prober
 from protodns.controlplane.reconciler import ControlPlaneReconciler
 from protodns.controlplane.roster import Roster
 from protodns.controlplane.state import ControlPlaneState
-from protodns.controlplane.tracker import PROBE_PERIOD, HealthSnapshot
 from protodns.controlplane.writer import Writer
+from protodns.health.results import Prober
+from protodns.health.tracker import PROBE_PERIOD, HealthSnapshot
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import View, Zone
 from protodns.runtime.context import Context

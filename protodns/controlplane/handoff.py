@@ -11,8 +11,8 @@ from protodns.controlplane.declarations import (
     fixed_difference,
 )
 from protodns.controlplane.roster import Roster
-from protodns.controlplane.tracker import HealthSnapshot
 from protodns.controlplane.writer import Writer, WriterView
+from protodns.health.tracker import HealthSnapshot
 from protodns.model.desired import Candidate
 from protodns.model.problems import Problem
 from protodns.model.values import PLACEHOLDERS, family_of

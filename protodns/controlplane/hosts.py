@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from protodns.controlplane.claims import UNOWNED, Claim
-from protodns.controlplane.health import Health
 from protodns.controlplane.roster import Roster
-from protodns.controlplane.tracker import UNSEEN, HealthSnapshot, Observation
 from protodns.controlplane.writer import WriterView
+from protodns.health.results import Health
+from protodns.health.tracker import UNSEEN, HealthSnapshot, Observation
 
 
 class Hosts:

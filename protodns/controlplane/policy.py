@@ -15,8 +15,8 @@ from protodns.controlplane.home import RosterUnusable, roster_in
 from protodns.controlplane.roster import Roster, roster_marker
 from protodns.controlplane.state import ControlPlaneState
 from protodns.controlplane.static import fixed_names_here, plan_fixed, plan_retired
-from protodns.controlplane.tracker import HealthSnapshot
 from protodns.controlplane.writer import WriterView
+from protodns.health.tracker import HealthSnapshot
 from protodns.planner.diff import DesiredState, diff, is_served_elsewhere, misplacement
 from protodns.planner.transaction import Precondition, Transaction
 from protodns.registry.ownership import claimants

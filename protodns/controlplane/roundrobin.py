@@ -7,16 +7,13 @@ from msgspec.structs import replace
 
 from protodns.config.bootstrap import ApiSettings
 from protodns.controlplane.claims import UNOWNED, Claim, Holder, State, published, unowned
-from protodns.controlplane.damping import Correction
-from protodns.controlplane.health import Health
 from protodns.controlplane.hosts import Hosts
 from protodns.controlplane.roster import Roster, Slot
-from protodns.controlplane.tracker import HealthSnapshot, Observation
 from protodns.controlplane.writer import WriterView
+from protodns.health.damping import Correction
+from protodns.health.results import Health
+from protodns.health.tracker import EVICT_AFTER, HealthSnapshot, Observation
 from protodns.model.problems import Reason
-
-# Three failed probes in a row, so that one lost packet moves no address.
-EVICT_AFTER = 3.5
 
 
 class RoundRobin:

@@ -6,12 +6,12 @@ from typing import Protocol
 
 from protodns.config.bootstrap import BootstrapSettings
 from protodns.config.reserved import ControlPlaneNames
-from protodns.controlplane.health import Prober
 from protodns.controlplane.home import peek_roster
 from protodns.controlplane.probe import ApiProber
 from protodns.controlplane.roster import Roster
-from protodns.controlplane.tracker import HealthTracker
 from protodns.controlplane.writer import Writer
+from protodns.health.results import Prober
+from protodns.health.tracker import HealthTracker
 from protodns.model.records import Zone
 from protodns.runtime.context import Context
 

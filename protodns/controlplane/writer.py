@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from protodns.controlplane.claims import Holder
 from protodns.controlplane.roster import Roster, Slot
-from protodns.controlplane.tracker import HealthSnapshot
+from protodns.health.tracker import HealthSnapshot
 from protodns.model.desired import Candidate
 from protodns.model.problems import Problem
 

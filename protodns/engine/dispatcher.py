@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from functools import partial
 
 from protodns.engine.bulk import BulkReconciler
 from protodns.engine.guard import DeletionGuard
 from protodns.engine.reconciler import HeldChange, ObjectReconciler
 from protodns.engine.reserved import ReservedReconciler
+from protodns.health.results import Prober
 from protodns.model.desired import DesiredRecord
 from protodns.model.names import lineage
 from protodns.model.records import Zone
@@ -15,6 +17,7 @@ from protodns.planner.surroundings import AllZones
 from protodns.runtime.context import Context
 from protodns.runtime.manager import Manager
 from protodns.runtime.queue import EventAllowance
+from protodns.runtime.workers import Worker
 
 # With more changed domains than this, it is cheaper to look at every name.
 _FEW_DOMAINS = 50
@@ -29,6 +32,7 @@ class ZoneDispatcher:
         manager: Manager,
         index: DesiredStateIndex,
         control_plane_busy: Callable[[Zone], bool],
+        target_prober: Prober | None = None,
     ) -> None:
         self._context = context
         self._manager = manager
@@ -47,6 +51,11 @@ class ZoneDispatcher:
         self._gauge("owned_names", lambda found: len(set[str]().union(*(r.owned for r in found))))
         self._gauge("pending_names", lambda found: sum(r.pending() for r in found))
         self._gauge("held_names", lambda found: sum(len(r.held) for r in found))
+        self._reconciler_type: Callable[..., BulkReconciler] = BulkReconciler
+        # Workers that serve all zones.
+        self.workers: list[Worker] = []
+        if context.settings.controller.sharing:
+            self._share_names(target_prober)
 
     def begin(self) -> None:
         self._sources_ready = True
@@ -159,12 +168,21 @@ class ZoneDispatcher:
                 self._manager.add(reconciler)
             self._reserved[zone].enqueue([name], self._reserved[zone].events)
 
+    def _share_names(self, prober: Prober | None) -> None:
+        from protodns.engine.sharing import SharingReconciler, count_claims
+        from protodns.sharing.watcher import TargetWatcher
+
+        watcher = TargetWatcher(self._context, prober)
+        self.workers.append(watcher)
+        self._reconciler_type = partial(SharingReconciler, watcher)
+        self._context.stats.gauge("shared_claims", lambda: count_claims(self.reconcilers.values()))
+
     def _new_reconciler(self, zone: Zone) -> BulkReconciler:
         def is_busy() -> bool:
             reserved = self._reserved.get(zone)
             return (reserved is not None and not reserved.idle) or self._control_plane_busy(zone)
 
-        return BulkReconciler(
+        return self._reconciler_type(
             self._context,
             zone,
             self._index,

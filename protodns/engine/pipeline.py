@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from protodns.config.settings import Settings
 from protodns.controlplane.coordinator import ControlPlane
 from protodns.controlplane.handoff import ControllerWriter
-from protodns.controlplane.health import Prober
 from protodns.engine.dispatcher import ZoneDispatcher
 from protodns.engine.report import Report
+from protodns.health.results import Prober
 from protodns.model.clock import Clock
 from protodns.model.desired import Candidate, ObjectRef, SourceResult
 from protodns.model.problems import Problem, Reason
@@ -39,6 +39,7 @@ class Pipeline:
         clock: Clock | None = None,
         prober: Prober | None = None,
         scheduler: Scheduler | None = None,
+        target_prober: Prober | None = None,
     ) -> None:
         self.zones = ZoneCatalog(settings, providers, clock)
         self._context = context = Context(self.zones, options)
@@ -46,7 +47,9 @@ class Pipeline:
         self.index = DesiredStateIndex(
             settings, lambda: self.zones.matcher, context.board, context.clock
         )
-        self._zones = ZoneDispatcher(context, self._manager, self.index, self._is_busy)
+        self._zones = ZoneDispatcher(
+            context, self._manager, self.index, self._is_busy, target_prober
+        )
         self._timer = _GraceTimer(context, self.index, lambda: self._change(self.index.expire))
         self._has_snapshot = False
         self._object_problems: tuple[list[Problem], list[tuple[ObjectRef, Problem]]] = [], []
@@ -110,7 +113,8 @@ class Pipeline:
             self._plane.enqueue(reread=True)
 
     def start(self) -> None:
-        self._manager.add(self._timer)
+        for worker in (self._timer, *self._zones.workers):
+            self._manager.add(worker)
         if self._plane:
             self._plane.start()
         self._manager.start(self._on_listed, lambda: bool(self._plane and self._plane.zoneless))

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from protodns.model.problems import Problem
 from protodns.model.records import Properties, View
+from protodns.model.sharing import Sharing
 
 # How an object asked: by an annotation of one dialect, or by its own spec.
 Dialect = Literal["kops", "external-dns", "spec"]
@@ -62,6 +63,8 @@ class DesiredRecord(Struct, frozen=True, gc=False):
     created: str = ""
     # Each counts only for a provider that declares it.
     properties: Properties = ()
+    # Set if other clusters may add their addresses to the name.
+    sharing: Sharing | None = None
 
 
 class PartialRecord(DesiredRecord, frozen=True, gc=False):

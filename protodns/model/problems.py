@@ -35,6 +35,10 @@ class Reason(StrEnum):
     HELD = "Held"
     CNAME_LOOP = "CnameLoop"
     SHARED_OWNER_ID = "SharedOwnerId"
+    CANNOT_SHARE = "CannotShare"
+    FAILOVER = "Failover"
+    NO_HEALTHY_TARGET = "NoHealthyTarget"
+    HEALTH_IN_DOUBT = "HealthInDoubt"
     # From zones and providers.
     REJECTED = "Rejected"
     PROVIDER_ERROR = "ProviderError"

@@ -86,11 +86,13 @@ def exchange(
     body: bytes | None = None,
     tls: "ssl.SSLContext | None" = None,
     server_name: str = "",
+    max_body: int = MAX_BODY,
+    connection: socket.socket | None = None,
 ) -> tuple[int, bytes]:
     """The answer's status and body. Every failure is an `OSError`."""
     import http.client
 
-    connection = connect(url.host, url.port, deadline)
+    connection = connection or connect(url.host, url.port, deadline)
     try:
         if tls:
             connection.settimeout(time_left(deadline))
@@ -101,8 +103,8 @@ def exchange(
         client.response_class = timed_response(client.response_class, deadline)
         client.request(method, url.path or "/", body, {"Connection": "close", **(headers or {})})
         with client.getresponse() as response:
-            answer = response.read(MAX_BODY)
-        if response.length and len(answer) < MAX_BODY:
+            answer = response.read(max_body)
+        if response.length and len(answer) < max_body:
             raise ConnectionResetError("the answer was cut short")
         return response.status, answer
     except http.client.HTTPException as error:

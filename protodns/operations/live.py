@@ -10,9 +10,9 @@ from protodns.agent.addresses import is_loopback
 from protodns.config.bootstrap import BootstrapSettings
 from protodns.config.reserved import ControlPlaneNames
 from protodns.config.settings import Settings
-from protodns.controlplane.health import Health, ProbeResult
 from protodns.controlplane.probe import ApiProber
 from protodns.daemon.monitor import parse_listen
+from protodns.health.results import Health, ProbeResult
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Problem, Reason
 from protodns.model.values import parse_ip

@@ -5,9 +5,11 @@ from protodns.config.settings import Settings
 from protodns.model.desired import DesiredRecord
 from protodns.model.names import lineage, parent
 from protodns.model.problems import Problem, Reason
+from protodns.model.sharing import may_probe
+from protodns.model.values import ADDRESS_TYPES
 from protodns.model.zonespec import within_any
 from protodns.registry.externaldns import is_marker_value
-from protodns.registry.marker import MARKER_LABEL
+from protodns.registry.marker import GROUP_PREFIX, MARKER_LABEL
 
 SYSTEM_NAMESPACE = "kube-system"
 # The cluster of `dns-controller`, which is not told the real one.
@@ -19,6 +21,7 @@ class Admission:
         self._names = ControlPlaneNames(settings.cluster)
         self._cluster_unknown = settings.cluster == NO_CLUSTER
         self._domains = settings.controller.namespace_domains
+        self._sharing = settings.controller.sharing
         bootstrap = settings.bootstrap
         self._fixed = {record.name for record in bootstrap.records} if bootstrap else set()
         # With a `bootstrap` section the protocol keeps these. Objects only nominate addresses.
@@ -56,7 +59,7 @@ class Admission:
 
     def refusal(self, item: DesiredRecord) -> Problem | None:
         name, namespace = item.name, item.source.namespace
-        if name.startswith(MARKER_LABEL) or (
+        if name.startswith((MARKER_LABEL, GROUP_PREFIX)) or (
             item.type == "TXT" and any(map(is_marker_value, item.values))
         ):
             message = f"{name} would be an ownership marker; choose another name or value"
@@ -67,6 +70,8 @@ class Admission:
                 "names; choose a name that is not above them"
             )
             return Problem(str(item.source), Reason.RESERVED_NAME, message, name)
+        if item.sharing and item.type in ADDRESS_TYPES and (cause := self._why_unshareable(item)):
+            return Problem(str(item.source), Reason.CANNOT_SHARE, f"{name} {cause}", name)
         if self.is_reserved(name):
             if namespace == SYSTEM_NAMESPACE:
                 return None
@@ -91,6 +96,22 @@ class Admission:
                 )
                 return Problem(str(item.source), Reason.DOMAIN_NOT_ALLOWED, message, name)
         return None
+
+    def _why_unshareable(self, item: DesiredRecord) -> str:
+        fix = "or remove protodns.io/shared"
+        if self._sharing is None:
+            return f"cannot be shared, as the config has no controller.sharing; add that, {fix}"
+        if not within_any(item.name, self._sharing.domains):
+            return f"is outside controller.sharing.domains; extend those, {fix}"
+        if self.is_reserved(item.name):
+            return f"is a control-plane name, which cannot be shared; choose another, {fix}"
+        is_probed = item.sharing and item.sharing.check and item.type != "CNAME"
+        if is_probed and (forbidden := [v for v in item.values if not may_probe(v)]):
+            return (
+                f"has the target {forbidden[0]}, but no probe goes to a loopback, link-local or "
+                "metadata address; give it another, or remove protodns.io/health-check"
+            )
+        return ""
 
     def _shadowing(self, name: str) -> str:
         """How a name could change the answers for control-plane names, if it could."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from protodns.model.desired import DesiredRecord, PartialRecord, SourceResult
 from protodns.model.problems import Problem, Reason
@@ -74,7 +75,9 @@ class BrokenObject:
             if group in in_parts and item not in awaited and until < math.inf:
                 continue  # Its values that deserve a grace are among the awaited parts.
             if until > now:
-                self.kept[item] = loss, until
+                # Other clusters may serve a shared name, so a lost address is its last resort.
+                is_lost = item.sharing is not None and until < math.inf
+                self.kept[replace(item, last_resort=True) if is_lost else item] = loss, until
         ends = [until for _, until in self.kept.values()]
         if self.since is not None:
             self._accounted = earlier._accounted | {item.name for item in desired}

@@ -32,6 +32,7 @@ from protodns.registry.ownership import (
     is_placeholder,
     only_placeholders,
     overlaps,
+    shared_name,
 )
 from protodns.registry.state import NameState
 
@@ -104,7 +105,7 @@ class ObjectPolicy:
         owners = (self._owner, *predecessors)
         marker = current.marker
         if marker and marker.role and marker.owner in owners:
-            return self._control_plane_name(current.name, marker, desired)
+            return self._control_plane_name(current, marker, desired)
         owned = marker is not None and marker.owner in owners
         if current.external and not marker:
             owned = self._has_ours(current, owners, desired)
@@ -221,11 +222,11 @@ class ObjectPolicy:
         return any(record.alias for record in sets)
 
     def _control_plane_name(
-        self, name: str, marker: Marker, desired: Sequence[DesiredRecord]
+        self, current: NameState, marker: Marker, desired: Sequence[DesiredRecord]
     ) -> Plan:
-        if self._admission.is_reserved(name):
+        if self._admission.is_reserved(current.name):
             return Plan(owned=True)
-        refusal = _STATIC if marker.role in ROLES else UNREADABLE
+        refusal = _STATIC if marker.role in ROLES else shared_name(current) or UNREADABLE
         return Plan(None, tuple(_problems(desired, [refusal])), True)
 
     def _has_ours(

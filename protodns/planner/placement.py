@@ -99,7 +99,7 @@ class ZonePlanner:
                 here.append(item)
         if not here and not matcher.may_touch(self._zone, name):
             return Plan()
-        current = self._cache.state(name)
+        current = self._current(name)
         if current.marker and current.marker.role and self._is_left_behind(current, matcher):
             removal = diff(current, DesiredState(Marker(self._owner)), self._facts)
             return Plan(removal.change, owned=True, hold=_LEFT_BEHIND)
@@ -115,6 +115,9 @@ class ZonePlanner:
         if plan.destructive and self._leads_to_control_plane(current, matcher):
             plan = replace(plan, hold=plan.hold or _DELEGATION_IN_USE)
         return self._check_move(plan, name, desired, matcher) if plan.change and moved else plan
+
+    def _current(self, name: str) -> NameState:
+        return self._cache.state(name)
 
     def _over_quota(
         self, current: NameState, desired: list[DesiredRecord]

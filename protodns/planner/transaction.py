@@ -19,6 +19,8 @@ class Transaction(Struct, frozen=True, gc=False):
 
     changes: tuple[Change, ...]
     preconditions: tuple[Precondition, ...] = ()
+    # Changes that tell other writers of the whole batch. They are not reported or retried alone.
+    notices: tuple[Change, ...] = ()
 
     @property
     def name(self) -> str:
@@ -32,7 +34,7 @@ class Transaction(Struct, frozen=True, gc=False):
 
     def expectations(self) -> Iterator[Change]:
         """Its changes and its preconditions, as compare-and-swaps."""
-        yield from self.changes
+        yield from self.changes + self.notices
         yield from (Change(p.name, p.records, p.records) for p in self.preconditions)
 
     def depends_on(self) -> set[str]:
@@ -42,7 +44,9 @@ class Transaction(Struct, frozen=True, gc=False):
 
 def as_request(batch: Sequence[Transaction]) -> list[Change]:
     """A batch as `Provider.apply` takes it: a precondition swaps its sets for themselves."""
-    changes = [change for transaction in batch for change in transaction.changes]
+    changes = [
+        change for transaction in batch for change in transaction.changes + transaction.notices
+    ]
     # A provider takes each set once. One that a change replaces is compared anyway.
     conditions = dict.fromkeys(p for transaction in batch for p in transaction.preconditions)
     compared = {record for change in changes for record in change.old} if conditions else set()

@@ -19,8 +19,11 @@ HASHED_PREFIX = MARKER_LABEL + "-"
 
 ROSTER_ROLE = "roster"
 CONFLICT_ROLE = "conflict"
+# One cluster's claim on a shared name, and its entry in the record of its group.
+SHARED_ROLE, PEER_ROLE = "shared", "peer"
+GROUP_PREFIX = "_sharing-"
 # These markers exist without any records.
-MARKER_ONLY_ROLES = frozenset({ROSTER_ROLE, CONFLICT_ROLE})
+MARKER_ONLY_ROLES = frozenset({ROSTER_ROLE, CONFLICT_ROLE, PEER_ROLE})
 # A name with any other role is left alone.
 ROLES = MARKER_ONLY_ROLES | {"api", "member", "srv", "fixed"}
 
@@ -29,7 +32,7 @@ _SEPARATOR = " ; "
 _COMMON_KEYS = frozenset("otsirk")
 # The keys of a role. The policy that writes that role gives them their meaning.
 _DETAIL_KEYS_1 = frozenset("cghvmxefd")
-_DETAIL_KEYS_2 = _DETAIL_KEYS_1.union("uapqy")
+_DETAIL_KEYS_2 = _DETAIL_KEYS_1.union("uapqybjl")
 _KEYS_1 = _COMMON_KEYS | _DETAIL_KEYS_1 | {"n"}
 _KEYS_2 = _COMMON_KEYS | _DETAIL_KEYS_2 | {"w"}
 _PRINTABLE = re.compile(r"[ !#-\[\]-~]*")
@@ -102,6 +105,14 @@ def parse_entries(record: RecordSet) -> tuple[Marker, ...]:
         return _parse_value(record.values[0])
     except ValueError:
         return ()
+
+
+def shared_entries(record: RecordSet | None) -> tuple[Marker, ...]:
+    """The clusters' claims, if this is the marker of a shared name."""
+    if record is None or not record.values[0].startswith(f'"{_VERSION_2}'):
+        return ()
+    entries = parse_entries(record)
+    return entries if all(entry.role == SHARED_ROLE for entry in entries) else ()
 
 
 def _fits_version_1(entry: Marker) -> bool:

@@ -12,7 +12,7 @@ from protodns.model.text import quoted
 from protodns.model.values import ADDRESS_TYPES, IP_TYPES, PLACEHOLDERS
 from protodns.providers.zonerules import SIGNER_TYPES
 from protodns.registry.externaldns import ENCRYPTED, SEVERAL, parse_external
-from protodns.registry.marker import ROLES
+from protodns.registry.marker import ROLES, SHARED_ROLE, shared_entries
 from protodns.registry.state import NameState
 
 # `dns-controller` without an owner id derives one that starts like this.
@@ -75,6 +75,17 @@ def other_owner(owner: str) -> Refusal:
     )
 
 
+def shared_name(current: NameState) -> Refusal | None:
+    """For a writer that takes no part in sharing."""
+    if not (claims := shared_entries(current.marker_set)):
+        return None
+    return Refusal(
+        Reason.OTHER_OWNER,
+        f"is shared by the group {quoted(claims[0].detail('u'))}; choose another name, or join it "
+        "with controller.sharing and the annotation protodns.io/shared",
+    )
+
+
 def is_placeholder(record: RecordSet) -> bool:
     return record.type in IP_TYPES and not record.routed and PLACEHOLDERS.issuperset(record.values)
 
@@ -93,8 +104,8 @@ def foreign_claim(
     current: NameState, owners: Collection[str], types: Collection[str]
 ) -> Refusal | None:
     """Another owner's marker that keeps us from writing these types of a name."""
-    if current.unreadable:
-        return UNREADABLE
+    if current.unreadable or (current.marker and current.marker.role == SHARED_ROLE):
+        return shared_name(current) or UNREADABLE
     # An untyped external-dns marker is a TXT set at the name itself, where these need the room.
     needs_room = "TXT" in types or "CNAME" in types
     if current.marker and current.marker.owner in owners:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from operator import sub
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -34,6 +35,13 @@ class Listing(Struct, frozen=True):
     newer: set[str]
 
 
+class Announcer(Protocol):
+    """Adds notices to the batches that other writers must hear of."""
+
+    def largest_notice(self) -> Change: ...
+    def announce(self, batch: list[Transaction]) -> list[Transaction]: ...
+
+
 class ZoneClient:
     """Used by one thread at a time. Each read returns the names that differed from the cache."""
 
@@ -45,6 +53,7 @@ class ZoneClient:
         self.facts = ZoneFacts(self.cache, self.provider)
         # Set when a listing differs from the cache. Whoever acts on that clears it.
         self.drifted = False
+        self.announcer: Announcer | None = None
         # While a listing is under way: the names that have been read or written since it began.
         self._newer: set[str] | None = None
 
@@ -94,7 +103,7 @@ class ZoneClient:
         batch = list(batch)
         names = {name for transaction in batch for name in transaction.depends_on()}
         cache = self.cache
-        if cache.is_whole and len(names) > _MIN_NAMED_READ + _NAMED_READ_SHARE * len(cache):
+        if self.prefers_listing(len(names)):
             self._newer = None  # A listing that is under way is older than this one.
             changed = cache.replace(self._collect())
             self.drifted |= bool(changed)
@@ -106,13 +115,17 @@ class ZoneClient:
         writes_external = self.cache.layout.write
         return changed | self.read_names(self._other_markers(unmarked, writes_external) - names)
 
+    def prefers_listing(self, names: int) -> bool:
+        """Whether to list the zone, rather than to read so many names."""
+        return self.cache.is_whole and names > _MIN_NAMED_READ + _NAMED_READ_SHARE * len(self.cache)
+
     def send(self, batch: Sequence[Transaction], *, urgent: bool) -> None:
         """Write a batch in one request, and on success put it in the cache."""
         if not self.context.options.dry_run:
             request = as_request(batch)
             retrying(lambda: self._attempt(request, urgent), (Throttled,), self.context.clock)
         for transaction in batch:
-            for change in transaction.changes:
+            for change in transaction.changes + transaction.notices:
                 self.cache.apply(change)
                 if self._newer is not None:
                     self._note_newer(change.touched_names())
@@ -144,13 +157,17 @@ class ZoneClient:
         left = self.provider.capabilities.batch_limits
         if paced and (spare := self.provider.spare_quota()) is not None:
             left = (min(left[0], max(spare, _LEAST_PACED_BATCH)), *left[1:])
+        if self.announcer:
+            left = tuple(map(sub, left, self.provider.cost(self.announcer.largest_notice())))
         batch: list[Transaction] = []
+        too_many = None
         for change in changes:
             left = tuple(map(sub, left, self.provider.cost(change)))
             if batch and min(left) < 0:
-                return batch, change
+                too_many = change
+                break
             batch.append(Transaction((change,)))
-        return batch, None
+        return self.announcer.announce(batch) if self.announcer else batch, too_many
 
     def _other_markers(self, names: Iterable[str], writes_external: bool) -> set[str]:
         """Where else these names may have markers, given the records that were read at them."""

@@ -15,6 +15,7 @@ from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
 from protodns.model.problems import Reason
 from protodns.model.records import View
+from protodns.model.sharing import Sharing, parse_check, parse_priority
 from protodns.model.text import quoted
 from protodns.model.values import MAX_TTL, parse_target
 from protodns.sources.hostspec import SourceProblem
@@ -128,8 +129,13 @@ TARGET_REF = Key(OWN_PREFIX + "target-ref", _reference)
 SRV = Key(OWN_PREFIX + "srv", _flag)
 VIEW = Key(OWN_PREFIX + "view", _choice("internal", "external"))
 RETAIN = Key(OWN_PREFIX + "retain", _flag)
+SHARED = Key(OWN_PREFIX + "shared", _flag)
+HEALTH_CHECK = Key(OWN_PREFIX + "health-check", parse_check)
+PRIORITY = Key(OWN_PREFIX + "priority", parse_priority)
 
-_OWN_KEYS = sorted(key.name for key in (TARGET_REF, SRV, VIEW, RETAIN))
+_OWN_KEYS = sorted(
+    key.name for key in (TARGET_REF, SRV, VIEW, RETAIN, SHARED, HEALTH_CHECK, PRIORITY)
+)
 _EXTERNAL_DNS_KEYS = {HOSTNAME, INTERNAL_HOSTNAME} | {
     key.name
     for key in (
@@ -167,6 +173,11 @@ class Annotations:
         except SourceProblem as problem:
             message = f"it refers to {owner}: {problem.message}"
             raise SourceProblem(Reason.BROKEN_REFERENCE, message) from None
+
+    def sharing(self) -> Sharing | None:
+        if not self.get(SHARED):
+            return None
+        return Sharing(self.get(HEALTH_CHECK), self.get(PRIORITY) or 0)
 
     def hosts(self, dialect: Dialect) -> Hosts:
         """The names that the annotations of a dialect list."""

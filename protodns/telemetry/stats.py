@@ -15,6 +15,14 @@ METRICS: dict[str, tuple[tuple[str, ...], str]] = {
     "owned_names": (("provider", "zone"), "Names that carry this owner's marker."),
     "pending_names": (("provider", "zone"), "Names with a change that is not written yet."),
     "held_names": (("provider", "zone"), "Names whose change is held."),
+    "shared_claims": (
+        ("provider", "zone", "owner", "state"),
+        "Each cluster's claims on the names that this one shares.",
+    ),
+    "failovers_total": (
+        ("provider", "zone", "owner"),
+        "Claims of that cluster which this one has withdrawn or evicted.",
+    ),
     "api_addresses": (("provider", "zone", "name"), "Addresses in an API name."),
 }
 

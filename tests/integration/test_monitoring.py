@@ -37,6 +37,8 @@ CASES = {
     "ProtodnsSharedOwnerId": problem("SharedOwnerId"),
     "ProtodnsReloadFailed": (series("config_reload_failed"), 0, 1, HERE),
     "ProtodnsControlPlaneProblem": problem("Replaced", "instance", "reason"),
+    "ProtodnsFailover": problem("Failover", "reason"),
+    "ProtodnsSharedNameDown": problem("NoHealthyTarget"),
     "ProtodnsSourceUnavailable": problem("SourceUnavailable"),
     "ProtodnsChangesHeld": (series("held_names", **ZONE), 0, 1, ZONE),
     "ProtodnsChangesNotWritten": (series("pending_names", **ZONE), 0, 1, HERE | ZONE),

@@ -8,9 +8,9 @@ from contextlib import ExitStack
 import pytest
 
 from protodns.config.bootstrap import ApiSettings
-from protodns.controlplane import probe
-from protodns.controlplane.health import Health, ProbeResult
 from protodns.controlplane.probe import ApiProber
+from protodns.health import probing
+from protodns.health.results import Health, ProbeResult
 from protodns.model.values import PLACEHOLDER_V4, PLACEHOLDER_V6
 from tests.lab import black_hole, free_port
 from tests.lab.pki import Pki
@@ -112,7 +112,7 @@ def test_a_client_certificate_is_presented(pki):
 
 @pytest.mark.parametrize("check", ["readyz", "tcp"])
 def test_refused_and_silent_are_dead_but_no_route_is_unknown(monkeypatch, check):
-    monkeypatch.setattr(probe, "DEADLINE", 0.5)
+    monkeypatch.setattr(probing, "DEADLINE", 0.5)
     with black_hole("10.99.0.77"):
         found = prober(free_port(), health_check=check).probe([HERE, "10.99.0.77", "192.0.2.1"])
     assert {address: each.health for address, each in found.items()} == {
@@ -162,7 +162,7 @@ def test_a_server_that_drips_bytes_times_out(pki, monkeypatch):
             request.wfile.write(b"x")
             time.sleep(0.05)
 
-    monkeypatch.setattr(probe, "DEADLINE", 0.5)
+    monkeypatch.setattr(probing, "DEADLINE", 0.5)
     with serving(drip, pair=pki.issue(NAME)) as server:
         found = finding(prober(server.port))
     assert (found.health, found.detail) == (Health.DEAD, "no answer in time")

@@ -1,6 +1,6 @@
 """What a process can reach: zones that compare and swap, and API servers that answer probes."""
 
-from protodns.controlplane.health import Health, ProbeResult
+from protodns.health.results import Health, ProbeResult
 from protodns.providers.base import Capabilities, Provider
 from protodns.providers.errors import Conflict, Throttled, Unavailable
 

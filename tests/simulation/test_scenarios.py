@@ -3,7 +3,7 @@
 import pytest
 
 from protodns.config.bootstrap import FixedRecord
-from protodns.controlplane.health import Health
+from protodns.health.results import Health
 from protodns.model.desired import Candidate
 from protodns.model.problems import Reason
 from protodns.model.records import RecordSet

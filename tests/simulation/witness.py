@@ -3,7 +3,7 @@
 import math
 import re
 
-from protodns.controlplane.health import Health
+from protodns.health.results import Health
 from tests.simulation.names import ROSTER, ROUND_ROBINS
 from tests.simulation.timeline import Violation
 

@@ -19,8 +19,8 @@ from protodns.config.bootstrap import (
 from protodns.config.controller import ControllerSettings
 from protodns.config.settings import Settings
 from protodns.controlplane.coordinator import ControlPlane
-from protodns.controlplane.health import Health
 from protodns.engine.pipeline import Options, Pipeline
+from protodns.health.results import Health
 from protodns.model.desired import Candidate, DesiredRecord, ObjectRef, SourceResult
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import RecordSet, Zone

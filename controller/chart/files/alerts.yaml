@@ -56,6 +56,20 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} reports {{ $labels.reason }} for the control-plane names"
           description: Its log gives the cause and the fix.
+      - alert: ProtodnsFailover
+        expr: max by (reason) (protodns_problems{reason=~"Failover|HealthInDoubt"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A cluster's targets fail behind a shared name ({{ $labels.reason }})
+          description: Run `protodns status` to see each cluster's claim.
+      - alert: ProtodnsSharedNameDown
+        expr: max(protodns_problems{reason="NoHealthyTarget"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A shared name has no healthy target in any cluster
+          description: Run `protodns status`, and check the targets and their health check.
       - alert: ProtodnsSourceUnavailable
         expr: max(protodns_problems{reason="SourceUnavailable"}) > 0
         for: 10m
@@ -82,7 +96,7 @@ groups:
       - alert: ProtodnsNamesNotPublished
         expr: >-
           max by (reason)
-          (protodns_problems{reason=~"Invalid.*|Unsupported.*|AnnotationsDisagree|BrokenReference|NoZone|ReservedName|DomainNotAllowed|OtherOwner|OtherNamespace|UnmarkedRecord|TypeConflict|RoutingPolicy|TooManyValues|LimitExceeded|CnameLoop|Rejected"}) > 0
+          (protodns_problems{reason=~"Invalid.*|Unsupported.*|AnnotationsDisagree|BrokenReference|NoZone|ReservedName|DomainNotAllowed|OtherOwner|OtherNamespace|UnmarkedRecord|TypeConflict|RoutingPolicy|TooManyValues|LimitExceeded|CnameLoop|CannotShare|Rejected"}) > 0
         for: 30m
         labels: {severity: info}
         annotations:

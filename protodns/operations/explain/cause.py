@@ -14,6 +14,7 @@ _NOUNS = {"create": "creation", "update": "update", "delete": "deletion", "adopt
 # These problems never keep a name from being published, so they are not given as its cause.
 _INCIDENTAL = frozenset(
     {Reason.INVALID_TTL, Reason.ANNOTATIONS_DISAGREE, Reason.KEPT_LAST_GOOD, Reason.CANNOT_PROBE}
+    | {Reason.FAILOVER, Reason.HEALTH_IN_DOUBT}
 )
 
 

@@ -172,6 +172,7 @@ class Reading:
             created,
             # A proxy on the internet would expose an internal name, or could not reach it.
             properties if view == "external" else (),
+            sharing=self._annotations.sharing(),
         )
 
     def _publish(

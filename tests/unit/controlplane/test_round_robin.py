@@ -4,13 +4,13 @@ import pytest
 
 from protodns.config.bootstrap import ApiSettings
 from protodns.controlplane.claims import UNOWNED, Claim, published
-from protodns.controlplane.damping import FlapDamper
-from protodns.controlplane.health import Health
 from protodns.controlplane.hosts import Hosts
 from protodns.controlplane.roster import Roster, Slot
-from protodns.controlplane.roundrobin import EVICT_AFTER, RoundRobin
-from protodns.controlplane.tracker import HealthSnapshot, Observation
+from protodns.controlplane.roundrobin import RoundRobin
 from protodns.controlplane.writer import WriterView
+from protodns.health.damping import FlapDamper
+from protodns.health.results import Health
+from protodns.health.tracker import EVICT_AFTER, HealthSnapshot, Observation
 from protodns.model.desired import Candidate
 from protodns.model.problems import Reason
 from tests.unit.engine.kit import Steps

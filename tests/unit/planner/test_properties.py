@@ -16,11 +16,11 @@ from protodns.controlplane.declarations import (
     fixed_declaration,
 )
 from protodns.controlplane.etcd import plan_etcd, srv_targets
-from protodns.controlplane.health import Health
 from protodns.controlplane.roster import Roster, Slot
 from protodns.controlplane.static import plan_fixed
-from protodns.controlplane.tracker import HealthSnapshot, Observation
 from protodns.controlplane.writer import WriterView
+from protodns.health.results import Health
+from protodns.health.tracker import HealthSnapshot, Observation
 from protodns.model.clock import Clock
 from protodns.model.desired import DesiredRecord, ObjectRef
 from protodns.model.records import RecordSet, Zone, same_sets

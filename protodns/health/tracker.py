@@ -6,12 +6,14 @@ from collections.abc import Collection, Hashable, Iterable, Mapping
 
 from msgspec import Struct
 
-from protodns.controlplane.health import Health, Prober
+from protodns.health.results import Health, Prober
 from protodns.model.clock import Clock
 
 log = logging.getLogger(__name__)
 
 PROBE_PERIOD = 2.0
+# Three failed probes in a row, so that one lost packet moves no address.
+EVICT_AFTER = 3.5
 # An older result says nothing about now: the process may have been stopped in between.
 _MAX_AGE = 10.0
 _BEST_FIRST = (Health.READY, Health.ALIVE, Health.UNKNOWN, Health.DEAD)
@@ -77,6 +79,11 @@ class HealthTracker:
             return HealthSnapshot(
                 {a: seen for a, seen in self._observations.items() if seen.until >= oldest}
             )
+
+    def observation(self, address: str) -> Observation:
+        """One address's, for where there are too many to take a snapshot for each plan."""
+        seen = self._observations.get(address, UNSEEN)
+        return seen if seen.until >= self._clock.now() - _MAX_AGE else UNSEEN
 
     def watch(self, watcher: Hashable, addresses: Collection[str]) -> None:
         with self._lock:

@@ -1,4 +1,4 @@
-"""The results that a probe of an API server can have."""
+"""The results that a probe can have."""
 
 from collections.abc import Collection
 from enum import Enum

@@ -1,0 +1,1 @@
+"""The policy for names that several clusters share. docs/shared-names.md describes it."""
