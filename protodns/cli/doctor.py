@@ -1,12 +1,19 @@
 """`protodns doctor`."""
 
+import signal
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import click
 
-from protodns.cli.common import kubeconfig_option, output_option, print_json, read_settings
+from protodns.cli.common import (
+    kubeconfig_option,
+    output_option,
+    print_json,
+    read_settings,
+    stop_on_signals,
+)
 from protodns.cli.host_options import host_options, is_members_host, read_host_settings
 from protodns.cli.terminal import counted, progress, say, say_all
 from protodns.model.errors import InvalidInput
@@ -17,10 +24,12 @@ from protodns.operations.doctor.names import check_publishing
 from protodns.operations.doctor.policies import Policy, least_policies
 from protodns.operations.doctor.rbac import check_rbac, parse_account
 from protodns.operations.doctor.tenants import check_tenants
+from protodns.operations.doctor.writetest import run_write_test
 from protodns.operations.doctor.zones import check_zones
-from protodns.operations.snapshot import read_zones
+from protodns.operations.snapshot import ZoneSnapshot, read_zones
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
+_INTERRUPTED = 130
 
 
 @click.command("doctor")
@@ -37,17 +46,23 @@ _STYLES = {"ok": "green", "warning": "yellow", "failed": "bold red", "skipped": 
     type=click.Path(path_type=Path),
     help="This member's etcd peer certificate. Default: those that running members show.",
 )
+@click.option(
+    "--write-test",
+    is_flag=True,
+    help="Also try, on scratch names that it removes, what protodns assumes of each provider.",
+)
 @output_option
 def command(
     kubeconfig: Path | None,
     service_account: str | None,
     etcd_peer_cert: Path | None,
+    write_test: bool,
     output: str,
     **host: Any,
 ) -> int:
     """Check credentials, zones, delegation, RBAC and addresses, and print the least IAM policy.
 
-    It changes nothing. Exits with 1 if a check fails.
+    Without --write-test it changes nothing. Exits with 1 if a check fails.
     """
     account = parse_account(service_account) if service_account else None
     is_agent = is_members_host(host)
@@ -67,12 +82,27 @@ def command(
             checks += check_rbac(settings, kubeconfig, account)
             checks += check_tenants(snapshot)
         policies = list(least_policies(snapshot))
-    failed = any(check.result == "failed" for check in checks)
+    interrupted = write_test and _test_writes(snapshot, checks)
+    failed = interrupted or any(check.result == "failed" for check in checks)
     if output == "json":
         print_json({"ok": not failed, "checks": checks, "policies": policies})
     else:
         _print(checks, policies)
-    return int(failed)
+    return _INTERRUPTED if interrupted else int(failed)
+
+
+def _test_writes(snapshot: ZoneSnapshot, checks: list[Check]) -> bool:
+    """Adds to `checks`, and returns whether a signal cut the test short."""
+    # A signal ends the test between two requests, so that none can land after the clean-up.
+    stop = stop_on_signals()
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: stop.set())
+
+    def announce(domain: str) -> None:
+        click.echo(f"Testing writes below {domain}", err=True)
+
+    checks += run_write_test(snapshot, tuple(checks), stop, announce)
+    return stop.is_set()
 
 
 def _print(checks: list[Check], policies: list[Policy]) -> None:

@@ -1,7 +1,7 @@
 """What the engine asks of a DNS back end."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from protodns.config.providers import CloudSettings, ProviderSettings
@@ -76,6 +76,18 @@ class Provider(ProviderLimits, ABC):
         Raises `Conflict` if a change's `old` is not there, or if the result would have a CNAME
         beside other records.
         """
+
+    def prepare(self, zone: Zone, changes: Sequence[Change]) -> Callable[[], None]:
+        """`apply` in two halves: it reads and compares now, and the result sends the write.
+
+        `doctor --write-test` changes the zone between the halves, so that only the service can
+        refuse. A provider whose conditions travel in its request has no first half.
+        """
+        return lambda: self.apply(zone, changes)
+
+    def lock_name(self, zone: Zone) -> str:
+        """A record that every write replaces, that stays, and that reads do not show."""
+        return ""
 
     def spare_quota(self) -> int | None:
         """How much of the first batch limit the account's rate quota allows now, if it has one."""

@@ -5,7 +5,7 @@ The order leaves, after a crash between any two sets, a state from which the nex
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -87,12 +87,21 @@ def steps_of(change: Change) -> list[Step]:
 
 def write_sets(store: SetStore, changes: Sequence[Change], clock: Clock) -> None:
     """`Provider.apply`, set by set. A refusal's `partial` says that the zone must be read again."""
+    prepare_sets(store, changes, clock)()
+
+
+def prepare_sets(store: SetStore, changes: Sequence[Change], clock: Clock) -> Callable[[], None]:
+    """`Provider.prepare`: it reads the versions, and the result writes under them."""
     # Conditions on markers, such as the roster, are only read. They are read last, so that
     # whoever changes one afterwards can still fail our writes, by writing the same sets.
     watched = [change for change in changes if not steps_of(change)]
     writing = sorted((c for c in changes if c not in watched), key=lambda c: not _is_condition(c))
     held = _checked(store, writing)
     _checked(store, watched)
+    return partial(_write, store, writing, held, clock)
+
+
+def _write(store: SetStore, writing: list[Change], held: dict[Key, Stored], clock: Clock) -> None:
     has_written = False
     for change in writing:
         # Each set that this change has altered, and what it was before.

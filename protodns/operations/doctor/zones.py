@@ -78,7 +78,8 @@ def _check_writing(client: ZoneClient, zones: ZoneCatalog, *, is_optional: bool)
     if directory := entry.storage_directory():
         return _check_directory(subject, Path(directory))
     if not client.provider.capabilities.compare_and_swap:
-        return Check("write", subject, "skipped", "this provider can be tried only by a real write")
+        why = "this provider can be tried only by a real write; add --write-test"
+        return Check("write", subject, "skipped", why)
     filters = (cluster, *entry.include_domains, *zones.settings.include_domains)
     domain = next((name for name in filters if is_within(name, zone.name)), zone.name)
     absent = RecordSet(f"{PLAIN_PREFIX}doctor-{token_hex(4)}.{domain}", "TXT", MARKER_TTL, ('"x"',))

@@ -1,7 +1,7 @@
 """The Azure provider: one resource group's public and private zones."""
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from protodns.providers.canonical import read_name
 from protodns.providers.errors import Unavailable, Unsupported
 from protodns.providers.limiter import URGENT_NAMES
 from protodns.providers.markers import is_marker
-from protodns.providers.setwise import write_sets
+from protodns.providers.setwise import prepare_sets
 from protodns.providers.zonerules import check_servable, refusal
 
 _MAX_TXT_SET = 4096
@@ -76,7 +76,10 @@ class AzureProvider(Provider):
         return [stored.record for (name, _), stored in found.items() if name in wanted]
 
     def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
-        write_sets(self._sets(zone, urgent=self._turn.urgent), changes, Clock())
+        self.prepare(zone, changes)()
+
+    def prepare(self, zone: Zone, changes: Sequence[Change]) -> Callable[[], None]:
+        return prepare_sets(self._sets(zone, urgent=self._turn.urgent), changes, Clock())
 
     def cost(self, change: Change) -> tuple[int, ...]:
         return (len({record.key for record in change.old + change.new}),)

@@ -1,7 +1,7 @@
 """The Cloudflare provider. `batch.py` says how a write becomes a compare-and-swap."""
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec import Struct
 
@@ -101,6 +101,14 @@ class CloudflareProvider(Provider):
                 refused, cause = batch, str(error)
             clock.sleep(clock.backoff(attempt, *_BACKOFF))
         raise Throttled(f"other protodns processes keep writing {zone.name}; it is tried again")
+
+    def prepare(self, zone: Zone, changes: Sequence[Change]) -> Callable[[], None]:
+        names = {name for change in changes for name in change.touched_names()}
+        batch = self._prepare(zone, [split_change(change) for change in changes], names)
+        return lambda: self._post(zone, batch) if batch else None
+
+    def lock_name(self, zone: Zone) -> str:
+        return guard_name(zone)
 
     def wait_turn(self, changes: Sequence[Change], *, urgent: bool) -> None:
         self._turn.urgent = urgent

@@ -1,6 +1,7 @@
 """The provider: read the names, test the preconditions, and commit if no revision has moved."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -49,6 +50,15 @@ class CoreDnsProvider(Provider):
         return [record for record in self._sets(zone, snapshot) if record.name in wanted]
 
     def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
+        # The transaction compares all keys below a name, so it can fail while the preconditions
+        # still hold. Then read and try again.
+        for _ in range(_ATTEMPTS - 1):
+            commit = self.prepare(zone, changes)
+            with suppress(Conflict):
+                return commit()
+        return self.prepare(zone, changes)()
+
+    def prepare(self, zone: Zone, changes: Sequence[Change]) -> Callable[[], None]:
         swaps = checked_swaps(zone, changes)
         for swap in swaps:
             for record in swap.written:
@@ -56,20 +66,20 @@ class CoreDnsProvider(Provider):
                     raise Rejected(refusal(record, fault), [swap.name])
         spans = self._spans({name for change in changes for name in change.touched_names()})
         expected = {(record.name, record.type) for swap in swaps for record in swap.expected}
-        # The transaction compares all keys below a name, so it can fail while the preconditions
-        # still hold. Then read and try again.
-        for _ in range(_ATTEMPTS):
-            seen = self._etcd.snapshot(spans)
-            facts = list(read_facts(seen.distinct(), self._layout))
-            check_preconditions(swaps, index_sets(collect_sets(facts)))
-            edits = Edits(swaps, seen, facts, self._layout, self._etcd.snapshot).keys
-            needed = {fact.item for fact in facts if (fact.name, fact.type) in expected}
-            if not edits or self._etcd.commit(seen, needed, edits):
-                return
-        raise Conflict(
-            f"the keys of {swaps[0].name} keep changing; it will be read again",
-            [swap.name for swap in swaps],
-        )
+        seen = self._etcd.snapshot(spans)
+        facts = list(read_facts(seen.distinct(), self._layout))
+        check_preconditions(swaps, index_sets(collect_sets(facts)))
+        edits = Edits(swaps, seen, facts, self._layout, self._etcd.snapshot).keys
+        needed = {fact.item for fact in facts if (fact.name, fact.type) in expected}
+
+        def commit() -> None:
+            if edits and not self._etcd.commit(seen, needed, edits):
+                raise Conflict(
+                    f"the keys of {swaps[0].name} keep changing; it will be read again",
+                    [swap.name for swap in swaps],
+                )
+
+        return commit
 
     def cost(self, change: Change) -> tuple[int, ...]:
         """Upper bounds of comparisons, operations and bytes."""
