@@ -52,7 +52,8 @@ def _objects(facts: Explanation) -> Iterator[Line]:
     for obj in facts.objects[:_MAX_OBJECTS]:
         for target in obj.targets:
             asked = f"{target.ttl} {target.type} {', '.join(target.values)} ({target.view})"
-            yield f"{obj.source} asks for {asked}{shown_properties(target.properties)}", ""
+            asked += shown_properties(target.properties, target.set_identifier)
+            yield f"{obj.source} asks for {asked}", ""
         if not obj.targets:
             yield f"{obj.source} gives no record: {obj.silence or 'see its problem'}", ""
     if len(facts.objects) > _MAX_OBJECTS:

@@ -134,7 +134,8 @@ def _print_text(
 
 def _lines(record: Rendered, width: int) -> str:
     start = f"{record.name:<{width}} {record.ttl:>5} IN {record.type:<5}"
-    comment = f"; {record.view}, {_origin(record.sources)}{shown_properties(record.properties)}"
+    properties = shown_properties(record.properties, record.set_identifier)
+    comment = f"; {record.view}, {_origin(record.sources)}{properties}"
     return "".join([f"{start} {value:<15} {comment}\n" for value in record.values])
 
 

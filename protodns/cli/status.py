@@ -64,7 +64,8 @@ def _values(owned: OwnedSet) -> str:
         "external-dns marker": owned.marker == "external-dns",
     }
     remarks = "".join(f" ({flag})" for flag, on in flags.items() if on)
-    return ", ".join(owned.values) + shown_properties(owned.properties) + remarks
+    properties = shown_properties(owned.properties, owned.set_identifier)
+    return ", ".join(owned.values) + properties + remarks
 
 
 def _print_control_plane(status: Status, *, live: bool) -> None:

@@ -36,6 +36,8 @@ class ControllerSettings(Section, frozen=True, kw_only=True):
     """The annotation dialects that are read."""
     annotation_prefixes: tuple[str, ...] = ()
     """Further prefixes for the external-dns annotations, such as `dns.example.io/`."""
+    alias_annotation: Literal["full", "trueOnly"] = "full"
+    """With `trueOnly`, any other value of the `alias` annotation is ignored, as in external-dns."""
     endpoint_events: bool = True
     """If false, endpoint changes wait for `interval`."""
     min_event_sync_interval: Duration = 1.0

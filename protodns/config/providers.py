@@ -36,6 +36,11 @@ class ProviderSettings(Section, frozen=True, kw_only=True, tag_field="type"):
     def type(self) -> str:
         return str(self.__struct_config__.tag)
 
+    @property
+    def uses_all_internal_zones(self) -> bool:
+        """Whether a name goes to each internal zone that covers it, not only the nearest."""
+        return False
+
     def check(self) -> None:
         """Raise `InvalidInput` if the settings contradict each other. It does no I/O."""
 

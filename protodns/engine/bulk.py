@@ -45,6 +45,7 @@ class BulkReconciler(ObjectReconciler):
         super().__init__(context, zone, index, views)
         self.reader = ZoneReader(self.client, self)
         self.deletions = DeletionCheck(guard, context.settings.owner, self.client.facts)
+        self.planner.must_keep = self.deletions.must_keep
         self.backlog: FairQueue[str] = FairQueue()
         # Rejected names that are due. They go apart, so that they spoil no other batch.
         self._retries: FairQueue[str] = FairQueue()

@@ -27,13 +27,22 @@ class DeletionCheck:
     def note_event(self, name: str, before: Iterable[DesiredRecord]) -> None:
         """Another thread may call this."""
         if self.guard.needs_count or self.shared_id.is_detected:
-            sets = [RecordSet(name, item.type, item.ttl, item.values) for item in before]
+            sets = [
+                RecordSet(name, i.type, i.ttl, i.values, set_identifier=i.set_identifier)
+                for i in before
+            ]
             self._before[name] = [*self._before.get(name, ())[-20:], *sets]
 
     def is_explained(self, name: str, plan: Plan) -> bool:
         """Whether the change removes what our own objects asked for until an event that we saw."""
         before = self._before.get(name)
         return bool(before and plan.change and overlaps(before, plan.change.old))
+
+    def must_keep(self, name: str, set_identifier: str) -> bool:
+        """Whether a set that no object asks for may be the other cluster's share of a name."""
+        return self.shared_id.is_detected and all(
+            record.set_identifier != set_identifier for record in self._before.get(name, ())
+        )
 
     def apply(self, name: str, plan: Plan) -> Plan:
         if not plan.change and self._before:
@@ -70,6 +79,9 @@ class DeletionCheck:
     def _may_be_another_clusters(self, name: str, plan: Plan) -> bool:
         if not self.shared_id.is_detected:
             return False
-        marker = self._cache.state(name).marker
-        named = {identity_of(hashed) for hashed in marker.sources} if marker else set()
+        identifiers = {item.set_identifier for item in plan.used} or {""}
+        markers = [marker for i in identifiers if (marker := self._cache.state(name, i).marker)]
+        if not markers and identifiers != {""}:
+            return False  # It adds a set of its own, and `must_keep` guards the others.
+        named = {identity_of(hashed) for marker in markers for hashed in marker.sources}
         return named.isdisjoint(identity_hash(item.source) for item in plan.used)

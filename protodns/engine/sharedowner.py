@@ -7,13 +7,14 @@ marker that says so, which stops both from deleting, across restarts, until an o
 from collections.abc import Collection
 
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import Change, RecordSet
+from protodns.model.records import Change
 from protodns.model.text import quoted
+from protodns.planner.combine import entries_in
 from protodns.planner.diff import DesiredState, ZoneFacts, diff
 from protodns.planner.holds import HoldReason
 from protodns.planner.objects import Plan
 from protodns.registry.hashes import short_hash
-from protodns.registry.marker import CONFLICT_ROLE, MARKER_LABEL, Marker, parse_entries
+from protodns.registry.marker import CONFLICT_ROLE, Marker
 
 SHARED_OWNER_PREFIX = "_shared-owner-"
 
@@ -36,8 +37,8 @@ class SharedOwnerId:
         # Seen by this process, and not yet recorded in the zone.
         self._noticed = False
         self._deleted: dict[str, None] = {}
-        # For each name: the objects that its marker named before we gave it to others.
-        self._replaced: dict[str, tuple[str, ...]] = {}
+        # For each name: the entry that we gave to other objects, or removed from among others.
+        self._replaced: dict[str, Marker] = {}
 
     @property
     def is_detected(self) -> bool:
@@ -50,8 +51,9 @@ class SharedOwnerId:
         A single name that appeared may be a former leader's late write, unless it comes back.
         """
         came_back = not self._deleted.keys().isdisjoint(appeared)
-        markers = ((self._facts.cache.state(n).marker, s) for n, s in self._replaced.items())
-        came_back |= any(m and (m.owner, m.sources) == (self._owner, s) for m, s in markers)
+        for name, was in self._replaced.items():
+            now = self._facts.cache.state(name, was.set_identifier).marker
+            came_back |= now is not None and (now.owner, now.sources) == (self._owner, was.sources)
         if came_back or len(appeared) > 1 or (appeared and vanished):
             self._noticed = True
 
@@ -74,11 +76,12 @@ class SharedOwnerId:
     def note_marker(self, change: Change) -> None:
         """If a marker that we replaced comes back, the other cluster wants the same name."""
         self._replaced.pop(change.name, None)
-        before, after = (_objects(sets) for sets in (change.old, change.new))
-        if before and after and set(before).isdisjoint(after):
-            self._replaced[change.name] = before
-            if len(self._replaced) > _REMEMBERED:
-                del self._replaced[next(iter(self._replaced))]
+        after = {(e.set_identifier, hashed) for e in entries_in(change.new) for hashed in e.sources}
+        for entry in entries_in(change.old) if after else ():
+            if entry.sources and after.isdisjoint((entry.set_identifier, s) for s in entry.sources):
+                self._replaced[change.name] = entry
+        if len(self._replaced) > _REMEMBERED:
+            del self._replaced[next(iter(self._replaced))]
 
     def plan(self, *, may_write: bool) -> Plan:
         """Record it in the zone. Once it is there, its removal is held for an operator."""
@@ -95,8 +98,3 @@ class SharedOwnerId:
     def _is_recorded(self) -> bool:
         marker = self._facts.cache.state(self.name).marker
         return marker is not None and (marker.owner, marker.role) == (self._owner, CONFLICT_ROLE)
-
-
-def _objects(sets: Collection[RecordSet]) -> tuple[str, ...]:
-    markers = (r for r in sets if r.type == "TXT" and r.name.startswith(MARKER_LABEL))
-    return tuple(hashed for r in markers for entry in parse_entries(r) for hashed in entry.sources)

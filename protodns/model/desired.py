@@ -11,8 +11,9 @@ from protodns.model.sharing import Sharing
 
 # How an object asked: by an annotation of one dialect, or by its own spec.
 Dialect = Literal["kops", "external-dns", "spec"]
-# Whether a CNAME should be a provider's alias: never, only for a load balancer, or wherever it can.
-AliasMode = Literal["never", "elb", "always"]
+# Whether a CNAME should be a provider's alias: never; where the provider does so unasked, as for a
+# load balancer; wherever it can; or wherever it can, with just one type.
+AliasMode = Literal["never", "elb", "always", "A", "AAAA"]
 # The property, `true` or `false`, that puts Cloudflare's proxy in front of a name's addresses.
 PROXIED = "cloudflare-proxied"
 
@@ -65,6 +66,7 @@ class DesiredRecord(Struct, frozen=True, gc=False):
     properties: Properties = ()
     # Set if other clusters may add their addresses to the name.
     sharing: Sharing | None = None
+    set_identifier: str = ""
 
 
 class PartialRecord(DesiredRecord, frozen=True, gc=False):

@@ -86,9 +86,10 @@ class Change(Struct, frozen=True, gc=False):
         return {record.name for record in self.old + self.new}
 
 
-def shown_properties(properties: Properties) -> str:
+def shown_properties(properties: Properties, set_identifier: str = "") -> str:
     """What follows a value in a command's output."""
-    return "".join(f" ({key}={value})" for key, value in properties)
+    named = f" (set-identifier={set_identifier})" if set_identifier else ""
+    return named + "".join(f" ({key}={value})" for key, value in properties)
 
 
 def same_sets(one: Collection[RecordSet], other: Collection[RecordSet]) -> bool:

@@ -9,6 +9,7 @@ from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, Zone
 from protodns.model.values import ADDRESS_TYPES
 from protodns.operations.snapshot import ZoneSnapshot, try_read_zone, unreadable_marker
+from protodns.planner.combine import combine
 from protodns.planner.diff import DesiredState, diff
 from protodns.registry.cache import ZoneCache
 from protodns.registry.externaldns import parse_external
@@ -119,11 +120,14 @@ class Cleanup:
         # Our external-dns markers, by their own names, that belong to a record.
         attributed: set[str] = set()
         for name in sorted(cache.marked_names()):
-            current = cache.state(name)
-            attributed.update(m.record.name for m in current.external if m.owner == self._owner)
-            if current.unreadable:
+            states = cache.states(name)
+            external = (found for state in states for found in state.external)
+            attributed.update(m.record.name for m in external if m.owner == self._owner)
+            if any(state.unreadable for state in states):
                 notes.append(unreadable_marker(zone, name))
-            elif change := diff(current, nothing, client.facts).change:
+            diffs = {state.set_identifier: diff(state, nothing, client.facts) for state in states}
+            each = {key: found.change for key, found in diffs.items() if found.change}
+            if each and (change := combine(cache, name, each)):
                 changes.append(change)
         if not self._keep_records:
             leftovers = list(self._leftover_markers(cache, changes))
@@ -157,8 +161,7 @@ class Cleanup:
 def _other_layout(cache: ZoneCache, orphans: list[Change]) -> str:
     """A warning if an orphan's name is that of an unowned address record plus an affix."""
     for name in sorted({r.name for r in cache.records() if r.type in ADDRESS_TYPES}):
-        current = cache.state(name)
-        if name == cache.zone.name or current.marker_set or current.external:
+        if name == cache.zone.name or any(s.marker_set or s.external for s in cache.states(name)):
             continue
         label, _, rest = name.partition(".")
         for orphan in orphans:

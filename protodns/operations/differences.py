@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from protodns.model.records import (
     Change,
@@ -14,8 +15,8 @@ from protodns.model.records import (
     same_sets,
     shown_properties,
 )
+from protodns.planner.combine import entries_in
 from protodns.registry.externaldns import is_marker_value
-from protodns.registry.marker import MARKER_LABEL, parse_entries
 from protodns.runtime.changelog import visible
 
 # `adopt` and `marker` write only the marker, so clients see no difference.
@@ -28,10 +29,12 @@ class Values(Struct, frozen=True, omit_defaults=True):
     values: tuple[str, ...]
     alias: bool
     properties: Properties = ()
+    set_identifier: str = field(default="", name="setIdentifier")
 
     def lines(self) -> list[str]:
         kind = f"{self.type} alias" if self.alias else f"{self.ttl} {self.type}"
-        return [f"{kind} {value}{shown_properties(self.properties)}" for value in self.values]
+        properties = shown_properties(self.properties, self.set_identifier)
+        return [f"{kind} {value}{properties}" for value in self.values]
 
 
 class Difference(Struct, frozen=True, rename="camel"):
@@ -56,7 +59,7 @@ def difference(zone: Zone, change: Change, owner: str, why: str = "") -> Differe
     action: Action
     if not same_sets(old, new):
         action = "create" if not old else "update" if new else "delete"
-    elif old and _is_marked(change.new, owner) and not _is_marked(change.old, owner):
+    elif old and _marked(change.new, owner) - _marked(change.old, owner):
         action = "adopt"
     else:
         action = "marker"
@@ -65,19 +68,21 @@ def difference(zone: Zone, change: Change, owner: str, why: str = "") -> Differe
 
 
 def values_of(records: Iterable[RecordSet]) -> tuple[Values, ...]:
-    ordered = sorted(records, key=lambda record: record.type)
-    return tuple(Values(r.type, r.ttl, r.values, r.alias, r.properties) for r in ordered)
+    ordered = sorted(records, key=lambda record: record.key)
+    return tuple(
+        Values(r.type, r.ttl, r.values, r.alias, r.properties, r.set_identifier) for r in ordered
+    )
 
 
 def _answers(name: str, records: tuple[RecordSet, ...]) -> list[RecordSet]:
     """The sets at the name, without any external-dns marker among their values."""
     return [
-        RecordSet(name, record.type, record.ttl, values, record.alias, properties=record.properties)
+        replace(record, values=values)
         for record in visible(name, records)
         if (values := tuple(value for value in record.values if not is_marker_value(value)))
     ]
 
 
-def _is_marked(records: tuple[RecordSet, ...], owner: str) -> bool:
-    markers = (record for record in records if record.name.startswith(MARKER_LABEL))
-    return any(entry.owner == owner for marker in markers for entry in parse_entries(marker))
+def _marked(records: tuple[RecordSet, ...], owner: str) -> set[str]:
+    """The set identifiers for which the marker has an entry of this owner."""
+    return {entry.set_identifier for entry in entries_in(records) if entry.owner == owner}

@@ -52,6 +52,7 @@ class OwnedSet(Struct, frozen=True, rename="camel", omit_defaults=True):
     # The format of its ownership marker: `protodns` or `external-dns`.
     marker: str
     properties: Properties = ()
+    set_identifier: str = ""
 
 
 class AgentStatus(Struct, frozen=True, rename="camel"):
@@ -118,10 +119,12 @@ def status_of(snapshot: ZoneSnapshot) -> Status:
     for client in snapshot.clients:
         zone, cache = client.zone, client.cache
         for name in sorted(cache.marked_names() - {names.roster}):
-            current = cache.state(name)
-            status.names += _owned_sets(current, zone, settings.owner)
-            status.problems += hidden_problems(current, cache, snapshot.zones)
-            others.update(owners_of(current) - {settings.owner})
+            states = cache.states(name)
+            current = states[0]
+            for state in states:
+                status.names += _owned_sets(state, zone, settings.owner)
+            status.problems += hidden_problems(states, cache, snapshot.zones)
+            others.update(owners_of(*states) - {settings.owner})
             if current.unreadable:
                 status.problems.append(unreadable_marker(zone, name))
             elif current.marker and current.marker.owner == settings.owner:
@@ -134,8 +137,12 @@ def status_of(snapshot: ZoneSnapshot) -> Status:
     return status
 
 
-def owners_of(current: NameState) -> set[str]:
-    if current.marker_set:
+def owners_of(*states: NameState) -> set[str]:
+    return {owner for state in states for owner in _owners(state)}
+
+
+def _owners(current: NameState) -> set[str]:
+    if current.is_marked:
         return {current.marker.owner} if current.marker else set()
     labels = {ENCRYPTED: "(encrypted)", SEVERAL: "(several)"}
     return {labels.get(m.owner, m.owner) for m in current.external}
@@ -170,15 +177,17 @@ def _owned_sets(current: NameState, zone: Zone, owner: str) -> Iterator[OwnedSet
             provider=zone.provider,
             alias=record.alias,
             properties=record.properties,
+            set_identifier=record.set_identifier,
             retained=bool(marker and marker.retain),
             placeholder=is_placeholder(record),
             marker="protodns" if marker else "external-dns",
         )
 
 
-def hidden_problems(current: NameState, cache: ZoneCache, zones: ZoneCatalog) -> list[Problem]:
+def hidden_problems(states: list[NameState], cache: ZoneCache, zones: ZoneCatalog) -> list[Problem]:
     """The problem of a name of ours that a delegation or a DNAME keeps from being served."""
-    name, ours = current.name, current.owned_sets({zones.settings.owner})
+    name = states[0].name
+    ours = [record for state in states for record in state.owned_sets({zones.settings.owner})]
     is_ours = bool(ours) or ControlPlaneNames(zones.settings.cluster).is_reserved(name)
     refusal = misplacement(cache, name, ours[0].type if ours else "A") if is_ours else None
     if refusal is None or is_served_elsewhere(cache, name, zones.match(name, "internal")):

@@ -72,6 +72,9 @@ class Admission:
             return Problem(str(item.source), Reason.RESERVED_NAME, message, name)
         if item.sharing and item.type in ADDRESS_TYPES and (cause := self._why_unshareable(item)):
             return Problem(str(item.source), Reason.CANNOT_SHARE, f"{name} {cause}", name)
+        if item.set_identifier and (self.is_reserved(name) or self.is_api_name(name)):
+            message = f"{name} is a control-plane name, and takes no routing policy; remove it"
+            return Problem(str(item.source), Reason.RESERVED_NAME, message, name)
         if self.is_reserved(name):
             if namespace == SYSTEM_NAMESPACE:
                 return None
@@ -105,6 +108,8 @@ class Admission:
             return f"is outside controller.sharing.domains; extend those, {fix}"
         if self.is_reserved(item.name):
             return f"is a control-plane name, which cannot be shared; choose another, {fix}"
+        if item.set_identifier:
+            return f"cannot be shared and have a routing policy too; remove the policy, {fix}"
         is_probed = item.sharing and item.sharing.check and item.type != "CNAME"
         if is_probed and (forbidden := [v for v in item.values if not may_probe(v)]):
             return (

@@ -220,7 +220,8 @@ def _decide_group(
         owners = {desired.marker.owner, *desired.predecessors}
         if refusal := check_isolation(around, sets[0], desired.marker, owners):
             return refusal
-    wanted = with_alias(provider, zone, sets[0], desired.alias) if sets[0].type == "CNAME" else sets
+    is_cname = sets[0].type == "CNAME"
+    wanted = with_alias(provider, facts.cache, sets[0], desired.alias) if is_cname else sets
     limited = apply_limits(provider, zone, wanted, notes)
     if isinstance(limited, Refusal):
         return limited

@@ -9,11 +9,13 @@ from protodns.config.settings import Settings
 from protodns.model.clock import Clock
 from protodns.model.desired import DesiredRecord, ObjectRef, SourceResult
 from protodns.model.problems import Problem, Reason
+from protodns.model.routing import ONLY_ZONE
 from protodns.model.tree import NameTree
 from protodns.planner.admission import Admission
 from protodns.planner.holds import HoldReason, source_hold
 from protodns.planner.lastgood import BrokenObject
 from protodns.planner.quota import NamespaceQuota, oldest_first
+from protodns.planner.routing import match_record, only_zone
 from protodns.registry.hashes import identity_hash, identity_of
 from protodns.telemetry.board import ProblemBoard
 from protodns.zones.matcher import ZoneMatcher
@@ -86,7 +88,7 @@ class DesiredStateIndex:
                 if f".{name}".endswith(suffixes):
                     names[name] = items[0].source.namespace, ()
                     for item in items:
-                        if item.source in self._broken or not matcher.match(name, item.view).zones:
+                        if item.source in self._broken or not match_record(item, matcher).zones:
                             sources[item.source] = None
             return names | self._take([self._results[source] for source in sources])
 
@@ -232,6 +234,9 @@ class DesiredStateIndex:
 
 def _no_zone(item: DesiredRecord, matcher: ZoneMatcher, strict_views: bool) -> Problem | None:
     match = matcher.match(item.name, item.view)
+    if item.properties and match.zones and not match_record(item, matcher).zones:
+        cause = f"does not belong in the zone {only_zone(item)}; correct {ONLY_ZONE}"
+        return Problem(str(item.source), Reason.NO_ZONE, f"{item.name} {cause}", item.name)
     if match.zones or match.undecided or (not matcher.zones and match.uncertain):
         return None
     if match.uncertain:

@@ -56,14 +56,14 @@ class BrokenObject:
     ) -> None:
         """Decide which of the records in force `before` stay, though they are not `desired`."""
         misnamed = {problem.name for problem in earlier.problems if problem.reason in _MISNAMED}
-        asked = {(item.name, item.view, group_of(item.type)) for item in desired}
+        asked = set(map(_group, desired))
         # A reference that loses its address has a grace of its own, whatever the others give.
         awaited = dict.fromkeys(_awaited(result, earlier_parts, before))
-        in_parts = {(part.name, part.view, group_of(part.type)) for part in awaited}
+        in_parts = set(map(_group, awaited))
         lost_now = _Loss(now, frozenset(earlier.problems))
         general: dict[_Loss, list[Problem]] = {}
         for item in dict.fromkeys((*awaited, *before)):
-            group = item.name, item.view, group_of(item.type)
+            group = _group(item)
             if (group in asked and item not in awaited) or item.name in misnamed:
                 continue
             loss, _ = earlier.kept.get(item, (lost_now, 0))
@@ -111,6 +111,11 @@ class BrokenObject:
             else:
                 return math.inf
         return until
+
+
+def _group(item: DesiredRecord) -> tuple[str, str, str, str]:
+    """Records of one group replace each other."""
+    return item.name, item.view, group_of(item.type), item.set_identifier
 
 
 def _general(problems: Iterable[Problem]) -> list[Problem]:

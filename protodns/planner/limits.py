@@ -9,6 +9,7 @@ from protodns.model.problems import Reason
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.providers.base import ProviderLimits
 from protodns.providers.errors import Unsupported
+from protodns.registry.cache import ZoneCache
 from protodns.registry.hashes import short_hash
 from protodns.registry.ownership import Refusal
 
@@ -17,12 +18,12 @@ _SHARE_OF_BATCH = 0.4
 
 
 def with_alias(
-    provider: ProviderLimits, zone: Zone, record: RecordSet, mode: AliasMode
+    provider: ProviderLimits, cache: ZoneCache, record: RecordSet, mode: AliasMode
 ) -> Iterable[RecordSet]:
     """The provider's alias sets in place of a CNAME, where it has them and they are wanted."""
     if record.type != "CNAME" or mode == "never":
         return (record,)
-    return provider.alias_for(zone, record, elb_only=mode == "elb") or (record,)
+    return provider.aliases(cache.zone, record, mode, cache.at) or (record,)
 
 
 def apply_limits(

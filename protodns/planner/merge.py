@@ -33,12 +33,12 @@ def by_precedence(
         return [*first]
     others = [items for items in spaces.values() if not first or items is not first[0]]
     if len(others) > 1:
-        others.sort(key=lambda items: min(map(_seniority, items)))
+        others.sort(key=lambda items: min(map(seniority, items)))
     return [*first, *others]
 
 
 def lost_to(winner: Sequence[DesiredRecord], losers: Sequence[DesiredRecord]) -> list[Problem]:
-    holder = str(min(winner, key=_seniority).source) if winner else "an object in another namespace"
+    holder = str(min(winner, key=seniority).source) if winner else "an object in another namespace"
     fix = "choose another name, or remove it there first"
     return sorted(
         {
@@ -90,7 +90,7 @@ def with_properties(
     """
     addresses = [item for item in used if item.type in ADDRESS_TYPES]
     stated: dict[str, tuple[str, DesiredRecord]] = {}
-    for item in sorted((item for item in addresses if item.properties), key=_seniority):
+    for item in sorted((item for item in addresses if item.properties), key=seniority):
         for key, value in item.properties:
             decided, oldest = stated.setdefault(key, (value, item))
             if key in provider.properties and value != decided:
@@ -138,7 +138,7 @@ def _decide_cname(
 def _cname_target(cnames: Sequence[DesiredRecord], published: Collection[RecordSet]) -> str:
     if len(targets := {value for item in cnames for value in item.values}) == 1:
         return targets.pop()
-    offered = [value for item in sorted(cnames, key=_seniority) for value in item.values]
+    offered = [value for item in sorted(cnames, key=seniority) for value in item.values]
     current = _published_targets(published)
     return next((value for value in offered if value in current), offered[0])
 
@@ -160,5 +160,5 @@ def _ttl(desired: Sequence[DesiredRecord], published: Collection[RecordSet]) -> 
     return min(current or [item.ttl for item in desired])
 
 
-def _seniority(item: DesiredRecord) -> tuple[bool, str, str]:
+def seniority(item: DesiredRecord) -> tuple[bool, str, str]:
     return not item.created, item.created, str(item.source)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -15,6 +16,7 @@ from protodns.planner.diff import DesiredState, Diff, ZoneFacts, diff
 from protodns.planner.holds import HoldReason
 from protodns.planner.limits import with_alias
 from protodns.planner.merge import by_precedence, lost_to, merge, with_properties
+from protodns.planner.routing import with_routing
 from protodns.registry.hashes import (
     MAX_OBJECT_HASHES,
     NO_OBJECT,
@@ -36,6 +38,7 @@ from protodns.registry.ownership import (
 )
 from protodns.registry.state import NameState
 
+_PROPERTIES = attrgetter("properties")
 _STATIC = Refusal(Reason.RESERVED_NAME, "is one of bootstrap.records; choose another name")
 
 
@@ -130,12 +133,20 @@ class ObjectPolicy:
         # A control-plane name follows the objects that still ask for it, with no operator.
         if holds.until_release and not (used and self._admission.is_reserved(current.name)):
             hold = holds.until_release if _loses_values(found.before, found.after) else hold
-        destructive = bool(found.change and found.ours) and _is_destructive(found.ours, found.after)
+        destructive = bool(found.change and found.ours) and is_destructive(found.ours, found.after)
         if len(claims) == 1 and len(claims[0]) < len(desired):
             winner = claims[0][0].source.namespace
             problems += lost_to(claims[0], [i for i in desired if i.source.namespace != winner])
         recheck = bool(problems) and any(r.is_indirect for r in found.refusals)
         return Plan(found.change, tuple(problems), owned, destructive, hold, used, recheck)
+
+    def incumbent(self, current: NameState, desired: Sequence[DesiredRecord]) -> tuple[str, bool]:
+        """The hash of the namespace that has these sets, and whether a hold keeps them for it."""
+        owners = (self._owner, *self._settings.registry.take_over_from)
+        is_ours = current.marker.owner in owners if current.marker else current.owned_sets(owners)
+        if not is_ours:
+            return "", False
+        return _incumbent(current, owners), bool(self._holds(current, desired).passing)
 
     def _first_writable(
         self,
@@ -183,7 +194,10 @@ class ObjectPolicy:
         problems += clashes
         capabilities = self._facts.provider.capabilities
         # The control plane's clients need its hosts' own addresses, so no proxy may front them.
-        if capabilities.properties and not self._is_control_plane(current.name):
+        has_properties = capabilities.default_properties or any(map(_PROPERTIES, used))
+        if current.set_identifier:
+            records = with_routing(records, used, capabilities, problems)
+        elif has_properties and not self._is_control_plane(current.name):
             records = with_properties(records, used, capabilities, problems)
         hash_of = _cached_hash if len(used) > MAX_OBJECT_HASHES else object_hash
         hashes, objects, retain = [*holds.passing], [], False
@@ -218,7 +232,7 @@ class ObjectPolicy:
         return "matching-apex" if rule == "matching" and is_granted else rule
 
     def _becomes_alias(self, records: list[RecordSet], used: Sequence[DesiredRecord]) -> bool:
-        sets = with_alias(self._facts.provider, self._zone, records[0], _alias_mode(used))
+        sets = with_alias(self._facts.provider, self._facts.cache, records[0], _alias_mode(used))
         return any(record.alias for record in sets)
 
     def _control_plane_name(
@@ -274,8 +288,10 @@ _cached_hash = lru_cache(maxsize=1 << 15)(object_hash)
 
 
 def _alias_mode(desired: Sequence[DesiredRecord]) -> AliasMode:
-    modes = [item.alias for item in desired]
-    return "always" if "always" in modes else "elb" if "elb" in modes else "never"
+    modes = {item.alias for item in desired}
+    if "A" in modes and "AAAA" in modes:
+        return "always"
+    return min(modes, key=("always", "A", "AAAA", "elb", "never").index)
 
 
 def _incumbent(current: NameState, owners: Collection[str]) -> str:
@@ -307,7 +323,7 @@ def _loses_values(before: Sequence[RecordSet], after: Sequence[RecordSet]) -> bo
     return any(not left.issuperset(record.values) for record in before)
 
 
-def _is_destructive(before: Sequence[RecordSet], after: Sequence[RecordSet]) -> bool:
+def is_destructive(before: Sequence[RecordSet], after: Sequence[RecordSet]) -> bool:
     real = [record for record in before if not is_placeholder(record)]
     addresses = [record for record in real if record.type in ADDRESS_TYPES]
     return bool(real) and not overlaps(addresses or real, after)

@@ -1,6 +1,6 @@
 """Plans one name in one zone: picks the desired records that belong there, for the policy."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -14,6 +14,8 @@ from protodns.planner.diff import DesiredState, ZoneFacts, diff, is_served_elsew
 from protodns.planner.holds import HoldReason
 from protodns.planner.index import DesiredStateIndex
 from protodns.planner.objects import ObjectPolicy, Plan
+from protodns.planner.routing import match_record
+from protodns.planner.siblings import Siblings, has_siblings
 from protodns.planner.surroundings import AllZones
 from protodns.providers.base import ProviderLimits
 from protodns.registry.hashes import namespace_hash
@@ -57,6 +59,8 @@ class ZonePlanner:
         self._policy = ObjectPolicy(settings, facts, index.hold, index.admission)
         # A derived owner takes a name only once, or two live clusters would take it in turns.
         self._once_owned: set[str] = set()
+        # Whether a name's set with this identifier stays although no object asks for it.
+        self.must_keep: Callable[[str, str], bool] = lambda name, identifier: False
 
     def plan(self, name: str, matcher: ZoneMatcher, rejected: Collection[str] = ()) -> Plan:
         """The provider has refused the records of the namespaces in `rejected`."""
@@ -94,7 +98,7 @@ class ZonePlanner:
     ) -> Plan:
         here = []
         for item in desired:
-            zones = matcher.match(name, item.view).zones
+            zones = match_record(item, matcher).zones
             if self._zone in zones and (len(zones) == 1 or not self._is_delegated(item, zones)):
                 here.append(item)
         if not here and not matcher.may_touch(self._zone, name):
@@ -109,7 +113,11 @@ class ZonePlanner:
         over_quota = self._over_quota(current, here) if self._has_quota else None
         here = [item for item in here if item not in over_quota] if over_quota else here
         predecessor = self._predecessor(current) if self._derived_owner else ""
-        plan = self._policy.plan(current, here, predecessor, moved=moved, rejected=rejected)
+        if has_siblings(self._cache, current, here):
+            siblings = Siblings(self._settings, self._policy, self._cache, name, self.must_keep)
+            plan = siblings.plan(here, moved=moved)
+        else:
+            plan = self._policy.plan(current, here, predecessor, moved=moved, rejected=rejected)
         if over_quota:
             plan = replace(plan, problems=(*plan.problems, *over_quota.values()))
         if plan.destructive and self._leads_to_control_plane(current, matcher):
@@ -123,12 +131,13 @@ class ZonePlanner:
         self, current: NameState, desired: list[DesiredRecord]
     ) -> dict[DesiredRecord, Problem]:
         """The quota keeps a namespace from gaining a name. It never takes one away."""
-        marker, is_ours = current.marker, bool(current.owned_types({self._owner}))
-        incumbent = marker.incumbent if marker else ""
+        states = self._cache.states(current.name) if self._cache.has_identifiers else [current]
+        ours = (state for state in states if state.owned_types({self._owner}))
+        incumbents = {state.marker.incumbent if state.marker else "" for state in ours}
         quota = self._index.quota
         with self._index.lock:
-            for namespace in {item.source.namespace for item in desired} if is_ours else ():
-                if incumbent in ("", namespace_hash(namespace)):
+            for namespace in {item.source.namespace for item in desired}:
+                if not incumbents.isdisjoint(("", namespace_hash(namespace))):
                     quota.note_published(namespace, current.name)
             return {item: problem for item in desired if (problem := quota.refusal(item))}
 
@@ -159,7 +168,7 @@ class ZonePlanner:
     ) -> Plan:
         """The name is now desired in other zones. Delete it here only if they will serve it."""
         zone = self._zone
-        matches = [matcher.match(name, item.view) for item in desired]
+        matches = [match_record(item, matcher) for item in desired]
         if any(zone in m.undecided or (m.uncertain and not m.zones) for m in matches):
             return Plan(owned=plan.owned, hold=_ZONES_UNKNOWN)
         for child in (child for match in matches for child in match.zones):

@@ -4,17 +4,19 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from protodns.config.registry import ExternalDnsSettings
 from protodns.config.settings import Settings
 from protodns.model.desired import PROXIED, DesiredRecord, SourceResult
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Properties, View, Zone
+from protodns.model.routing import AWS_PROPERTIES
 from protodns.planner.admission import Admission
 from protodns.planner.diff import ZoneFacts
 from protodns.planner.objects import ObjectPolicy
 from protodns.planner.quota import NamespaceQuota, oldest_first
+from protodns.planner.siblings import Siblings
 from protodns.providers.base import Capabilities, ProviderLimits
 from protodns.registry.cache import ZoneCache
 from protodns.registry.state import NameState
@@ -32,12 +34,16 @@ class Rendered(Struct, frozen=True, gc=False, omit_defaults=True):
     view: View
     sources: tuple[str, ...]
     properties: Properties = ()
+    set_identifier: str = field(default="", name="setIdentifier")
 
 
 class _NoLimits(ProviderLimits):
     name = "render"
     capabilities = Capabilities(
-        max_values=sys.maxsize, batch_limits=(sys.maxsize,), properties=frozenset({PROXIED})
+        max_values=sys.maxsize,
+        batch_limits=(sys.maxsize,),
+        set_identifiers=True,
+        properties=AWS_PROPERTIES | {PROXIED},
     )
 
 
@@ -59,14 +65,19 @@ def render(
                 problems.add(refusal)
             else:
                 by_name[item.name].append(item)
-    policies = {view: _policy(settings, view) for view in _VIEWS}
+    caches = {view: ZoneCache(Zone("", "", ".", view), ExternalDnsSettings()) for view in _VIEWS}
+    policies = {view: _policy(settings, cache) for view, cache in caches.items()}
     rendered = []
     for name, desired in sorted(by_name.items()):
         for view in sorted({item.view for item in desired}):
-            plan = policies[view].plan(NameState(name), desired)
+            if any(item.set_identifier for item in desired):
+                plan = Siblings(settings, policies[view], caches[view], name).plan(desired)
+            else:
+                plan = policies[view].plan(NameState(name), desired)
             problems.update(plan.problems)
             for record in plan.change.new if plan.change else ():
-                used = (i for i in plan.used if (i.view, i.type) == (view, record.type))
+                key = view, record.type, record.set_identifier
+                used = (i for i in plan.used if (i.view, i.type, i.set_identifier) == key)
                 if record.name == name and (sources := sorted({str(i.source) for i in used})):
                     rendered.append(
                         Rendered(
@@ -77,10 +88,11 @@ def render(
                             view,
                             tuple(sources),
                             record.properties,
+                            record.set_identifier,
                         )
                     )
     problems.update(p for r in rendered if len(r.values) > _MANY_VALUES for p in _too_many(r))
-    rendered.sort(key=lambda record: (record.name, record.view, record.type))
+    rendered.sort(key=lambda r: (r.name, r.view, r.type, r.set_identifier))
     return rendered, sorted(problems)
 
 
@@ -92,6 +104,5 @@ def _too_many(record: Rendered) -> list[Problem]:
     return [Problem(s, Reason.TOO_MANY_VALUES, message, record.name) for s in record.sources]
 
 
-def _policy(settings: Settings, view: View) -> ObjectPolicy:
-    cache = ZoneCache(Zone("", "", ".", view), ExternalDnsSettings())
+def _policy(settings: Settings, cache: ZoneCache) -> ObjectPolicy:
     return ObjectPolicy(settings, ZoneFacts(cache, _NoLimits()), lambda hashed, name: None)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from protodns.config.providers import CloudSettings, ProviderSettings
 from protodns.model.capabilities import Capabilities
+from protodns.model.desired import AliasMode
 from protodns.model.records import Change, RecordSet, Zone
 
 if TYPE_CHECKING:
@@ -19,6 +20,9 @@ __all__ = [
     "ProviderSettings",
     "Usage",
 ]
+
+# The sets that a zone is known to hold at a name.
+RecordsAt = Callable[[str], Sequence[RecordSet]]
 
 
 class Usage(NamedTuple):
@@ -47,6 +51,12 @@ class ProviderLimits:
     def alias_for(self, zone: Zone, cname: RecordSet, *, elb_only: bool) -> tuple[RecordSet, ...]:
         """The alias sets that can replace a CNAME, if there are any."""
         return ()
+
+    def aliases(
+        self, zone: Zone, cname: RecordSet, mode: AliasMode, records_at: RecordsAt
+    ) -> tuple[RecordSet, ...]:
+        """`alias_for`, for a provider whose choice depends on the mode or on the zone's sets."""
+        return self.alias_for(zone, cname, elb_only=mode == "elb")
 
 
 class Provider(ProviderLimits, ABC):

@@ -38,7 +38,7 @@ class ZoneCache:
         # Rises with every read, and with every write that could affect the plans of other names.
         self.version = 0
         # Whether the zone has any such record. Most have none, which saves a search for each name.
-        self._has_identifiers = False
+        self.has_identifiers = False
         self._has_hashed = self._has_external = self.has_delegations = self._has_dname = False
 
     def __len__(self) -> int:
@@ -103,24 +103,27 @@ class ZoneCache:
 
     def state(self, name: str, set_identifier: str = "") -> NameState:
         records = self._sets.get(name, ())
-        if set_identifier or self._has_identifiers:
+        if set_identifier or self.has_identifiers:
             records = _scoped(records, set_identifier)
-        marker_set = self._txt(PLAIN_PREFIX + name)
-        entries = parse_entries(marker_set) if marker_set else ()
-        if self._has_hashed and (hashed := self._txt(hashed_location(name, self.zone.name))):
-            # With a marker in both places, neither can be trusted.
-            entries = () if marker_set else parse_entries(hashed)
-            marker_set = hashed
+        marker_set, entries = self._entries(name)
         marker, others = _entry_for(entries, set_identifier) if entries else (None, ())
         external: tuple[ExternalMarker, ...] = ()
-        if self._has_external and not set_identifier:
-            external = tuple(self._external_markers(name, records, marker))
+        if self._has_external:
+            external = tuple(self._external_markers(name, set_identifier, records, marker))
             beside = [found.record for found in external if not found.remainder()]
             records = tuple(record for record in records if record not in beside)
         is_apex = name == self.zone.name
         return NameState(
             name, records, marker_set, marker, external, others, set_identifier, is_apex
         )
+
+    def identifiers(self, name: str) -> list[str]:
+        """Those of a name's sets and of its marker's entries, after the empty one."""
+        found = {"", *(entry.set_identifier for entry in self._entries(name)[1])}
+        return sorted(found.union(record.set_identifier for record in self.at(name)))
+
+    def states(self, name: str) -> list[NameState]:
+        return [self.state(name, identifier) for identifier in self.identifiers(name)]
 
     def marker_names(self, name: str) -> list[str]:
         """Where a name's marker is, unless the name is delegated."""
@@ -186,11 +189,20 @@ class ZoneCache:
                     return record
         return None
 
+    def _entries(self, name: str) -> tuple[RecordSet | None, tuple[Marker, ...]]:
+        marker_set = self._txt(PLAIN_PREFIX + name)
+        if self._has_hashed and (hashed := self._txt(hashed_location(name, self.zone.name))):
+            # With a marker in both places, neither can be trusted.
+            return hashed, () if marker_set else parse_entries(hashed)
+        return marker_set, parse_entries(marker_set) if marker_set else ()
+
     def _external_markers(
-        self, name: str, records: tuple[RecordSet, ...], marker: Marker | None
+        self, name: str, identifier: str, records: tuple[RecordSet, ...], marker: Marker | None
     ) -> Iterator[ExternalMarker]:
+        if self.has_identifiers:
+            records = tuple(record for record in records if record.set_identifier == identifier)
         for location, types in externaldns.locations(name, self.layout).items():
-            record = self._txt(location)
+            record = self._txt(location, identifier)
             if record is None or (types == {"NS"} and name == self.zone.name):
                 continue
             found = externaldns.parse_external(record, types)
@@ -210,15 +222,15 @@ class ZoneCache:
         entries = parse_entries(record) if record else [marker] if marker else []
         return any("TXT" in entry.types for entry in entries)
 
-    def _txt(self, name: str | None) -> RecordSet | None:
+    def _txt(self, name: str | None, identifier: str | None = None) -> RecordSet | None:
         for record in self._sets.get(name or "", ()):
-            if record.type == "TXT":
+            if record.type == "TXT" and identifier in (None, record.set_identifier):
                 return record
         return None
 
     def _note(self, record: RecordSet) -> None:
         if record.set_identifier:
-            self._has_identifiers = True
+            self.has_identifiers = True
         if record.type == "NS":
             self.has_delegations |= record.name != self.zone.name
         elif record.type == "DNAME":

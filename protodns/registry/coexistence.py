@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from protodns.model.desired import ObjectRef
 from protodns.model.names import is_within
 from protodns.model.records import RecordSet
+from protodns.model.routing import routing_only
 from protodns.model.values import ADDRESS_TYPES
 from protodns.registry.cache import ZoneCache
 from protodns.registry.externaldns import external_record, resource_of, written_locations
@@ -39,7 +42,7 @@ def external_marker_edits(
     needs_room = any(record.type in ("CNAME", "TXT") for record in after)
     resources = sorted({resource_of(source) for source in objects})
     to_write = {
-        location
+        location: record
         for record in (after if layout.write and resources else ())
         for location in written_locations(record, layout, alone=alone)
         if is_within(location, cache.zone.name) and not (location == name and needs_room)
@@ -49,7 +52,7 @@ def external_marker_edits(
     for found in current.external:
         location = found.record.name
         if found.is_ambiguous:
-            to_write.discard(location)
+            to_write.pop(location, None)
             continue
         if found.owner == owner:
             outdated = location in to_write and found.resource not in resources
@@ -60,15 +63,35 @@ def external_marker_edits(
         else:
             stays = taking.isdisjoint(found.types)
         if stays and not (location == name and needs_room):
-            to_write.discard(location)
+            covered = next((record for record in after if record.type in found.types), None)
+            covered = to_write.pop(location, covered)
+            if covered and found.owner == owner and found.record not in before:
+                updated = _routed_as(found.record, covered)
+                if updated != found.record:
+                    dropped.append(found.record)
+                    added.append(updated)
             continue
         dropped.append(found.record)
         rest = () if found.record in before else found.remainder()
         added += rest
         if rest:
-            to_write.discard(location)
+            to_write.pop(location, None)
+    has_siblings = bool(to_write) and (bool(current.set_identifier) or any(cache.identifiers(name)))
     for location in sorted(to_write):
-        rivals = [r for r in cache.at(location) if r.type in ("TXT", "CNAME")]
+        # Whether it fits beside those of other set identifiers is for `planner.combine` to say.
+        rivals = [
+            record
+            for record in cache.at(location)
+            if record.type in ("TXT", "CNAME")
+            and (record.set_identifier == current.set_identifier or not has_siblings)
+        ]
         if all(record in dropped or record in before for record in rivals):
-            added.append(external_record(location, owner, resources[0]))
+            marker = external_record(location, owner, resources[0])
+            added.append(_routed_as(marker, to_write[location]))
     return dropped, added
+
+
+def _routed_as(marker: RecordSet, record: RecordSet) -> RecordSet:
+    """external-dns copies these from a set to its marker, and expects them when it deletes."""
+    properties = routing_only(record.properties)
+    return replace(marker, set_identifier=record.set_identifier, properties=properties)

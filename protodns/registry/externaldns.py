@@ -3,6 +3,7 @@
 import re
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from protodns.config.registry import ExternalDnsSettings
 from protodns.model.desired import STORED_KINDS, ObjectRef
@@ -56,7 +57,7 @@ class ExternalMarker(Struct, frozen=True, gc=False):
         """What is left of its TXT set without it: others may keep values there too."""
         record = self.record
         rest = tuple(value for value in record.values if not is_marker_value(value))
-        return (RecordSet(record.name, "TXT", record.ttl, rest),) if rest else ()
+        return (replace(record, values=rest, native=None),) if rest else ()
 
 
 def is_marker_value(value: str) -> bool:

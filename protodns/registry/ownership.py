@@ -46,6 +46,11 @@ ROUTING_POLICY = Refusal(
     Reason.ROUTING_POLICY,
     "has a record with a routing policy, which is left alone; delete it or choose another name",
 )
+_NOT_A_SIBLING = Refusal(
+    Reason.ROUTING_POLICY,
+    "has a foreign record with no routing policy, or with one that protodns does not know, which "
+    "is left alone; give it a set identifier and the same policy, or delete it",
+)
 # No refusal to report: an unowned set already holds what is desired, and stays as it is.
 LEAVE = Refusal(Reason.UNMARKED_RECORD, "")
 
@@ -150,7 +155,7 @@ def adopt(
             )
     found = [record for record in foreign if record.type in competing]
     if any(record.routed for record in found):
-        return ROUTING_POLICY
+        return _NOT_A_SIBLING if current.set_identifier else ROUTING_POLICY
     if claim := _foreign_marker_among(found, owners):
         return claim
     if rule == "addresses":

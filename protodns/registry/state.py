@@ -30,12 +30,17 @@ class NameState(Struct, frozen=True, gc=False):
         return self.marker_set is not None and self.marker is None and not self.other_entries
 
     @property
+    def is_marked(self) -> bool:
+        """Whether a marker of our own format speaks for this set identifier."""
+        return self.marker is not None or self.unreadable
+
+    @property
     def marker_sets(self) -> tuple[RecordSet, ...]:
         return (self.marker_set,) if self.marker_set else ()
 
     def owned_types(self, owners: Collection[str]) -> set[str]:
         """The types that belong to any of these owners. Our own marker overrules external-dns's."""
-        if self.marker_set is not None:
+        if self.is_marked:
             return set(self.marker.types) if self.marker and self.marker.owner in owners else set()
         proofs = (m for m in self.external if m.owner in owners and not m.is_ambiguous)
         mine = {kind for found in proofs for kind in found.types}

@@ -111,7 +111,7 @@ class ZoneClient:
         changed = self.read_names(names)
         # A record that has just appeared may have an owner whose marker we have not seen.
         appeared = changed.intersection(c.name for t in batch for c in t.changes)
-        unmarked = [name for name in appeared if not self.cache.state(name).marker]
+        unmarked = [name for name in appeared if not all(s.marker for s in self.cache.states(name))]
         writes_external = self.cache.layout.write
         return changed | self.read_names(self._other_markers(unmarked, writes_external) - names)
 

@@ -9,7 +9,8 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 
 from protodns.config.controller import ControllerSettings
-from protodns.model.desired import PROXIED, Dialect
+from protodns.model import routing
+from protodns.model.desired import PROXIED, AliasMode, Dialect
 from protodns.model.durations import parse_duration
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
@@ -85,6 +86,10 @@ def _flag(text: str) -> bool:
     return _true_or_false(text) == "true"
 
 
+def _alias(text: str) -> AliasMode:
+    return _ALIAS_MODES[_alias_value(text)]
+
+
 def _targets(text: str) -> tuple[str, ...] | None:
     targets = {parse_target(entry) for entry in split_list(text)}
     if len(targets) > 1 and any(kind == "CNAME" for kind, _ in targets):
@@ -111,6 +116,8 @@ def _reference(text: str) -> tuple[str, str, str]:
 
 
 _true_or_false = _choice("true", "false")
+_ALIAS_MODES: dict[str, AliasMode] = {"true": "always", "false": "never", "A": "A", "AAAA": "AAAA"}
+_alias_value = _choice(*_ALIAS_MODES)
 _referable = _choice("Service", "Ingress", "Gateway")
 _hostname_source = _choice("annotation-only", "defined-hosts-only")
 
@@ -119,7 +126,7 @@ TTL = Key("ttl", parse_ttl, Reason.INVALID_TTL)
 ACCESS = Key("access", _choice("public", "private"))
 ENDPOINTS_TYPE = Key("endpoints-type", _choice("NodeExternalIP", "HostIP"))
 CONTROLLER = Key("controller", str.strip)
-ALIAS = Key("alias", _flag)
+ALIAS = Key("alias", _alias)
 CLOUDFLARE_PROXIED = Key(PROXIED, _true_or_false)
 INGRESS = Key("ingress", _object_name)
 GATEWAY = Key("gateway", _object_name)
@@ -136,7 +143,7 @@ PRIORITY = Key(OWN_PREFIX + "priority", parse_priority)
 _OWN_KEYS = sorted(
     key.name for key in (TARGET_REF, SRV, VIEW, RETAIN, SHARED, HEALTH_CHECK, PRIORITY)
 )
-_EXTERNAL_DNS_KEYS = {HOSTNAME, INTERNAL_HOSTNAME} | {
+_EXTERNAL_DNS_KEYS = {HOSTNAME, INTERNAL_HOSTNAME, *routing.ANNOTATIONS} | {
     key.name
     for key in (
         *(TARGET, TTL, ACCESS, ENDPOINTS_TYPE, CONTROLLER, ALIAS, INGRESS, GATEWAY),
@@ -249,7 +256,7 @@ class AnnotationParser:
     def parse(self, annotations: dict[str, str]) -> Annotations:
         given: dict[str, list[tuple[str, str]]] = {}
         for key, text in annotations.items():
-            if (own_key := self._own_key(key)) and text.strip():
+            if (own_key := self._own_key(key)) and (text.strip() or own_key == routing.MULTIVALUE):
                 given.setdefault(own_key, []).append((key, text))
         return Annotations(given)
 

@@ -70,6 +70,8 @@ class HostSpec(Struct, frozen=True):
     alias: AliasMode | None = None
     keep_ttl: bool = False
     properties: Properties = ()
+    # A set identifier and Route 53's properties. They replace all such annotations together.
+    routing: tuple[str, Properties] | None = None
 
 
 # What a reader yields. A problem concerns a part of the object: one that it raises concerns all

@@ -44,15 +44,7 @@ class ZoneMatcher:
         # All names below the same one of these domains match the same zones.
         self._borders = {".", *self._filters}
         self._borders.update(z.name for one in listings for z in one.zones + one.unusable)
-        # For each provider: its zones by name and view, each with whether it can be written.
-        self._by_name = [
-            {
-                (z.name, z.view): (z, usable)
-                for usable, zones in ((True, one.zones), (False, one.unusable))
-                for z in zones
-            }
-            for one in listings
-        ]
+        self._by_name = [_by_name(listing) for listing in listings]
         self._matches: dict[tuple[str, View], ZoneMatch] = {}
         self._holders: dict[str, tuple[Zone, ...]] = {}
 
@@ -71,7 +63,7 @@ class ZoneMatcher:
         if zones is None:
             keys = [(domain, view) for domain in lineage(border) for view in _VIEWS]
             found = (by_name[key] for by_name in self._by_name for key in keys if key in by_name)
-            zones = self._holders[border] = tuple(zone for zone, usable in found if usable)
+            zones = self._holders[border] = tuple(zone for twins in found for zone in twins)
         return zones
 
     def may_touch(self, zone: Zone, name: str) -> bool:
@@ -131,15 +123,18 @@ class ZoneMatcher:
 
     def _covering(self, name: str, view: View) -> ZoneMatch:
         """Each provider's most specific zone of a view. Above an unusable one, all is undecided."""
-        found, undecided, broken = [], [], False
+        found: list[Zone] = []
+        undecided, broken = [], False
         for provider, by_name in zip(self._settings.providers, self._by_name, strict=True):
             if not self._allows(provider, name):
                 continue
             covering = [by_name[d, view] for d in lineage(name) if (d, view) in by_name]
-            zones = [zone for zone, _ in covering]
-            if covering and not covering[0][1]:
+            zones = [zone for twins in covering for zone in twins]
+            if covering and not covering[0]:
                 broken = True
-                undecided += zones[1:]
+                undecided += zones
+            elif view == "internal" and provider.uses_all_internal_zones:
+                found += zones
             else:
                 found += zones[:1]
         return ZoneMatch(tuple(found), tuple(undecided), broken)
@@ -151,3 +146,11 @@ class ZoneMatcher:
             and not within_any(name, scope.exclude_domains)
             for scope in scopes
         )
+
+
+def _by_name(listing: Listing) -> dict[tuple[str, View], tuple[Zone, ...]]:
+    """The zones that can be written. A name that only unusable ones have maps to none."""
+    found: dict[tuple[str, View], tuple[Zone, ...]] = {}
+    for zone in listing.zones:
+        found[zone.name, zone.view] = (*found.get((zone.name, zone.view), ()), zone)
+    return found | {(zone.name, zone.view): () for zone in listing.unusable}

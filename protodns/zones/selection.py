@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from operator import attrgetter
 
 from protodns.config.providers import ProviderSettings
 from protodns.model.names import is_within, lineage
@@ -51,7 +52,13 @@ def select_zones(
     twins: dict[tuple[str, str], list[Zone]] = defaultdict(list)
     for zone in chosen:
         twins[zone.name, zone.view].append(zone)
-    ambiguous = [group for group in twins.values() if len(group) > 1]
+    usable: list[Zone] = []
+    ambiguous = []
+    for (_, view), group in twins.items():
+        if len(group) == 1 or (view == "internal" and provider.uses_all_internal_zones):
+            usable += sorted(group, key=attrgetter("id"))
+        else:
+            ambiguous.append(group)
     problems += [_ambiguous(provider, group) for group in ambiguous]
 
     # An internal zone that vanishes still covers its names. If they fell back to the public zone,
@@ -74,7 +81,7 @@ def select_zones(
         for zone in vanished
     ]
     return Listing(
-        zones=tuple(group[0] for group in twins.values() if len(group) == 1),
+        zones=tuple(usable),
         unusable=(*(zone for group in ambiguous for zone in group), *vanished),
         complete=not missing,
         problems=tuple(problems),

@@ -137,9 +137,10 @@ class TestSpelling(Route53Case):
         self.provider.apply(ZONE, [delete(found) for found in odd])
         assert len(self.hosted) == 2
 
-    def test_routed_sets_are_marked_and_never_sent(self):
-        self.hosted.put(named("x"), "A", 60, ["192.0.2.1"], set_id="blue", Weight=1)
-        self.hosted.put(named("x"), "A", alias=Alias(ALB, "Z"), set_id="green", Weight=1)
+    def test_sets_that_could_not_be_written_again_are_marked_and_never_sent(self):
+        cidr = "<CollectionId>c</CollectionId><LocationName>*</LocationName>"
+        self.hosted.put(named("x"), "A", 60, ["192.0.2.1"], set_id="blue", CidrRoutingConfig=cidr)
+        self.hosted.put(named("x"), "A", alias=Alias(ALB, "Z"), set_id="b", Weight=1, Novelty=1)
         self.hosted.put(named("x"), "AAAA", 60, ["2001:db8::1"], HealthCheckId="h")
         found = self.read("x")
         assert [r.routed for r in found] == [True] * 3
@@ -186,7 +187,8 @@ class TestAliases(Route53Case):
     def test_the_consoles_alias_is_the_same_as_ours(self):
         self.hosted.put(named("x"), "A", alias=Alias("dualstack." + ALB, "Z35SXDOTRQ7X7K", False))
         (found,) = self.read("x")
-        assert found.same_as(self.aliases("x", ALB)[0])
+        wanted = self.provider.aliases(ZONE, record("x", "CNAME", ALB), "elb", lambda _: [found])
+        assert found.same_as(wanted[0])
         cname = record("x", "CNAME", "lb.example.net.")
         self.provider.apply(ZONE, [Change(found.name, (found,), (cname,))])
         assert self.read("x") == (cname,)

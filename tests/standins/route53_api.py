@@ -14,8 +14,10 @@ from tests.standins.route53_xml import (
     document,
     error_document,
     parse_changes,
+    parse_zone_ids,
     rrset_xml,
     tags,
+    zone_tags_xml,
     zone_xml,
 )
 from tests.standins.route53_zone import ApiError, HostedZone, stored_name
@@ -25,6 +27,7 @@ _OPERATIONS = [
     ("GET", "/2013-04-01/hostedzone/([^/]+)", "GetHostedZone"),
     ("GET", "/2013-04-01/hostedzone/([^/]+)/rrset", "ListResourceRecordSets"),
     ("POST", "/2013-04-01/hostedzone/([^/]+)/rrset", "ChangeResourceRecordSets"),
+    ("POST", "/2013-04-01/tags/hostedzone()", "ListTagsForResources"),
     ("GET", "/2013-04-01/change/([^/]+)", "GetChange"),
     ("POST", "()", "AssumeRole"),
 ]
@@ -76,6 +79,7 @@ class Account:
         self.denied_names = set()  # IAM refuses a batch with one of these, and does not say which
         self.denied_zones = set()  # ids of the zones that IAM does not grant
         self.rejected_names = set()
+        self.health_checks = None  # a set of the ids that exist; None accepts any
         self.busy = 0  # so many writes get PriorRequestNotComplete
         self.page_size = 300
         self._requests = self._changes = None
@@ -145,6 +149,9 @@ class Account:
                 inner = self._list_sets(request)
             case "ChangeResourceRecordSets":
                 inner = self._change(request, body)
+            case "ListTagsForResources":
+                zones = (self.zones[zone_id] for zone_id in parse_zone_ids(body))
+                inner = tags(ResourceTagSets="".join(map(zone_tags_xml, zones)))
             case "GetChange":
                 inner = _change_info(request.target, "INSYNC")
             case _:
@@ -197,6 +204,11 @@ class Account:
         denied = set(map(stored_name, self.denied_names))
         if any(rrset.name in denied for _, rrset in request.changes):
             raise _not_authorized("route53:ChangeResourceRecordSets")
+        for action, rrset in request.changes if self.health_checks is not None else ():
+            check = dict(rrset.extras).get("HealthCheckId")
+            if check and action != "DELETE" and check not in self.health_checks:
+                message = f"No health check exists with the specified ID {check}"
+                raise ApiError("NoSuchHealthCheck", message, 404)
         with self._lock:
             if self.busy:
                 self.busy -= 1

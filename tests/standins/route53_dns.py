@@ -62,7 +62,7 @@ class DnsListener:
         response.flags |= dns.flags.AA
         for _ in range(_LONGEST_CHAIN):
             sets = _match(zone, name)
-            found = next((s for s in sets or () if s.type in (kind, "CNAME")), None)
+            found = _routed([s for s in sets or () if s.type in (kind, "CNAME")])
             values = self._values(zone, found) if found else ()
             if not values:
                 if sets is None:
@@ -85,6 +85,18 @@ class DnsListener:
                 return [a for a in addresses if (":" in a) == (rrset.type == "AAAA")]
             rrset = zone.get(rrset.alias.dns_name, rrset.type)
         return rrset.values if rrset else ()
+
+
+def _routed(siblings):
+    """The set that answers, with all of them healthy. Of weighted ones, always the heaviest."""
+    if siblings and ("MultiValueAnswer", "true") in siblings[0].extras:
+        return siblings[0]._replace(values=[value for s in siblings[:8] for value in s.values])
+    return max(siblings, key=_preference, default=None)
+
+
+def _preference(rrset):
+    extras = dict(rrset.extras)
+    return extras.get("Failover") == "PRIMARY", int(extras.get("Weight", 0))
 
 
 def _lineage(name, zone):

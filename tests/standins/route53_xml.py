@@ -3,7 +3,8 @@
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
-from tests.standins.route53_zone import POLICIES, TYPES, Alias, ApiError, RRSet, stored_name
+from tests.standins.route53_routing import POLICIES, is_well_formed
+from tests.standins.route53_zone import TYPES, Alias, ApiError, RRSet, stored_name
 
 NAMESPACE = "https://route53.amazonaws.com/doc/2013-04-01/"
 _NS = f"{{{NAMESPACE}}}"
@@ -58,6 +59,20 @@ def rrset_xml(rrset):
         f"{xml}<TTL>{rrset.ttl}</TTL><ResourceRecords>{values}</ResourceRecords>"
         "</ResourceRecordSet>"
     )
+
+
+def parse_zone_ids(body):
+    """Those of a ListTagsForResources request."""
+    ids = [element.text for element in ElementTree.fromstring(body).iter(_NS + "ResourceId")]
+    if not 1 <= len(ids) <= 10:
+        raise _invalid("expected 1 to 10 ResourceIds")
+    return ids
+
+
+def zone_tags_xml(zone):
+    pairs = (tags(Key=escape(key), Value=escape(value)) for key, value in zone.tags.items())
+    listed = "".join(tags(Tag=pair) for pair in pairs)
+    return tags(ResourceTagSet=tags(ResourceType="hostedzone", ResourceId=zone.id, Tags=listed))
 
 
 def parse_changes(body):
@@ -115,6 +130,9 @@ def _checked_extras(elements, set_id):
         raise _invalid("a SetIdentifier and exactly one routing policy go together")
     if set_id is not None and not 1 <= len(set_id) <= 128:
         raise _invalid("a SetIdentifier has 1 to 128 characters")
+    for tag, inner in elements.items():
+        if not is_well_formed(tag, inner):
+            raise _invalid(f"{tag} cannot be {inner}")
     return tuple(sorted(elements.items()))
 
 
@@ -128,7 +146,9 @@ def _parse_alias(element):
 
 
 def _inner_xml(element):
-    children = {child.tag.removeprefix(_NS): _inner_xml(child) for child in element}
+    """In the schema's order. The Go SDK sends children in the alphabet's."""
+    ordered = sorted(element, key=lambda child: (child.tag == _NS + "Bias", child.tag))
+    children = {child.tag.removeprefix(_NS): _inner_xml(child) for child in ordered}
     return tags(**children) or escape(element.text or "")
 
 

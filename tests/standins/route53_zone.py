@@ -10,14 +10,16 @@ import threading
 import time
 from typing import NamedTuple
 
+from tests.standins.route53_routing import shares_ttl, sibling_fault
+
 TYPES = {"A", "AAAA", "CAA", "CNAME", "DS", "HTTPS", "MX", "NAPTR", "NS", "PTR", "SOA", "SPF"}
 TYPES |= {"SRV", "SSHFP", "SVCB", "TLSA", "TXT"}
-POLICIES = {"Weight", "Region", "GeoLocation", "Failover", "MultiValueAnswer"}
-POLICIES |= {"CidrRoutingConfig", "GeoProximityLocation"}
 
-_ELB_ZONES = {
+_ALIAS_ZONES = {
     ".us-east-1.elb.amazonaws.com.": "Z35SXDOTRQ7X7K",
     ".elb.us-east-1.amazonaws.com.": "Z26RNL4JYFTOTI",
+    ".cloudfront.net.": "Z2FDTNDATAQYW2",
+    ".awsglobalaccelerator.com.": "Z2BJ6XQ5FK7U4H",
 }
 _PLAIN_NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)+")
 _NAME_CHAR = re.compile(r"\\[0-3][0-7]{2}|\\.|.", re.DOTALL)
@@ -101,6 +103,10 @@ class HostedZone:
     def __init__(self, zone_id, name, private):
         self.id, self.name, self.private = zone_id, stored_name(name), private
         self.quota = 10_000
+        self.tags = {}
+        # A weighted set with another TTL than its siblings: AWS's guide says that they all get it,
+        # and users report a refusal.
+        self.spreads_ttl = False
         self.written_at = {}  # name: time.time() of the last batch that touched it
         self._lock = threading.RLock()
         self._by_name = {}  # name: {(type, set id): RRSet}
@@ -218,8 +224,8 @@ class HostedZone:
                     f"RRSet of type {rrset.type} with DNS name {rrset.name} is not permitted as it "
                     f"conflicts with other records with the same DNS name in zone {self.name}"
                 )
-        if len(sets) >= 100 and key not in sets and _count(sets, rrset.type) >= 100:
-            return f"Tried to create resource record set {rrset} beyond 100 of its name and type"
+        if rrset.set_id and (why := self._join_siblings(rrset, sets)):
+            return f"Tried to create resource record set {rrset} but {why}"
         if rrset.alias and (why := self._alias_fault(rrset, draft)):
             return (
                 f"Tried to create an alias that targets {rrset.alias.dns_name}, "
@@ -228,13 +234,23 @@ class HostedZone:
         sets[key] = rrset
         return None
 
+    def _join_siblings(self, rrset, sets):
+        siblings = [s for s in sets.values() if s.type == rrset.type and s.set_id != rrset.set_id]
+        for other in filter(shares_ttl, siblings if shares_ttl(rrset) else ()):
+            if other.ttl != rrset.ttl and not self.spreads_ttl:
+                return "weighted sets of one name and type must have the same TTL"
+            sets[other.type, other.set_id] = other._replace(ttl=rrset.ttl)
+        return sibling_fault(rrset, siblings)
+
     def _alias_fault(self, rrset, draft):
         target, zone_id, _ = rrset.alias
+        if self.private and target.endswith(".cloudfront.net."):
+            return "a private zone cannot route traffic to CloudFront"
         if zone_id == self.id:
             there = draft.get(target, self._at(target))
             found = target != rrset.name and any(kind == rrset.type for kind, _ in there)
             return None if found else "that target was not found"
-        if any(target.endswith(end) and zone_id != right for end, right in _ELB_ZONES.items()):
+        if any(target.endswith(end) and zone_id != right for end, right in _ALIAS_ZONES.items()):
             return "the alias target name does not lie within the target zone"
         return None
 
@@ -257,10 +273,6 @@ class HostedZone:
                     f"(Value is not valid) encountered with '{value}''"
                 )
         return None
-
-
-def _count(sets, wanted_type):
-    return sum(kind == wanted_type for kind, _ in sets)
 
 
 def _delete(rrset, sets, deleted):

@@ -57,7 +57,7 @@ def needed_zones(snapshot: ZoneSnapshot) -> set[Zone]:
         client.zone
         for client in snapshot.clients
         if any(
-            zones.settings.owner in owners_of(client.cache.state(name))
+            zones.settings.owner in owners_of(*client.cache.states(name))
             for name in client.cache.marked_names()
         )
     }

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from protodns.model.desired import PROXIED
+from protodns.model.routing import policy_of
 from protodns.operations.differences import Values
 from protodns.operations.explain.facts import Explanation, Reply, ZoneEntry
 from protodns.providers.errors import ProviderError
@@ -50,14 +51,21 @@ def _ask(
         answer = ask(kind)
     except NoAnswer as error:
         return f"what {who} answers: {error}"
-    stored = (next((v for v in entry.records if v.type == kind), None) for entry in entries)
-    current = any(_is_served(values, answer) for values in stored)
+    stored = ([v for v in entry.records if v.type == kind] for entry in entries)
+    current = any(_is_among(sets, answer) for sets in stored)
     return Reply(who, who != _RESOLVER, kind, answer.values, current)
 
 
-def _is_served(stored: Values | None, answer: Answer) -> bool:
-    if stored is None:
+def _is_among(sets: list[Values], answer: Answer) -> bool:
+    """A routing policy answers with any one of its sets, or if multivalue with several."""
+    if not sets:
         return not answer.values
+    if policy_of(sets[0].properties) == "multivalue":
+        return bool(answer.values) and {v for s in sets for v in s.values} >= set(answer.values)
+    return any(_is_served(stored, answer) for stored in sets)
+
+
+def _is_served(stored: Values, answer: Answer) -> bool:
     if (PROXIED, "true") in stored.properties:
         # The answer is the proxy's addresses, and never the CNAME.
         return stored.type == "CNAME" or bool(answer.values)

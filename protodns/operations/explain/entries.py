@@ -28,19 +28,22 @@ def read_entries(facts: Explanation, zones: ZoneCatalog) -> None:
         except ProviderError as error:
             unread.append(f"the zone {zone}: {error}")
             continue
-        current = client.cache.state(name)
+        states = client.cache.states(name)
+        current = states[0]
         if current.unreadable and all(p.reason != UNREADABLE.reason for p in facts.problems):
             facts.problems.append(unreadable_marker(zone, name))
         if zone in matched and all(p.reason is not Reason.NO_ZONE for p in facts.problems):
-            facts.problems += hidden_problems(current, client.cache, zones)
+            facts.problems += hidden_problems(states, client.cache, zones)
         if zone in matched or current.records:
-            facts.zones.append(_entry(current, zone, facts.owner))
+            facts.zones.append(_entry(states, zone, facts.owner))
     facts.zones_read = not unread
     facts.unchecked += unread
 
 
-def _entry(current: NameState, zone: Zone, owner: str) -> ZoneEntry:
-    owned = current.owned_sets({owner})
+def _entry(states: list[NameState], zone: Zone, owner: str) -> ZoneEntry:
+    owned = [record for state in states for record in state.owned_sets({owner})]
+    records = [r for s in states for r in s.records if r.set_identifier == s.set_identifier]
+    current = next((s for s in states if s.marker and s.marker.owner == owner), states[0])
     marker = current.marker if current.marker and current.marker.owner == owner else None
     holder = held_by(marker) if marker else "controller"
     return ZoneEntry(
@@ -48,9 +51,9 @@ def _entry(current: NameState, zone: Zone, owner: str) -> ZoneEntry:
         zone_id=zone.id,
         provider=zone.provider,
         view=zone.view,
-        records=values_of(record for record in current.records if record.type in RECORD_TYPES),
+        records=values_of(record for record in records if record.type in RECORD_TYPES),
         owned=values_of(owned),
-        owners=tuple(sorted(owners_of(current))),
+        owners=tuple(sorted(owners_of(*states))),
         held_by=holder if owned else "",
         role=marker.role if marker else "",
         retained=bool(marker and marker.retain),

@@ -14,6 +14,7 @@ class Target(Struct, frozen=True, omit_defaults=True):
     values: tuple[str, ...]
     view: View
     properties: Properties = ()
+    set_identifier: str = field(default="", name="setIdentifier")
 
 
 class SourceObject(Struct, frozen=True):

@@ -53,7 +53,8 @@ class ClusterView:
         for result in self._cluster.results():
             if records := [record for record in result.wants if record.name == name]:
                 asking[result.source] = tuple(
-                    Target(r.type, r.ttl, r.values, r.view, r.properties) for r in records
+                    Target(r.type, r.ttl, r.values, r.view, r.properties, r.set_identifier)
+                    for r in records
                 )
         if not asking and not self._mentioning:
             self._look_beyond_filters()

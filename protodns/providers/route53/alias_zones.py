@@ -44,6 +44,7 @@ _LOAD_BALANCERS = {
 _VPC_ENDPOINTS = {
     "af-south-1": "Z09302161J80N9A7UTP7U",
     "ap-east-1": "Z2LIHJ7PKBEMWN",
+    "ap-east-2": "Z09379811HWP0POAUWVN3",
     "ap-northeast-1": "Z2E726K9Y6RL4W",
     "ap-northeast-2": "Z27UANNT0PRK1T",
     "ap-northeast-3": "Z376B5OMM2JZL2",
@@ -75,6 +76,7 @@ _VPC_ENDPOINTS = {
 _API_GATEWAYS = {
     "af-south-1": "Z2DHW2332DAMTN",
     "ap-east-1": "Z3FD1VL90ND7K5",
+    "ap-east-2": "Z02909591O7FG9Q56HWB1",
     "ap-northeast-1": "Z1YSHQZHG15GKL",
     "ap-northeast-2": "Z20JF4UZKIW1U8",
     "ap-south-1": "Z3VO1THU9YC4UR",

@@ -18,11 +18,19 @@ class AliasTarget(Struct, frozen=True, gc=False):
 def alias_target(zone: Zone, host: str) -> AliasTarget | None:
     """How protodns writes an alias to this host, if the host can have one."""
     if zone_id := _zone_id(host, SERVICE_ZONES):
-        # Route 53 refuses to evaluate the health of a CloudFront distribution.
-        return AliasTarget(host, zone_id, evaluate_health=zone_id != CLOUDFRONT_ZONE)
+        return AliasTarget(host, zone_id, evaluates_by_default(zone_id))
     if is_within(host, zone.name):
         return AliasTarget(host, zone.id, evaluate_health=True)
     return None
+
+
+def evaluates_by_default(zone_id: str) -> bool:
+    """AWS says that the health of a CloudFront distribution cannot be evaluated."""
+    return zone_id != CLOUDFRONT_ZONE
+
+
+def is_aws_host(host: str) -> bool:
+    return _zone_id(host, SERVICE_ZONES) is not None
 
 
 def is_elb(host: str) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -29,6 +29,7 @@ _SDK_ERRORS = (
 _LISTINGS = {
     "ListHostedZones": "list_hosted_zones",
     "ListResourceRecordSets": "list_resource_record_sets",
+    "ListTagsForResources": "list_tags_for_resources",
 }
 
 
@@ -40,7 +41,7 @@ class Api:
         self._client: Any = None
         self._built_from: object = None
 
-    def read(self, operation: str, parameters: dict[str, str]) -> Element:
+    def read(self, operation: str, parameters: Mapping[str, object]) -> Element:
         method = _LISTINGS[operation]
         return self._call(operation, lambda client: getattr(client, method)(**parameters), ())
 

@@ -1,29 +1,37 @@
 """The Route 53 provider."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from xml.etree.ElementTree import Element
 
 from msgspec.structs import replace
 
 from protodns.model.clock import Clock
+from protodns.model.desired import AliasMode
 from protodns.model.names import is_within
 from protodns.model.records import Change, RecordSet, Zone
+from protodns.model.routing import HEALTH_CHECK, routing_only
 from protodns.model.values import MAX_VALUE
-from protodns.providers.base import Provider
-from protodns.providers.errors import Throttled, Unavailable, Unsupported
+from protodns.model.zonespec import within_any
+from protodns.providers.base import Provider, RecordsAt
+from protodns.providers.errors import Rejected, Throttled, Unavailable, Unsupported
 from protodns.providers.limiter import URGENT_NAMES, Quota, shared_limiter
 from protodns.providers.retry import retrying
 from protodns.providers.route53 import Route53Settings, wire
-from protodns.providers.route53.aliases import alias_target, is_elb
+from protodns.providers.route53.aliasing import AliasRules
 from protodns.providers.route53.api import Api
 from protodns.providers.route53.canonical import write_name
+from protodns.providers.route53.refusals import MissingHealthChecks
 from protodns.providers.route53.seek import LARGEST_PAGE, seek
 
 # An update deletes and creates the set in one batch of 32,000 characters, with its marker.
 _SET_CHARACTERS = 15_600
 _CHANGE_QUOTA = Quota(rate=100, burst=1500, reserve=300)
+_ZONES_PER_TAG_REQUEST = 10
+_DOTLESS_TYPES = frozenset({"CNAME", "MX", "NS", "PTR"})
+# For so long a health check that Route 53 did not know is not sent again.
+_MISSING_CHECK_SECONDS = 60.0
 
 
 class Route53Provider(Provider):
@@ -35,6 +43,9 @@ class Route53Provider(Provider):
         self._settings = settings
         self._api = Api(settings)
         self._limiter = shared_limiter(_account(settings), settings.rate_limit, _CHANGE_QUOTA)
+        self._aliases = AliasRules(settings, lambda: self.partition)
+        # By id: until when each counts as missing.
+        self._missing_checks: dict[str, float] = {}
 
     @cached_property
     def partition(self) -> str:
@@ -49,11 +60,15 @@ class Route53Provider(Provider):
             if following == marker:
                 raise _stuck()
             listed, marker = listed + page, following
-        return [
-            Zone(self.name, zone.id, zone.name, "internal" if zone.private else self._settings.view)
+        settings = self._settings
+        self._aliases.private_zones = {zone.id for zone in listed if zone.private}
+        zones = [
+            Zone(self.name, zone.id, zone.name, "internal" if zone.private else settings.view)
             for zone in listed
-            if self._settings.visibility in ("any", "private" if zone.private else "public")
+            if settings.visibility in ("any", "private" if zone.private else "public")
+            and (not settings.zone_domains or within_any(zone.name, settings.zone_domains))
         ]
+        return self._with_wanted_tags(zones) if settings.zone_tags else zones
 
     def read_zone(self, zone: Zone) -> list[RecordSet]:
         records, cursor = self._read_page(zone, None, LARGEST_PAGE, urgent=False)
@@ -72,8 +87,15 @@ class Route53Provider(Provider):
     def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
         if operations := _count_operations(changes):
             body = wire.write_batch(zone, changes)
-            with self._limiter.writing(operations):
-                self._api.write(zone.id, body, changes)
+            try:
+                with self._limiter.writing(operations):
+                    self._api.write(zone.id, body, changes)
+            except MissingHealthChecks as error:
+                now = Clock().now()
+                known = {check: end for check, end in self._missing_checks.items() if end > now}
+                fresh = dict.fromkeys(error.checks, now + _MISSING_CHECK_SECONDS)
+                self._missing_checks = known | fresh
+                raise Rejected(str(error), error.names) from None
 
     def cost(self, change: Change) -> tuple[int, ...]:
         records = change.old + change.new
@@ -107,22 +129,46 @@ class Route53Provider(Provider):
                 f"Route 53 can change a set of at most {_SET_CHARACTERS:,} characters, "
                 f"{MAX_VALUE:,} in one value; use fewer or shorter values"
             )
+        if record.properties and not record.alias:
+            record = replace(record, properties=routing_only(record.properties))
+        if record.properties:
+            self._check_health_check(record)
+        if self._settings.omit_final_dot and record.type in _DOTLESS_TYPES:
+            return wire.without_final_dots(record)
         return record
 
     def alias_for(self, zone: Zone, cname: RecordSet, *, elb_only: bool) -> tuple[RecordSet, ...]:
-        host = cname.values[0]
-        target = alias_target(zone, host)
-        if target is None or host == cname.name or (elb_only and not is_elb(host)):
-            return ()
-        if target.zone_id == zone.id:
-            # Route 53 refuses an alias to a type that its target lacks, and most lack AAAA.
-            return (wire.alias_set(zone, cname.name, "A", target),)
-        if not host.endswith(".cn.") and self.partition == "aws-cn":
-            return ()
-        return tuple(wire.alias_set(zone, cname.name, kind, target) for kind in ("A", "AAAA"))
+        return self.aliases(zone, cname, "elb" if elb_only else "always", lambda name: ())
+
+    def aliases(
+        self, zone: Zone, cname: RecordSet, mode: AliasMode, records_at: RecordsAt
+    ) -> tuple[RecordSet, ...]:
+        return self._aliases.sets(zone, cname, mode, records_at)
 
     def close(self) -> None:
         self._api.close()
+
+    def _check_health_check(self, record: RecordSet) -> None:
+        """A batch is refused whole, so a missing check would hold up the name's other sets."""
+        check = dict(record.properties).get(HEALTH_CHECK)
+        if check and not (record.set_identifier or self._settings.simple_health_checks):
+            raise Unsupported(
+                "a health check has no effect without a routing policy; add set-identifier and "
+                f"a policy, remove {HEALTH_CHECK}, or set simpleHealthChecks"
+            )
+        if check in self._missing_checks and Clock().now() < self._missing_checks[check]:
+            raise Unsupported(
+                f"Route 53 has no health check {check}; create it, or correct {HEALTH_CHECK}"
+            )
+
+    def _with_wanted_tags(self, zones: list[Zone]) -> list[Zone]:
+        tags: dict[str, dict[str, str]] = {}
+        for start in range(0, len(zones), _ZONES_PER_TAG_REQUEST):
+            ids = [zone.id for zone in zones[start : start + _ZONES_PER_TAG_REQUEST]]
+            parameters = {"ResourceType": "hostedzone", "ResourceIds": ids}
+            tags |= wire.read_tags(self._read("ListTagsForResources", parameters, urgent=not start))
+        wanted = self._settings.zone_tags
+        return [z for z in zones if all(_has_tag(tags.get(z.id, {}), tag) for tag in wanted)]
 
     def _read_page(
         self, zone: Zone, start: wire.Cursor | None, size: int, *, urgent: bool
@@ -135,17 +181,24 @@ class Route53Provider(Provider):
             if start.identifier:
                 parameters["StartRecordIdentifier"] = start.identifier
         answer = self._read("ListResourceRecordSets", parameters, urgent=urgent)
-        records, following = wire.read_page(answer, zone)
+        records, following = wire.read_page(
+            answer, zone, simple_health_checks=self._settings.simple_health_checks
+        )
         if following and following == start:
             raise _stuck()
         return records, following
 
-    def _read(self, operation: str, parameters: dict[str, str], *, urgent: bool) -> Element:
+    def _read(self, operation: str, parameters: Mapping[str, object], *, urgent: bool) -> Element:
         def attempt() -> Element:
             with self._limiter.reading(urgent=urgent):
                 return self._api.read(operation, parameters)
 
         return retrying(attempt, (Throttled,), Clock())
+
+
+def _has_tag(tags: dict[str, str], wanted: str) -> bool:
+    key, _, value = (part.strip() for part in wanted.partition("="))
+    return key in tags and value in ("", tags[key])
 
 
 def _count_operations(changes: Sequence[Change]) -> int:

@@ -51,9 +51,9 @@ def _as_parameter(element: Element) -> Any:
     match _tag(element):
         case "Changes" | "ResourceRecords":
             return [_as_parameter(child) for child in element]
-        case "TTL":
+        case "TTL" | "Weight" | "Bias":
             return int(element.text or "")
-        case "EvaluateTargetHealth":
+        case "EvaluateTargetHealth" | "MultiValueAnswer":
             return element.text == "true"
     return {_tag(child): _as_parameter(child) for child in element} or element.text or ""
 

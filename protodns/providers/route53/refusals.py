@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import ParseError, fromstring
 
 from protodns.model.records import Change
+from protodns.model.routing import HEALTH_CHECK
 from protodns.model.text import printable
 from protodns.providers.errors import (
     Conflict,
@@ -51,6 +52,10 @@ _NAMED = re.compile(rf"{_SET}|with DNS name (\S+)|for a resource record set '\w+
 _ALIASED = re.compile(r"alias that targets ([^\s,]+)")
 
 
+class MissingHealthChecks(Rejected):
+    checks: frozenset[str] = frozenset()
+
+
 def read_error(body: bytes) -> tuple[str, str]:
     """The code and the messages of an error, in either of the two forms that Route 53 has."""
     try:
@@ -77,12 +82,32 @@ def refusal(status: int, code: str, message: str, changes: Sequence[Change]) -> 
         )
     if code == "NoSuchHostedZone":
         return Denied(f"{_shown(message)}; check the zone's id and the account")
+    if changes and code == "NoSuchHealthCheck":
+        return _missing_checks(message, changes)
     if changes and code in _BAD_BATCH:
         return _refused_batch(code, message, changes)
     said = f"HTTP {status} {printable(code)}".strip() + (f": {_shown(message)}" if message else "")
     if status in (401, 403):
         return Denied(f"AWS answered {said}; check the credentials and any proxy")
     return Unavailable(f"AWS answered {said}; if this lasts, check the endpoint and AWS's status")
+
+
+def _missing_checks(message: str, changes: Sequence[Change]) -> ProviderError:
+    words = set(re.findall(r"[\w-]+", message))
+    users = [
+        (value, change.name)
+        for change in changes
+        for record in change.new
+        for key, value in record.properties
+        if key == HEALTH_CHECK and value in words
+    ]
+    error = MissingHealthChecks(
+        f"Route 53 refuses the change: {_shown(message)}; create that health check, or correct "
+        f"{HEALTH_CHECK}",
+        [name for _, name in users],
+    )
+    error.checks = frozenset(check for check, _ in users)
+    return error
 
 
 def _refused_batch(code: str, message: str, changes: Sequence[Change]) -> ProviderError:

@@ -9,16 +9,24 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 from msgspec import Struct
 from msgspec.structs import replace
 
-from protodns.model.records import Change, RecordSet, Zone
+from protodns.model.records import Change, Properties, RecordSet, Zone
+from protodns.model.routing import EVALUATE_HEALTH, policy_of, routing_only
 from protodns.providers.errors import Rejected, Unavailable
-from protodns.providers.route53.aliases import AliasTarget, alias_target, plain_host
+from protodns.providers.route53.aliases import (
+    AliasTarget,
+    alias_target,
+    evaluates_by_default,
+    plain_host,
+)
 from protodns.providers.route53.canonical import read_name, read_value, write_name, write_value
+from protodns.providers.route53.policies import around_data, read_policy
 
 _NAMESPACE = "https://route53.amazonaws.com/doc/2013-04-01/"
 _NS = f"{{{_NAMESPACE}}}"
 _NAME, _TYPE, _TTL = _NS + "Name", _NS + "Type", _NS + "TTL"
 _IDENTIFIER = _NS + "SetIdentifier"
 _RECORDS, _VALUE, _ALIAS = _NS + "ResourceRecords", _NS + "Value", _NS + "AliasTarget"
+_PLAIN = frozenset({_NAME, _TYPE, _IDENTIFIER, _TTL, _RECORDS, _ALIAS})
 
 
 class Cursor(Struct, frozen=True):
@@ -68,8 +76,21 @@ def read_zones(root: Element) -> tuple[list[ListedZone], str]:
     return zones, _text(root, "NextMarker") if _is_truncated(root) else ""
 
 
-def read_page(root: Element, zone: Zone) -> tuple[list[RecordSet], Cursor | None]:
-    records = [_read_set(element, zone) for element in root.iter(_NS + "ResourceRecordSet")]
+def read_tags(root: Element) -> dict[str, dict[str, str]]:
+    """Each zone's tags, by its id."""
+    return {
+        _text(element, "ResourceId"): {
+            _text(tag, "Key"): tag.findtext(_NS + "Value", "") for tag in element.iter(_NS + "Tag")
+        }
+        for element in root.iter(_NS + "ResourceTagSet")
+    }
+
+
+def read_page(
+    root: Element, zone: Zone, *, simple_health_checks: bool = False
+) -> tuple[list[RecordSet], Cursor | None]:
+    elements = root.iter(_NS + "ResourceRecordSet")
+    records = [_read_set(element, zone, simple_health_checks) for element in elements]
     if not _is_truncated(root):
         return records, None
     return records, Cursor(
@@ -79,22 +100,31 @@ def read_page(root: Element, zone: Zone) -> tuple[list[RecordSet], Cursor | None
     )
 
 
-def _read_set(element: Element, zone: Zone) -> RecordSet:
+def _read_set(element: Element, zone: Zone, simple_health_checks: bool) -> RecordSet:
     name, kind = element.findtext(_NAME), element.findtext(_TYPE)
     if not name or not kind:
         raise _malformed()
     name, kind = read_name(name), sys.intern(kind)
     identifier = element.findtext(_IDENTIFIER, "")
-    # Any element beyond those of a plain set is a routing policy, a health check or the like.
-    if (alias := element.find(_ALIAS)) is not None:
+    alias, has_values = element.find(_ALIAS), element.find(_RECORDS) is not None
+    properties: Properties = ()
+    routed = False
+    if len(element) != 4 or alias is not None or not has_values:
+        policy = read_policy(child for child in element if child.tag not in _PLAIN)
+        if identifier:
+            routed = not policy_of(policy or ())
+        else:
+            routed = policy is None or (bool(policy) and not simple_health_checks)
+        routed |= alias is None and not has_values
+        properties = policy if policy and not routed else ()
+    if alias is not None:
         target = AliasTarget(
             read_name(_text(alias, "DNSName")),
             _text(alias, "HostedZoneId"),
             alias.findtext(_NS + "EvaluateTargetHealth") == "true",
         )
-        routed = any(c.tag not in (_NAME, _TYPE, _TTL, _RECORDS, _ALIAS) for c in element)
-        found = alias_set(zone, name, kind, target, routed=routed)
-        return replace(found, set_identifier=identifier)
+        found = RecordSet(name, kind, 0, (), True, routed, None, identifier, properties)
+        return as_alias(zone, found, kind, target)
     ttl = element.findtext(_TTL, "0")
     if not ttl.isdecimal():
         raise _malformed()
@@ -102,17 +132,33 @@ def _read_set(element: Element, zone: Zone) -> RecordSet:
     values = [read_value(kind, value) for value in stored]
     ours = tuple(values if len(values) == 1 else sorted(set(values)))
     usual = len(ours) == len(stored) and stored == [write_value(value) for value in values]
-    routed = len(element) != 4 or element.find(_RECORDS) is None
     native = None if usual else StoredForm(ours, tuple(stored))
-    return RecordSet(name, kind, int(ttl), ours, False, routed, native, identifier)
+    return RecordSet(name, kind, int(ttl), ours, False, routed, native, identifier, properties)
 
 
-def alias_set(
-    zone: Zone, name: str, kind: str, target: AliasTarget, *, routed: bool = False
-) -> RecordSet:
+def as_alias(zone: Zone, record: RecordSet, kind: str, target: AliasTarget) -> RecordSet:
+    """An alias with this set's name and policy. Only an unusual health setting is a property."""
     host = plain_host(target.host)
     native = None if target == alias_target(zone, host) else StoredForm((host,), target)
-    return RecordSet(name, kind, 0, (host,), alias=True, routed=routed, native=native)
+    properties = record.properties and routing_only(record.properties)
+    if target.evaluate_health != evaluates_by_default(target.zone_id):
+        health = EVALUATE_HEALTH, str(target.evaluate_health).lower()
+        properties = tuple(sorted((*properties, health)))
+    return replace(
+        record, type=kind, ttl=0, values=(host,), alias=True, native=native, properties=properties
+    )
+
+
+def stored_alias(zone: Zone, record: RecordSet) -> AliasTarget | None:
+    target = _as_stored(record) or alias_target(zone, record.values[0])
+    return target if isinstance(target, AliasTarget) else None
+
+
+def without_final_dots(record: RecordSet) -> RecordSet:
+    """The set, to be stored as external-dns would store it. A null MX keeps its lone dot."""
+    written = map(write_value, record.values)
+    stored = tuple(value if value.endswith(" .") else value[:-1] for value in written)
+    return replace(record, native=StoredForm(record.values, stored))
 
 
 def stored_values(record: RecordSet) -> Sequence[str]:
@@ -129,7 +175,7 @@ def write_batch(zone: Zone, changes: Sequence[Change]) -> bytes:
     operations = "".join(
         f"<Change><Action>{action}</Action><ResourceRecordSet>"
         f"<Name>{write_name(record.name)}</Name><Type>{record.type}</Type>"
-        f"{_write_data(zone, record)}</ResourceRecordSet></Change>"
+        f"{_write_set(zone, record)}</ResourceRecordSet></Change>"
         for action, record in _operations(changes)
     )
     return (
@@ -163,11 +209,18 @@ def _operations(changes: Sequence[Change]) -> Iterator[tuple[str, RecordSet]]:
         yield "CREATE", record
 
 
+def _write_set(zone: Zone, record: RecordSet) -> str:
+    data = _write_data(zone, record)
+    if record.set_identifier or record.properties:
+        return around_data(record.set_identifier, record.properties, data)
+    return data
+
+
 def _write_data(zone: Zone, record: RecordSet) -> str:
     if record.routed:
         raise Rejected(
-            f"{record.name} {record.type} has a routing policy or a health check, so protodns "
-            "does not change it; remove the set or use another name",
+            f"{record.name} {record.type} has a routing policy or a health check that protodns "
+            "does not manage; remove the set or use another name",
             [record.name],
         )
     if not record.alias:
@@ -175,8 +228,7 @@ def _write_data(zone: Zone, record: RecordSet) -> str:
         for value in stored_values(record):
             values += f"<ResourceRecord><Value>{escape(value, False)}</Value></ResourceRecord>"
         return f"<TTL>{record.ttl}</TTL><ResourceRecords>{values}</ResourceRecords>"
-    target = _as_stored(record) or alias_target(zone, record.values[0])
-    if not isinstance(target, AliasTarget):
+    if (target := stored_alias(zone, record)) is None:
         raise Rejected(
             f"{record.name} cannot be an alias of {record.values[0]}, which is neither in its "
             "zone nor an AWS host name that protodns knows; use a CNAME",

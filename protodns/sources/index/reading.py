@@ -10,7 +10,6 @@ from protodns.model.records import Properties, View
 from protodns.model.text import printable, quoted
 from protodns.model.values import ADDRESS_TYPES, IP_TYPES, parse_ip
 from protodns.sources.annotations import (
-    ALIAS,
     CLOUDFLARE_PROXIED,
     CONTROLLER,
     RETAIN,
@@ -24,6 +23,7 @@ from protodns.sources.declaration import Cluster, Reader
 from protodns.sources.hostspec import HostSpec, Sets, SourceProblem, Targets
 from protodns.sources.index.budget import Budget, OverBudget, check_names
 from protodns.sources.objects import KubeObject, Undecodable
+from protodns.sources.routing import annotated_alias, annotated_routing
 from protodns.sources.rules import as_sets
 from protodns.sources.srv import SrvRecords, srv_names
 
@@ -46,7 +46,7 @@ class Reading:
         self._obj = obj
         self._cluster = cluster
         self._annotations = cluster.annotations(obj)
-        self._desired: dict[tuple[str, str], list[DesiredRecord]] = {}
+        self._desired: dict[tuple[str, str, str], list[DesiredRecord]] = {}
         self._problems: set[Problem] = set()
         # The names and views that external-dns's rules claim. They override kops annotations.
         self._taken: set[tuple[str, str]] = set()
@@ -144,6 +144,7 @@ class Reading:
         ttl, keep_ttl = KOPS_TTL, False
         alias: AliasMode = "never"
         properties: Properties = spec.properties
+        identifier, policy = spec.routing or ("", ())
         if spec.dialect != "kops":
             ttl, keep_ttl = spec.ttl or DEFAULT_TTL, spec.keep_ttl
             try:
@@ -151,8 +152,9 @@ class Reading:
             except SourceProblem as problem:
                 keep_ttl = True
                 self._report(problem.reason, problem.message)
-            wanted = self._annotations.get(ALIAS)
-            alias = spec.alias or ("elb" if wanted is None else "always" if wanted else "never")
+            wanted = annotated_alias(self._annotations, self._cluster.rules.settings)
+            alias = spec.alias or wanted
+            identifier, policy = spec.routing or annotated_routing(self._annotations)
             if not properties and (proxied := self._annotations.get(CLOUDFLARE_PROXIED)):
                 properties = ((CLOUDFLARE_PROXIED.name, proxied),)
         retain = bool(self._annotations.get(RETAIN))
@@ -171,8 +173,9 @@ class Reading:
             found.last_resort,
             created,
             # A proxy on the internet would expose an internal name, or could not reach it.
-            properties if view == "external" else (),
+            policy + properties if view == "external" else policy,
             sharing=self._annotations.sharing(),
+            set_identifier=identifier,
         )
 
     def _publish(
@@ -198,7 +201,7 @@ class Reading:
                 self._report(problem.reason, problem.message)
 
     def _add(self, template: DesiredRecord, name: str, sets: Sets) -> None:
-        records = self._desired.setdefault((name, template.view), [])
+        records = self._desired.setdefault((name, template.view, template.set_identifier), [])
         check_names(len(self._desired))
         for kind, values in sets:
             self._budget.spend(1, len(values))
@@ -228,6 +231,8 @@ class Reading:
             for record in desired:
                 by_type.setdefault(record.type, set()).update(record.values)
             hosts = set(by_type.get("CNAME", ()))
+            if {"A", "AAAA"} <= {record.alias for record in desired}:
+                first["CNAME"] = replace(first["CNAME"], alias="always")
             desired = [replace(first[kind], values=values) for kind, values in as_sets(by_type)]
             if lost := hosts.difference(*(w.values for w in desired if w.type == "CNAME")):
                 name = desired[0].name
@@ -258,7 +263,9 @@ def _record(
     template: DesiredRecord, name: str, kind: str, values: tuple[str, ...]
 ) -> DesiredRecord:
     alias = template.alias if kind == "CNAME" else "never"
-    properties = template.properties if kind in ADDRESS_TYPES else ()
+    properties = template.properties
+    if properties and kind not in ADDRESS_TYPES:
+        properties = tuple(pair for pair in properties if pair[0] != CLOUDFLARE_PROXIED.name)
     return replace(
         template, name=name, type=kind, values=values, alias=alias, properties=properties
     )

@@ -10,7 +10,13 @@ from protodns.model.errors import InvalidInput
 from protodns.model.problems import Reason
 from protodns.model.records import Properties
 from protodns.model.text import quoted
-from protodns.model.values import ADDRESS_TYPES, RECORD_TYPES, parse_target, parse_value
+from protodns.model.values import (
+    ADDRESS_TYPES,
+    RECORD_TYPES,
+    parse_ip,
+    parse_target,
+    parse_value,
+)
 from protodns.sources.annotations import (
     ALIAS,
     CLOUDFLARE_PROXIED,
@@ -22,8 +28,10 @@ from protodns.sources.annotations import (
 from protodns.sources.declaration import Cluster, Kind
 from protodns.sources.hostspec import HostSpec, SourceProblem, Specs, Targets
 from protodns.sources.objects import KubeObject, Part
+from protodns.sources.routing import ENTRY_KEYS, Routing, entry_routing
 
 _ALIAS_KEYS = ("alias", "aws/alias")
+_ALIAS_TYPES: dict[str, AliasMode] = {"A": "A", "AAAA": "AAAA"}
 _PROXIED_KEYS = tuple(prefix + CLOUDFLARE_PROXIED.name for prefix in EXTERNAL_DNS_PREFIXES)
 
 
@@ -74,9 +82,13 @@ def _read(endpoint: DnsEndpoint, annotations: Annotations, cluster: Cluster) -> 
         )
         try:
             alias, properties = _provider_specific(entry)
+            routing = _routing(entry)
         except SourceProblem as problem:
             yield replace(spec, targets=partial(_refuse, problem), takes_reference=False)
         else:
+            if kind in _ALIAS_TYPES and alias in ("always", kind) and _names_a_host(entry):
+                spec = replace(spec, targets=partial(_values, cluster, entry, "CNAME"))
+                alias = _ALIAS_TYPES[kind]
             referable = not kind or kind in ADDRESS_TYPES
             yield replace(
                 spec,
@@ -85,6 +97,7 @@ def _read(endpoint: DnsEndpoint, annotations: Annotations, cluster: Cluster) -> 
                 alias=alias,
                 keep_ttl=keep_ttl,
                 properties=properties,
+                routing=routing,
             )
 
 
@@ -92,18 +105,27 @@ def _refuse(problem: SourceProblem) -> Targets:
     raise problem
 
 
+def _names_a_host(entry: DnsEntry) -> bool:
+    return not any(map(parse_ip, entry.targets))
+
+
+def _routing(entry: DnsEntry) -> Routing | None:
+    given = {p.name: p.value for p in entry.provider_specific if p.name in ENTRY_KEYS}
+    return entry_routing(entry.set_identifier, given) if given or entry.set_identifier else None
+
+
 def _provider_specific(entry: DnsEntry) -> tuple[AliasMode | None, Properties]:
-    if entry.set_identifier:
-        raise unsupported("setIdentifier")
     mode: AliasMode | None = None
     properties: Properties = ()
     for extra in entry.provider_specific:
+        if extra.name in ENTRY_KEYS:
+            continue
         if extra.name not in _ALIAS_KEYS + _PROXIED_KEYS:
             raise unsupported(f"the providerSpecific property {quoted(extra.name)}")
         key = ALIAS if extra.name in _ALIAS_KEYS else CLOUDFLARE_PROXIED
         try:
             if key is ALIAS:
-                mode = "always" if ALIAS.parse(extra.value) else "never"
+                mode = ALIAS.parse(extra.value)
             else:
                 properties = ((key.name, CLOUDFLARE_PROXIED.parse(extra.value)),)
         except InvalidInput as error:

@@ -66,8 +66,8 @@ def test_a_bad_ttl_is_reported_and_the_name_stays(bad):
 @pytest.mark.parametrize(
     ("annotations", "reason"),
     [
-        (ext(set_identifier="blue"), "UnsupportedAnnotation"),
-        ({ALPHA + "aws-weight": "10"}, "UnsupportedAnnotation"),
+        (ext(scw_priority="1"), "UnsupportedAnnotation"),
+        ({ALPHA + "aws-novelty": "10"}, "UnsupportedAnnotation"),
         ({CUSTOM + "webhook-x": "1"}, "UnsupportedAnnotation"),
         (ext(target="192.0.2.300"), "InvalidValue"),
         (ext(target="192.0.2.1,lb.example.net"), "InvalidValue"),

@@ -48,9 +48,9 @@ def test_every_record_type(kind, target, value):
         (("x.example.com", "A", []), ("InvalidValue", "x")),
         (("x.example.com", "CNAME", ["a.net", "b.net"]), ("InvalidValue", "x")),
         (("x.example.com", "LOC", ["x"]), ("UnsupportedRecord", "x")),
-        (("x.example.com", *GOOD[1:], {"setIdentifier": "a"}), ("UnsupportedAnnotation", "x")),
+        (("x.example.com", *GOOD[1:], {"setIdentifier": "a"}), ("InvalidValue", "x")),
         (
-            ("x.example.com", *GOOD[1:], {"providerSpecific": [{"name": "aws/weight"}]}),
+            ("x.example.com", *GOOD[1:], {"providerSpecific": [{"name": "aws/novelty"}]}),
             ("UnsupportedAnnotation", "x"),
         ),
         ((*GOOD, {"recordTTL": -1}), ("InvalidTTL", "")),

@@ -1,0 +1,123 @@
+"""The rules for sets with routing policies. Route 53 refuses a whole batch that breaks one."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from protodns.model.capabilities import Capabilities
+from protodns.model.desired import DesiredRecord
+from protodns.model.problems import Problem, Reason
+from protodns.model.records import Properties, RecordSet, shown_properties
+from protodns.model.routing import ONLY_ZONE, POLICY_OF, policy_of
+from protodns.model.text import quoted
+from protodns.model.values import group_of
+from protodns.planner.merge import seniority
+from protodns.providers.zonerules import SIGNER_TYPES
+from protodns.zones.matcher import ZoneMatch, ZoneMatcher
+
+# Of one name and type.
+MAX_SIBLINGS = 100
+_MAX_GEOPROXIMITY = 30
+# No two of their sets may have the same role, region or location.
+_EXCLUSIVE = frozenset({"failover", "latency", "geolocation"})
+
+
+def only_zone(item: DesiredRecord) -> str:
+    return dict(item.properties).get(ONLY_ZONE, "") if item.properties else ""
+
+
+def match_record(item: DesiredRecord, matcher: ZoneMatcher) -> ZoneMatch:
+    """The zones for a record. If it asks for a zone that is none of them, nothing is decided."""
+    match = matcher.match(item.name, item.view)
+    if not (item.properties and (zone_id := only_zone(item))):
+        return match
+    zones = tuple(zone for zone in match.zones if zone.id == zone_id)
+    return ZoneMatch(zones, uncertain=not zones)
+
+
+def with_routing(
+    records: list[RecordSet],
+    used: Sequence[DesiredRecord],
+    provider: Capabilities,
+    problems: list[Problem],
+) -> list[RecordSet]:
+    """Give the sets of one identifier the properties of the oldest object that asks for them."""
+    decided: dict[str, tuple[Properties, DesiredRecord]] = {}
+    for item in sorted(used, key=seniority):
+        own = tuple(pair for pair in item.properties if pair[0] in provider.properties)
+        properties, oldest = decided.setdefault(group_of(item.type), (own, item))
+        if own != properties:
+            message = (
+                f"the set {quoted(item.set_identifier)} of {item.name} has its policy from "
+                f"{oldest.source}{shown_properties(properties)}; make them agree, or give each "
+                "a set identifier of its own"
+            )
+            problem = Problem(str(item.source), Reason.ANNOTATIONS_DISAGREE, message, item.name)
+            problems += [] if problem in problems else [problem]
+    identifier = used[0].set_identifier
+    return [
+        replace(r, set_identifier=identifier, properties=decided[group_of(r.type)][0])
+        for r in records
+    ]
+
+
+def clash(record: RecordSet, others: Iterable[RecordSet]) -> str:
+    """Why a set cannot stand beside the others of its name. It follows the name in a sentence."""
+    policy = _policy(record)
+    if record.set_identifier and record.type == "NS":
+        return "cannot have NS records with a routing policy; remove the policy"
+    if policy == "multivalue" and (record.alias or record.type == "CNAME"):
+        return "cannot be a multivalue CNAME or alias; give addresses, or use weights"
+    siblings = 0
+    for other in others:
+        if other.type == record.type:
+            siblings += 1
+            if why := _sibling_clash(record, other):
+                return why
+        elif "CNAME" in (other.type, record.type) and other.type not in SIGNER_TYPES:
+            return (
+                f"has {_shown(other)}, and a CNAME cannot stand beside other types; give all of "
+                "its sets one kind of target"
+            )
+    if siblings >= (_MAX_GEOPROXIMITY if policy == "geoproximity" else MAX_SIBLINGS):
+        return f"has {siblings} {policy} sets, which is the limit; remove one"
+    return ""
+
+
+def keeps_its_place(old: Collection[RecordSet], new: Collection[RecordSet]) -> bool:
+    """Whether the new sets can clash with nothing that the old ones did not."""
+    places = {(record.type, _policy(record), _place(record)) for record in old}
+    return all((record.type, _policy(record), _place(record)) in places for record in new)
+
+
+def has_weighted_ttl(record: RecordSet) -> bool:
+    """Such sets of one name and type must all have the same TTL."""
+    return not record.alias and policy_of(record.properties) == "weighted"
+
+
+def _sibling_clash(record: RecordSet, other: RecordSet) -> str:
+    policy = _policy(record)
+    if policy != _policy(other):
+        return (
+            f"cannot have a {policy} {record.type} set beside {_shown(other)}; all sets of a "
+            "type need one routing policy, so change the others too"
+        )
+    if policy in _EXCLUSIVE and _place(record) == _place(other):
+        place = shown_properties(_place(record))
+        return f"has {_shown(other)}, and no second set can have the same{place}; change one"
+    if has_weighted_ttl(record) and has_weighted_ttl(other) and record.ttl != other.ttl:
+        return f"has {_shown(other)} with the TTL {other.ttl}; give all weighted sets one TTL"
+    return ""
+
+
+def _policy(record: RecordSet) -> str:
+    return (policy_of(record.properties) or "routed") if record.set_identifier else "simple"
+
+
+def _place(record: RecordSet) -> Properties:
+    return tuple(p for p in record.properties if POLICY_OF.get(p[0]) in _EXCLUSIVE)
+
+
+def _shown(record: RecordSet) -> str:
+    named = f" {quoted(record.set_identifier)}" if record.set_identifier else ""
+    return f"the {_policy(record)} {record.type} set{named}"

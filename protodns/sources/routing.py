@@ -1,0 +1,140 @@
+"""Routing policies and aliases, from an object's annotations or a DNSEndpoint's entry."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from protodns.config.controller import ControllerSettings
+from protodns.model import routing
+from protodns.model.desired import AliasMode
+from protodns.model.errors import InvalidInput
+from protodns.model.problems import Reason
+from protodns.model.records import Properties
+from protodns.model.text import quoted
+from protodns.sources.annotations import ALIAS, Annotations, Key
+from protodns.sources.hostspec import SourceProblem
+
+# A set identifier, which is empty for a simple set, and the properties that go with it.
+Routing = tuple[str, Properties]
+
+_PROXIMITY_PLACES = (routing.NEAR_REGION, routing.NEAR_LOCAL_ZONES, routing.NEAR_COORDINATES)
+_DEGREES = re.compile(r"([-+]?[0-9]{1,2}(?:\.[0-9]{0,2})?),([-+]?[0-9]{1,3}(?:\.[0-9]{0,2})?)")
+_REGION = "[a-z]{2,4}(-[a-z]{1,12}){1,3}-[0-9]{1,2}"
+
+
+def _like(pattern: str, fix: str, spell: Callable[[str], str] = str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, value := spell(text.strip())):
+            raise InvalidInput(f"{quoted(text)} is not valid; write {fix}")
+        return value
+
+    return parse
+
+
+def _number(least: int, most: int) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not (re.fullmatch("[-+]?[0-9]{1,9}", text.strip()) and least <= int(text) <= most):
+            raise InvalidInput(f"{quoted(text)} is not valid; write a number, {least} to {most}")
+        return str(int(text))
+
+    return parse
+
+
+def _coordinates(text: str) -> str:
+    found = _DEGREES.fullmatch(text.strip().replace(" ", ""))
+    if not found or abs(float(found[1])) > 90 or abs(float(found[2])) > 180:
+        fix = "write latitude and longitude with at most two decimals, like 49.22,-74.01"
+        raise InvalidInput(f"{quoted(text)} is no place; {fix}")
+    return found[0]
+
+
+def _identifier(text: str) -> str:
+    """Its spaces and its letter case count, since a published set may have them."""
+    if len(text) > 128 or not text.isprintable():
+        raise InvalidInput(f"{quoted(text)} is not valid; write 1 to 128 printable characters")
+    return text
+
+
+_region = _like(_REGION, "an AWS region, like eu-west-1", str.lower)
+_zone_id = _like(
+    "[A-Z0-9]{1,32}", "a hosted zone's id", lambda text: text.removeprefix("/hostedzone/")
+)
+_PARSERS: dict[str, Callable[[str], str]] = {
+    routing.SET_IDENTIFIER: _identifier,
+    routing.WEIGHT: _number(0, 255),
+    routing.REGION: _region,
+    routing.FAILOVER: _like("PRIMARY|SECONDARY", "PRIMARY or SECONDARY", str.upper),
+    # external-dns looks only for the key, which its users give an empty value.
+    routing.MULTIVALUE: lambda text: "true",
+    routing.CONTINENT: _like("AF|AN|AS|EU|NA|OC|SA", "AF, AN, AS, EU, NA, OC or SA", str.upper),
+    routing.COUNTRY: _like(r"[A-Z]{2}|\*", "a country's two letters, or * for others", str.upper),
+    routing.SUBDIVISION: _like("[A-Z0-9]{1,3}", "a state's code, like CA", str.upper),
+    routing.NEAR_REGION: _region,
+    routing.NEAR_LOCAL_ZONES: _like("[a-z0-9-]{1,64}", "a group like us-east-1-bue-1", str.lower),
+    routing.NEAR_COORDINATES: _coordinates,
+    routing.BIAS: _number(-99, 99),
+    routing.HEALTH_CHECK: _like("[A-Za-z0-9-]{1,64}", "the id of a Route 53 health check"),
+    routing.EVALUATE_HEALTH: _like("true|false", "true or false", str.lower),
+    routing.TARGET_ZONE: _zone_id,
+    routing.ONLY_ZONE: _zone_id,
+}
+_KEYS = {name: Key(name, parse) for name, parse in _PARSERS.items()}
+# A DNSEndpoint's providerSpecific says `aws/weight` for `aws-weight`.
+ENTRY_KEYS = {name.replace("-", "/", 1): name for name in _PARSERS if name.startswith("aws-")}
+
+
+def annotated_routing(annotations: Annotations) -> Routing:
+    if routing.ANNOTATIONS.isdisjoint(annotations.given):
+        return "", ()
+    values = {name: annotations.get(_KEYS[name]) for name in annotations.given if name in _KEYS}
+    try:
+        return _checked({name: value for name, value in values.items() if value})
+    except InvalidInput as error:
+        raise SourceProblem(Reason.INVALID_ANNOTATION, str(error)) from None
+
+
+def entry_routing(set_identifier: str, provider_specific: Mapping[str, str]) -> Routing:
+    """`provider_specific` has only keys of `ENTRY_KEYS`."""
+    given = [(key, ENTRY_KEYS[key], text) for key, text in provider_specific.items()]
+    given += [("setIdentifier", routing.SET_IDENTIFIER, set_identifier)] if set_identifier else []
+    values = {}
+    for spelled, name, text in given:
+        try:
+            values[name] = _PARSERS[name](text)
+        except InvalidInput as error:
+            raise SourceProblem(Reason.INVALID_VALUE, f"its {spelled}: {error}") from None
+    try:
+        return _checked(values)
+    except InvalidInput as error:
+        raise SourceProblem(Reason.INVALID_VALUE, str(error)) from None
+
+
+def annotated_alias(annotations: Annotations, settings: ControllerSettings) -> AliasMode:
+    if ALIAS.name not in annotations.given:
+        return "elb"
+    if settings.alias_annotation == "trueOnly":
+        is_asked = any(text == "true" for _, text in annotations.given[ALIAS.name])
+        return "always" if is_asked else "elb"
+    return annotations.get(ALIAS) or "elb"
+
+
+def _checked(values: dict[str, str]) -> Routing:
+    identifier = values.pop(routing.SET_IDENTIFIER, "")
+    policies = sorted({routing.POLICY_OF[key] for key in values if key in routing.POLICY_OF})
+    if len(policies) > 1:
+        raise InvalidInput(f"it has several routing policies ({', '.join(policies)}); keep one")
+    if policies and not identifier:
+        raise InvalidInput(f"its {policies[0]} routing policy needs a set identifier; add one")
+    if identifier and not policies:
+        fix = f"add one, such as {routing.WEIGHT}, or remove the identifier"
+        raise InvalidInput(f"its set identifier needs a routing policy; {fix}")
+    if routing.CONTINENT in values:  # Route 53 takes one or the other. This is external-dns's pick.
+        values.pop(routing.COUNTRY, None)
+        values.pop(routing.SUBDIVISION, None)
+    if routing.SUBDIVISION in values and values.get(routing.COUNTRY, "*") == "*":
+        raise InvalidInput(f"{routing.SUBDIVISION} needs a country; add {routing.COUNTRY}")
+    if policies == ["geoproximity"]:
+        if sum(place in values for place in _PROXIMITY_PLACES) != 1:
+            fix = f"give one of {', '.join(_PROXIMITY_PLACES)}"
+            raise InvalidInput(f"geoproximity routing needs exactly one place; {fix}")
+        values.setdefault(routing.BIAS, "0")
+    return identifier, tuple(sorted(values.items()))
