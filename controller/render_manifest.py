@@ -23,7 +23,8 @@ HEADER = """\
 """
 SOURCES_HEADER = """\
 # Generated from protodns/sources/kinds by `make manifest`. A grant is made if `for` lists one of
-# controller.sources or rbac.targetKinds. `withExternalDns` counts when that dialect is read.
+# controller.sources or rbac.targetKinds. `withExternalDns` counts when that dialect is read,
+# and `traefikGroup` must be in controller.traefikGroups.
 """
 # The choices for the chart's value rbac.targetKinds.
 TARGET_KINDS = ("Service", "Ingress", "Gateway")
@@ -60,7 +61,8 @@ def declared_grants() -> str:
         grant = {"resource": kind.plural, "group": kind.group, "namespaced": kind.namespaced}
         if at_most:
             more = [user for user in at_most if user not in always]
-            reads = {"verbs": ["list", "watch"], "for": always}
+            reads: dict[str, object] = {"verbs": ["list", "watch"], "for": always}
+            reads |= {"traefikGroup": kind.group} if always == ["traefik"] else {}
             grants.append(grant | reads | ({"withExternalDns": more} if more else {}))
         if kind.patches_status:
             status = {"resource": f"{kind.plural}/status", "verbs": ["patch"]}

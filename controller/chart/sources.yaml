@@ -1,7 +1,13 @@
 # Generated from protodns/sources/kinds by `make manifest`. A grant is made if `for` lists one of
-# controller.sources or rbac.targetKinds. `withExternalDns` counts when that dialect is read.
+# controller.sources or rbac.targetKinds. `withExternalDns` counts when that dialect is read,
+# and `traefikGroup` must be in controller.traefikGroups.
 clusterScopedSources: [node]
 grants:
+- resource: httpproxies
+  group: projectcontour.io
+  namespaced: true
+  verbs: [list, watch]
+  for: [contour]
 - resource: dnsendpoints
   group: externaldns.k8s.io
   namespaced: true
@@ -72,6 +78,11 @@ grants:
   namespaced: false
   verbs: [list, watch]
   for: [istio, node, pod, service, Service]
+- resource: routes
+  group: route.openshift.io
+  namespaced: true
+  verbs: [list, watch]
+  for: [openshift]
 - resource: pods
   group: ''
   namespaced: true
@@ -88,3 +99,39 @@ grants:
   namespaced: true
   verbs: [list, watch]
   for: [istio, service, Service]
+- resource: ingressroutes
+  group: traefik.io
+  namespaced: true
+  verbs: [list, watch]
+  for: [traefik]
+  traefikGroup: traefik.io
+- resource: ingressroutetcps
+  group: traefik.io
+  namespaced: true
+  verbs: [list, watch]
+  for: [traefik]
+  traefikGroup: traefik.io
+- resource: ingressrouteudps
+  group: traefik.io
+  namespaced: true
+  verbs: [list, watch]
+  for: [traefik]
+  traefikGroup: traefik.io
+- resource: ingressroutes
+  group: traefik.containo.us
+  namespaced: true
+  verbs: [list, watch]
+  for: [traefik]
+  traefikGroup: traefik.containo.us
+- resource: ingressroutetcps
+  group: traefik.containo.us
+  namespaced: true
+  verbs: [list, watch]
+  for: [traefik]
+  traefikGroup: traefik.containo.us
+- resource: ingressrouteudps
+  group: traefik.containo.us
+  namespaced: true
+  verbs: [list, watch]
+  for: [traefik]
+  traefikGroup: traefik.containo.us

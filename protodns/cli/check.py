@@ -7,6 +7,7 @@ import click
 from protodns.cli.common import read_settings
 from protodns.cli.host_options import host_options, is_members_host, read_host_settings
 from protodns.cli.terminal import say
+from protodns.config.checks import check_templates
 from protodns.model.text import printable
 from protodns.operations.check import check_agent, check_controller, check_shared
 
@@ -28,6 +29,7 @@ def command(daemon: str | None, **host: Any) -> int:
         findings, verdict = check_controller(read_settings(host["config"])), " for the controller"
     elif daemon == "agent" or is_members_host(host):
         settings = read_host_settings(**host)
+        check_templates(settings.controller)
         findings, verdict = check_agent(settings), f" for member {settings.agent.member}"
     else:
         findings = check_shared(read_settings(host["config"]))

@@ -116,12 +116,12 @@ def find_config(config: Path | None) -> Path | None:
     return config or (DEFAULT_CONFIG if os.path.exists(DEFAULT_CONFIG) else None)
 
 
-def read_settings(config: Path | None) -> Settings:
+def read_settings(config: Path | None, *, templates: bool = True) -> Settings:
     """The config of a command that touches a zone."""
     path = find_config(config)
     if path is None:
         raise InvalidInput(f"there is no {DEFAULT_CONFIG}; name a config file with --config")
-    settings = load_settings(path)
+    settings = load_settings(path, templates=templates)
     if not settings.providers:
         raise InvalidInput(
             f"{path} has no providers; add one, such as "

@@ -102,14 +102,14 @@ def _base_settings(config: Path | None, cluster: str | None) -> Settings:
                 "there is no config; name a file with --config, or give --cluster NAME "
                 "for one member on zone files"
             )
-        return read_settings(config)
+        return read_settings(config, templates=False)
     name = parse_name(cluster, wildcard=False)
     path = find_config(config)
     if path is None:
         provider = {"type": "zonefile", "directory": "zones", "zones": [name]}
         document = {"cluster": name, "providers": [provider], "agent": {"member": "a"}}
         return parse_settings(document, Path.cwd())
-    settings = read_settings(path)
+    settings = read_settings(path, templates=False)
     if settings.cluster != name:
         raise InvalidInput(
             f"--cluster is {name}, but {path} is for {settings.cluster}; drop one of them"

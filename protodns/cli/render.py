@@ -17,7 +17,6 @@ from protodns.model.problems import Problem
 from protodns.model.records import shown_properties
 from protodns.model.text import printable
 from protodns.planner.render import Rendered, render
-from protodns.sources.catalog import KINDS
 from protodns.sources.index.source_index import SourceIndex
 from protodns.sources.manifests import Manifests
 from protodns.sources.objects import KubeObject
@@ -61,7 +60,7 @@ def command(
     path = find_config(config)
     settings = load_settings(path) if path else _DEFAULTS
     index = SourceIndex(settings)
-    manifests = Manifests()
+    manifests = Manifests(index.kinds)
     mentioning: dict[ObjectRef, KubeObject] = {}
     found_any = False
     for kind, obj in manifests.read(files + more_files):
@@ -72,7 +71,7 @@ def command(
     if manifests.problems and not manifests.documents:
         first = manifests.problems[0]
         raise InvalidInput(first.message if first.source in first.message else str(first))
-    for kind in KINDS:
+    for kind in index.kinds:
         index.finish_listing(kind)
     results = index.flush()
     records, problems = render(settings, results)

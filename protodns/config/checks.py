@@ -8,6 +8,7 @@ from itertools import product
 from msgspec.structs import replace
 
 from protodns.config.bootstrap import BootstrapSettings
+from protodns.config.controller import ControllerSettings, CustomResource
 from protodns.config.providers import ProviderSettings
 from protodns.config.registry import ExternalDnsSettings
 from protodns.config.settings import Settings
@@ -20,6 +21,8 @@ MAX_OWNER_ID = 128
 # The roster, which lists them, must fit into one TXT value.
 MAX_MEMBERS = 15
 MAX_FIXED_RECORDS = 20
+
+_RESOURCE = r"[a-z][a-z0-9-]*\.v[0-9]+((alpha|beta)[0-9]+)?(\.[a-z0-9-]+)*"
 
 
 def checked(settings: Settings) -> Settings:
@@ -46,7 +49,49 @@ def checked(settings: Settings) -> Settings:
         raise InvalidInput("controller.sharing.failoverAfter: give between a second and a day")
     if not controller.internal_families:
         raise InvalidInput("controller.internalFamilies is empty; list ipv4, ipv6 or both")
+    _check_custom_resources(controller)
     return replace(settings, providers=_named(settings.providers))
+
+
+def check_templates(controller: ControllerSettings) -> None:
+    """Parses them. The interpreter is loaded only if there are any."""
+    settings = {
+        "controller.nameTemplates": controller.name_templates,
+        "controller.targetTemplates": controller.target_templates,
+        "controller.nameTargetTemplates": controller.name_target_templates,
+    }
+    for index, entry in enumerate(controller.custom_resources):
+        where = f"controller.customResources[{index}]"
+        settings |= {f"{where}.hosts": entry.hosts, f"{where}.targets": entry.targets}
+    for where, texts in settings.items():
+        if texts:
+            from protodns.templates.template import parse_list
+
+            parse_list(texts, where)
+
+
+def _check_custom_resources(controller: ControllerSettings) -> None:
+    where = "controller.customResources"
+    for index, entry in enumerate(controller.custom_resources):
+        _check_custom_resource(entry, f"{where}[{index}]")
+    _refuse_repeats((entry.name for entry in controller.custom_resources), where)
+    if controller.custom_resources and "custom" not in controller.sources:
+        raise InvalidInput(f"{where} would not be read; add 'custom' to controller.sources")
+
+
+def _check_custom_resource(entry: CustomResource, where: str) -> None:
+    if not re.fullmatch(_RESOURCE, entry.resource):
+        raise InvalidInput(
+            f"{where}.resource: {quoted(entry.resource)} is not plural.version.group; "
+            "write it in lower case, like routegroups.v1.zalando.org or configmaps.v1"
+        )
+    if entry.name == "secrets":
+        raise InvalidInput(
+            f"{where}.resource: Secrets are never read, as DNS and logs would show them; "
+            "use a ConfigMap"
+        )
+    if not re.fullmatch("([A-Z][A-Za-z0-9-]*)?", entry.kind):
+        raise InvalidInput(f"{where}.kind: write it as manifests do, like RouteGroup")
 
 
 def is_namespace_key(key: str) -> bool:

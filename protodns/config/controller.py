@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from msgspec import Meta, field
 
 from protodns.config.bootstrap import Family
-from protodns.config.scalars import Domain, Duration, Label, Network
+from protodns.config.scalars import Domain, Duration, Label, Network, TemplateText
 from protodns.config.section import Section
 
 # Each source is one module. They are listed and not imported, since the agent needs none of them.
@@ -18,6 +18,35 @@ if TYPE_CHECKING:
     SourceName = str
 else:
     SourceName = Literal[SOURCE_NAMES]
+TraefikGroup = Literal["traefik.io", "traefik.containo.us"]
+Preset = Literal[
+    "unstructured",
+    "kong-tcpingress",
+    "f5-virtualserver",
+    "f5-transportserver",
+    "skipper-routegroup",
+]
+
+
+class CustomResource(Section, frozen=True, kw_only=True):
+    resource: str
+    """As `plural.version.group`, such as `tcpingresses.v1beta1.configuration.konghq.com`."""
+    kind: str = ""
+    """Its kind. Needed only where that is not the singular of the resource's name."""
+    namespaced: bool = True
+    """Set it to false if its objects have no namespace."""
+    hosts: tuple[TemplateText, ...] = ()
+    """Templates for the names that an object has in its spec."""
+    targets: tuple[TemplateText, ...] = ()
+    """Templates for an object's addresses. The `target` annotation overrides them."""
+    preset: Preset | None = None
+    """Read it as this source of external-dns does. It has defaults for `hosts` and `targets`."""
+
+    @property
+    def name(self) -> str:
+        """As kubectl and RBAC name it, with no version."""
+        plural, _, *group = self.resource.split(".")
+        return ".".join([plural, *group])
 
 
 class SharingSettings(Section, frozen=True, kw_only=True):
@@ -62,6 +91,20 @@ class ControllerSettings(Section, frozen=True, kw_only=True):
     """A label selector that an object must match to ask for names."""
     annotation_filter: str = ""
     """A selector, in label syntax, that an object's annotations must match."""
+    name_templates: tuple[TemplateText, ...] = ()
+    """Go templates that name each object that has no name of its own."""
+    target_templates: tuple[TemplateText, ...] = ()
+    """Go templates for the targets of those names, for Traefik's objects and custom resources."""
+    name_target_templates: tuple[TemplateText, ...] = ()
+    """Go templates that give `name:target` pairs. They come before `nameTemplates`."""
+    combine_templates: bool = False
+    """Apply the templates also to objects that have names of their own."""
+    custom_resources: tuple[CustomResource, ...] = ()
+    """What the source `custom` reads."""
+    traefik_groups: tuple[TraefikGroup, ...] = ("traefik.io",)
+    """The API groups of Traefik's objects to read."""
+    openshift_router_name: str = ""
+    """Publish Routes only for this router. Default: the first that has admitted each."""
     ingress_classes: tuple[str, ...] = ()
     """Read only Ingresses of these classes. Default: all."""
     ingress_tls_hosts: bool = True

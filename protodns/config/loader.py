@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import inspect
 
-from protodns.config.checks import checked
+from protodns.config.checks import check_templates, checked
 from protodns.config.files import read_text
 from protodns.config.plugins import find_provider, provider_types
 from protodns.config.providers import ProviderSettings
@@ -23,20 +23,26 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 _TYPOGRAPHIC_QUOTES = re.compile("[\u2018\u2019\u201c\u201d\u201e]")
 
 
-def load_settings(path: Path) -> Settings:
+def load_settings(path: Path, *, templates: bool = True) -> Settings:
     documents = load_documents(read_text(path, MAX_CONFIG_BYTES), str(path))
     first, *others = [document for document in documents if document is not None] or [{}]
     try:
         if others:
             raise InvalidInput("it holds several YAML documents; keep one")
-        return parse_settings(first, path.absolute().parent)
+        return parse_settings(first, path.absolute().parent, templates=templates)
     except InvalidInput as error:
         raise InvalidInput(f"{path}: {error}") from None
 
 
-def parse_settings(document: object, directory: Path) -> Settings:
-    """Settings from the file's structure. Relative paths start at `directory`."""
-    return checked(_Reader(directory).read(inspect.type_info(Settings), document, ""))
+def parse_settings(document: object, directory: Path, *, templates: bool = True) -> Settings:
+    """Settings from the file's structure. Relative paths start at `directory`.
+
+    Without `templates` those are not parsed: the agent runs none, and must start despite them.
+    """
+    settings: Settings = checked(_Reader(directory).read(inspect.type_info(Settings), document, ""))
+    if templates:
+        check_templates(settings.controller)
+    return settings
 
 
 class _Reader:

@@ -21,6 +21,8 @@ Address = Annotated[str, Meta(extra={"scalar": "address"})]
 Target = Annotated[str, Meta(extra={"scalar": "target"})]
 ZonePattern = Annotated[str, Meta(extra={"scalar": "zone"})]
 Network = Annotated[str, Meta(extra={"scalar": "network"})]
+# In Go's syntax. Unlike other text, it may have several lines.
+TemplateText = Annotated[str, Meta(extra={"scalar": "template"})]
 FilePath = Annotated[str, Meta(extra={"scalar": "path"})]
 Duration = Annotated[float, Meta(extra={"scalar": "duration"})]
 # Requests a second. `none` in the file is 0 here.
@@ -72,4 +74,5 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "network": _parse_network,
     "duration": parse_duration,
     "rate": _parse_rate,
+    "template": str,
 }

@@ -1,5 +1,6 @@
 """YAML in which every scalar is text, so that a member called `no` or `010` keeps its name."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,15 +14,20 @@ MAX_ALIASED_NODES = 100_000  # in one document, counting what each alias expands
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_BOOLEANS = {"true": True, "false": False}
+_INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
 
 
-def load_documents(text: str, label: str) -> Iterator[Any]:
-    """Each document as dicts, lists, strings and None."""
+def load_documents(text: str, label: str, *, typed: bool = False) -> Iterator[Any]:
+    """Each document as dicts, lists, strings and None.
+
+    If `typed`, unquoted values that JSON would spell the same are booleans and integers.
+    """
     try:
         events = yaml.parse(text, Loader=_Loader)
         for event in events:
             if isinstance(event, yaml.DocumentStartEvent):
-                yield _Builder(events, label).build(next(events), 0)
+                yield _Builder(events, label, typed).build(next(events), 0)
     except yaml.YAMLError as error:
         raise InvalidInput(_explain(error, text, label)) from None
 
@@ -29,7 +35,8 @@ def load_documents(text: str, label: str) -> Iterator[Any]:
 class _Builder:
     """Builds from events, because PyYAML's own composer has no limit on nesting or aliases."""
 
-    def __init__(self, events: Iterator[Any], label: str) -> None:
+    def __init__(self, events: Iterator[Any], label: str, typed: bool) -> None:
+        self._typed = typed
         self._events = events
         self._label = label
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # value, nodes, levels
@@ -37,7 +44,7 @@ class _Builder:
         self._nodes = 0
         self._aliased = 0
 
-    def build(self, event: Any, depth: int) -> Any:
+    def build(self, event: Any, depth: int, *, is_key: bool = False) -> Any:
         if isinstance(event, yaml.AliasEvent):
             return self._follow(event, depth)
         before, deepest_before = self._nodes, self._deepest
@@ -47,6 +54,8 @@ class _Builder:
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             value = None if event.implicit[0] and event.value in _NULLS else event.value
+            if self._typed and value and event.implicit[0] and not is_key:
+                value = int(value) if _INTEGER.fullmatch(value) else _BOOLEANS.get(value, value)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = []
             while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
@@ -61,7 +70,7 @@ class _Builder:
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
-            key = self.build(event, depth + 1)
+            key = self.build(event, depth + 1, is_key=True)
             if not isinstance(key, str):
                 raise self._error(event, "a key must be plain text; put quotes around it")
             if key.startswith("\N{NO-BREAK SPACE}"):

@@ -12,7 +12,7 @@ from protodns.kube.client import Client, Resource
 from protodns.kube.errors import ClusterError, MissingCrd
 from protodns.kube.reflector import Reflector, Update
 from protodns.model.desired import Candidate, ObjectRef, SourceResult
-from protodns.sources.catalog import KINDS, SOURCE_OF_KIND, namespaces_of, starting_kinds
+from protodns.sources.catalog import SOURCE_OF_KIND, namespaces_of, starting_kinds
 from protodns.sources.index.source_index import SourceIndex
 from protodns.sources.objects import KubeObject
 
@@ -58,6 +58,7 @@ class Cluster:
         self._pending: set[Reflector] = set()
         self._errors: dict[Reflector, ClusterError] = {}
         self._resources: dict[str, Resource] = {}
+        self._api_kinds: dict[str, str] = {}
         self._any_listed = False
         # Every kind needed at the start was listed, or has failed while another was listed.
         self.has_synced = False
@@ -102,8 +103,10 @@ class Cluster:
             missing = {r.kind.key for r, e in self._errors.items() if isinstance(e, MissingCrd)}
         if not missing:
             return frozenset()
-        served = {source for kind, source in SOURCE_OF_KIND.items() if kind not in missing}
-        needed = {k for k in starting_kinds(self._settings) if SOURCE_OF_KIND.get(k) not in served}
+        starting = starting_kinds(self._settings)
+        # Each custom resource was asked for by name, so none stands in for another.
+        served = {SOURCE_OF_KIND.get(kind) for kind in starting - missing} - {None, "custom"}
+        needed = {kind for kind in starting if SOURCE_OF_KIND.get(kind) not in served}
         return frozenset(missing - needed)
 
     def results(self) -> list[SourceResult]:
@@ -117,6 +120,10 @@ class Cluster:
     def resource(self, source: ObjectRef) -> Resource:
         """The collection that holds a known object."""
         return replace(self._resources[source.kind], namespace=source.namespace)
+
+    def api_kind(self, source: ObjectRef) -> str:
+        """The API's name for the kind of a known object."""
+        return self._api_kinds[source.kind]
 
     def mark_stale(self) -> None:
         """Treat every kind as unavailable, so that its records stay, until it is listed again."""
@@ -134,6 +141,7 @@ class Cluster:
     def begin_listing(self, reflector: Reflector) -> None:
         with self._lock:
             self._resources[reflector.kind.key] = reflector.resource
+            self._api_kinds[reflector.kind.key] = reflector.kind.kind
             self.index.begin_listing(reflector.kind.key, reflector.namespace)
 
     def apply(self, reflector: Reflector, updates: Sequence[Update]) -> None:
@@ -169,7 +177,7 @@ class Cluster:
             self._kinds.add(needed)
             key = self._substitutes.get(needed, needed)
             for namespace in namespaces_of(key, self._settings):
-                reflector = Reflector(self._client, KINDS[key], namespace, self)
+                reflector = Reflector(self._client, self.index.kinds[key], namespace, self)
                 self._reflectors.append(reflector)
                 self._pending.add(reflector)
                 threading.Thread(target=self._run, args=(reflector,), name=key, daemon=True).start()

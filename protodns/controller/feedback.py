@@ -16,7 +16,6 @@ from protodns.model.desired import ObjectRef
 from protodns.model.problems import Problem
 from protodns.model.text import printable
 from protodns.runtime.queue import FairQueue
-from protodns.sources.catalog import KINDS
 from protodns.sources.kinds.dnsendpoint import DnsEndpoint
 from protodns.sources.objects import KubeObject
 
@@ -99,7 +98,7 @@ class EventRecorder:
         namespace = source.namespace or "default"
         if self._write_failures.is_recent(namespace):
             return False
-        event = _event(problem, source, uid, self._cluster.resource(source).api_version)
+        event = _event(problem, source, uid, self._cluster)
         try:
             self._client.call(
                 "create", Resource("", "v1", "events", namespace), into=Raw, body=event
@@ -123,13 +122,13 @@ def _event_message(problem: Problem) -> str:
     return printable(problem.message)[:_MAX_MESSAGE]
 
 
-def _event(problem: Problem, source: ObjectRef, uid: str, api_version: str) -> dict[str, object]:
+def _event(problem: Problem, source: ObjectRef, uid: str, cluster: Cluster) -> dict[str, object]:
     stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     return {
         "metadata": {"name": event_name(problem, source, uid)},
         "involvedObject": {
-            "apiVersion": api_version,
-            "kind": KINDS[source.kind].kind,
+            "apiVersion": cluster.resource(source).api_version,
+            "kind": cluster.api_kind(source),
             "namespace": source.namespace,
             "name": source.name,
             "uid": uid,

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import msgspec
 from msgspec import Raw, Struct, field
+from msgspec.structs import replace
 
 from protodns.kube.client import Client, Resource, Status
 from protodns.kube.discovery import is_custom, is_served, locate
@@ -51,6 +52,7 @@ class _Page(Struct):
     # Both are required: some other JSON document must not pass for an empty list.
     metadata: _ListMetadata
     items: list[Raw] | None
+    kind: str = ""
 
 
 class _Event(Struct, gc=False):
@@ -129,6 +131,9 @@ class Reflector:
                 "list", self.resource, into=_Page, query=query, deadline=_PAGE_DEADLINE
             )
             if "continue" not in query:
+                if self.kind.own_templates and page.kind.endswith("List"):
+                    # The config may name only the resource, and items may not state their kind.
+                    self.kind = replace(self.kind, kind=page.kind.removesuffix("List"))
                 self._sink.begin_listing(self)
             self._sink.apply(self, [(self.kind.decode(item), False) for item in page.items or ()])
             if not page.metadata.next_page:

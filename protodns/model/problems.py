@@ -18,6 +18,7 @@ class Reason(StrEnum):
     ANNOTATIONS_DISAGREE = "AnnotationsDisagree"
     BROKEN_REFERENCE = "BrokenReference"
     NO_ADDRESS = "NoAddress"
+    TEMPLATE_FAILED = "TemplateFailed"
     LIMIT_EXCEEDED = "LimitExceeded"
     SOURCE_UNAVAILABLE = "SourceUnavailable"
     # From zone matching and planning.

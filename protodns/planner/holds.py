@@ -7,7 +7,7 @@ from msgspec import Struct
 from protodns.config.controller import ControllerSettings
 from protodns.model.problems import Reason
 from protodns.registry.hashes import NO_OBJECT, dialect_of, kind_of
-from protodns.sources.catalog import SOURCE_OF_KIND
+from protodns.sources.catalog import KINDS, SOURCE_OF_KIND
 
 RELEASE_HINT = "review it with 'protodns plan' and let it go with 'protodns release'"
 
@@ -36,13 +36,15 @@ def source_hold(
     kind, dialect = kind_of(hashed), dialect_of(hashed)
     if not kind or not dialect:
         return HoldReason(
-            Reason.HELD, "it came from a kind of object that this release does not read"
+            Reason.HELD, "it came from a kind of object that this release or config does not read"
         )
     if SOURCE_OF_KIND[kind] not in controller.sources:
         return HoldReason(
             Reason.HELD,
             f"it came from the source '{SOURCE_OF_KIND[kind]}', which controller.sources lacks",
         )
+    if why := KINDS[kind].why_off(controller):
+        return HoldReason(Reason.HELD, f"it came from a kind that is switched off: {why}")
     by_prefix = dialect == "external-dns" and controller.annotation_prefixes
     if dialect != "spec" and dialect not in controller.annotations and not by_prefix:
         return HoldReason(

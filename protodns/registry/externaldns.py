@@ -47,7 +47,8 @@ class ExternalMarker(Struct, frozen=True, gc=False):
         resource, *path = self.resource.split("/")
         if not path:
             return NO_OBJECT
-        kind = next((key for key, kind in STORED_KINDS.items() if kind.resource == resource), None)
+        stored = STORED_KINDS.copy()  # A reload may add custom resources meanwhile.
+        kind = next((key for key, kind in stored.items() if kind.resource == resource), None)
         if kind is None:
             return UNKNOWN_OBJECT
         source = ObjectRef(kind, self.namespace, path[-1])

@@ -9,6 +9,7 @@ from protodns.config.settings import Settings
 from protodns.model.desired import KIND_OF_CODE, STORED_KINDS, Dialect, StoredKind
 from protodns.model.errors import ProtodnsError
 from protodns.sources.declaration import Kind
+from protodns.sources.kinds import custom
 
 # The one-letter codes of marker version 1. No more can be added.
 _RELEASED_CODES = "DGHILNPRSTUV"
@@ -36,15 +37,45 @@ def _check_declaration(kind: Kind) -> None:
         raise ProtodnsError(f"the kind {kind.key} is declared wrongly: {cause}")
 
 
+def _store_names(kind: Kind) -> None:
+    dialect: Dialect = "external-dns" if kind.annotated_only else "spec"
+    STORED_KINDS[kind.key] = StoredKind(kind.code, kind.resource, dialect)
+    KIND_OF_CODE[kind.code] = kind.key
+
+
 for _kind in (KINDS[key] for key in SOURCE_OF_KIND):
     _check_declaration(_kind)
-    _dialect: Dialect = "external-dns" if _kind.annotated_only else "spec"
-    STORED_KINDS[_kind.key] = StoredKind(_kind.code, _kind.resource, _dialect)
-    KIND_OF_CODE[_kind.code] = _kind.key
+    _store_names(_kind)
+
+
+def _declare_custom_resources(settings: Settings) -> None:
+    """None is ever taken out: after a reload, `why_off` holds the names of one that has gone.
+
+    Other threads may be reading these tables, so whoever iterates over one copies it first.
+    """
+    for kind in map(custom.kind_of, settings.controller.custom_resources):
+        KINDS[kind.key], SOURCE_OF_KIND[kind.key] = kind, "custom"
+        _store_names(kind)
+
+
+def configured_kinds(settings: Settings) -> dict[str, Kind]:
+    """All kinds, with the config's custom resources, and decoding with its templates."""
+    _declare_custom_resources(settings)
+    controller = settings.controller
+    kinds = {
+        k: v for k, v in KINDS.copy().items() if not (v.own_templates and v.why_off(controller))
+    }
+    if controller.name_templates or controller.name_target_templates or controller.custom_resources:
+        from protodns.sources.expansion import with_templates
+
+        for kind in publishing_kinds(controller.sources):
+            if kind.key in kinds:
+                kinds[kind.key] = with_templates(kind, controller)
+    return kinds
 
 
 def publishing_kinds(sources: Collection[str]) -> list[Kind]:
-    return [KINDS[key] for key, source in SOURCE_OF_KIND.items() if source in sources]
+    return [KINDS[key] for key, source in SOURCE_OF_KIND.copy().items() if source in sources]
 
 
 def starting_kinds(settings: Settings) -> set[str]:
@@ -52,7 +83,9 @@ def starting_kinds(settings: Settings) -> set[str]:
 
     Where EndpointSlices may not be read, `ApiEndpoints` can replace `ApiEndpointSlice`.
     """
-    publishing = publishing_kinds(settings.controller.sources)
+    _declare_custom_resources(settings)
+    controller = settings.controller
+    publishing = [k for k in publishing_kinds(controller.sources) if not k.why_off(controller)]
     kinds = {key for kind in publishing for key in (kind.key, *kind.needs)}
     return kinds | {"Pod", "Node", "ApiEndpointSlice"} if settings.bootstrap else kinds
 

@@ -6,13 +6,14 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
+from protodns.config.controller import ControllerSettings
 from protodns.model.desired import ObjectRef
 from protodns.model.text import printable
 from protodns.sources.annotations import Annotations
 from protodns.sources.hostspec import Reference, Specs, Targets
-from protodns.sources.objects import KubeObject, Metadata, Undecodable
+from protodns.sources.objects import KubeObject, Metadata, Templated, Undecodable
 from protodns.sources.rules import Rules
 
 T = TypeVar("T")
@@ -47,6 +48,17 @@ class Cluster(Protocol):
 
 
 Reader = Callable[[Any, Annotations, Cluster], Specs]
+
+
+class TemplateRules(Struct, frozen=True):
+    """How the controller's templates apply to a kind. docs/adding-a-source.md has the fields."""
+
+    source: str = ""
+    pairs: bool = False
+    own_targets: bool = True
+    read: Reader | None = None
+    has_names: Callable[[Any], bool] | None = None
+    annotations: tuple[str, ...] | None = ()
 
 
 class Kind(Struct, frozen=True):
@@ -85,6 +97,14 @@ class Kind(Struct, frozen=True):
     looks_up_for_external_dns: tuple[str, ...] = ()
     patches_status: bool = False
 
+    # A setting that switches this kind of its source off, if there is one.
+    why_off: Callable[[ControllerSettings], str] = lambda _: ""
+    templates: TemplateRules | None = TemplateRules()
+    # A custom resource's templates for its hosts and for its targets.
+    own_templates: tuple[tuple[str, ...], tuple[str, ...]] | None = None
+    # Runs the templates on an object's JSON. Only a `SourceIndex`'s copy of the kind has it.
+    expand: Callable[["Kind", Any], Templated | None] | None = None
+
     def __post_init__(self) -> None:
         force_setattr(self, "kind", self.kind or self.key)
         force_setattr(self, "resource", self.resource or self.key.lower())
@@ -100,12 +120,26 @@ class Kind(Struct, frozen=True):
     def decode(self, body: bytes | msgspec.Raw) -> KubeObject:
         """One object from well-formed JSON. One of the wrong shape gives an `Undecodable`."""
         try:
-            return _decoder(self.struct).decode(body)
+            obj = _decoder(self.struct).decode(body)
         except msgspec.ValidationError:
             return self.convert(msgspec.json.decode(body))
+        if self.expand is None:
+            return obj
+        try:
+            return self._expanded(obj, msgspec.json.decode(body))
+        except (ValueError, RecursionError) as error:  # In a part that the struct skips.
+            return Undecodable(obj.metadata, f"its templates cannot read it: {error}")
 
     def convert(self, document: Any) -> KubeObject:
         """As `decode`, from dicts and lists. Any scalar may be text, and null means absent."""
+        return self._expanded(self._converted(document), document)
+
+    def _expanded(self, obj: KubeObject, document: Any) -> KubeObject:
+        if self.expand is None or isinstance(obj, Undecodable):
+            return obj
+        return replace(obj, metadata=replace(obj.metadata, templated=self.expand(self, document)))
+
+    def _converted(self, document: Any) -> KubeObject:
         try:
             return msgspec.convert(document, self.struct, strict=False)
         except msgspec.ValidationError:

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +29,6 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 _DOCUMENT_START = re.compile(r"^(?:%.*\n){0,4}---(?=\s|\Z)", re.MULTILINE)
 # Between JSON objects in a stream, as jq prints one.
 _JSON_GAP = re.compile(r"(?<=\})[ \t\n]{1,80}(?<=\n)(?=\{)")
-_KINDS = [kind for kind in KINDS.values() if not kind.namespace]
-_BY_GROUP = {(kind.group, kind.kind): kind for kind in _KINDS}
-_BY_NAME = {kind.kind: KINDS.get(kind.kind, kind) for kind in _KINDS}
-_BY_LETTERS = {name.lower(): name for name in _BY_NAME}
 
 
 class _JsonList(msgspec.Struct, rename="camel"):
@@ -54,7 +50,15 @@ _TYPE_META = msgspec.json.Decoder(_TypeMeta)
 class Manifests:
     """Reads files. What cannot be read becomes a problem, and the rest goes on."""
 
-    def __init__(self) -> None:
+    def __init__(self, kinds: Mapping[str, Kind] = KINDS) -> None:
+        fixed = [kind for kind in kinds.values() if not (kind.namespace or kind.own_templates)]
+        self._by_group = {(kind.group, kind.kind): kind for kind in fixed}
+        self._by_name = {kind.kind: kinds.get(kind.kind, kind) for kind in fixed}
+        self._by_letters = {name.lower(): name for name in self._by_name}
+        # A config need not spell their kinds, and may list a resource that a source reads too.
+        self._custom = {(k.group, k.kind.lower()): k for k in kinds.values() if k.own_templates}
+        # Templates must see `false` and `80` as they would in a cluster.
+        self._typed = any(kind.expand for kind in kinds.values())
         self.problems: list[Problem] = []
         # How many documents could be parsed.
         self.documents = 0
@@ -105,7 +109,7 @@ class Manifests:
         lines = 0
         for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
             try:
-                yield from load_documents(text[start:end], "")
+                yield from load_documents(text[start:end], "", typed=self._typed)
             except InvalidInput as error:
                 self._report(label, _shifted(str(error), lines))
             lines += text.count("\n", start, end)
@@ -122,7 +126,7 @@ class Manifests:
                 items, name = document["items"], name.removesuffix("List")
         if items is not None and depth < MAX_LIST_DEPTH:
             for item in items:
-                if isinstance(item, msgspec.Raw) and (plain := _plain_object(item)):
+                if isinstance(item, msgspec.Raw) and (plain := self._plain_object(item)):
                     yield plain
                     continue
                 try:
@@ -139,14 +143,30 @@ class Manifests:
                 self._report(label, "a document is no Kubernetes object; remove it")
         elif not name and "metadata" in document:
             self._report(label, "an object has no kind; give it one")
-        elif kind := _kind_of(version, name):
-            obj = _placed(kind, kind.convert(document))
-            if obj.metadata.name:
-                yield kind.key, obj
-            else:
-                self._report(label, f"a {name} has no metadata.name; give it one")
-        elif (meant := _BY_LETTERS.get(_letters(name))) and _kind_of(version, meant):
+        elif kinds := self._kinds_of(version, name):
+            for kind in kinds:
+                obj = _placed(kind, kind.convert(document | {"kind": name}))
+                if obj.metadata.name:
+                    yield kind.key, obj
+                else:
+                    self._report(label, f"a {name} has no metadata.name; give it one")
+        elif (meant := self._by_letters.get(_letters(name))) and self._kinds_of(version, meant):
             self._report(label, f"there is no kind {quoted(name)}; write {meant}")
+
+    def _kinds_of(self, version: str, name: str) -> list[Kind]:
+        group = version.rpartition("/")[0]
+        fixed = self._by_group.get((group, name)) if version else self._by_name.get(name)
+        return [kind for kind in (fixed, self._custom.get((group, name.lower()))) if kind]
+
+    def _plain_object(self, item: msgspec.Raw) -> tuple[str, KubeObject] | None:
+        """The usual item of a JSON list, decoded with no dicts between. None for any other."""
+        try:
+            meta = _TYPE_META.decode(item)
+            [kind] = self._kinds_of(meta.api_version, meta.kind)
+            obj = _placed(kind, kind.decode(item))
+        except (ValueError, RecursionError):
+            return None
+        return (kind.key, obj) if obj.metadata.name and meta.api_version else None
 
     def _report(self, label: str, message: str) -> None:
         message = printable(message).removeprefix(f"{label}, ").removeprefix(", ").strip()
@@ -169,17 +189,6 @@ def _decode_json(text: str) -> Any:
     return {"kind": listed.kind, "apiVersion": listed.api_version, "items": listed.items}
 
 
-def _plain_object(item: msgspec.Raw) -> tuple[str, KubeObject] | None:
-    """The usual item of a JSON list, decoded with no dicts between. None for any other."""
-    try:
-        meta = _TYPE_META.decode(item)
-        kind = _BY_GROUP[meta.api_version.rpartition("/")[0], meta.kind]
-        obj = _placed(kind, kind.decode(item))
-    except (KeyError, ValueError, RecursionError):
-        return None
-    return (kind.key, obj) if obj.metadata.name and meta.api_version else None
-
-
 def _shifted(message: str, lines: int) -> str:
     """A message about one document, with its line counted from the start of the file."""
     return re.sub(r"^, line (\d+)", lambda match: f", line {int(match[1]) + lines}", message)
@@ -191,10 +200,6 @@ def _word(value: object) -> str:
 
 def _letters(name: str) -> str:
     return re.sub("[^a-z]", "", unicodedata.normalize("NFKC", name[:100]).lower())
-
-
-def _kind_of(version: str, name: str) -> Kind | None:
-    return _BY_GROUP.get((version.rpartition("/")[0], name)) if version else _BY_NAME.get(name)
 
 
 def _placed(kind: Kind, obj: KubeObject) -> KubeObject:

@@ -12,6 +12,19 @@ class Part(Struct, frozen=True, gc=False, rename="camel"):
     """A part of an object."""
 
 
+# What a setting's templates print for one object: its entries, or else why they failed.
+Output = tuple[str, ...] | str
+
+
+class Templated(Part, frozen=True):
+    names: Output = ()
+    targets: Output = ()
+    pairs: Output = ()
+    # From the templates of a custom resource.
+    hosts: Output = ()
+    addresses: Output = ()
+
+
 class Metadata(Part, frozen=True):
     name: str = ""
     namespace: str = ""
@@ -22,6 +35,8 @@ class Metadata(Part, frozen=True):
     uid: str = ""
     resource_version: str = ""
     generation: int = 0
+    # No part of the JSON: `Kind.decode` adds it, if the templates give anything.
+    templated: Templated | None = field(default=None, name="<templated>")
 
 
 class KubeObject(Part, frozen=True):

@@ -69,3 +69,7 @@ def _listed(obj: KubeObject) -> Iterator[tuple[str, str]]:
         if key in KOPS_KEYS or key.endswith((f"/{HOSTNAME}", f"/{INTERNAL_HOSTNAME}")):
             yield from ((key, canonical(host)) for host in split_list(text))
     yield from (("", canonical(host)) for host in obj.hosts)
+    if made := obj.metadata.templated:
+        for output in (made.hosts, made.pairs, made.names):
+            for entry in output if isinstance(output, tuple) else ():
+                yield "", canonical(entry.partition(":")[0].strip())

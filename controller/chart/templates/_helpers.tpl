@@ -41,7 +41,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- range $key := list "leaderElection" "events" -}}
 {{- $_ = set $settings $key (not (has (get $controller $key | toString | lower) (list "false" "no" "off"))) -}}
 {{- end -}}
-{{- range $key, $default := dict "sources" (list "pod" "service") "annotations" (list "kops") "annotationPrefixes" list "namespaces" list -}}
+{{- range $key, $default := dict "sources" (list "pod" "service") "annotations" (list "kops") "annotationPrefixes" list "namespaces" list "traefikGroups" (list "traefik.io") -}}
 {{- $given := get $controller $key -}}
 {{- if not (kindIs "slice" $given) -}}
 {{- $given = ternary $default (list $given) (empty $given) -}}
@@ -52,6 +52,8 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end -}}
 {{- $_ = set $settings $key $words -}}
 {{- end -}}
+{{- $custom := $controller.customResources | default list -}}
+{{- $_ = set $settings "customResources" (ternary $custom (list $custom) (kindIs "slice" $custom)) -}}
 {{- toJson $settings -}}
 {{- end -}}
 

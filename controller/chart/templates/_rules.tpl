@@ -15,13 +15,27 @@ stands for the whole cluster. Without `verbs` the resources are listed and watch
 {{- $users := concat $grant.for (ternary ($grant.withExternalDns | default list) list (not (not $externalDns))) }}
 {{- $needed := false }}
 {{- range $users }}{{ $needed = or $needed (has . $wanted) }}{{ end }}
-{{- if $needed }}
+{{- if and $needed (or (not $grant.traefikGroup) (has $grant.traefikGroup $settings.traefikGroups)) }}
 {{- $slices = or $slices (eq $grant.resource "endpointslices") }}
 - in: {{ ternary $scope `["*"]` $grant.namespaced }}
   group: {{ $grant.group | quote }}
   resources: [{{ $grant.resource }}]
   verbs: {{ toJson $grant.verbs }}
 {{- end }}
+{{- end }}
+
+{{- $clusterScoped := false }}
+{{- range $declared.clusterScopedSources }}{{ $clusterScoped = or $clusterScoped (has . $sources) }}{{ end }}
+{{- range $entry := $settings.customResources }}
+{{- $parts := $entry.resource | toString | trim | splitList "." }}
+{{- if or (not (regexMatch `^[a-z0-9-]+(\.[a-z0-9-]+)+$` (join "." $parts))) (and (eq (len $parts) 2) (eq (first $parts) "secrets")) }}
+{{- fail "controller.customResources: write each resource as plural.version.group; Secrets are never read" }}
+{{- end }}
+{{- $namespaced := not (has (get $entry "namespaced" | toString | lower) (list "false" "no" "off")) }}
+{{- $clusterScoped = or $clusterScoped (not $namespaced) }}
+- in: {{ ternary $scope `["*"]` $namespaced }}
+  group: {{ slice $parts 2 | join "." | quote }}
+  resources: [{{ first $parts | quote }}]
 {{- end }}
 
 {{- if $settings.bootstrap }}
@@ -41,10 +55,8 @@ stands for the whole cluster. Without `verbs` the resources are listed and watch
 - {in: [kube-system], group: "", resources: [events], verbs: [create]}
 {{- end }}
 {{- /* The Events of objects with no namespace, such as Nodes, are kept in the default one. */}}
-{{- range $declared.clusterScopedSources }}
-{{- if and $settings.namespaces (has . $sources) }}
+{{- if and $settings.namespaces $clusterScoped }}
 - {in: [default], group: "", resources: [events], verbs: [create]}
-{{- end }}
 {{- end }}
 {{- end }}
 {{- if $settings.leaderElection }}

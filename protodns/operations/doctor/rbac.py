@@ -102,7 +102,8 @@ def _optional_needs(settings: Settings) -> Iterator[_Need]:
     for kind in publishing_kinds(settings.controller.sources):
         if kind.patches_status:
             yield from _optional(kind.key, settings, ("patch",), "status")
-        looked_up = () if kind.annotated_only else kind.looks_up
+        is_read = settings.controller.name_templates or not kind.annotated_only
+        looked_up = kind.looks_up if is_read else ()
         if reads_external_dns(settings):
             looked_up = kind.looks_up + kind.looks_up_for_external_dns
         for key in sorted(set(looked_up) - starting_kinds(settings)):

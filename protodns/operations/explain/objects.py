@@ -7,7 +7,7 @@ from typing import get_args
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from protodns.config.controller import SourceName
+from protodns.config.controller import SourceName, TraefikGroup
 from protodns.config.settings import Settings
 from protodns.controller.cluster import Cluster
 from protodns.controller.feedback import event_name
@@ -84,7 +84,8 @@ class ClusterView:
 
     def _look_beyond_filters(self) -> None:
         """Find objects in the namespaces and of the kinds that the config does not even list."""
-        controller = replace(self._settings.controller, sources=get_args(SourceName), namespaces=())
+        every = {"sources": get_args(SourceName), "traefik_groups": get_args(TraefikGroup)}
+        controller = replace(self._settings.controller, namespaces=(), **every)
         with suppress(ClusterError):
             self._read(replace(self._settings, controller=controller, bootstrap=None))
 

@@ -18,14 +18,14 @@ from protodns.sources.annotations import (
     TTL,
     VIEW,
 )
-from protodns.sources.catalog import KINDS
-from protodns.sources.declaration import Cluster, Reader
+from protodns.sources.declaration import Cluster, Kind, Reader
 from protodns.sources.hostspec import HostSpec, Sets, SourceProblem, Targets
 from protodns.sources.index.budget import Budget, OverBudget, check_names
 from protodns.sources.objects import KubeObject, Undecodable
 from protodns.sources.routing import annotated_alias, annotated_routing
 from protodns.sources.rules import as_sets
 from protodns.sources.srv import SrvRecords, srv_names
+from protodns.sources.templated import template_readers
 
 KOPS_TTL = 60
 DEFAULT_TTL = 300
@@ -38,9 +38,10 @@ _Parts = list[tuple[tuple[str, ...], DesiredRecord]]
 class Reading:
     """One pass over one object."""
 
-    def __init__(self, source: ObjectRef, obj: KubeObject, cluster: Cluster) -> None:
+    def __init__(self, kind: Kind, source: ObjectRef, obj: KubeObject, cluster: Cluster) -> None:
         # Each with the names that it explains. With no names, it may explain any.
         self.skip_reasons: list[tuple[list[str], str]] = []
+        self._kind = kind
         self._source = source
         self._label = ""  # One string for all its problems, made at the first.
         self._obj = obj
@@ -54,7 +55,7 @@ class Reading:
         self._parts: _Parts = []
 
     def result(self) -> SourceResult:
-        kind, rules = KINDS[self._source.kind], self._cluster.rules
+        kind, rules = self._kind, self._cluster.rules
         try:
             if isinstance(self._obj, Undecodable):
                 self._report(Reason.INVALID_OBJECT, f"{printable(self._obj.error)}; correct it")
@@ -63,6 +64,8 @@ class Reading:
                     self._read(kind.read, external_dns=True)
                 if rules.kops and kind.read_kops:
                     self._read(kind.read_kops, external_dns=False)
+                if self._obj.metadata.templated:
+                    self._read_templates()
         except OverBudget as over:
             self._desired, self._problems, self._parts = {}, set(), []
             self._report(Reason.LIMIT_EXCEEDED, str(over))
@@ -73,6 +76,14 @@ class Reading:
         parts = _partial_records(self._parts) if self._parts else ()
         problems = tuple(sorted(self._problems)) if self._problems else ()
         return SourceResult(self._source, tuple(desired), problems, parts)
+
+    def _read_templates(self) -> None:
+        own, rules = self._annotations, self._cluster.rules
+        for reader, annotations in template_readers(
+            self._kind, self._obj, own, rules, self._desired, self._problems
+        ):
+            self._annotations = annotations
+            self._read(reader, external_dns=True)
 
     def _read(self, reader: Reader, *, external_dns: bool) -> None:
         try:

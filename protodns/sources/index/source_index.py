@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from protodns.config.settings import Settings
 from protodns.model.desired import Candidate, ObjectRef, SourceResult
-from protodns.sources.catalog import KINDS, SOURCE_OF_KIND, starting_kinds
+from protodns.sources.catalog import SOURCE_OF_KIND, configured_kinds, starting_kinds
 from protodns.sources.index.candidates import CANDIDATE_KINDS, SYSTEM_NAMESPACE, find_candidates
 from protodns.sources.index.cluster import TrackedCluster
 from protodns.sources.index.dependencies import Dependencies
@@ -19,9 +19,10 @@ _ENDPOINT_KINDS = frozenset({"EndpointSlice", "Pod"})
 
 
 class SourceIndex:
-    """Not thread-safe. Kinds are the keys of `KINDS`, and objects are as their `decode` gives."""
+    """Not thread-safe. Kinds are the keys of `kinds`, and objects are as their `decode` gives."""
 
     def __init__(self, settings: Settings) -> None:
+        self.kinds = configured_kinds(settings)
         self.rules = Rules(settings, SOURCE_OF_KIND)
         self._settings = settings
         self._store = Store()
@@ -40,7 +41,7 @@ class SourceIndex:
         publishes = self._publishes(kind, obj)
         kept = None
         if self.rules.reads_namespace(namespace) or _affects_candidates(kind, namespace):
-            kept = transform(KINDS[kind], obj, self.rules, publishes=publishes)
+            kept = transform(self.kinds[kind], obj, self.rules, publishes=publishes)
         metadata = (obj if kept is None else kept).metadata
         source = ObjectRef(kind, metadata.namespace, metadata.name)
         for scope in ("", namespace) if self._unseen else ():
@@ -112,12 +113,13 @@ class SourceIndex:
     def reading(self, kind: str, obj: KubeObject) -> Reading:
         """A pass over an object against the cluster as it is, which changes no stored result."""
         source = ObjectRef(kind, obj.metadata.namespace, obj.metadata.name)
-        return Reading(source, obj, self._cluster)
+        return Reading(self.kinds[kind], source, obj, self._cluster)
 
     def _publishes(self, kind: str, obj: KubeObject) -> bool:
         if kind not in SOURCE_OF_KIND:
             return isinstance(obj, Undecodable)
-        if KINDS[kind].annotated_only and not isinstance(obj, Undecodable):
+        needs_names = self.kinds[kind].annotated_only and not obj.metadata.templated
+        if needs_names and not isinstance(obj, Undecodable):
             annotations = obj.metadata.annotations
             if not annotations or not self.rules.annotation_parser.has_names(annotations):
                 return False
@@ -164,7 +166,8 @@ class SourceIndex:
         if obj is None or source not in self._publishing:
             self._dependencies.forget(source)
             return SourceResult(source)
-        return self._dependencies.track(source, Reading(source, obj, self._cluster).result)
+        reading = Reading(self.kinds[source.kind], source, obj, self._cluster)
+        return self._dependencies.track(source, reading.result)
 
 
 def _affects_candidates(kind: str, namespace: str) -> bool:

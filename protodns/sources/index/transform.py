@@ -20,6 +20,7 @@ def transform(kind: Kind, obj: KubeObject, rules: Rules, *, publishes: bool) -> 
         sys.intern(given.creation_timestamp) if publishes else "",
         given.deletion_timestamp,
         given.uid if publishes else "",
+        templated=given.templated if publishes else None,
     )
     if kind.transform and not isinstance(obj, Undecodable):
         return kind.transform(obj, metadata, rules)

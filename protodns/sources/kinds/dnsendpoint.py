@@ -163,5 +163,6 @@ KINDS = [
         resource="crd",
         read=_read,
         patches_status=True,
+        templates=None,
     )
 ]

@@ -13,7 +13,7 @@ from protodns.sources.annotations import (
     canonical,
     covers,
 )
-from protodns.sources.declaration import Cluster, Kind, label_of
+from protodns.sources.declaration import Cluster, Kind, TemplateRules, label_of
 from protodns.sources.hostspec import HostSpec, Reference, SourceProblem, Specs, Targets
 from protodns.sources.objects import Condition, KubeObject, Part, status_of
 from protodns.sources.selectors import LabelSelector, matches
@@ -241,6 +241,7 @@ def _route(key: str, versions: str, code: str) -> Kind:
         read=partial(_read, key),
         needs=("Gateway",),
         looks_up=("ListenerSet", "Namespace"),
+        templates=TemplateRules(f"gateway-{key.lower()}", has_names=lambda r: bool(r.hosts)),
     )
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from protodns.config.controller import ControllerSettings
 from protodns.model.text import quoted
 from protodns.sources.annotations import INGRESS_HOSTNAME_SOURCE, Annotations
-from protodns.sources.declaration import Cluster, Kind
+from protodns.sources.declaration import Cluster, Kind, TemplateRules
 from protodns.sources.hostspec import HostSpec, Specs, Targets
 from protodns.sources.objects import BalancerStatus, HostList, KubeObject, Part
 from protodns.sources.rules import Rules
@@ -60,6 +60,11 @@ def _read_kops(ingress: Ingress, annotations: Annotations, cluster: Cluster) -> 
         yield HostSpec(hosts, targets, dialect, view)
 
 
+def _read_templated(ingress: Ingress, annotations: Annotations, cluster: Cluster) -> Specs:
+    for hosts, dialect, view in annotations.hosts("spec"):
+        yield HostSpec(hosts, partial(cluster.rules.balancer, ingress.status), dialect, view)
+
+
 def _as_kops(rules: Rules) -> bool:
     """Whether the spec's hosts are read as dns-controller does: TTL 60, and never an alias."""
     return rules.kops and not rules.external_dns
@@ -85,5 +90,6 @@ KINDS = [
         read=_read,
         read_kops=_read_kops,
         targets=_targets,
+        templates=TemplateRules(read=_read_templated),
     )
 ]

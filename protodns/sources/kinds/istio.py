@@ -17,7 +17,7 @@ from protodns.sources.annotations import (
     Hosts,
     canonical,
 )
-from protodns.sources.declaration import Cluster, Kind, label_of
+from protodns.sources.declaration import Cluster, Kind, TemplateRules, label_of
 from protodns.sources.hostspec import HostSpec, Reference, SourceProblem, Specs, Targets
 from protodns.sources.kinds.ingress import Ingress
 from protodns.sources.kinds.service import Service
@@ -191,6 +191,7 @@ KINDS = [
         code="G",
         resource="gateway",
         read=_read_gateway,
+        templates=TemplateRules("istio-gateway"),
         targets=_targets,
     ),
     _kind(
@@ -200,5 +201,6 @@ KINDS = [
         VirtualService,
         code="V",
         read=_read_virtual_service,
+        templates=TemplateRules("istio-virtualservice"),
     ),
 ]

@@ -7,7 +7,7 @@ from protodns.model.problems import Reason
 from protodns.model.records import View
 from protodns.model.values import family_of, parse_ip
 from protodns.sources.annotations import ACCESS, Annotations
-from protodns.sources.declaration import Cluster, Kind, label_of
+from protodns.sources.declaration import Cluster, Kind, TemplateRules, label_of
 from protodns.sources.hostspec import HostSpec, SourceProblem, Specs, Targets
 from protodns.sources.objects import Condition, KubeObject, Metadata, Part, only_ready, status_of
 from protodns.sources.rules import Rules
@@ -100,11 +100,18 @@ def _read(node: Node, annotations: Annotations, cluster: Cluster) -> Specs:
     if node.spec.unschedulable:
         yield "it is cordoned"
         return
-    for hosts, dialect, view in annotations.all_hosts(
-        [cluster.rules.node_name(node.metadata.name)]
-    ):
+    for hosts, dialect, view in annotations.all_hosts(_own_names(node, cluster.rules)):
         access = "private" if view == "internal" else annotations.get(ACCESS)
         yield HostSpec(hosts, partial(addresses_of_nodes, cluster, [node], access), dialect, view)
+
+
+def _own_names(node: Node, rules: Rules) -> list[str]:
+    """Templates take the place of a Node's own name, even those that give it nothing."""
+    settings = rules.settings
+    templated = any(settings.name_templates) or any(settings.name_target_templates)
+    if templated and not (settings.combine_templates or settings.node_name_template):
+        return []
+    return [rules.node_name(node.metadata.name)]
 
 
 def _read_kops(node: Node, annotations: Annotations, cluster: Cluster) -> Specs:
@@ -136,5 +143,6 @@ KINDS = [
         read_kops=_read_kops,
         labels=_role_labels,
         transform=_transform,
+        templates=TemplateRules(pairs=True, has_names=lambda _: False),
     )
 ]

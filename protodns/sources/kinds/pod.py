@@ -11,7 +11,7 @@ from protodns.model.desired import Dialect
 from protodns.model.problems import Reason
 from protodns.model.records import View
 from protodns.sources.annotations import Annotations
-from protodns.sources.declaration import Cluster, Kind, label_of
+from protodns.sources.declaration import Cluster, Kind, TemplateRules, label_of
 from protodns.sources.hostspec import HostSpec, SourceProblem, Specs, Targets
 from protodns.sources.kinds.node import Node, of_families, valid_ips
 from protodns.sources.objects import (
@@ -55,6 +55,16 @@ class Pod(KubeObject, frozen=True):
 def _read(dialect: Dialect, pod: Pod, annotations: Annotations, cluster: Cluster) -> Specs:
     for hosts, _, view in annotations.hosts(dialect):
         yield HostSpec(hosts, partial(_addresses, cluster, pod, dialect, view), dialect, view)
+
+
+def _read_templated(pod: Pod, annotations: Annotations, cluster: Cluster) -> Specs:
+    """A templated name gets the pod's own IPs."""
+    if not pod.ips(None):
+        yield "it has no IP yet"
+        return
+    for hosts, dialect, view in annotations.hosts("spec"):
+        targets = partial(_addresses, cluster, pod, dialect, "internal")
+        yield HostSpec(hosts, targets, dialect, view, takes_target=False)
 
 
 def _addresses(cluster: Cluster, pod: Pod, dialect: Dialect, view: View) -> Targets:
@@ -106,7 +116,7 @@ def _labels(labels: dict[str, str], rules: Rules) -> dict[str, str]:
 
 def _transform(pod: Pod, metadata: Metadata, rules: Rules) -> Pod | None:
     status = pod.status
-    if metadata.annotations:
+    if metadata.annotations or metadata.templated:
         return Pod(metadata, pod.spec, replace(status, conditions=only_ready(status.conditions)))
     if not rules.external_dns:
         return None  # Only external-dns's rules look at the pods behind a Service.
@@ -138,5 +148,6 @@ KINDS = [
         labels=_labels,
         transform=_transform,
         needs=("Node",),
+        templates=TemplateRules(pairs=True, read=_read_templated),
     )
 ]

@@ -11,7 +11,7 @@ from protodns.model.names import parse_label
 from protodns.model.problems import Reason
 from protodns.model.records import View
 from protodns.sources.annotations import ACCESS, ENDPOINTS_TYPE, SRV, TARGET, Annotations
-from protodns.sources.declaration import Cluster, Kind
+from protodns.sources.declaration import Cluster, Kind, TemplateRules
 from protodns.sources.hostspec import HostSpec, Member, SourceProblem, Specs, Targets
 from protodns.sources.kinds.node import (
     Node,
@@ -294,6 +294,7 @@ KINDS = [
         needs=("Node",),
         looks_up=("EndpointSlice",),
         looks_up_for_external_dns=("Pod",),
+        templates=TemplateRules(pairs=True),
     ),
     Kind("EndpointSlice", *_SLICES, labels=_slice_labels),
     # The API servers' own addresses, for the handoff from the agents. Either kind will do.

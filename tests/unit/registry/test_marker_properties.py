@@ -60,8 +60,8 @@ def test_no_text_makes_an_external_dns_marker_ours(labels, resource):
 
 @given(st.lists(hashes, min_size=15, max_size=40))
 def test_capped_hashes_keep_every_kind_and_dialect(found):
-    kept, kinds = capped(found), {hashed[:2] for hashed in found}
-    assert {hashed[:2] for hashed in kept} == kinds
+    kept, kinds = capped(found), {hashed[:-8] for hashed in found}
+    assert {hashed[:-8] for hashed in kept} == kinds
     assert len(kept) <= max(MAX_OBJECT_HASHES, len(kinds))
     assert kept == capped(found[::-1])
 

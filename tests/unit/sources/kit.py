@@ -114,8 +114,8 @@ def dns_endpoint(*entries, annotations=None):
     return make("DNSEndpoint", "d", annotations, spec={"endpoints": endpoints})
 
 
-def decode(document):
-    return KINDS[document["key"]].decode(json.dumps(document).encode())
+def decode(document, kinds=KINDS):
+    return kinds[document["key"]].decode(json.dumps(document).encode())
 
 
 class World:
@@ -124,14 +124,14 @@ class World:
         self.settings = parse_settings(config, Path())
         self.index = SourceIndex(self.settings)
         for document in documents:
-            self.index.put(document["key"], decode(document))
+            self.index.put(document["key"], decode(document, self.index.kinds))
         for kind in KINDS.keys() - set(unlisted):
             self.index.finish_listing(kind)
         self.index.flush()
 
     def put(self, *documents):
         for document in documents:
-            self.index.put(document["key"], decode(document))
+            self.index.put(document["key"], decode(document, self.index.kinds))
         return self.index.flush()
 
     def remove(self, document):

@@ -86,7 +86,10 @@ def test_the_charts_grants_are_those_declared():
 
 def test_stored_names_of_kinds_are_unique_and_never_change():
     codes = {KINDS[key].code: key for key in SOURCE_OF_KIND}
-    assert len(codes) == len({KINDS[key].resource for key in SOURCE_OF_KIND}) == len(SOURCE_OF_KIND)
+    assert len(codes) == len(SOURCE_OF_KIND)
+    # external-dns has one name for both of Traefik's groups.
+    resources = [KINDS[key].resource for key in SOURCE_OF_KIND if not key.startswith("Legacy")]
+    assert len(resources) == len(set(resources))
     assert {c: k for c, k in codes.items() if not re.fullmatch("[a-z]+:", c)} == (RELEASED_CODES)
     assert wants.SOURCE_OF_KIND is SOURCE_OF_KIND
 

@@ -1,0 +1,83 @@
+"""Runs a config's templates on objects as they are decoded. Only a config with templates loads it.
+
+A template sees nothing but its object, so its output is stored in place of the object's JSON, and
+an update that changes no output costs no further work.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from protodns.config.controller import ControllerSettings
+from protodns.sources.declaration import Kind
+from protodns.sources.objects import Output, Templated
+from protodns.templates.subject import Subject, subject_of
+from protodns.templates.template import Template, parse_list
+from protodns.templates.values import NO_VALUE, TemplateError
+
+_NOTHING = Templated()
+
+
+class _Setting(Struct, frozen=True):
+    where: str
+    template: Template | None
+
+
+_UNSET = _Setting("", None)
+
+
+def with_templates(kind: Kind, settings: ControllerSettings) -> Kind:
+    """The kind, decoding its objects together with the output of the templates that concern it."""
+    how, (hosts, addresses) = kind.templates, kind.own_templates or ((), ())
+    names = targets = pairs = _UNSET
+    if how:
+        names = _setting(settings.name_templates, "controller.nameTemplates")
+    if how and not how.own_targets and names.template:
+        targets = _setting(settings.target_templates, "controller.targetTemplates")
+    if how and how.pairs:
+        pairs = _setting(settings.name_target_templates, "controller.nameTargetTemplates")
+    own = _setting(hosts, "its resource's `hosts`"), _setting(addresses, "its resource's `targets`")
+    chosen = (names, targets, pairs, *own)
+    if not any(setting.template for setting in chosen):
+        return kind
+    return replace(kind, expand=partial(_expand, chosen))
+
+
+def _setting(texts: Sequence[str], where: str) -> _Setting:
+    return _Setting(where, parse_list(texts, where))
+
+
+def _expand(settings: Sequence[_Setting], kind: Kind, document: Any) -> Templated | None:
+    metadata = document["metadata"]
+    if kind.namespaced and not metadata.get("namespace"):
+        metadata = metadata | {"namespace": "default"}
+    # The items of a list may lack these.
+    types = {"kind": kind.kind, "apiVersion": f"{kind.group}/{kind.versions[0]}".lstrip("/")}
+    source = (kind.templates and kind.templates.source) or kind.resource
+    subject = subject_of(
+        types | document | {"metadata": metadata}, source, typed=not kind.own_templates
+    )
+    names, targets, pairs, hosts, addresses = (_output(one, subject) for one in settings)
+    made = Templated(names, _given(targets), _given(pairs), hosts, _given(addresses))
+    return None if made == _NOTHING else made
+
+
+def _output(setting: _Setting, subject: Subject) -> Output:
+    if setting.template is None:
+        return ()
+    try:
+        text = setting.template.render(subject)
+    except TemplateError as error:
+        return f"{setting.where} fails on it, {error}; correct the object or the template"
+    parts = {part.strip().removesuffix(".") for part in text.split(",")}
+    return tuple(sorted(parts - {""}))
+
+
+def _given(output: Output) -> Output:
+    """A target that prints a missing field is one that the object does not have yet."""
+    if isinstance(output, str):
+        return output
+    return tuple(part.removesuffix(NO_VALUE) for part in output if part != NO_VALUE)

@@ -1,0 +1,44 @@
+"""Contour's HTTPProxies: the virtual host, at the addresses in their status."""
+
+from functools import partial
+
+from protodns.sources.annotations import Annotations
+from protodns.sources.declaration import Cluster, Kind, TemplateRules
+from protodns.sources.hostspec import HostSpec, Specs
+from protodns.sources.objects import BalancerStatus, KubeObject, Part
+
+
+class VirtualHost(Part, frozen=True):
+    fqdn: str = ""
+
+
+class HttpProxySpec(Part, frozen=True):
+    virtualhost: VirtualHost = VirtualHost()
+
+
+class HttpProxy(KubeObject, frozen=True):
+    spec: HttpProxySpec = HttpProxySpec()
+    status: BalancerStatus = BalancerStatus()
+
+    @property
+    def hosts(self) -> list[str]:
+        return [self.spec.virtualhost.fqdn] if self.spec.virtualhost.fqdn else []
+
+
+def _read(proxy: HttpProxy, annotations: Annotations, cluster: Cluster) -> Specs:
+    for hosts, dialect, view in annotations.all_hosts(proxy.hosts):
+        yield HostSpec(hosts, partial(cluster.rules.balancer, proxy.status), dialect, view)
+
+
+KINDS = [
+    Kind(
+        "HTTPProxy",
+        "projectcontour.io/v1",
+        "httpproxies",
+        HttpProxy,
+        code="httpproxy:",
+        resource="HTTPProxy",
+        read=_read,
+        templates=TemplateRules("contour-httpproxy"),
+    )
+]
