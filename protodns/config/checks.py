@@ -154,6 +154,8 @@ def _check_external_dns(layout: ExternalDnsSettings, owner: str) -> None:
             raise InvalidInput(
                 f"registry.externalDns: {quoted(affix)} cannot be part of a DNS name; correct it"
             )
+    if layout.only and not layout.write:
+        raise InvalidInput("registry.externalDns: 'only' needs 'write'; switch both on, or neither")
     if layout.write and not re.fullmatch(r'[^,="\\]+', owner):
         raise InvalidInput(
             "ownerId: external-dns's markers cannot hold a comma, quote, backslash or '='; "

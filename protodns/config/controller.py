@@ -9,6 +9,7 @@ from msgspec import Meta, field
 from protodns.config.bootstrap import Family
 from protodns.config.scalars import Domain, Duration, Label, Network, TemplateText
 from protodns.config.section import Section
+from protodns.model.values import MAX_TTL, RECORD_TYPES
 
 # Each source is one module. They are listed and not imported, since the agent needs none of them.
 SOURCE_NAMES = tuple(
@@ -16,8 +17,11 @@ SOURCE_NAMES = tuple(
 )
 if TYPE_CHECKING:
     SourceName = str
+    RecordType = str
 else:
     SourceName = Literal[SOURCE_NAMES]
+    RecordType = Literal[tuple(sorted(RECORD_TYPES))]
+Ttl = Annotated[int, Meta(ge=0, le=MAX_TTL)]
 TraefikGroup = Literal["traefik.io", "traefik.containo.us"]
 Preset = Literal[
     "unstructured",
@@ -121,6 +125,18 @@ class ControllerSettings(Section, frozen=True, kw_only=True):
     """Lets objects with `protodns.io/shared` share their names with other clusters."""
     merge_namespaces: bool = False
     """Merge objects of different namespaces that ask for one name, as dns-controller does."""
+    merge: Literal["all", "same-kind", "same-core-kind"] = "all"
+    """Which objects' values are joined at one name. `same-kind` joins those of one kind and TTL,
+    and lets one such group win, as external-dns does. Before its 0.21 that held only for Services,
+    pods and Nodes: `same-core-kind`."""
+    record_types: tuple[RecordType, ...] = ()
+    """Publish only records of these types, and leave external-dns's others alone. Default: all."""
+    default_ttl: Ttl = 300
+    """The TTL, in seconds, of a record that states none. kops annotations give 60."""
+    keep_ttl: bool = False
+    """A record that states no TTL keeps the published one until its values change."""
+    min_ttl: Ttl = 0
+    """A lower TTL is raised to this."""
     internal_families: tuple[Family, ...] = ("ipv4", "ipv6")
     """The families of the internal addresses of nodes and host-network pods to publish."""
     srv: bool = False

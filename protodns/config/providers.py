@@ -29,6 +29,8 @@ class ProviderSettings(Section, frozen=True, kw_only=True, tag_field="type"):
     """Touch only names in these domains. Default: all."""
     exclude_domains: tuple[Domain, ...] = ()
     """Never touch names in these domains."""
+    parent_zones: bool = True
+    """If false, a zone is used only if the domain filters and patterns allow its own name."""
     timeout: Duration = 8.0
     """The deadline of one request."""
 

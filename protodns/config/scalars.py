@@ -9,6 +9,7 @@ from msgspec import Meta
 from protodns.model.durations import parse_duration
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_label, parse_name
+from protodns.model.patterns import parse_pattern
 from protodns.model.text import quoted
 from protodns.model.values import parse_ip, parse_target
 from protodns.model.zonespec import parse_zone_spec
@@ -23,6 +24,7 @@ ZonePattern = Annotated[str, Meta(extra={"scalar": "zone"})]
 Network = Annotated[str, Meta(extra={"scalar": "network"})]
 # In Go's syntax. Unlike other text, it may have several lines.
 TemplateText = Annotated[str, Meta(extra={"scalar": "template"})]
+NamePattern = Annotated[str, Meta(extra={"scalar": "pattern"})]
 FilePath = Annotated[str, Meta(extra={"scalar": "path"})]
 Duration = Annotated[float, Meta(extra={"scalar": "duration"})]
 # Requests a second. `none` in the file is 0 here.
@@ -72,6 +74,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "target": lambda text: parse_target(text)[1],
     "zone": lambda text: str(parse_zone_spec(text)),
     "network": _parse_network,
+    "pattern": parse_pattern,
     "duration": parse_duration,
     "rate": _parse_rate,
     "template": str,

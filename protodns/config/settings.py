@@ -4,7 +4,7 @@ from protodns.config.bootstrap import AgentSettings, BootstrapSettings
 from protodns.config.controller import ControllerSettings
 from protodns.config.providers import ProviderSettings
 from protodns.config.registry import RegistrySettings
-from protodns.config.scalars import Domain
+from protodns.config.scalars import Domain, NamePattern
 from protodns.config.section import Section
 
 
@@ -21,6 +21,10 @@ class Settings(Section, frozen=True, kw_only=True):
     """Touch only names in these domains. Default: all."""
     exclude_domains: tuple[Domain, ...] = ()
     """Never touch names in these domains."""
+    include_pattern: NamePattern = ""
+    """Touch only names in which this RE2 expression is found. Names have no final dot for it."""
+    exclude_pattern: NamePattern = ""
+    """Never touch names in which this RE2 expression is found."""
     registry: RegistrySettings = RegistrySettings()
     """Ownership and adoption."""
     bootstrap: BootstrapSettings | None = None

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from protodns.model.records import Properties
-from protodns.model.values import RECORD_TYPES
+from protodns.model.values import COMMON_TYPES
 
 # What a provider makes conditional: a whole batch, each record set alone, or nothing.
 WriteLevel = Literal["batch", "set", "none"]
@@ -16,7 +16,7 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     compare_and_swap: bool = True
     # Without that: each set has a version, and `apply` is `providers.setwise.write_sets`.
     set_conditions: bool = False
-    record_types: frozenset[str] = RECORD_TYPES
+    record_types: frozenset[str] = COMMON_TYPES
     # The most values in one record set. A larger set is cut to a stable subset.
     max_values: int = 100
     # The limits of one batch, in the units and the order of `Provider.cost`.

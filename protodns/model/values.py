@@ -8,7 +8,11 @@ from protodns.model.names import parse_name
 from protodns.model.text import quoted
 from protodns.model.txt import parse_txt, quote_string, txt_strings
 
-RECORD_TYPES = frozenset({"A", "AAAA", "CNAME", "SRV", "TXT", "MX", "NS", "PTR", "CAA"})
+# What a provider is taken to hold unless it declares otherwise.
+COMMON_TYPES = frozenset({"A", "AAAA", "CNAME", "SRV", "TXT", "MX", "NS", "PTR", "CAA"})
+RECORD_TYPES = COMMON_TYPES | {"DNAME"}
+# Servers never answer with the records below these.
+HIDING_TYPES = frozenset({"NS", "DNAME"})
 IP_TYPES = frozenset({"A", "AAAA"})
 # The types that answer "where is this name?". One of them can replace another.
 ADDRESS_TYPES = IP_TYPES | {"CNAME"}
@@ -87,7 +91,7 @@ def _parse_value(record_type: str, text: str) -> str:
                 like = "IPv6 address; write it like 2001:db8::1"
             raise InvalidInput(f"{quoted(text)} is not an {like}")
         return address
-    if record_type in ("CNAME", "NS", "PTR"):
+    if record_type in ("CNAME", "DNAME", "NS", "PTR"):
         return _parse_host(text)
     if record_type in _NUMBERED:
         return _parse_numbered(record_type, text)

@@ -19,7 +19,7 @@ from protodns.planner.isolation import Surroundings, check_isolation
 from protodns.planner.limits import apply_limits, with_alias
 from protodns.providers.base import ProviderLimits
 from protodns.registry.cache import ZoneCache
-from protodns.registry.coexistence import external_marker_edits
+from protodns.registry.coexistence import external_marker_edits, sufficient_markers
 from protodns.registry.marker import MARKER_ONLY_ROLES, Marker, marker_record
 from protodns.registry.ownership import (
     LEAVE,
@@ -107,17 +107,24 @@ def diff(current: NameState, desired: DesiredState, facts: ZoneFacts) -> Diff:
             return Diff(None, refusals, ours, before, after)
         entries += (entry,)
     old, new = [*before, *current.marker_sets], list(after)
+    added: list[RecordSet] = []
+    layout = facts.cache.layout
+    if (current.external or layout.write) and not desired.disown:
+        dropped, added = edits = external_marker_edits(
+            facts.cache, current, before, after, desired.objects, owner
+        )
+        old += [record for record in dropped if record not in old]
+        # A provider that writes set by set keeps its pending operations in our marker.
+        if layout.only and after and facts.provider.capabilities.write_level != "set":
+            staying = sufficient_markers(current, entry, after, edits, layout)
+            if staying is not None:
+                entries, old, added = current.other_entries, old + staying, added + staying
     if entries:
         marker = marker_record(current.name, facts.cache.zone.name, *entries)
         if marker is None:
             return Diff(None, [*refusals, _NO_ROOM], ours, ours, ours)
         new.append(marker)
-    if (current.external or facts.cache.layout.write) and not desired.disown:
-        dropped, added = external_marker_edits(
-            facts.cache, current, before, after, desired.objects, owner
-        )
-        old += [record for record in dropped if record not in old]
-        new += added
+    new += added
     change = (
         None
         if len(old) == len(new) and same_sets(old, new)

@@ -72,7 +72,7 @@ def merge(
     for kind in sorted({item.type for item in desired}):
         same = [item for item in desired if item.type == kind]
         values = sorted({value for item in same for value in item.values})
-        if kind == "CNAME":
+        if kind in ("CNAME", "DNAME"):
             values = [_cname_target(same, published)]
         records.append(RecordSet(first.name, kind, _ttl(same, published), tuple(values)))
     return records, desired, problems
@@ -147,7 +147,7 @@ def _published_targets(published: Collection[RecordSet]) -> set[str]:
     return {
         form
         for record in published
-        if record.type == "CNAME" or record.alias
+        if record.type in ("CNAME", "DNAME") or record.alias
         for value in record.values
         for form in (value, value.removeprefix("dualstack."))
     }

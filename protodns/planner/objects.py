@@ -16,6 +16,7 @@ from protodns.planner.diff import DesiredState, Diff, ZoneFacts, diff
 from protodns.planner.holds import HoldReason
 from protodns.planner.limits import with_alias
 from protodns.planner.merge import by_precedence, lost_to, merge, with_properties
+from protodns.planner.rivals import winners, with_expired_ttls
 from protodns.planner.routing import with_routing
 from protodns.registry.hashes import (
     MAX_OBJECT_HASHES,
@@ -106,6 +107,8 @@ class ObjectPolicy:
         if predecessor and desired:
             predecessors += (predecessor,)
         owners = (self._owner, *predecessors)
+        if current.external and self._controller.record_types:
+            current = current.limited_to(self._controller.record_types)
         marker = current.marker
         if marker and marker.role and marker.owner in owners:
             return self._control_plane_name(current, marker, desired)
@@ -184,6 +187,11 @@ class ObjectPolicy:
         if len(desired) > 1:
             # A zone that gets both views of a name takes its own.
             desired = [item for item in desired if item.view == self._zone.view] or desired
+            if self._controller.merge != "all":
+                desired, lost = winners(desired, current, self._controller.merge)
+                problems += lost
+        if self._controller.keep_ttl and current.records:
+            desired = with_expired_ttls(desired, current)
         records, used, clashes = merge(desired, current.records)
         if clashes and self._becomes_alias(records, used):
             # Unlike the CNAME that it replaces, an alias leaves room for other types.

@@ -14,7 +14,7 @@ from dns.rdtypes.IN.A import A
 from protodns.model.txt import quote_string, txt_from_strings, txt_strings
 from protodns.model.values import parse_ip
 
-_ENDS_IN_NAME = frozenset({"CNAME", "NS", "PTR", "MX", "SRV"})
+_ENDS_IN_NAME = frozenset({"CNAME", "DNAME", "NS", "PTR", "MX", "SRV"})
 
 
 def canonical_name(name: dns.name.Name) -> str:

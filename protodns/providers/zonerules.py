@@ -113,10 +113,12 @@ def _place_fault(zone: Zone, record: RecordSet) -> str:
         return "this provider has no such kind of record; use addresses or a CNAME"
     if record.type == "CNAME" and record.name == zone.name:
         return "a zone's apex cannot be a CNAME; give it addresses, or use a name below it"
-    if record.type == "CNAME" and len(record.values) > 1:
-        return "a CNAME has exactly one target; keep one"
+    if record.type in ("CNAME", "DNAME") and len(record.values) > 1:
+        return f"a {record.type} has exactly one target; keep one"
     if record.type == "NS" and record.name == zone.name:
         return "the zone's own NS records are its operator's; change them on the server"
+    if record.type == "DNAME" and record.name.startswith("*."):
+        return "a wildcard cannot have a DNAME; give the name itself"
     if record.type == "NS" and record.name.startswith("*."):
         return "a wildcard cannot be delegated; name the child zone"
     return ""

@@ -206,8 +206,7 @@ class ZoneCache:
             if record is None or (types == {"NS"} and name == self.zone.name):
                 continue
             found = externaldns.parse_external(record, types)
-            if found and location != name and any(r.type == "A" for r in self.at(location)):
-                # It may be the untyped marker of `a-team` as well as the typed one of `team`.
+            if found and location != name and self._may_mark_its_own_name(found):
                 covers = any(r.type in types or r.alias for r in records)
                 found = replace(found, is_ambiguous=True) if covers else None
             aliases = frozenset(r.type for r in records if r.alias)
@@ -216,6 +215,15 @@ class ZoneCache:
             # A TXT set that we wrote is a user's own, however much it looks like ciphertext.
             if found and not self._is_marked_txt(location, marker if location == name else None):
                 yield found
+
+    def _may_mark_its_own_name(self, found: ExternalMarker) -> bool:
+        """The typed marker of `team` is also where the untyped one of `a-team` would be."""
+        location = found.record.name
+        if not any(record.type == "A" for record in self.at(location)):
+            return False
+        # An untyped marker says the same as its typed twin.
+        twin = self._txt(externaldns.location(location, "A", self.layout))
+        return not (self.layout.only and twin and twin.values != found.record.values)
 
     def _is_marked_txt(self, name: str, marker: Marker | None) -> bool:
         record = None if marker else self._txt(PLAIN_PREFIX + name)

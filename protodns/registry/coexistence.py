@@ -4,13 +4,20 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from protodns.config.registry import ExternalDnsSettings
 from protodns.model.desired import ObjectRef
 from protodns.model.names import is_within
 from protodns.model.records import RecordSet
 from protodns.model.routing import routing_only
 from protodns.model.values import ADDRESS_TYPES
 from protodns.registry.cache import ZoneCache
-from protodns.registry.externaldns import external_record, resource_of, written_locations
+from protodns.registry.externaldns import (
+    external_record,
+    may_be_marker,
+    resource_of,
+    written_locations,
+)
+from protodns.registry.marker import Marker
 from protodns.registry.state import NameState
 
 
@@ -95,3 +102,25 @@ def _routed_as(marker: RecordSet, record: RecordSet) -> RecordSet:
     """external-dns copies these from a set to its marker, and expects them when it deletes."""
     properties = routing_only(record.properties)
     return replace(marker, set_identifier=record.set_identifier, properties=properties)
+
+
+def sufficient_markers(
+    current: NameState,
+    entry: Marker,
+    after: Sequence[RecordSet],
+    edits: tuple[list[RecordSet], list[RecordSet]],
+    layout: ExternalDnsSettings,
+) -> list[RecordSet] | None:
+    """For `only`: the markers that stay, if they and the added ones can do without our `entry`."""
+    if entry.role or entry.retain or entry.details or any(map(may_be_marker, after)):
+        return None
+    dropped, added = edits
+    ours = (m.record for m in current.external if m.owner == entry.owner and not m.is_ambiguous)
+    staying = [record for record in ours if record not in dropped]
+    places = {record.name for record in (*staying, *filter(may_be_marker, added))}
+    for record in after:
+        # The untyped marker proves only these types.
+        proofs = written_locations(record, layout, alone=record.type in ("A", "CNAME"))
+        if places.isdisjoint(proofs):
+            return None
+    return staying

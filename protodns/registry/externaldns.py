@@ -19,7 +19,7 @@ SEVERAL = "\0several"
 
 _HERITAGE = "heritage=external-dns"
 _TEMPLATE = "%{record_type}"
-_TYPES = ("A", "AAAA", "CNAME", "NS", "MX", "SRV", "TXT", "PTR", "CAA")
+_TYPES = ("A", "AAAA", "CNAME", "NS", "MX", "SRV", "TXT", "PTR", "CAA", "DNAME")
 _TYPED_LABEL = re.compile(f"(?:{'|'.join(_TYPES).lower()})-")
 # Base64 of a nonce, a gzipped payload and a tag.
 _CIPHERTEXT = re.compile(r"(?:[A-Za-z0-9+/]{4}){24,}(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?")
@@ -121,10 +121,11 @@ def written_locations(record: RecordSet, layout: ExternalDnsSettings, *, alone: 
 
     Unless we are `alone` at the name, the untyped one is left out: it would claim foreign records.
     """
-    if record.type == "TXT":
+    if record.type == "TXT" and not layout.only:
         return []
     # Before 0.22 an alias counted as a CNAME.
-    kind = "CNAME" if record.alias and record.type == "A" and layout.legacy else record.type
+    as_cname = layout.legacy or layout.alias_as_cname
+    kind = "CNAME" if record.alias and record.type == "A" and as_cname else record.type
     names = [location(record.name, kind, layout)]
     templated = _TEMPLATE in layout.txt_prefix + layout.txt_suffix
     # The untyped marker of `a-www` would claim `www`.

@@ -83,8 +83,8 @@ def marker_record(name: str, zone: str, *entries: Marker) -> RecordSet | None:
     """
     location, named = plain_location(name), ""
     for entry in entries:
-        if "NS" in entry.types:
-            location = None  # Below NS records, the marker would lie in another zone.
+        if "NS" in entry.types or "DNAME" in entry.types:
+            location = None  # No server answers for a name below these.
     if location is None:
         location, named = hashed_location(name, zone), f" n={name}"
         if location is None:

@@ -22,8 +22,9 @@ DERIVED_OWNER_PREFIX = "k8s-uid-"
 # - `matching`: address sets that share a value with the desired ones, except at a zone's apex;
 # - `matching-apex`: the same, at the apex too;
 # - `always`: any;
+# - `never`: none;
 # - `addresses`: any plain A and AAAA sets. This is the control plane's rule.
-Adoption = Literal["matching", "matching-apex", "always", "addresses"]
+Adoption = Literal["matching", "matching-apex", "always", "never", "addresses"]
 
 
 class Refusal(Struct, frozen=True):
@@ -170,6 +171,8 @@ def adopt(
     real = [record for record in (in_the_way if has_ours else found) if not is_placeholder(record)]
     if not real or rule == "always":
         return in_the_way
+    if rule == "never":
+        return LEAVE if _values(desired) == _values(real) else _unmarked(real, _OVERWRITE)
     if competing is not ADDRESS_TYPES:
         # Such a set usually holds the values of several people, and would go with our object.
         return LEAVE if _values(desired) <= _values(real) else _unmarked(real, _OVERWRITE)

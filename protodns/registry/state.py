@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from protodns.model.records import RecordSet
 from protodns.model.values import RECORD_TYPES
@@ -37,6 +38,16 @@ class NameState(Struct, frozen=True, gc=False):
     @property
     def marker_sets(self) -> tuple[RecordSet, ...]:
         return (self.marker_set,) if self.marker_set else ()
+
+    def limited_to(self, types: Collection[str]) -> "NameState":
+        """This state, with external-dns's markers for other types proving nothing."""
+        external = (
+            replace(found, types=covered)
+            if (covered := found.types.intersection(types))
+            else replace(found, is_ambiguous=True)
+            for found in self.external
+        )
+        return replace(self, external=tuple(external))
 
     def owned_types(self, owners: Collection[str]) -> set[str]:
         """The types that belong to any of these owners. Our own marker overrules external-dns's."""

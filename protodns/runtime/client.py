@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from protodns.model.errors import ProtodnsError
 from protodns.model.records import Change, RecordSet, Zone, same_sets
-from protodns.model.values import RECORD_TYPES
+from protodns.model.values import HIDING_TYPES, RECORD_TYPES
 from protodns.planner.diff import ZoneFacts
 from protodns.planner.transaction import Transaction, as_request
 from protodns.providers.errors import Throttled
@@ -174,7 +174,7 @@ class ZoneClient:
         cache, places = self.cache, set[str]()
         for name in names:
             types = {record.type for record in cache.at(name)}
-            if "NS" in types and (hashed := hashed_location(name, self.zone.name)):
+            if types & HIDING_TYPES and (hashed := hashed_location(name, self.zone.name)):
                 places.add(hashed)
             state = cache.state(name)
             if state.marker and state.marker.role:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from protodns.config.providers import ProviderSettings
 from protodns.config.settings import Settings
 from protodns.model.names import is_within, lineage
+from protodns.model.patterns import compile_pattern
 from protodns.model.problems import Problem
 from protodns.model.records import View, Zone
 from protodns.model.zonespec import within_any
@@ -36,6 +38,10 @@ class ZoneMatch(Struct, frozen=True):
 class ZoneMatcher:
     def __init__(self, settings: Settings, listings: Sequence[Listing]) -> None:
         self._settings = settings
+        patterns = ((settings.include_pattern, True), (settings.exclude_pattern, False))
+        # Each search, and whether a name must be found by it.
+        self._patterns = [(compile_pattern(text), wanted) for text, wanted in patterns if text]
+        listings = list(map(self._without_parents, settings.providers, listings))
         self._offers = list(zip(settings.providers, listings, strict=True))
         self.complete = all(listing.complete for listing in listings)
         self.zones = tuple(zone for listing in listings for zone in listing.zones)
@@ -50,6 +56,8 @@ class ZoneMatcher:
 
     def match(self, name: str, view: View) -> ZoneMatch:
         """The zones for a record. In a zone that gets both views of a name, the zone's own wins."""
+        if self._patterns and not self._fits_patterns(name):
+            return ZoneMatch(())
         border = self._border(name)
         match = self._matches.get((border, view))
         if match is None:
@@ -68,15 +76,12 @@ class ZoneMatcher:
 
     def may_touch(self, zone: Zone, name: str) -> bool:
         """Whether the domain filters let us write this name in this zone."""
-        return any(
-            provider.name == zone.provider and self._allows(provider, name)
-            for provider, _ in self._offers
-        )
+        return self._is_within_domains(zone, name) and self._fits_patterns(name)
 
     def has_room(self, zone: Zone) -> bool:
         """Whether the domain filters leave any name of the zone."""
         inside = (domain for domain in self._filters if is_within(domain, zone.name))
-        return self.may_touch(zone, zone.name) or any(self.may_touch(zone, d) for d in inside)
+        return any(self._is_within_domains(zone, domain) for domain in (zone.name, *inside))
 
     def changed_domains(self, earlier: "ZoneMatcher") -> set[str]:
         """The domains within which a name may match other zones than it did."""
@@ -86,7 +91,8 @@ class ZoneMatcher:
         return {name for old, new in pairs for (name, _), _ in old.items() ^ new.items()}
 
     def is_filtered_out(self, name: str) -> bool:
-        return not any(self._allows(provider, name) for provider, _ in self._offers)
+        is_allowed = any(self._allows(provider, name) for provider, _ in self._offers)
+        return not (is_allowed and self._fits_patterns(name))
 
     def first_zone(self, name: str) -> Zone | None:
         """The first zone of an internal name, once no earlier provider can come up with one."""
@@ -138,6 +144,25 @@ class ZoneMatcher:
             else:
                 found += zones[:1]
         return ZoneMatch(tuple(found), tuple(undecided), broken)
+
+    def _without_parents(self, provider: ProviderSettings, listing: Listing) -> Listing:
+        if provider.parent_zones:
+            return listing
+
+        def allowed(zones: tuple[Zone, ...]) -> tuple[Zone, ...]:
+            in_domains = (zone for zone in zones if self._allows(provider, zone.name))
+            return tuple(zone for zone in in_domains if self._fits_patterns(zone.name))
+
+        return replace(listing, zones=allowed(listing.zones), unusable=allowed(listing.unusable))
+
+    def _fits_patterns(self, name: str) -> bool:
+        return all(bool(search(name[:-1])) == wanted for search, wanted in self._patterns)
+
+    def _is_within_domains(self, zone: Zone, name: str) -> bool:
+        return any(
+            provider.name == zone.provider and self._allows(provider, name)
+            for provider, _ in self._offers
+        )
 
     def _allows(self, provider: ProviderSettings, name: str) -> bool:
         scopes: tuple[Settings | ProviderSettings, ...] = (self._settings, provider)

@@ -2,7 +2,7 @@
 
 from protodns.config.scalars import FilePath
 from protodns.model.errors import InvalidInput
-from protodns.model.values import RECORD_TYPES
+from protodns.model.values import COMMON_TYPES
 from protodns.providers.base import Capabilities, ProviderSettings
 from protodns.providers.factory import lazy_export
 
@@ -16,7 +16,7 @@ class CoreDnsSettings(ProviderSettings, frozen=True, kw_only=True, tag="coredns"
     extra = "protodns[etcd]"
     lists_zones = False
     capabilities = Capabilities(
-        record_types=RECORD_TYPES - {"NS", "CAA"},
+        record_types=COMMON_TYPES - {"NS", "CAA"},
         # One transaction must hold a name's A and AAAA sets, its marker and its fence keys.
         max_values=45,
         # Comparisons, operations, and bytes out of etcd's default 1.5 MiB for a request.

@@ -2,6 +2,7 @@
 
 from protodns.config.scalars import FilePath
 from protodns.model.errors import InvalidInput
+from protodns.model.values import RECORD_TYPES
 from protodns.providers.base import Capabilities, ProviderSettings
 from protodns.providers.factory import lazy_export
 
@@ -15,7 +16,9 @@ class Rfc2136Settings(ProviderSettings, frozen=True, kw_only=True, tag="rfc2136"
     implementation = f"{__name__}.provider:Rfc2136Provider"
     lists_zones = False
     # 100 is the default of BIND's max-records-per-type. A batch is measured in bytes.
-    capabilities = Capabilities(max_values=100, batch_limits=(MAX_PAYLOAD,))
+    capabilities = Capabilities(
+        record_types=RECORD_TYPES, max_values=100, batch_limits=(MAX_PAYLOAD,)
+    )
 
     server: str = ""
     """The primary, as `HOST` or `HOST:PORT`. Required, unless `servers` is set."""

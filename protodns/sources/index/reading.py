@@ -28,7 +28,6 @@ from protodns.sources.srv import SrvRecords, srv_names
 from protodns.sources.templated import template_readers
 
 KOPS_TTL = 60
-DEFAULT_TTL = 300
 
 
 # Records before merging, each after the path of the reference that gave it.
@@ -73,6 +72,8 @@ class Reading:
         for key in sorted(self._desired):
             records = self._desired[key]
             desired += self._merged(records) if len(records) > 1 else records
+        if rules.settings.record_types:
+            desired = self._of_types(desired, rules.settings.record_types)
         parts = _partial_records(self._parts) if self._parts else ()
         problems = tuple(sorted(self._problems)) if self._problems else ()
         return SourceResult(self._source, tuple(desired), problems, parts)
@@ -152,20 +153,23 @@ class Reading:
 
     def _template(self, spec: HostSpec, view: View, found: Targets) -> DesiredRecord:
         """A desired record with all but its name, type and values."""
+        settings = self._cluster.rules.settings
         ttl, keep_ttl = KOPS_TTL, False
         alias: AliasMode = "never"
         properties: Properties = spec.properties
         identifier, policy = spec.routing or ("", ())
         if spec.dialect != "kops":
-            ttl, keep_ttl = spec.ttl or DEFAULT_TTL, spec.keep_ttl
+            ttl, keep_ttl = spec.ttl, spec.keep_ttl
             try:
-                ttl = spec.ttl or self._annotations.get(TTL) or DEFAULT_TTL
+                ttl = ttl or self._annotations.get(TTL) or 0
             except SourceProblem as problem:
                 keep_ttl = True
                 self._report(problem.reason, problem.message)
-            wanted = annotated_alias(self._annotations, self._cluster.rules.settings)
+            wanted = annotated_alias(self._annotations, settings)
             alias = spec.alias or wanted
             identifier, policy = spec.routing or annotated_routing(self._annotations)
+            if not ttl:
+                ttl, keep_ttl = settings.default_ttl, keep_ttl or settings.keep_ttl
             if not properties and (proxied := self._annotations.get(CLOUDFLARE_PROXIED)):
                 properties = ((CLOUDFLARE_PROXIED.name, proxied),)
         retain = bool(self._annotations.get(RETAIN))
@@ -174,7 +178,7 @@ class Reading:
             self._source,
             "",
             "",
-            ttl,
+            max(ttl, settings.min_ttl),
             (),
             view,
             spec.dialect,
@@ -253,6 +257,16 @@ class Reading:
                 )
                 self._report(Reason.TYPE_CONFLICT, message, name)
         return desired
+
+    def _of_types(
+        self, desired: list[DesiredRecord], types: tuple[str, ...]
+    ) -> list[DesiredRecord]:
+        for record in desired:
+            if record.type not in types:
+                why = f"controller.recordTypes lacks {record.type}"
+                self.skip_reasons.append(([record.name], why))
+        self._parts = [(path, r) for path, r in self._parts if not r.values or r.type in types]
+        return [record for record in desired if record.type in types]
 
     def _fail(self, spec: HostSpec, names: list[str], problem: SourceProblem) -> None:
         """Report a problem under each of the spec's names, to keep its last good records."""

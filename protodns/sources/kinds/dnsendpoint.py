@@ -144,6 +144,8 @@ def _values(cluster: Cluster, entry: DnsEntry, kind: str) -> Targets:
         known = not kind or kind in RECORD_TYPES
         reason = Reason.INVALID_VALUE if known else Reason.UNSUPPORTED_RECORD
         raise SourceProblem(reason, str(error)) from None
+    if kind == "DNAME" and len(values) > 1:
+        raise SourceProblem(Reason.INVALID_VALUE, "a DNAME has one target; keep one")
     if kind and kind not in ADDRESS_TYPES:
         return Targets(((kind, tuple(sorted(values))),))
     if len(values) > 1 and any(value.endswith(".") for value in values):

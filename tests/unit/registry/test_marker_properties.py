@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from protodns.model.desired import ObjectRef
 from protodns.model.records import RecordSet, Zone
 from protodns.model.txt import txt_from_text
-from protodns.model.values import RECORD_TYPES
+from protodns.model.values import HIDING_TYPES, RECORD_TYPES
 from protodns.registry.externaldns import parse_external
 from protodns.registry.hashes import MAX_OBJECT_HASHES, NO_OBJECT, capped, object_hash
 from protodns.registry.marker import Marker, marker_record, parse_entries
@@ -22,7 +22,7 @@ hashes = st.builds(object_hash, sources, st.sampled_from(["kops", "external-dns"
 markers = st.builds(
     Marker,
     owner=st.text(min_size=1) | st.sampled_from([f'{OWNER} r=1" "k=api', "a%20b\\\n"]),
-    types=st.sets(st.sampled_from(sorted(RECORD_TYPES - {"NS"}))).map(sorted).map(tuple),
+    types=st.sets(st.sampled_from(sorted(RECORD_TYPES - HIDING_TYPES))).map(sorted).map(tuple),
     sources=st.lists(hashes, max_size=30).map(capped),
     retain=st.booleans(),
 )
