@@ -49,6 +49,7 @@ def checked(settings: Settings) -> Settings:
         raise InvalidInput("controller.sharing.failoverAfter: give between a second and a day")
     if not controller.internal_families:
         raise InvalidInput("controller.internalFamilies is empty; list ipv4, ipv6 or both")
+    _check_sources(controller)
     _check_custom_resources(controller)
     return replace(settings, providers=_named(settings.providers))
 
@@ -92,6 +93,43 @@ def _check_custom_resource(entry: CustomResource, where: str) -> None:
         )
     if not re.fullmatch("([A-Z][A-Za-z0-9-]*)?", entry.kind):
         raise InvalidInput(f"{where}.kind: write it as manifests do, like RouteGroup")
+
+
+def _check_sources(controller: ControllerSettings) -> None:
+    if "external-dns" not in controller.annotations and not controller.annotation_prefixes:
+        for setting, is_set in (
+            ("readAs", controller.read_as != "protodns"),
+            ("compatibility", controller.compatibility),
+            ("podDomain", controller.pod_domain),
+            ("publishHostIp", controller.publish_host_ip),
+        ):
+            if is_set:
+                raise InvalidInput(
+                    f"controller.{setting} belongs to external-dns's annotations; "
+                    "add 'external-dns' to controller.annotations"
+                )
+    if controller.compatibility == "kops-dns-controller" and "kops" in controller.annotations:
+        raise InvalidInput(
+            "controller.compatibility and controller.annotations would both read the kops "
+            "annotations, each by its own rules; keep one"
+        )
+    for network in controller.nat64_networks:
+        if not network.endswith("/96"):
+            raise InvalidInput(
+                f"controller.nat64Networks: {network} is no /96; write it like 64:ff9b::/96"
+            )
+    if controller.gateway_namespace == "*" or not is_namespace_key(
+        controller.gateway_namespace or "*"
+    ):
+        raise InvalidInput("controller.gatewayNamespace: give one namespace's whole name")
+    if not re.fullmatch(
+        r"[a-z0-9-]+(\.[a-z0-9-]+)+/[a-z0-9]+", controller.dns_endpoint_api_version
+    ):
+        raise InvalidInput(
+            "controller.dnsEndpointApiVersion: write it like externaldns.k8s.io/v1alpha1"
+        )
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]{0,62}", controller.dns_endpoint_kind):
+        raise InvalidInput("controller.dnsEndpointKind: write it like DNSEndpoint")
 
 
 def is_namespace_key(key: str) -> bool:

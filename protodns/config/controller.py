@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from msgspec import Meta, field
 
 from protodns.config.bootstrap import Family
-from protodns.config.scalars import Domain, Duration, Label, Network, TemplateText
+from protodns.config.scalars import Domain, Duration, Label, Network, Target, TemplateText
 from protodns.config.section import Section
 from protodns.model.values import MAX_TTL, RECORD_TYPES
 
@@ -53,6 +53,10 @@ class CustomResource(Section, frozen=True, kw_only=True):
         return ".".join([plural, *group])
 
 
+ServiceType = Literal["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"]
+RouteKind = Literal["HTTPRoute", "GRPCRoute", "TLSRoute", "TCPRoute", "UDPRoute"]
+
+
 class SharingSettings(Section, frozen=True, kw_only=True):
     group: Label
     """Only clusters of one group can share a name."""
@@ -71,6 +75,13 @@ class ControllerSettings(Section, frozen=True, kw_only=True):
     """Further prefixes for the external-dns annotations, such as `dns.example.io/`."""
     alias_annotation: Literal["full", "trueOnly"] = "full"
     """With `trueOnly`, any other value of the `alias` annotation is ignored, as in external-dns."""
+    read_as: Literal["protodns", "external-dns", "external-dns-0.14"] = "protodns"
+    """Whose rules turn an object into records, where they differ. docs/sources.md lists them."""
+    compatibility: Literal["", "kops-dns-controller", "mate", "molecule"] = ""
+    """Also read that program's annotations, as external-dns does with `--compatibility`."""
+    hostname_annotations: bool = True
+    """If false, only pods are named by `hostname` and `internal-hostname`
+    (`--ignore-hostname-annotation`)."""
     endpoint_events: bool = True
     """If false, endpoint changes wait for `interval`."""
     min_event_sync_interval: Duration = 1.0
@@ -113,6 +124,47 @@ class ControllerSettings(Section, frozen=True, kw_only=True):
     """Read only Ingresses of these classes. Default: all."""
     ingress_tls_hosts: bool = True
     """Publish an Ingress's TLS hosts as well as those of its rules."""
+    ingress_rule_hosts: bool = True
+    """Publish the hosts of an Ingress's rules (unless `--ignore-ingress-rules-spec`)."""
+    service_types: tuple[ServiceType, ...] = ()
+    """Only Services of these types ask for names (`--service-type-filter`). Default: all."""
+    publish_host_ip: bool = False
+    """A headless Service gives its pods' host IPs (`--publish-host-ip`)."""
+    publish_not_ready_addresses: bool = False
+    """A headless Service gives unready endpoints too (`--always-publish-not-ready-addresses`)."""
+    expose_internal_ipv6: bool = False
+    """A Node's IPv6 InternalIPs count as external too (`--expose-internal-ipv6`)."""
+    exclude_unschedulable: bool = True
+    """Leave cordoned Nodes out (`--exclude-unschedulable`)."""
+    host_network_pods_only: bool = False
+    """Only host-network pods get annotated names and `podDomain`'s
+    (`--ignore-non-host-network-pods`)."""
+    pod_domain: Domain | None = None
+    """Publish each pod's IP as `<pod>.<this domain>` (`--pod-source-domain`)."""
+    route_kinds: tuple[RouteKind, ...] = ()
+    """The routes that the source `gateway` reads (`--source=gateway-httproute`). Default: all."""
+    gateway_name: str = ""
+    """Only Gateways of this name give routes their targets (`--gateway-name`)."""
+    gateway_namespace: str = ""
+    """Read Gateways in this namespace alone, whatever `namespaces` says (`--gateway-namespace`)."""
+    gateway_label_filter: str = ""
+    """A label selector that a route's Gateway must match (`--gateway-label-filter`)."""
+    listener_sets: bool = True
+    """A route's parent may be a ListenerSet (`--gateway-listener-sets`)."""
+    istio_kinds: tuple[Literal["Gateway", "VirtualService"], ...] = ()
+    """The kinds that the source `istio` publishes (`--source=istio-gateway`). Default: both."""
+    dns_endpoint_api_version: str = "externaldns.k8s.io/v1alpha1"
+    """Where the source `dnsendpoint` finds its objects (`--crd-source-apiversion`)."""
+    dns_endpoint_kind: str = "DNSEndpoint"
+    """The kind of those objects (`--crd-source-kind`). Its plural must be the kind with an `s`."""
+    default_targets: tuple[Target, ...] = ()
+    """The targets of a DNSEndpoint's entry that has none (`--default-targets`)."""
+    force_default_targets: bool = False
+    """`defaultTargets` replace the values of every record (`--force-default-targets`)."""
+    nat64_networks: tuple[Network, ...] = ()
+    """An IPv6 target in one of these /96 networks also gives its IPv4 one (`--nat64-networks`)."""
+    create_ptr: bool = False
+    """Publish a PTR record for each address of an A or AAAA record (`--create-ptr`)."""
     target_networks: tuple[Network, ...] = ()
     """Publish only addresses in these networks. Default: all."""
     exclude_target_networks: tuple[Network, ...] = ()
