@@ -18,6 +18,7 @@ CONDA_PACKAGES = {
     "helm": "kubernetes-helm",
     "kube-apiserver": "kubernetes-server 1.34.*",
     "kube-controller-manager": "kubernetes-server 1.34.*",
+    "kubectl": "kubernetes-client 1.34.*",
 }
 DEBIAN_PACKAGES = {"named": "bind9", "promtool": "prometheus", "systemd-analyze": "systemd"}
 PROGRAMS = [*CONDA_PACKAGES, *DEBIAN_PACKAGES]
@@ -162,3 +163,5 @@ def main():
 
 if __name__ == "__main__":
     main()
+    # rattler's threads can abort an interpreter that shuts down right after an installation.
+    os._exit(0)
