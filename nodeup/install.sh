@@ -77,7 +77,7 @@ print("%d.%d" % sys.version_info[:2], platform.machine(), sys.executable)' 2>/de
 # the config names may come later. The paths in an image's config are not those of this machine.
 check_config() {
     if [ -n "$root" ] || [ -z "$before" ] || [ ! -e "$config" ]; then return; fi
-    "$1/protodns" check --config "$config" >&2 ||
+    "$1/protodns" check --for agent --config "$config" >&2 ||
         fail "protodns $release does not accept $config, so nothing was changed; see above"
 }
 

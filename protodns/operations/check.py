@@ -3,20 +3,24 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from msgspec import Struct, field, inspect
 
+from protodns.agent.addresses import is_on_this_host, local_addresses
 from protodns.agent.suitability import check_providers
 from protodns.config.bootstrap import BootstrapSettings
 from protodns.config.files import read_text
 from protodns.config.providers import ProviderSettings
+from protodns.config.reserved import ControlPlaneNames
 from protodns.config.schema import scalar_name
 from protodns.config.section import Section
 from protodns.config.settings import Settings
 from protodns.controlplane.probe import MAX_TOKEN_BYTES
 from protodns.daemon.monitor import parse_listen
 from protodns.model.errors import InvalidInput, ProtodnsError
+from protodns.model.values import parse_ip
+from protodns.model.zonespec import parse_zone_spec, within_any
 from protodns.net.exchange import MAX_PEM_BYTES, parse_url, tls_context
 from protodns.providers.factory import build_provider
 
@@ -43,7 +47,9 @@ def check_agent(settings: Settings) -> Findings:
     findings = _check_providers(settings)
     with findings.about("providers"):
         check_providers(settings)
+    _check_cluster_zone(findings, settings)
     _check_listen(findings, settings.agent.listen, "agent.listen")
+    _check_host(findings, settings)
     bootstrap = settings.bootstrap or BootstrapSettings()
     # kubeadm and kops write these files after the agent has started.
     _check_probe(findings, bootstrap, may_come_later=True)
@@ -74,6 +80,8 @@ def check_shared(settings: Settings) -> Findings:
     """For a config that may serve both daemons, away from any member's host."""
     findings = check_controller(settings, files_may_come_later=True)
     _check_listen(findings, settings.agent.listen, "agent.listen")
+    if settings.bootstrap:
+        _check_cluster_zone(findings, settings)
     return findings
 
 
@@ -90,6 +98,35 @@ def _check_providers(settings: Settings) -> Findings:
             if os.path.lexists(directory) and not os.path.isdir(directory):
                 raise InvalidInput(f"{directory} is not a directory; name one")
     return findings
+
+
+def _check_cluster_zone(findings: Findings, settings: Settings) -> None:
+    """Only zones that are given by name can be ruled out without asking the provider."""
+    specs = [text for provider in settings.providers for text in provider.zones or ("*",)]
+    zones = sorted({parse_zone_spec(text).name or "." for text in specs})
+    roster = ControlPlaneNames(settings.cluster).roster
+    if not within_any(roster, zones):
+        findings.errors.append(
+            f"providers: {roster.partition('.')[2]} lies in none of the zones "
+            f"({', '.join(zones[:10])}), so no agent can publish; correct 'cluster' or 'zones'"
+        )
+
+
+def _check_host(findings: Findings, settings: Settings) -> None:
+    """Warnings only: the check may run on another machine, or before the network is up."""
+    agent = settings.agent
+    if agent.interface and not agent.internal_ips:
+        try:
+            local_addresses(agent.interface, ())
+        except ProtodnsError as error:
+            findings.warnings.append(f"agent.interface: {error}")
+    with suppress(InvalidInput):  # `_check_listen` reports it.
+        address = parse_ip(parse_listen(agent.listen)[0])
+        if address and address not in ("0.0.0.0", "::") and not is_on_this_host(address):
+            findings.warnings.append(
+                f"agent.listen: this host does not have {address}, so the agent would not start "
+                "here; give an address of this host, or only :PORT"
+            )
 
 
 def _check_listen(findings: Findings, listen: str, where: str) -> None:

@@ -207,6 +207,7 @@ def test_a_mapping_and_a_file_as_windows_saves_it_give_the_same_pod(tmp_path):
         ({"config": MINIMAL | {"agent": {"listen": ":7953"}}}, "agent.listen"),
         ({"hostNetwork": False}, "apiServer.host"),
         ({"replicaCount": 1}, "replicaCount"),
+        ({"image": {"repository": "r.example.com:5000/protodns:1"}}, "image.tag"),
     ],
 )
 def test_values_that_cannot_work_are_refused(values, cause):

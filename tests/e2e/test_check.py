@@ -12,6 +12,7 @@ from tests.standins.route53 import Route53StandIn
 ZONEFILE = {"type": "zonefile", "zones": ["example.com"]}
 KEY = 'key "k" { algorithm hmac-sha256; secret "c2VjcmV0"; };'
 RFC2136 = {"type": "rfc2136", "server": "127.0.0.1:1", "zones": ["example.com"]}
+MISSPELT = RFC2136 | {"zones": ["exmaple.com"]}
 ETCD = {"type": "coredns", "endpoints": ["https://127.0.0.1:1"], "zones": ["example.com"]}
 
 
@@ -73,6 +74,8 @@ def test_one_run_shows_every_bad_file_and_quotes_none(lab):
         (["--for=agent"], {"bootstrap": THREE_MEMBERS}, "member is unknown"),
         (["--member=d"], {"bootstrap": THREE_MEMBERS}, "in no cluster"),
         (["--member=a"], {"providers": [{"type": "webhook"}]}, "no compare-and-swap"),
+        (["--member=a"], {"providers": [MISSPELT]}, "lies in none of the zones (exmaple.com.)"),
+        ([], {"providers": [MISSPELT], "bootstrap": THREE_MEMBERS}, "lies in none of the zones"),
     ],
 )
 def test_what_would_stop_a_daemon_fails(lab, words, sections, cause):
@@ -89,6 +92,15 @@ def test_a_host_may_get_its_ca_later_but_a_pod_may_not(lab):
 
     assert (on_host.returncode, in_pod.returncode) == (0, 1)
     assert on_host.stderr.startswith("warning: bootstrap.api.caFile")
+
+
+def test_another_hosts_interface_and_address_are_warned_of(lab):
+    result = check(lab, "--member=a", agent={"interface": "eth9", "listen": "192.0.2.9:7954"})
+
+    assert result.returncode == 0
+    interface, listen = result.stderr.splitlines()
+    assert interface.startswith("warning: agent.interface: this host has no interface 'eth9'")
+    assert listen.startswith("warning: agent.listen: this host does not have 192.0.2.9")
 
 
 def test_commands_use_the_units_credentials_and_member(lab):

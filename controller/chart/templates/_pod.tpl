@@ -30,6 +30,9 @@ nodeAffinity:
 
 {{- define "protodns.container" -}}
 {{- $image := .Values.image -}}
+{{- if regexMatch "[:@][^/]*$" $image.repository -}}
+{{- fail (printf "image.repository is %s, which has a tag or digest; move that to image.tag or image.digest" $image.repository) -}}
+{{- end -}}
 image: "{{ $image.repository }}:{{ $image.tag | default .Chart.AppVersion }}{{ with $image.digest }}@{{ . }}{{ end }}"
 imagePullPolicy: {{ $image.pullPolicy }}
 command: [protodns]
