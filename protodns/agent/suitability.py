@@ -29,7 +29,7 @@ def check_providers(settings: Settings) -> None:
     shared += [record.name for record in bootstrap.records]
     for provider in settings.providers:
         covered = next((name for name in shared if _could_hold(settings, provider, name)), None)
-        if covered and (flaw := _FLAWS.get(provider.capabilities.write_level)):
+        if covered and (flaw := _FLAWS.get(provider.write_level)):
             raise InvalidInput(
                 f"provider {provider.name} could hold {covered}, which agents share, but it "
                 f"{flaw}; keep it off the control plane's names with its 'zones' or "

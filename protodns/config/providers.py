@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from protodns.config.scalars import Domain, Duration, Rate, ZonePattern
 from protodns.config.section import Section
-from protodns.model.capabilities import Capabilities
+from protodns.model.capabilities import Capabilities, WriteLevel
 from protodns.model.records import View
 
 
@@ -42,6 +42,11 @@ class ProviderSettings(Section, frozen=True, kw_only=True, tag_field="type"):
     def uses_all_internal_zones(self) -> bool:
         """Whether a name goes to each internal zone that covers it, not only the nearest."""
         return False
+
+    @property
+    def write_level(self) -> WriteLevel:
+        """That of `capabilities`, unless a setting lowers it."""
+        return self.capabilities.write_level
 
     def check(self) -> None:
         """Raise `InvalidInput` if the settings contradict each other. It does no I/O."""

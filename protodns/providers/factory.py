@@ -36,7 +36,7 @@ def build_provider(settings: ProviderSettings) -> Provider:
     provider: Provider | None = implementation(settings) if is_provider else None
     # Some callers read the write level from the settings and others from the provider.
     actual = getattr(getattr(provider, "capabilities", None), "write_level", None)
-    if provider is None or actual != settings.capabilities.write_level:
+    if provider is None or actual != settings.write_level:
         raise ProtodnsError(
             f"{settings.implementation} must be a subclass of Provider with the capabilities "
             f"that its settings declare; tell the author of the {settings.type} provider"

@@ -14,7 +14,8 @@ ROUNDS = [
 
 
 @pytest.mark.parametrize(
-    "provider", ["zonefile", "rfc2136", "route53", "clouddns", "coredns", "cloudflare"]
+    "provider",
+    ["zonefile", "rfc2136", "knot", "powerdns", "route53", "clouddns", "coredns", "cloudflare"],
 )
 def test_five_agents_leave_five_addresses(lab, provider):
     with load(provider)(lab.path(provider)) as backend:

@@ -40,6 +40,7 @@ DNS servers: dig(name, type), query(name, type), provider(), address, port, serv
     lab.bind(["a.com", "b.com"] or {"a.com": "www A 10.0.0.1"}, port=53, address=...)
         key_file, key, serial(zone), records(zone), set(name, type, *values)
         views=("internal", "external") gives each a key; pass view= to the methods
+    lab.knot(zones, acl=...), lab.powerdns(zones)   as BIND, without views
     lab.coredns(["example.com"], port=53)       zone files in its zone_directory, which may be late
     lab.coredns(["example.com"], etcd=etcd)
 

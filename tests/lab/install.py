@@ -20,7 +20,16 @@ CONDA_PACKAGES = {
     "kube-controller-manager": "kubernetes-server 1.34.*",
     "kubectl": "kubernetes-client 1.34.*",
 }
-DEBIAN_PACKAGES = {"named": "bind9", "promtool": "prometheus", "systemd-analyze": "systemd"}
+DEBIAN_PACKAGES = {
+    "knotd": "knot",
+    "named": "bind9",
+    "named-checkzone": "bind9-utils",
+    "pdns_server": "pdns-server pdns-backend-sqlite3",
+    "promtool": "prometheus",
+    "systemd-analyze": "systemd",
+}
+# Always unpacked: a system's PowerDNS may lack the SQLite module and its schema.
+NEVER_THE_SYSTEMS = {"pdns_server"}
 PROGRAMS = [*CONDA_PACKAGES, *DEBIAN_PACKAGES]
 
 
@@ -85,16 +94,15 @@ def _from_conda(name):
 def _from_system(name):
     search_path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin"])
     draft = BIN / f".{name}"
-    if found := shutil.which(name, path=search_path):
+    if name not in NEVER_THE_SYSTEMS and (found := shutil.which(name, path=search_path)):
         # A copy, since distributions confine /usr/sbin/named to /etc/bind by its path.
         shutil.copy(found, draft)
     else:
-        draft.write_text(_launcher(name, _unpack_debian(DEBIAN_PACKAGES[name])))
+        draft.write_text(_launcher(name, _unpack_debian(*DEBIAN_PACKAGES[name].split())))
         draft.chmod(0o755)
-    check = subprocess.run(
-        [draft, "-v" if name == "named" else "--version"], capture_output=True, text=True
-    )
-    if check.returncode:
+    flag = "-v" if name.startswith("named") else "--version"
+    check = subprocess.run([draft, flag], capture_output=True, text=True)
+    if check.returncode not in (0, 99):  # 99 is how PowerDNS ends after printing its version
         raise LabError(f"{name} does not run: {check.stderr.strip()}")
     draft.rename(BIN / name)
 
@@ -109,15 +117,15 @@ def _launcher(name, root):
     )
 
 
-def _unpack_debian(package):
-    """Unpack a package, and the dependencies that this system lacks, outside the system."""
+def _unpack_debian(package, *plugins):
+    """Unpack packages, and the dependencies that this system lacks, outside the system."""
     if not (shutil.which("apt-get") and shutil.which("dpkg")):
         raise LabError(
             f"the tests need {package}, and there is no apt-get to fetch it with; "
             "install it with your package manager (BIND's package is often called `bind`)"
         )
     _say(f"unpacking {package} from this system's apt sources")
-    state, root = HOME / "cache" / "apt", HOME / "debian" / package
+    state, root = HOME / "cache" / "apt", HOME.resolve() / "debian" / package
     archives = state / package
     shutil.rmtree(archives, ignore_errors=True)
     for directory in (state / "lists" / "partial", archives / "partial", root):
@@ -134,11 +142,8 @@ def _unpack_debian(package):
     apt = ["apt-get", "-c", state / "apt.conf", "-qq", "-y", "-o", "Acquire::Retries=3"]
     # One broken third-party source fails the update, yet the package may still be there.
     update = subprocess.run([*apt, "update"], capture_output=True, text=True)
-    download = subprocess.run(
-        [*apt, "install", "--download-only", "--reinstall", "--no-install-recommends", package],
-        capture_output=True,
-        text=True,
-    )
+    fetch = [*apt, "install", "--download-only", "--reinstall", "--no-install-recommends"]
+    download = subprocess.run([*fetch, package, *plugins], capture_output=True, text=True)
     if download.returncode:
         raise LabError(
             f"apt-get could not download {package}; install it yourself and run this again\n"

@@ -13,7 +13,9 @@ from tests.lab.bind import Bind
 from tests.lab.coredns import CoreDns
 from tests.lab.etcd import Etcd
 from tests.lab.fakes import FakeApiServer, Proxy
+from tests.lab.knot import Knot
 from tests.lab.pki import Pki
+from tests.lab.powerdns import PowerDns
 from tests.lab.process import Process, run
 from tests.lab.programs import script
 
@@ -76,6 +78,12 @@ class Lab:
 
     def bind(self, *zones, **options):
         return self.start(Bind(self.path("bind"), *zones, **options))
+
+    def knot(self, *zones, **options):
+        return self.start(Knot(self.path("knot"), *zones, **options))
+
+    def powerdns(self, *zones, **options):
+        return self.start(PowerDns(self.path("powerdns"), *zones, **options))
 
     def coredns(self, *zones, **options):
         return self.start(CoreDns(self.path("coredns"), *zones, **options))

@@ -6,12 +6,14 @@ from contextlib import contextmanager
 
 import dns.exception
 import dns.flags
+import dns.message
 import dns.rcode
 import dns.tsig
 from dns.message import Message
 
 from protodns.net.deadline import time_left
 from protodns.providers.errors import Denied, Unavailable
+from protodns.providers.rfc2136 import Rfc2136Settings
 from protodns.providers.rfc2136.replies import parse_reply
 from protodns.providers.rfc2136.servers import Server
 
@@ -20,12 +22,8 @@ MAX_MESSAGE = 65_535
 # Requests in flight. BIND reads no further on a connection once it holds 23.
 _WINDOW = 20
 _TSIG_FAULTS = {
-    dns.tsig.PeerBadKey: (
-        "does not know the key {key} (BADKEY); give it a key of that name and algorithm, "
-        "or correct tsigKeyFile"
-    ),
     dns.tsig.PeerBadSignature: (
-        "has another secret for the key {key} (BADSIG); copy the server's key to tsigKeyFile"
+        "has another secret for the key {key} (BADSIG); copy the server's key to protodns"
     ),
     dns.tsig.PeerBadTime: (
         "finds the time of our signature wrong (BADTIME); bring both clocks within 5 minutes"
@@ -33,10 +31,23 @@ _TSIG_FAULTS = {
 }
 
 
+class Unsigned(Denied):
+    """A signed request was refused with no signature. `diagnosis` finds out why.
+
+    Knot and PowerDNS give the same such answer for a wrong key, a missing right and a missing zone.
+    """
+
+    def __init__(self, server: Server, answer: str) -> None:
+        super().__init__(f"{server} answered {answer}")
+        self.answer = answer
+
+
 class Connection:
     """Fails only with `Denied`, when nothing was done, or `Unavailable`."""
 
-    def __init__(self, server: Server, key: dns.tsig.Key | None, deadline: float) -> None:
+    def __init__(
+        self, server: Server, key: dns.tsig.Key | None, deadline: float, settings: Rfc2136Settings
+    ) -> None:
         self.server = server
         self.key = key
         self.deadline = deadline
@@ -47,6 +58,10 @@ class Connection:
                 f"cannot connect to {server}: {error.strerror or 'timed out'}; check 'server', "
                 "and that it is running and reachable over TCP"
             ) from None
+        if settings.tls:
+            from protodns.providers.rfc2136.tls import start_tls
+
+            self._stream = start_tls(self._stream, server, settings, deadline)
 
     @property
     def signer(self) -> str:
@@ -77,6 +92,7 @@ class Connection:
                     asked = waiting.pop(int.from_bytes(wire[:2]), None)
                     if asked is None:
                         raise dns.exception.FormError
+                    self._check_refusal(asked, wire)
                     reply = parse_reply(wire, keyring=self.key, request_mac=asked.mac)
                     received[asked.id] = self._checked(asked, reply)
             replies += [received[request.id] for request in window]
@@ -100,8 +116,11 @@ class Connection:
             )
 
     def _transfer_message(self, request: Message, previous: Message | None) -> Message:
+        wire = self._receive()
+        if previous is None:
+            self._check_refusal(request, wire)
         return parse_reply(
-            self._receive(),
+            wire,
             keyring=self.key,
             request_mac=request.mac,
             tsig_ctx=previous.tsig_ctx if previous else None,
@@ -109,6 +128,13 @@ class Connection:
             multi=True,
             one_rr_per_rrset=True,
         )
+
+    def _check_refusal(self, request: Message, wire: bytes) -> None:
+        rcode = int.from_bytes(wire[3:4]) & 0x0F
+        if self.key and rcode in (dns.rcode.NOTAUTH, dns.rcode.REFUSED):
+            reply = dns.message.from_wire(wire, keyring=False)
+            if not reply.had_tsig and reply.question and request.is_response(reply):
+                raise Unsigned(self.server, dns.rcode.to_text(reply.rcode()))
 
     def _checked(self, request: Message, reply: Message) -> Message:
         self.require_signature(reply)
@@ -151,11 +177,16 @@ class Connection:
                 f"{self.server} did not answer in time; check the server and the network, "
                 "or raise the provider's 'timeout'"
             ) from None
-        except OSError:
+        except OSError as error:
+            # Under TLS 1.3, a client learns only now that its certificate was refused.
+            tls_reason = getattr(error, "reason", "")
             raise Unavailable(
                 f"{self.server} closed the connection before its answer was complete; "
                 "check the server's log and the network"
+                + (f", and certFile ({tls_reason})" if tls_reason else "")
             ) from None
+        except dns.tsig.PeerBadKey:
+            raise Unsigned(self.server, "BADKEY") from None
         except dns.tsig.PeerError as error:
             fault = _TSIG_FAULTS.get(type(error), "refuses the key {key}; check the server's log")
             key_name = self.key.name if self.key else ""

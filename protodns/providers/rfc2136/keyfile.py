@@ -1,6 +1,7 @@
-"""TSIG key files, as tsig-keygen writes them. No message quotes any part of one."""
+"""TSIG keys, from tsig-keygen's files or the environment. No message quotes any part of one."""
 
 import base64
+import os
 import re
 
 import dns.exception
@@ -9,6 +10,7 @@ import dns.tsig
 from protodns.config.files import read_text
 from protodns.model.errors import InvalidInput
 from protodns.providers.errors import Denied
+from protodns.providers.rfc2136 import Rfc2136Settings
 
 MAX_BYTES = 64 * 1024
 
@@ -23,6 +25,21 @@ _ALGORITHMS = {
 # A suffix such as -128 allows truncated signatures. It is ignored, as full ones always pass.
 _ALGORITHM = re.compile(r"hmac-([a-z0-9]+)(?:-[0-9]+|\.sig-alg\.reg\.int\.?)?")
 _TOKEN = re.compile(r'(?:#|//)[^\n]*|/\*.*?(?:\*/|\Z)|("[^"]*"|[{};"]|[^\s{};"]+)', re.DOTALL)
+
+
+def current_key(settings: Rfc2136Settings) -> dns.tsig.Key | None:
+    if settings.tsig_key_file:
+        return read_key(settings.tsig_key_file)
+    if not settings.tsig_key_name:
+        return None
+    secret = os.environ.get(settings.tsig_secret_env)
+    if secret is None:
+        raise Denied("the variable that tsigSecretEnv names is not set; put the secret there")
+    try:
+        source = "the key of tsigKeyName, tsigAlgorithm and tsigSecretEnv"
+        return _build(settings.tsig_key_name, settings.tsig_algorithm, secret, source)
+    except InvalidInput as error:
+        raise Denied(str(error)) from None
 
 
 def read_key(path: str) -> dns.tsig.Key:
@@ -44,17 +61,23 @@ def _parse(text: str, path: str) -> dns.tsig.Key:
     fields = {words[3].lower(): words[4], words[5].lower(): words[6]}
     if fields.keys() != {"algorithm", "secret"}:
         raise fault("must give an algorithm and a secret")
-    algorithm = _ALGORITHM.fullmatch(fields["algorithm"].lower())
-    if not algorithm or algorithm[1] not in _ALGORITHMS:
-        known = ", ".join(f"hmac-{name}" for name in _ALGORITHMS)
-        raise fault("names an unknown algorithm", f"use one of {known}")
+    return _build(words[1], fields["algorithm"], fields["secret"], path)
+
+
+def _build(name: str, algorithm: str, encoded: str, source: str) -> dns.tsig.Key:
+    known = _ALGORITHM.fullmatch(algorithm.lower())
+    if not known or known[1] not in _ALGORITHMS:
+        choices = ", ".join(f"hmac-{name}" for name in _ALGORITHMS)
+        raise InvalidInput(f"{source} names an unknown algorithm; use one of {choices}")
     try:
-        secret = base64.b64decode("".join(fields["secret"].split()), validate=True)
+        secret = base64.b64decode("".join(encoded.split()), validate=True)
     except ValueError:
         secret = b""
     if not secret:
-        raise fault("has a secret that is empty or not base64", "copy the key again, whole")
+        raise InvalidInput(
+            f"{source} has a secret that is empty or not base64; copy the key again, whole"
+        )
     try:
-        return dns.tsig.Key(words[1], secret, _ALGORITHMS[algorithm[1]])
+        return dns.tsig.Key(name, secret, _ALGORITHMS[known[1]])
     except (dns.exception.DNSException, ValueError):
-        raise fault("has a key name that is not a DNS name") from None
+        raise InvalidInput(f"{source} has a key name that is not a DNS name; correct it") from None

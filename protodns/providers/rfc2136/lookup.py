@@ -5,6 +5,7 @@ Such cases are checked with the prerequisites of an empty update.
 """
 
 from collections.abc import Collection, Iterable, Sequence
+from typing import Literal
 
 import dns.flags
 import dns.message
@@ -17,11 +18,18 @@ from dns.update import UpdateMessage
 from protodns.model.names import MAX_NAME, lineage, parent
 from protodns.model.records import RecordSet, Zone
 from protodns.model.values import RECORD_TYPES
-from protodns.providers.errors import Denied, Unavailable
+from protodns.providers.errors import Unavailable
 from protodns.providers.rdata import canonical_name, canonical_rdata, to_name
-from protodns.providers.rfc2136.connection import Connection
+from protodns.providers.rfc2136.connection import Connection, Unsigned
+from protodns.providers.rfc2136.diagnosis import missing_zone, serves_zone
 from protodns.providers.rfc2136.messages import require_set
 from protodns.providers.zonerules import SIGNER_TYPES
+
+# Names in one update that tests for further types. The longest names still fit one message.
+_GROUP = 25
+# Each question extends the deadline, so that `timeout` need not grow with the number of names.
+_SECONDS_PER_QUESTION = 0.002
+_SECONDS_PER_UPDATE = 0.01
 
 
 class Lookup:
@@ -32,42 +40,89 @@ class Lookup:
         self._zone = zone
         self.hidden: set[str] = set()
         self.found: dict[str, list[RecordSet]] = {}
-        # At or below a delegation or a DNAME, where the zone's own records are not served.
+        # Where the zone's own records are not served: at or below a delegation or a DNAME, or
+        # where the server fails.
         self._covered: set[str] = set()
         self._query(sorted(set(names)))
         self._confirm(self._maybe_from_wildcards())
 
     def _query(self, names: Sequence[str]) -> None:
-        types = ["ANY"] if self._answers_any_in_full() else sorted(RECORD_TYPES)
-        questions = [(name, kind) for name in names for kind in types]
-        sets: dict[tuple[str, str], RecordSet] = {}
-        for (name, _), reply in zip(questions, self._ask(questions), strict=True):
-            if self._is_from_zone(name, reply):
-                records = _sets_at(name, reply.answer)  # not the targets of a CNAME
+        any_gives = self._what_any_gives()
+        if any_gives == "nothing":
+            self._collect([(name, kind) for name in names for kind in sorted(RECORD_TYPES)])
+            return
+        answered = self._collect([(name, "ANY") for name in names])
+        if any_gives == "one":
+            # Nothing stands beside a CNAME.
+            more = [name for name in answered if not _has(self.found.get(name, ()), "CNAME")]
+            self._collect(self._other_types(more))
+
+    def _collect(self, questions: Sequence[tuple[str, str]]) -> list[str]:
+        """Add the answers to `found`. Returns the names for which the zone had one."""
+        answered, unclear = [], []
+        for (name, kind), reply in zip(questions, self._ask(questions), strict=True):
+            if kind == "ANY" and _lost_in_chain(reply):
+                unclear.append(name)
+            elif self._is_from_zone(name, reply):
+                self._add(_sets_at(name, reply.answer))  # not the targets of a CNAME
+                answered += [name] if reply.answer else []
             else:
                 self._covered.add(name)
                 referral = [] if reply.flags & dns.flags.AA else reply.authority
-                records = [record for record in _sets_at(name, referral) if record.type == "NS"]
-            sets |= {(name, record.type): record for record in records}
-        for record in sets.values():
-            self.found.setdefault(record.name, []).append(record)
+                self.found[name] = [r for r in _sets_at(name, referral) if r.type == "NS"]
+        if unclear:
+            self._collect([(name, "CNAME") for name in unclear])
+            self._covered.update(name for name in unclear if name not in self.found)
+        return answered
 
-    def _answers_any_in_full(self) -> bool:
+    def _add(self, records: Iterable[RecordSet]) -> None:
+        for record in records:
+            # A CNAME and another type are two moments of a name that is changing. Keep the later.
+            earlier = self.found.get(record.name, []) if record.type != "CNAME" else []
+            kept = [other for other in earlier if other.type not in (record.type, "CNAME")]
+            self.found[record.name] = [*kept, record]
+
+    def _other_types(self, names: Sequence[str]) -> list[tuple[str, str]]:
+        """The questions that remain for names of which one set is known."""
+        if len(names) < _GROUP:
+            return self._unseen(names)
+        self._collect([(name, "AAAA") for name in names if _has(self.found.get(name, ()), "A")])
+        # Most names hold no more, and one update that changes nothing proves that for a group.
+        questions = []
+        for start in range(0, len(names), _GROUP):
+            unseen = self._unseen(names[start : start + _GROUP])
+            probe = UpdateMessage(self._zone.name)
+            for name, kind in unseen:
+                probe.absent(to_name(name), kind)
+            if self._test([probe]) != [Rcode.NOERROR]:
+                questions += unseen
+        return questions
+
+    def _unseen(self, names: Iterable[str]) -> list[tuple[str, str]]:
+        return [
+            (name, kind)
+            for name in names
+            for kind in sorted(RECORD_TYPES - {r.type for r in self.found.get(name, ())})
+        ]
+
+    def _what_any_gives(self) -> Literal["all", "one", "nothing"]:
         """Many servers answer ANY with one set (RFC 8482). Test at the apex, which has two."""
-        apex = self._zone.name
+        apex, connection = self._zone.name, self._connection
         soa, everything = self._ask([(apex, "SOA"), (apex, "ANY")])
-        said = f"{self._connection.server} answered {dns.rcode.to_text(soa.rcode())} for {apex}"
         if soa.rcode() == Rcode.SERVFAIL:
-            raise Unavailable(f"{said}; check in its log that the zone is loaded")
-        if not (soa.flags & dns.flags.AA and _has(_sets_at(apex, soa.answer), "SOA")):
-            raise Denied(
-                f"{said}, but not as a server of that zone; create the zone or correct 'zones', "
-                f"and check that its view and allow-query admit {self._connection.signer}"
+            raise Unavailable(
+                f"{connection.server} answered SERVFAIL for {apex}; "
+                "check in its log that the zone is loaded"
             )
-        at_apex = _sets_at(apex, everything.answer)
-        return _has(at_apex, "SOA") and _has(at_apex, "NS")
+        if not serves_zone(soa, self._zone):
+            raise missing_zone(connection, self._zone, dns.rcode.to_text(soa.rcode()))
+        # Others make up an HINFO record, whatever the name holds.
+        types = {rrset.rdtype.name for rrset in everything.answer} - {"HINFO"}
+        return "all" if types >= {"SOA", "NS"} else "one" if types else "nothing"
 
     def _is_from_zone(self, name: str, reply: Message) -> bool:
+        if reply.rcode() == Rcode.SERVFAIL:  # The apex was served, so it is this name's fault.
+            return False
         # YXDOMAIN: a DNAME would make the name too long.
         if reply.rcode() not in (Rcode.NOERROR, Rcode.NXDOMAIN, Rcode.YXDOMAIN):
             raise Unavailable(
@@ -112,12 +167,22 @@ class Lookup:
             self._holds_only(name, [] if name in doubtful else self.found.get(name, []))
             for name in names
         ]
-        for name, reply in zip(names, self._connection.ask_all(probes), strict=True):
-            if name in doubtful and reply.rcode() == Rcode.NOERROR:
+        for name, rcode in zip(names, self._test(probes), strict=True):
+            if name in doubtful and rcode == Rcode.NOERROR:
                 del self.found[name]
-            elif reply.rcode() != (Rcode.YXDOMAIN if name in doubtful else Rcode.NOERROR):
+            elif rcode != (Rcode.YXDOMAIN if name in doubtful else Rcode.NOERROR):
                 self.found.pop(name, None)
                 self.hidden.add(name)
+
+    def _test(self, probes: Sequence[UpdateMessage]) -> list[Rcode]:
+        """The answers to updates that change nothing. A key that may only read gets REFUSED."""
+        self._connection.deadline += len(probes) * _SECONDS_PER_UPDATE
+        try:
+            # The first goes alone, so that a refusal leaves no answers waiting on the connection.
+            replies = self._connection.ask_all(probes[:1])
+        except Unsigned:
+            return [Rcode.REFUSED] * len(probes)
+        return [reply.rcode() for reply in replies + self._connection.ask_all(probes[1:])]
 
     def _holds_only(self, name: str, delegation: list[RecordSet]) -> UpdateMessage:
         probe = UpdateMessage(self._zone.name)
@@ -135,10 +200,17 @@ class Lookup:
             for rrset in reply.authority
         )
 
-    def _ask(self, questions: Iterable[tuple[str, str]]) -> list[Message]:
+    def _ask(self, questions: Sequence[tuple[str, str]]) -> list[Message]:
+        self._connection.deadline += len(questions) * _SECONDS_PER_QUESTION
         return self._connection.ask_all(
             [dns.message.make_query(to_name(name), kind, flags=0) for name, kind in questions]
         )
+
+
+def _lost_in_chain(reply: Message) -> bool:
+    """PowerDNS follows a CNAME even for ANY, into a loop or a delegation."""
+    is_referred = bool(reply.answer) and not reply.flags & dns.flags.AA
+    return is_referred or reply.rcode() == Rcode.SERVFAIL
 
 
 def _sets_at(name: str, section: Iterable[RRset]) -> list[RecordSet]:

@@ -1,21 +1,24 @@
 """The provider: each call finds a server that answers, within one deadline."""
 
+import threading
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import TypeVar
 
 import dns.tsig
+from msgspec.structs import replace
 
 from protodns.model.names import is_within
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.providers.base import Provider
 from protodns.providers.errors import Conflict, Denied, ProviderError, Unavailable
 from protodns.providers.rfc2136 import MAX_PAYLOAD, Rfc2136Settings, messages
-from protodns.providers.rfc2136.connection import Connection
-from protodns.providers.rfc2136.keyfile import read_key
+from protodns.providers.rfc2136.connection import Connection, Unsigned
+from protodns.providers.rfc2136.diagnosis import diagnose
+from protodns.providers.rfc2136.keyfile import current_key
 from protodns.providers.rfc2136.lookup import Lookup
-from protodns.providers.rfc2136.servers import ServerList
+from protodns.providers.rfc2136.servers import Server, ServerList
 from protodns.providers.rfc2136.transfer import Mirror, mirror_zone
 from protodns.providers.rfc2136.writing import write
 from protodns.providers.zonerules import (
@@ -37,14 +40,19 @@ class Rfc2136Provider(Provider):
     def __init__(self, settings: Rfc2136Settings) -> None:
         self.name = settings.name or settings.type
         self._settings = settings
-        self._servers = ServerList((settings.server, *settings.servers))
+        self._servers = ServerList(
+            (settings.server, *settings.servers), 853 if settings.tls else 53
+        )
+        self.capabilities = replace(self.capabilities, compare_and_swap=settings.atomic_updates)
+        # Where the server lets updates interleave, at least ours must not.
+        self._writing = nullcontext() if settings.atomic_updates else threading.Lock()
         self._mirrors: dict[Zone, Mirror] = {}
 
     def zones(self) -> list[Zone]:
         return configured_zones(self.name, self._settings)
 
     def read_zone(self, zone: Zone) -> list[RecordSet]:
-        return self._call(lambda connection: self._transfer(connection, zone), repeatable=True)
+        return self._call(zone, lambda connection: self._transfer(connection, zone))
 
     def read_names(self, zone: Zone, names: Collection[str]) -> list[RecordSet]:
         inside = {name for name in names if is_within(name, zone.name)}
@@ -60,15 +68,18 @@ class Rfc2136Provider(Provider):
                 try:
                     found += [r for r in self._transfer(connection, zone) if r.name in hidden]
                 except Denied as error:
+                    if isinstance(error, Unsigned):
+                        error = self._diagnose(connection, zone, error, writing=False)
                     raise Denied(f"queries cannot show what {min(hidden)} holds: {error}") from None
             return found
 
-        return self._call(read, repeatable=True)
+        return self._call(zone, read)
 
     def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
         swaps = checked_swaps(zone, changes)
         try:
-            self._call(lambda connection: write(connection, zone, swaps), repeatable=False)
+            with self._writing:
+                self._call(zone, lambda connection: write(connection, zone, swaps), writing=True)
         except Conflict:
             # The cached copy of the zone may be what is wrong.
             self._mirrors.pop(zone, None)
@@ -83,18 +94,33 @@ class Rfc2136Provider(Provider):
         return record
 
     def nameservers(self, zone: Zone) -> list[tuple[str, int]]:
+        if self._settings.tls:  # Callers speak plain DNS.
+            return []
         return [(server.host, server.port) for server in self._servers.configured]
 
     def query_key(self) -> dns.tsig.Key | None:
-        path = self._settings.tsig_key_file
-        return read_key(path) if path else None
+        return current_key(self._settings)
 
     def _transfer(self, connection: Connection, zone: Zone) -> list[RecordSet]:
         known = self._mirrors.pop(zone, None)  # After a failure, start afresh.
         mirror = self._mirrors[zone] = mirror_zone(connection, zone, known)
         return list(mirror.sets.values())
 
-    def _call(self, work: Callable[[Connection], T], *, repeatable: bool) -> T:
+    def _connect(
+        self, server: Server, key: dns.tsig.Key | None, deadline: float
+    ) -> closing[Connection]:
+        return closing(Connection(server, key, deadline, self._settings))
+
+    def _diagnose(self, used: Connection, zone: Zone, error: Unsigned, *, writing: bool) -> Denied:
+        try:
+            with self._connect(used.server, used.key, used.deadline) as connection:
+                return diagnose(connection, zone, error, writing=writing)
+        except Denied as cause:
+            return cause
+        except Unavailable:
+            return Denied(f"{error} to {used.signer} for {zone.name}; its log says why")
+
+    def _call(self, zone: Zone, work: Callable[[Connection], T], *, writing: bool = False) -> T:
         """Try the servers in turn, but never resend a write whose outcome is unknown."""
         key = self.query_key()
         deadline = time.monotonic() + self._settings.timeout
@@ -105,16 +131,18 @@ class Rfc2136Provider(Provider):
             share = now + (deadline - now) / (len(servers) - index)
             is_sent = False
             try:
-                with closing(Connection(server, key, share)) as connection:
+                with self._connect(server, key, share) as connection:
                     is_sent = True
-                    if not repeatable:
+                    if writing:
                         connection.deadline = deadline
                     return work(connection)
+            except Unsigned as error:
+                failures.append(self._diagnose(connection, zone, error, writing=writing))
             except Denied as error:
                 failures.append(error)
             except Unavailable as error:
                 self._servers.failed(server)
-                if is_sent and not repeatable:
+                if is_sent and writing:
                     raise
                 failures.append(error)
         kind = Denied if all(isinstance(error, Denied) for error in failures) else Unavailable

@@ -65,8 +65,9 @@ class Server(Struct, frozen=True):
 class ServerList:
     """In the configured order, but a server that has just failed goes last."""
 
-    def __init__(self, addresses: Iterable[str]) -> None:
-        self.configured = list(dict.fromkeys(parse_server(text) for text in addresses if text))
+    def __init__(self, addresses: Iterable[str], default_port: int) -> None:
+        servers = (parse_server(text, default_port) for text in addresses if text)
+        self.configured = list(dict.fromkeys(servers))
         self._failed_at: dict[Server, float] = {}
 
     def in_order(self) -> list[Server]:
@@ -77,14 +78,14 @@ class ServerList:
         self._failed_at[server] = time.monotonic()
 
 
-def parse_server(text: str) -> Server:
+def parse_server(text: str, default_port: int = 53) -> Server:
     if address := parse_ip(text):
-        return Server(address, 53)
+        return Server(address, default_port)
     match = _HOST_PORT.fullmatch(text.strip())
-    if not match or not 0 < int(match[2] or 53) < 2**16:
+    if not match or not 0 < int(match[2] or default_port) < 2**16:
         raise InvalidInput(
             f"{quoted(text)} is not a server; write it like 192.0.2.1, ns1.example.com:5353 "
             "or [2001:db8::1]:53"
         )
     host = parse_ip(match[1]) or parse_name(match[1], wildcard=False).removesuffix(".")
-    return Server(host, int(match[2] or 53))
+    return Server(host, int(match[2] or default_port))

@@ -13,6 +13,7 @@ from protodns.model.records import RecordSet, Zone
 from protodns.providers.errors import Denied, Unavailable
 from protodns.providers.rdata import canonical_name, canonical_rdata, to_name, to_rdata
 from protodns.providers.rfc2136.connection import Connection
+from protodns.providers.rfc2136.diagnosis import TRANSFER_RIGHTS
 from protodns.providers.zonerules import SIGNER_TYPES
 
 MAX_RECORDS = 2_000_000
@@ -139,9 +140,11 @@ class _Transfer:
         if begun or rcode in (Rcode.SERVFAIL, Rcode.NOERROR):
             return self._broken(f"failed with {dns.rcode.to_text(rcode)}")
         signer = self._connection.signer
-        fix = f"add {signer} to the zone's allow-transfer"
+        fix = f"add {signer} to the zone's {TRANSFER_RIGHTS}"
         if rcode == Rcode.NOTAUTH:
-            fix = f"create the zone in the view for {signer}, or correct 'zones'"
+            # Only BIND signs this answer, and it means a missing zone by it.
+            missing = f"create the zone in the view for {signer}, or correct 'zones'"
+            fix = missing if self._connection.key else f"{fix}; or {missing}"
         return Denied(
             f"{self._connection.server} answered {dns.rcode.to_text(rcode)} to a transfer of "
             f"{self._zone.name}; {fix}"

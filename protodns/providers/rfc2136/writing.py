@@ -12,7 +12,8 @@ from protodns.model.records import Zone
 from protodns.model.values import IP_TYPES
 from protodns.providers.errors import Conflict, Denied, ProviderError, Rejected, Unavailable
 from protodns.providers.rfc2136 import messages
-from protodns.providers.rfc2136.connection import MAX_MESSAGE, Connection
+from protodns.providers.rfc2136.connection import MAX_MESSAGE, Connection, Unsigned
+from protodns.providers.rfc2136.diagnosis import UPDATE_RIGHTS, missing_zone, serves_zone, soa_query
 from protodns.providers.zonerules import Swap, breaks_host_rules
 
 FAILED_PREREQUISITES = frozenset({Rcode.NXRRSET, Rcode.YXRRSET, Rcode.NXDOMAIN, Rcode.YXDOMAIN})
@@ -21,6 +22,10 @@ FAILED_PREREQUISITES = frozenset({Rcode.NXRRSET, Rcode.YXRRSET, Rcode.NXDOMAIN, 
 def write(connection: Connection, zone: Zone, swaps: Sequence[Swap]) -> None:
     try:
         rcode = connection.ask(messages.update(zone, swaps)).rcode()
+    except Unsigned as error:
+        if error.answer == "BADKEY" and (refused := _outside_acl(connection, zone, swaps)):
+            raise refused from None
+        raise
     except dns.exception.TooBig:
         raise Rejected(
             f"the change is over the {MAX_MESSAGE:,} bytes of a DNS message; "
@@ -30,6 +35,34 @@ def write(connection: Connection, zone: Zone, swaps: Sequence[Swap]) -> None:
         raise Rejected("a name or value does not fit into a DNS message; correct it") from None
     if rcode != Rcode.NOERROR:
         raise _explain(connection, zone, swaps, rcode)
+
+
+def _outside_acl(connection: Connection, zone: Zone, swaps: Sequence[Swap]) -> Rejected | None:
+    """Knot answers BADKEY also when its ACL forbids one record. An empty update then passes."""
+
+    def is_forbidden(probe: Message) -> bool:
+        try:
+            connection.ask(probe)
+        except Unsigned:
+            return True
+        return False
+
+    refused: list[str] = []
+    try:
+        if is_forbidden(messages.prerequisites(zone, [])):
+            return None
+    except ProviderError:
+        return None
+    with suppress(ProviderError):  # Out of time: the caller searches among the rest.
+        for swap in swaps:
+            if len(swaps) == 1 or is_forbidden(messages.dry_run(zone, swap)):
+                refused.append(swap.name)
+    return Rejected(
+        f"{connection.server} answered BADKEY to an update of {zone.name}: it does not accept "
+        f"{refused[0] if len(refused) == 1 else 'some names'}; grant {connection.signer} the "
+        "name, its TXT marker and their types in one acl rule of the zone",
+        refused,
+    )
 
 
 def _explain(
@@ -48,6 +81,7 @@ def _explain(
         return Denied(
             f"{said}: it is not that zone's primary for {connection.signer}; "
             "check 'server' and 'zones', and the view that the key selects"
+            + ("" if connection.key else ", or on Knot the zone's acl")
         )
     if rcode not in (Rcode.REFUSED, Rcode.SERVFAIL):
         return Rejected(f"{said}; the server's log names the record that it cannot take")
@@ -56,9 +90,12 @@ def _explain(
     if rcode == Rcode.SERVFAIL:
         return _server_failure(said, swaps if takes_updates else [])
     if not takes_updates:
+        # PowerDNS checks the right before it looks for the zone.
+        if not serves_zone(connection.ask(soa_query(zone)), zone):
+            return missing_zone(connection, zone, dns.rcode.to_text(rcode))
         return Denied(
-            f"{said}; allow updates by {connection.signer} in the zone's update-policy or "
-            "allow-update, and check that the server is the primary and the zone not frozen"
+            f"{said}; allow updates by {connection.signer} in {UPDATE_RIGHTS}, "
+            "and check that the server is the primary and the zone not frozen"
         )
     probes = [messages.dry_run(zone, swap) for swap in swaps]
     refused = _blame(connection, swaps, probes, frozenset({Rcode.REFUSED}))

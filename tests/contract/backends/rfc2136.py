@@ -22,9 +22,15 @@ def served_values(reply, name, record_type):
 class BindBackend(Backend):
     capabilities = Rfc2136Provider.capabilities
     compares_ttl = False
+    launch = staticmethod(Lab.bind)
+
+    def __init__(self, directory, **options):
+        super().__init__(directory)
+        self._options = options
 
     def start(self):
-        self.bind = self.cleanup.enter_context(Lab(self.directory)).bind([ZONE])
+        lab = self.cleanup.enter_context(Lab(self.directory))
+        self.bind = self.launch(lab, [ZONE], **self._options)
 
     def config(self):
         return self.bind.provider()
