@@ -167,7 +167,7 @@ class Parser:
         _check_depth(depth)
         variables, assigns = self._declaration(scope, most_variables)
         commands = [self._command(scope, depth, piped=False)]
-        while self._take("|"):
+        while self._take("|") and self._peek().text not in ("", ")"):  # Go allows a last "|".
             commands.append(self._command(scope, depth, piped=True))
         scope.variables += variables
         if "$" in variables:

@@ -154,6 +154,6 @@ def _scalar(value: Any) -> str:
     if not isinstance(value, float):
         return str(value)
     number = Decimal(repr(value)).normalize()
-    if -4 <= number.adjusted() < 21:
+    if -4 <= number.adjusted() < 6:
         return format(number, "f")
     return f"{value:.{max(len(number.as_tuple().digits) - 1, 0)}e}"
