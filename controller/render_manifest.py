@@ -53,7 +53,9 @@ def declared_grants() -> str:
     users = {name: [kind.key for kind in publishing_kinds([name])] for name in SOURCE_NAMES}
     users |= {key: [key] for key in TARGET_KINDS}
     grants = []
-    for key, kind in KINDS.items():
+    # The config's custom resources are not among them: the chart reads those itself.
+    declared = {key: kind for key, kind in KINDS.items() if not kind.own_templates}
+    for key, kind in declared.items():
         always, at_most = (
             [user for user, keys in users.items() if key in reachable(keys, external_dns=dialect)]
             for dialect in (False, True)
@@ -67,7 +69,9 @@ def declared_grants() -> str:
         if kind.patches_status:
             status = {"resource": f"{kind.plural}/status", "verbs": ["patch"]}
             grants.append(grant | status | {"for": [SOURCE_OF_KIND[key]]})
-    scoped = sorted({name for key, name in SOURCE_OF_KIND.items() if not KINDS[key].namespaced})
+    scoped = sorted(
+        {SOURCE_OF_KIND[k] for k, kind in declared.items() if kind.read and not kind.namespaced}
+    )
     document = {"clusterScopedSources": scoped, "grants": grants}
     return SOURCES_HEADER + yaml.safe_dump(document, sort_keys=False, default_flow_style=None)
 

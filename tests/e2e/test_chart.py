@@ -148,6 +148,29 @@ def test_rbac_covers_what_is_read_and_nothing_that_never_is(source, more, tmp_pa
     assert granted <= needed | reads(on_demand_kinds(settings), settings)
 
 
+def test_rbac_follows_traefiks_groups_and_custom_resources(tmp_path):
+    nodes = {"resource": "machines.v1.example.io", "namespaced": False}
+    custom = [{"resource": "configmaps.v1"}, {"resource": "routegroups.v1.zalando.org"}, nodes]
+    for controller in (
+        {"sources": ["traefik", "contour", "openshift"]},
+        {"sources": ["traefik"], "traefikGroups": "traefik.containo.us"},
+        {"sources": ["custom"], "customResources": nodes},
+        {"sources": ["custom"], "customResources": custom, "namespaces": ["a"]},
+    ):
+        config = MINIMAL | {"controller": controller}
+        settings = parse_settings(config, tmp_path)
+        granted = grants(render(config=config))
+        reading = {grant for grant in granted if grant[3] in ("list", "watch")}
+        assert reading == reads(starting_kinds(settings), settings)
+    assert ("default", "", "events", "create") in granted
+
+    for resource in ("secrets.v1", "*.v1.example.io"):
+        controller = {"sources": ["custom"], "customResources": [{"resource": resource}]}
+        assert (
+            "Secrets are never" in template({"config": MINIMAL | {"controller": controller}}).stderr
+        )
+
+
 def test_by_default_little_is_granted():
     granted = grants(render(config=MINIMAL))
     assert {resource for _, _, resource, verb in granted if verb == "list"} == {

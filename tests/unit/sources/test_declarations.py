@@ -85,10 +85,11 @@ def test_the_charts_grants_are_those_declared():
 
 
 def test_stored_names_of_kinds_are_unique_and_never_change():
-    codes = {KINDS[key].code: key for key in SOURCE_OF_KIND}
-    assert len(codes) == len(SOURCE_OF_KIND)
+    declared = [key for key, source in SOURCE_OF_KIND.items() if source != "custom"]
+    codes = {KINDS[key].code: key for key in declared}
+    assert len(codes) == len(declared)
     # external-dns has one name for both of Traefik's groups.
-    resources = [KINDS[key].resource for key in SOURCE_OF_KIND if not key.startswith("Legacy")]
+    resources = [KINDS[key].resource for key in declared if not key.startswith("Legacy")]
     assert len(resources) == len(set(resources))
     assert {c: k for c, k in codes.items() if not re.fullmatch("[a-z]+:", c)} == (RELEASED_CODES)
     assert wants.SOURCE_OF_KIND is SOURCE_OF_KIND
