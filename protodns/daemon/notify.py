@@ -41,7 +41,9 @@ class Notifier:
         try:
             with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
                 channel.settimeout(1)
-                channel.sendto(message.encode(), self._address)
+                # Unconnected, it would spin until the timeout while systemd's queue is full.
+                channel.connect(self._address)
+                channel.send(message.encode())
         except OSError as error:
             log.debug("cannot notify systemd: %s", error)
 
