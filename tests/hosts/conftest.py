@@ -1,9 +1,11 @@
 """Fixtures for the hosts. These tests need root, so they run only when their files are named."""
 
+import shutil
 import sys
 
 import pytest
 
+from tests.hosts import images
 from tests.hosts.machines import GATEWAY, Network
 from tests.hosts.site import Site
 from tests.lab import REPOSITORY, Process, eventually, network, run, run_outside
@@ -30,6 +32,13 @@ def dist(tmp_path_factory):
     sums = run(["sha256sum", "--check", "SHA256SUMS"], cwd=directory)
     assert (sums.returncode, sums.stdout.count(": OK")) == (0, 3), sums.stdout
     return directory
+
+
+@pytest.fixture(scope="session")
+def built_image(tmp_path_factory):
+    work = tmp_path_factory.mktemp("image")
+    yield images.build_protodns(work)
+    shutil.rmtree(work)
 
 
 def _site(lab, dist):

@@ -31,6 +31,11 @@ def checked(command, **options):
     return result.stdout
 
 
+def kubernetes_program(name):
+    """A program of the package that the lab's API server comes from."""
+    return Path(program("kube-apiserver")).resolve().with_name(name)
+
+
 def _from_tree(path):
     """The command for a program of the hosts' tree, run with the tree's own libraries."""
     [loader] = trees.BARE.glob("usr/lib/*-linux-gnu/ld-linux*")
@@ -140,6 +145,7 @@ class Host:
         self._network, self.name, self.address = network, name, address
         self._cgroup = network.cgroup / f"{name}-{address}"
         self._nspawn = self._init = None
+        self.disks = {}
 
     def path(self, path):
         """A file of the host, from outside."""
@@ -152,21 +158,28 @@ class Host:
         file.write_text(text)
         file.chmod(mode)
 
+    def add_disk(self, path):
+        """From the next boot on, this directory is not part of the host's overlay."""
+        self.disks[path] = self.root.with_name(f"disk{len(self.disks)}")
+        self.disks[path].mkdir()
+
     @property
     def running(self):
         return self._init is not None
 
     def boot(self):
         """Returns once systemd takes commands, which is before its units have started."""
-        programs = Path(program("kube-apiserver")).resolve().parent
-        mounted = [programs / name for name in ("kube-apiserver", "kubeadm")]
-        mounted += [Path(program(name)).resolve() for name in ("etcd", "etcdctl")]
+        mounted = [kubernetes_program(name) for name in ("kube-apiserver", "kubeadm", "kubelet")]
+        mounted += [Path(program(n)).resolve() for n in ("etcd", "etcdctl", "helm", "kubectl")]
+        # Somebody has to read the console: once it is full, PID 1 hangs on its next message.
         nspawn = [
             *_from_tree("usr/bin/systemd-nspawn"),
             *("--boot", f"--directory={self.root}", f"--machine={self.name}", "--register=no"),
-            *("--keep-unit", "--console=passive", "--resolv-conf=off", "--link-journal=no"),
+            *("--keep-unit", "--console=read-only", "--resolv-conf=off", "--link-journal=no"),
             *("--timezone=off", f"--network-namespace-path={self.netns}"),
             *(f"--bind-ro={file}:/usr/bin/{file.name}" for file in mounted),
+            *(f"--bind={disk}:{path}" for path, disk in self.disks.items()),
+            "--system-call-filter=bpf",  # runc's list of a container's devices.
         ]
         self._cgroup.mkdir()
         self._nspawn = self._network.lab.start(

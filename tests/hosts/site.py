@@ -42,5 +42,7 @@ class Site:
 
 def active_members(host, status):
     """The members that a `protodns status` command shows as active."""
-    rows = [line.split() for line in host.sh(status).splitlines()]
+    # It fails while an agent is still in a pass that DNS already shows.
+    shown = eventually(lambda: host.sh(status), timeout=60, interval=1)
+    rows = [line.split() for line in shown.splitlines()]
     return [row[0] for row in rows if row[2:3] == ["active"]]

@@ -256,6 +256,20 @@ def test_a_wrong_config_stops_an_upgrade_and_not_the_agent(cluster):
     assert (host.show(AGENT, "MainPID"), running_release(host)) == (agent, release)
 
 
+def test_a_lost_member_stops_an_upgrade_and_a_reload(cluster):
+    host = cluster.hosts["b"]
+    agent = host.show(AGENT, "MainPID")
+    unpack_release(host, "2.1")
+    host.sh("mv /etc/protodns/agent.env .")
+
+    upgrade, reload = host.run("protodns-bundle/install.sh"), host.run(RELOAD)
+
+    host.sh("mv agent.env /etc/protodns")
+    assert (upgrade.returncode, reload.returncode) == (1, 1)
+    assert "member is unknown" in upgrade.stderr and "nothing was changed" in upgrade.stderr
+    assert host.show(AGENT, "MainPID") == agent
+
+
 def test_a_release_whose_agent_does_not_start_is_taken_back(cluster):
     host = cluster.hosts["b"]
     release = running_release(host)

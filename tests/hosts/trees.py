@@ -15,7 +15,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "protod
 SUITE = "bookworm"
 # No Python: the bundle has to bring its own.
 BARE_PACKAGES = "systemd systemd-sysv systemd-container dbus iproute2 ca-certificates curl openssl"
-NODE_PACKAGES = "cloud-init buildah"
+NODE_PACKAGES = "cloud-init buildah containerd"
 # As in the image's usual base, `python` has pip.
 PYTHON_PACKAGES = "python-is-python3 python3-pip python3-venv"
 
