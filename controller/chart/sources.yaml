@@ -99,6 +99,12 @@ grants:
   namespaced: true
   verbs: [list, watch]
   for: [istio, service, Service]
+- resource: endpoints
+  group: ''
+  namespaced: true
+  verbs: [list, watch]
+  for: []
+  withExternalDns: [istio, service, Service]
 - resource: ingressroutes
   group: traefik.io
   namespaced: true

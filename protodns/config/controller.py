@@ -13,7 +13,9 @@ from protodns.model.values import MAX_TTL, RECORD_TYPES
 
 # Each source is one module. They are listed and not imported, since the agent needs none of them.
 SOURCE_NAMES = tuple(
-    m.name for m in iter_modules([str(Path(__file__).parents[1] / "sources/kinds")])
+    m.name
+    for m in iter_modules([str(Path(__file__).parents[1] / "sources/kinds")])
+    if m.name[0] != "_"
 )
 if TYPE_CHECKING:
     SourceName = str
@@ -156,7 +158,7 @@ class ControllerSettings(Section, frozen=True, kw_only=True):
     dns_endpoint_api_version: str = "externaldns.k8s.io/v1alpha1"
     """Where the source `dnsendpoint` finds its objects (`--crd-source-apiversion`)."""
     dns_endpoint_kind: str = "DNSEndpoint"
-    """The kind of those objects (`--crd-source-kind`). Its plural must be the kind with an `s`."""
+    """The kind of those objects (`--crd-source-kind`). Its plural must be regular."""
     default_targets: tuple[Target, ...] = ()
     """The targets of a DNSEndpoint's entry that has none (`--default-targets`)."""
     force_default_targets: bool = False

@@ -12,6 +12,7 @@ from protodns.model.desired import PROXIED, DesiredRecord, SourceResult
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Properties, View, Zone
 from protodns.model.routing import AWS_PROPERTIES
+from protodns.model.values import RECORD_TYPES
 from protodns.planner.admission import Admission
 from protodns.planner.diff import ZoneFacts
 from protodns.planner.objects import ObjectPolicy
@@ -40,6 +41,7 @@ class Rendered(Struct, frozen=True, gc=False, omit_defaults=True):
 class _NoLimits(ProviderLimits):
     name = "render"
     capabilities = Capabilities(
+        record_types=RECORD_TYPES,
         max_values=sys.maxsize,
         batch_limits=(sys.maxsize,),
         set_identifiers=True,

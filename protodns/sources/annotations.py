@@ -28,21 +28,26 @@ OWN_PREFIX = "protodns.io/"
 EXTERNAL_DNS_PREFIXES = ("external-dns.kubernetes.io/", "external-dns.alpha.kubernetes.io/")
 
 KOPS_KEYS = (KOPS_PREFIX + "external", KOPS_PREFIX + "internal")
+MATE_KEY, MOLECULE_KEY = "zalando.org/dnsname", "domainName"
+# The annotations of each `controller.compatibility`.
+LEGACY_KEYS = {"kops-dns-controller": KOPS_KEYS, "mate": (MATE_KEY,), "molecule": (MOLECULE_KEY,)}
 HOSTNAME = "hostname"
 INTERNAL_HOSTNAME = "internal-hostname"
-_NAME_KEYS = frozenset({*KOPS_KEYS, HOSTNAME, INTERNAL_HOSTNAME})
+_NAME_KEYS = frozenset({*KOPS_KEYS, MATE_KEY, MOLECULE_KEY, HOSTNAME, INTERNAL_HOSTNAME})
 _VIEWS: dict[Dialect, dict[str, View]] = {
     "kops": {KOPS_KEYS[0]: "external", KOPS_KEYS[1]: "internal"},
     "external-dns": {HOSTNAME: "external", INTERNAL_HOSTNAME: "internal"},
 }
 # Names as they are written, each list with its dialect and view.
 Hosts = list[tuple[list[str], Dialect, View]]
+# Per key, the full key and the value under each prefix that has it.
+Given = dict[str, list[tuple[str, str]]]
 
 # Under a custom prefix, which others may use too, only these keys are taken for external-dns's.
 _PROVIDER_KEY = re.compile(
     "set-identifier|record-type|(aws|azure|cloudflare|coredns|google|ibmcloud|oci|scw|webhook)-.*"
 )
-_UNSUPPORTED = "unsupported"
+UNSUPPORTED = "unsupported"
 _UNKNOWN_OWN = "unknown"
 
 
@@ -132,6 +137,7 @@ INGRESS = Key("ingress", _object_name)
 GATEWAY = Key("gateway", _object_name)
 INGRESS_HOSTNAME_SOURCE = Key("ingress-hostname-source", _hostname_source)
 GATEWAY_HOSTNAME_SOURCE = Key("gateway-hostname-source", _hostname_source)
+RECORD_TYPE = Key("record-type", lambda text: text.lower() or "none")
 TARGET_REF = Key(OWN_PREFIX + "target-ref", _reference)
 SRV = Key(OWN_PREFIX + "srv", _flag)
 VIEW = Key(OWN_PREFIX + "view", _choice("internal", "external"))
@@ -157,8 +163,7 @@ class Annotations:
 
     __slots__ = ("_parsed", "given")
 
-    def __init__(self, given: dict[str, list[tuple[str, str]]]) -> None:
-        # Per key, the full key and the value under each prefix that has it.
+    def __init__(self, given: Given) -> None:
         self.given = given
         # Values and problems. A DNSEndpoint asks again for each of its entries.
         self._parsed: dict[str, Any] = {}
@@ -203,6 +208,13 @@ class Annotations:
             hosts.insert(0, (defined, "spec", "external"))
         return hosts
 
+    def listed(self, key: str) -> list[str]:
+        """The names in an annotation that has only one spelling."""
+        return split_list(self.given[key][0][1].replace(" ", "")) if key in self.given else []
+
+    def without_external_dns(self) -> "Annotations":
+        return Annotations({k: v for k, v in self.given.items() if not is_external_dns_key(k)})
+
     def check(self, *, external_dns: bool) -> None:
         """Refuse unknown and unsupported annotations: ignoring one could publish a wrong record."""
         if _UNKNOWN_OWN in self.given:
@@ -210,13 +222,18 @@ class Annotations:
                 Reason.INVALID_ANNOTATION,
                 f"{self._first(_UNKNOWN_OWN)} is unknown; use one of {', '.join(_OWN_KEYS)}",
             )
-        if external_dns and _UNSUPPORTED in self.given:
-            raise unsupported(f"the annotation {self._first(_UNSUPPORTED)}")
+        if external_dns and UNSUPPORTED in self.given:
+            raise unsupported(f"the annotation {self._first(UNSUPPORTED)}")
 
     def _first(self, group: str) -> str:
         if group not in self._parsed:
             self._parsed[group] = quoted(min(self.given[group])[0])
         return str(self._parsed[group])
+
+
+def is_external_dns_key(key: str) -> bool:
+    """Whether a key of `Annotations.given` stands under one of external-dns's prefixes."""
+    return "/" not in key and key not in (MOLECULE_KEY, _UNKNOWN_OWN)
 
 
 def _parse(key: Key[T], spellings: list[tuple[str, str]]) -> T | SourceProblem:
@@ -241,7 +258,17 @@ class AnnotationParser:
     """The annotations that a config reads."""
 
     def __init__(self, settings: ControllerSettings) -> None:
-        self._kops = "kops" in settings.annotations
+        self._whole_keys = {
+            *(KOPS_KEYS if "kops" in settings.annotations else ()),
+            *LEGACY_KEYS.get(settings.compatibility, ()),
+            *_OWN_KEYS,
+        }
+        self._keys = set(_EXTERNAL_DNS_KEYS)
+        if settings.read_as != "protodns" or settings.create_ptr:
+            self._keys.add(RECORD_TYPE.name)
+        self._blank_counts = {routing.MULTIVALUE}
+        if settings.read_as != "protodns":
+            self._blank_counts |= {CONTROLLER.name, INGRESS_HOSTNAME_SOURCE.name, RECORD_TYPE.name}
         self._standard = EXTERNAL_DNS_PREFIXES if "external-dns" in settings.annotations else ()
         self._custom = tuple(p.rstrip("/") + "/" for p in settings.annotation_prefixes)
         self._own_key = lru_cache(maxsize=4096)(self._look_up)
@@ -254,25 +281,23 @@ class AnnotationParser:
         return not _NAME_KEYS.isdisjoint(map(self._own_key, annotations))
 
     def parse(self, annotations: dict[str, str]) -> Annotations:
-        given: dict[str, list[tuple[str, str]]] = {}
+        given: Given = {}
         for key, text in annotations.items():
-            if (own_key := self._own_key(key)) and (text.strip() or own_key == routing.MULTIVALUE):
+            if (own_key := self._own_key(key)) and (text.strip() or own_key in self._blank_counts):
                 given.setdefault(own_key, []).append((key, text))
         return Annotations(given)
 
     def _look_up(self, key: str) -> str:
         """The key in `Annotations.given`. Empty if the annotation is not read."""
-        if key in KOPS_KEYS:
-            return key if self._kops else ""
-        if key in _OWN_KEYS:
+        if key in self._whole_keys:
             return key
         for prefix in self._standard + self._custom:
             if key.startswith(prefix):
                 rest = key.removeprefix(prefix)
-                if rest in _EXTERNAL_DNS_KEYS:
+                if rest in self._keys:
                     return rest
                 if prefix in EXTERNAL_DNS_PREFIXES or _PROVIDER_KEY.fullmatch(rest):
-                    return _UNSUPPORTED
+                    return UNSUPPORTED
         return _UNKNOWN_OWN if key.startswith(OWN_PREFIX) else ""
 
 

@@ -4,12 +4,15 @@ import re
 from collections.abc import Collection
 from importlib import import_module
 
+from msgspec.structs import replace
+
 from protodns.config.controller import SOURCE_NAMES
 from protodns.config.settings import Settings
 from protodns.model.desired import KIND_OF_CODE, STORED_KINDS, Dialect, StoredKind
 from protodns.model.errors import ProtodnsError
 from protodns.sources.declaration import Kind
 from protodns.sources.kinds import custom
+from protodns.sources.rules import namespaces_read
 
 # The one-letter codes of marker version 1. No more can be added.
 _RELEASED_CODES = "DGHILNPRSTUV"
@@ -65,6 +68,8 @@ def configured_kinds(settings: Settings) -> dict[str, Kind]:
     kinds = {
         k: v for k, v in KINDS.copy().items() if not (v.own_templates and v.why_off(controller))
     }
+    name, api = controller.dns_endpoint_kind, controller.dns_endpoint_api_version
+    kinds["DNSEndpoint"] = replace(KINDS["DNSEndpoint"], kind=name, api=api, plural=_plural(name))
     if controller.name_templates or controller.name_target_templates or controller.custom_resources:
         from protodns.sources.expansion import with_templates
 
@@ -72,6 +77,12 @@ def configured_kinds(settings: Settings) -> dict[str, Kind]:
             if kind.key in kinds:
                 kinds[kind.key] = with_templates(kind, controller)
     return kinds
+
+
+def _plural(kind: str) -> str:
+    """As Kubernetes' own clients guess it."""
+    name = kind.lower()
+    return re.sub("y$", "ie", name) + ("es" if name.endswith("s") else "s")
 
 
 def publishing_kinds(sources: Collection[str]) -> list[Kind]:
@@ -86,13 +97,16 @@ def starting_kinds(settings: Settings) -> set[str]:
     _declare_custom_resources(settings)
     controller = settings.controller
     publishing = [k for k in publishing_kinds(controller.sources) if not k.why_off(controller)]
+    if controller.service_types and "NodePort" not in controller.service_types:
+        # An install that is bound to one namespace may not list Nodes.
+        publishing = [replace(k, needs=()) if k.key == "Service" else k for k in publishing]
     kinds = {key for kind in publishing for key in (kind.key, *kind.needs)}
     return kinds | {"Pod", "Node", "ApiEndpointSlice"} if settings.bootstrap else kinds
 
 
 def namespaces_of(kind: str, settings: Settings) -> tuple[str, ...]:
     """The namespaces in which to list a kind. The empty one stands for the whole cluster."""
-    chosen = settings.controller.namespaces
+    chosen = namespaces_read(kind, settings.controller)
     if KINDS[kind].namespace or not KINDS[kind].namespaced or not chosen:
         return (KINDS[kind].namespace,)
     if kind == "Pod" and settings.bootstrap:

@@ -35,7 +35,7 @@ class Cluster(Protocol):
     def get(self, struct: type[K], namespace: str, name: str) -> K:
         """An object that must exist."""
 
-    def all(self, struct: type[K]) -> list[K]: ...
+    def all(self, struct: type[K], namespace: str = "") -> list[K]: ...
 
     def tagged(self, struct: type[K], namespace: str, tags: dict[str, str]) -> list[K]:
         """The objects that have all of these tags. The empty namespace stands for all."""

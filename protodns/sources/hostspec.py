@@ -61,6 +61,8 @@ class HostSpec(Struct, frozen=True):
     takes_target: bool = True
     # Whether `protodns.io/target-ref` does.
     takes_reference: bool = True
+    # Whether any annotation of external-dns counts. None does for a legacy name of a Service.
+    takes_annotations: bool = True
     # The ports to publish as SRV records.
     ports: tuple[Port, ...] = ()
     # Whether the pods behind it get names of their own.
@@ -69,6 +71,7 @@ class HostSpec(Struct, frozen=True):
     ttl: int = 0
     alias: AliasMode | None = None
     keep_ttl: bool = False
+    record_type: str = ""
     properties: Properties = ()
     # A set identifier and Route 53's properties. They replace all such annotations together.
     routing: tuple[str, Properties] | None = None

@@ -26,7 +26,7 @@ def skip_reason(index: SourceIndex, kind: str, obj: KubeObject, name: str) -> st
     if kind not in SOURCE_OF_KIND or (mention := _mention(obj, name)) is None:
         return None
     key, listed = mention
-    if why := index.rules.why_filtered(kind, obj):
+    if why := index.why_filtered(kind, obj):
         return why
     reading = index.reading(kind, obj)
     result = reading.result()
@@ -34,6 +34,11 @@ def skip_reason(index: SourceIndex, kind: str, obj: KubeObject, name: str) -> st
         return None
     if key and not index.rules.annotation_parser.relevant({key: listed}):
         return f"its annotation {quoted(key)} is not read; {_how_to_read(key)}"
+    if key and key not in (
+        full for same in index.rules.annotations(obj).given.values() for full, _ in same
+    ):
+        setting = "readAs" if index.rules.settings.hostname_annotations else "hostnameAnnotations"
+        return f"its annotation {quoted(key)} does not count on this kind; see controller.{setting}"
     if any(problem.name in ("", name) for problem in result.problems):
         return None
     if listed != name and any(record.name == listed for record in result.wants):

@@ -171,6 +171,25 @@ def test_rbac_follows_traefiks_groups_and_custom_resources(tmp_path):
         )
 
 
+def test_rbac_follows_the_settings_for_external_dnss_flags():
+    controller = {
+        "sources": ["service", "gateway", "dnsendpoint"],
+        "annotations": ["external-dns"],
+        "readAs": "external-dns-0.14",
+        "namespaces": ["a"],
+        "gatewayNamespace": "infra",
+        "dnsEndpointApiVersion": "dns.example.io/v2",
+        "dnsEndpointKind": "Entry",
+    }
+    assert grants(render(config=MINIMAL | {"controller": controller})) >= {
+        ("a", "", "endpoints", "list"),
+        ("infra", "gateway.networking.k8s.io", "gateways", "list"),
+        ("", "gateway.networking.k8s.io", "listenersets", "list"),
+        ("a", "dns.example.io", "entries", "list"),
+        ("a", "dns.example.io", "entries/status", "patch"),
+    }
+
+
 def test_by_default_little_is_granted():
     granted = grants(render(config=MINIMAL))
     assert {resource for _, _, resource, verb in granted if verb == "list"} == {

@@ -52,6 +52,9 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end -}}
 {{- $_ = set $settings $key $words -}}
 {{- end -}}
+{{- range $key, $default := dict "readAs" "protodns" "gatewayNamespace" "" "dnsEndpointApiVersion" "externaldns.k8s.io/v1alpha1" "dnsEndpointKind" "DNSEndpoint" -}}
+{{- $_ = set $settings $key (get $controller $key | default $default | toString | trim | lower) -}}
+{{- end -}}
 {{- $custom := $controller.customResources | default list -}}
 {{- $_ = set $settings "customResources" (ternary $custom (list $custom) (kindIs "slice" $custom)) -}}
 {{- toJson $settings -}}

@@ -15,9 +15,20 @@ stands for the whole cluster. Without `verbs` the resources are listed and watch
 {{- $users := concat $grant.for (ternary ($grant.withExternalDns | default list) list (not (not $externalDns))) }}
 {{- $needed := false }}
 {{- range $users }}{{ $needed = or $needed (has . $wanted) }}{{ end }}
+{{- if eq $grant.resource "endpoints" }}{{ $needed = and $needed (eq $settings.readAs "external-dns-0.14") }}{{ end }}
+{{- $in := ternary $scope `["*"]` $grant.namespaced }}
+{{- if and (eq $grant.group "gateway.networking.k8s.io") (has $grant.resource (list "gateways" "listenersets")) }}
+{{- if ne $settings.readAs "protodns" }}{{ $in = `["*"]` }}{{ end }}
+{{- if and $settings.gatewayNamespace (eq $grant.resource "gateways") }}{{ $in = list $settings.gatewayNamespace | toJson }}{{ end }}
+{{- end }}
+{{- if eq $grant.group "externaldns.k8s.io" }}
+{{- $plural := regexReplaceAll "y$" (regexReplaceAll "s$" $settings.dnsEndpointKind "se") "ie" | printf "%ss" }}
+{{- $_ := set $grant "resource" (replace "dnsendpoints" $plural $grant.resource) }}
+{{- $_ = set $grant "group" (splitList "/" $settings.dnsEndpointApiVersion | first) }}
+{{- end }}
 {{- if and $needed (or (not $grant.traefikGroup) (has $grant.traefikGroup $settings.traefikGroups)) }}
 {{- $slices = or $slices (eq $grant.resource "endpointslices") }}
-- in: {{ ternary $scope `["*"]` $grant.namespaced }}
+- in: {{ $in }}
   group: {{ $grant.group | quote }}
   resources: [{{ $grant.resource }}]
   verbs: {{ toJson $grant.verbs }}

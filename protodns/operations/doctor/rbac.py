@@ -14,7 +14,12 @@ from protodns.kube.errors import ClusterError
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.text import quoted
 from protodns.operations.doctor.check import Check, Result
-from protodns.sources.catalog import KINDS, namespaces_of, publishing_kinds, starting_kinds
+from protodns.sources.catalog import (
+    configured_kinds,
+    namespaces_of,
+    publishing_kinds,
+    starting_kinds,
+)
 from protodns.sources.rules import reads_external_dns
 
 _AUTHORIZATION = ("authorization.k8s.io", "v1")
@@ -62,9 +67,10 @@ def _checks(
     client: Client, settings: Settings, subject: str, account: tuple[str, str] | None
 ) -> Iterator[Check]:
     needs = [*_needs_of_reporting(settings, account), *_optional_needs(settings)]
+    kinds = configured_kinds(settings)
     for key in sorted(starting_kinds(settings)):
         try:
-            places = [locate(client, KINDS[key], name) for name in namespaces_of(key, settings)]
+            places = [locate(client, kinds[key], name) for name in namespaces_of(key, settings)]
         except ClusterError as error:
             if error.status != 404:
                 raise
@@ -100,18 +106,23 @@ def _needs_of_reporting(settings: Settings, account: tuple[str, str] | None) -> 
 def _optional_needs(settings: Settings) -> Iterator[_Need]:
     """Without these, only some objects fail or have no status."""
     for kind in publishing_kinds(settings.controller.sources):
+        if kind.why_off(settings.controller):
+            continue
         if kind.patches_status:
             yield from _optional(kind.key, settings, ("patch",), "status")
         is_read = settings.controller.name_templates or not kind.annotated_only
         looked_up = kind.looks_up if is_read else ()
         if reads_external_dns(settings):
             looked_up = kind.looks_up + kind.looks_up_for_external_dns
-        for key in sorted(set(looked_up) - starting_kinds(settings)):
+        is_old = settings.controller.read_as == "external-dns-0.14"
+        unused = {"EndpointSlice" if is_old else "Endpoints"}
+        for key in sorted(set(looked_up) - starting_kinds(settings) - unused):
             yield from _optional(key, settings, ("list", "watch"))
 
 
 def _optional(key: str, settings: Settings, verbs: tuple[str, ...], sub: str = "") -> list[_Need]:
-    api = KINDS[key].group, KINDS[key].versions[0], KINDS[key].plural
+    kind = configured_kinds(settings)[key]
+    api = kind.group, kind.versions[0], kind.plural
     return [_Need(Resource(*api, ns), verbs, "warning", sub) for ns in namespaces_of(key, settings)]
 
 

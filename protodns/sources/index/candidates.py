@@ -8,9 +8,9 @@ from protodns.model.desired import Candidate
 from protodns.model.values import family_of
 from protodns.sources.annotations import KOPS_KEYS, canonical, split_list
 from protodns.sources.index.store import Store
+from protodns.sources.kinds._endpoints import Endpoints, EndpointSlice
 from protodns.sources.kinds.node import Node, of_families, valid_ips
 from protodns.sources.kinds.pod import Pod
-from protodns.sources.kinds.service import Endpoints, EndpointSlice
 
 SYSTEM_NAMESPACE = "kube-system"
 CANDIDATE_KINDS = frozenset({"Node", "ApiEndpointSlice", "ApiEndpoints"})

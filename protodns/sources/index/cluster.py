@@ -11,7 +11,7 @@ from protodns.sources.hostspec import Reference, SourceProblem, Targets
 from protodns.sources.index.dependencies import Dependencies
 from protodns.sources.index.store import Store
 from protodns.sources.objects import KubeObject
-from protodns.sources.rules import Rules
+from protodns.sources.rules import Rules, namespaces_read
 
 MAX_REFERENCES = 8  # in a row
 
@@ -36,11 +36,11 @@ class TrackedCluster:
         states = self._states.get(kind) or {}
         if "" in states or namespace:
             return states.get(namespace, states.get("", "they have not been listed yet"))
-        spaces = self.rules.settings.namespaces or ("",)
+        spaces = namespaces_read(kind, self.rules.settings) or ("",)
         return max(states.get(space, "they have not been listed yet") for space in spaces)
 
     def annotations(self, obj: KubeObject) -> Annotations:
-        return self.rules.annotation_parser.parse(obj.metadata.annotations)
+        return self.rules.annotations(obj)
 
     def find(self, struct: type[K], namespace: str, name: str) -> K | None:
         kind = self._open(struct, namespace, name)
@@ -56,11 +56,11 @@ class TrackedCluster:
             )
         return obj
 
-    def all(self, struct: type[K]) -> list[K]:
+    def all(self, struct: type[K], namespace: str = "") -> list[K]:
         kind = struct.__name__
-        self._dependencies.note((kind,))
-        self._check(kind, "")
-        objects = sorted(self._store.all(kind), key=lambda obj: obj.metadata.name)
+        self._dependencies.note((kind, namespace))
+        self._check(kind, namespace)
+        objects = sorted(self._store.all(kind, namespace), key=lambda obj: obj.metadata.name)
         return [_readable(struct, obj) for obj in objects]
 
     def tagged(self, struct: type[K], namespace: str, tags: dict[str, str]) -> list[K]:
@@ -80,11 +80,13 @@ class TrackedCluster:
 
     def _open(self, struct: type[KubeObject], namespace: str, *terms: str) -> str:
         kind = struct.__name__
-        if not self.rules.reads_namespace(namespace):
+        if not self.rules.reads_namespace(kind, namespace):
+            fix = "add it to controller.namespaces"
+            if kind == "Gateway" and self.rules.settings.gateway_namespace:
+                fix = "change controller.gatewayNamespace"
             raise SourceProblem(
                 Reason.BROKEN_REFERENCE,
-                f"it refers to the namespace {printable(namespace)}, which is not read; "
-                "add it to controller.namespaces",
+                f"it refers to the namespace {printable(namespace)}, which is not read; {fix}",
             )
         self._dependencies.note((kind, namespace, *terms))
         self._check(kind, namespace)

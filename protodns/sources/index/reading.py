@@ -19,9 +19,11 @@ from protodns.sources.annotations import (
     VIEW,
 )
 from protodns.sources.declaration import Cluster, Kind, Reader
+from protodns.sources.dialect import IGNORED_TTL
 from protodns.sources.hostspec import HostSpec, Sets, SourceProblem, Targets
 from protodns.sources.index.budget import Budget, OverBudget, check_names
 from protodns.sources.objects import KubeObject, Undecodable
+from protodns.sources.ptr import pointers, wants_ptr
 from protodns.sources.routing import annotated_alias, annotated_routing
 from protodns.sources.rules import as_sets
 from protodns.sources.srv import SrvRecords, srv_names
@@ -106,8 +108,13 @@ class Reading:
     def _add_spec(self, spec: HostSpec, external_dns: bool) -> None:
         names = self._valid_names(spec.hosts)
         view: View = "external"
+        annotations = self._annotations
+        if not spec.takes_annotations:
+            self._annotations = annotations.without_external_dns()
         try:
-            if (self._annotations.get(VIEW) or spec.view) == "internal":
+            # external-dns has no views: each name goes to every zone that covers it.
+            default = view if external_dns and self._cluster.rules.as_external_dns else spec.view
+            if (self._annotations.get(VIEW) or default) == "internal":
                 view = "internal"
             if external_dns:
                 self._taken.update([(name, view) for name in names])
@@ -117,12 +124,20 @@ class Reading:
             found = self._targets(spec, external_dns)
             if found.sets or found.parts:
                 self._publish(spec, names, found, self._template(spec, view, found))
+                self._report_ignored_ttl()
             else:
                 self.skip_reasons.append((names, found.skip_reason))
         except SourceProblem as problem:
             self._fail(spec, names, problem)
             if spec.reference and problem.reason is Reason.NO_ADDRESS:
                 self._await((spec.reference,), names, view)
+        finally:
+            self._annotations = annotations
+
+    def _report_ignored_ttl(self) -> None:
+        for key, text in self._annotations.given.get(IGNORED_TTL, ()):
+            message = f"{key}: {quoted(text)} is not a TTL, so the default holds; write 300 or 5m"
+            self._report(Reason.INVALID_TTL, message)
 
     def _valid_names(self, hosts: list[str]) -> list[str]:
         self._budget.spend_hosts(len(hosts))
@@ -196,6 +211,10 @@ class Reading:
     def _publish(
         self, spec: HostSpec, names: list[str], found: Targets, template: DesiredRecord
     ) -> None:
+        if wants_ptr(spec, self._annotations, self._cluster.rules.settings):
+            plain = replace(template, properties=(), set_identifier="", sharing=None)
+            for reverse, name in pointers(names, found):
+                self._add(plain, reverse, (("PTR", (name,)),))
         named = [member for member in found.members if member.hostname] if found.members else ()
         srv = SrvRecords(spec.ports, found.members) if spec.ports else None
         for name in names:
@@ -209,7 +228,8 @@ class Reading:
                     self._add(template, parse_name(f"{member.hostname}.{name}"), member.sets)
                 for srv_name, values in srv.under(name) if srv else ():
                     self._budget.spend(len(values))
-                    self._add(template, srv_name, (("SRV", values),))
+                    if sets := self._cluster.rules.literal("SRV", values).sets:
+                        self._add(template, srv_name, sets)
             except InvalidInput as error:
                 self._report(Reason.INVALID_NAME, str(error))
             except SourceProblem as problem:

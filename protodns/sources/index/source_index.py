@@ -15,7 +15,7 @@ from protodns.sources.objects import KubeObject, Undecodable
 from protodns.sources.rules import Rules
 
 # The kinds that describe a Service's back ends.
-_ENDPOINT_KINDS = frozenset({"EndpointSlice", "Pod"})
+_ENDPOINT_KINDS = frozenset({"EndpointSlice", "Endpoints", "Pod"})
 
 
 class SourceIndex:
@@ -40,7 +40,7 @@ class SourceIndex:
         namespace = obj.metadata.namespace
         publishes = self._publishes(kind, obj)
         kept = None
-        if self.rules.reads_namespace(namespace) or _affects_candidates(kind, namespace):
+        if self.rules.reads_namespace(kind, namespace) or _affects_candidates(kind, namespace):
             kept = transform(self.kinds[kind], obj, self.rules, publishes=publishes)
         metadata = (obj if kept is None else kept).metadata
         source = ObjectRef(kind, metadata.namespace, metadata.name)
@@ -115,15 +115,20 @@ class SourceIndex:
         source = ObjectRef(kind, obj.metadata.namespace, obj.metadata.name)
         return Reading(self.kinds[kind], source, obj, self._cluster)
 
+    def why_filtered(self, kind: str, obj: KubeObject) -> str:
+        """The setting that keeps an object from publishing names, if any."""
+        return self.rules.why_filtered(kind, obj) or self.kinds[kind].why_off(self.rules.settings)
+
     def _publishes(self, kind: str, obj: KubeObject) -> bool:
         if kind not in SOURCE_OF_KIND:
             return isinstance(obj, Undecodable)
         needs_names = self.kinds[kind].annotated_only and not obj.metadata.templated
         if needs_names and not isinstance(obj, Undecodable):
             annotations = obj.metadata.annotations
-            if not annotations or not self.rules.annotation_parser.has_names(annotations):
+            named = annotations and self.rules.annotation_parser.has_names(annotations)
+            if not (named or (kind == "Pod" and self.rules.settings.pod_domain)):
                 return False
-        return not self.rules.why_filtered(kind, obj)
+        return not self.why_filtered(kind, obj)
 
     def _update(self, source: ObjectRef, obj: KubeObject | None, publishes: bool) -> None:
         published = source in self._publishing

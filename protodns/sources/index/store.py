@@ -54,7 +54,11 @@ class Store:
     def queries(self, kind: str, obj: KubeObject) -> list[Hashable]:
         """The look-ups, as `TrackedCluster` records them, whose answer holds this object."""
         namespace = obj.metadata.namespace
-        queries: list[Hashable] = [(kind,), (kind, namespace, obj.metadata.name)]
+        queries: list[Hashable] = [
+            (kind, ""),
+            (kind, namespace),
+            (kind, namespace, obj.metadata.name),
+        ]
         for key in self._indexes[kind]:
             if (value := obj.tags.get(key)) is not None:
                 queries += (kind, namespace, key, value), (kind, "", key, value)

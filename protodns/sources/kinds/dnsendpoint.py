@@ -21,14 +21,17 @@ from protodns.sources.annotations import (
     ALIAS,
     CLOUDFLARE_PROXIED,
     EXTERNAL_DNS_PREFIXES,
+    RECORD_TYPE,
     Annotations,
     parse_ttl,
     unsupported,
 )
 from protodns.sources.declaration import Cluster, Kind
+from protodns.sources.dialect import ExternalDnsDialect
 from protodns.sources.hostspec import HostSpec, SourceProblem, Specs, Targets
 from protodns.sources.objects import KubeObject, Part
 from protodns.sources.routing import ENTRY_KEYS, Routing, entry_routing
+from protodns.sources.rules import Rules
 
 _ALIAS_KEYS = ("alias", "aws/alias")
 _ALIAS_TYPES: dict[str, AliasMode] = {"A": "A", "AAAA": "AAAA"}
@@ -68,7 +71,17 @@ class DnsEndpoint(KubeObject, frozen=True):
 
 def _read(endpoint: DnsEndpoint, annotations: Annotations, cluster: Cluster) -> Specs:
     for entry in endpoint.spec.endpoints:
+        entry, record_type = _without_record_type(entry, cluster.rules)
+        if cluster.rules.dialect:
+            entry = _as_external_dns(entry, cluster.rules.dialect)
         kind = entry.record_type.strip().upper()
+        if not entry.targets and (defaults := cluster.rules.settings.default_targets):
+            entry, kind = replace(entry, targets=defaults, record_type=""), ""
+        elif cluster.rules.as_external_dns and (why := _why_refused(entry, cluster.rules)):
+            yield HostSpec(
+                [entry.dns_name], partial(_refuse, SourceProblem(Reason.INVALID_VALUE, why)), "spec"
+            )
+            continue
         ttl, keep_ttl = 0, False
         try:
             ttl = 0 if entry.record_ttl in (0, "0", "") else parse_ttl(str(entry.record_ttl))
@@ -96,9 +109,49 @@ def _read(endpoint: DnsEndpoint, annotations: Annotations, cluster: Cluster) -> 
                 ttl=ttl,
                 alias=alias,
                 keep_ttl=keep_ttl,
+                record_type=record_type,
                 properties=properties,
                 routing=routing,
             )
+
+
+def _without_record_type(entry: DnsEntry, rules: Rules) -> tuple[DnsEntry, str]:
+    """The entry without its property `record-type`, which asks for PTR records, and that."""
+    if not entry.provider_specific or not (rules.as_external_dns or rules.settings.create_ptr):
+        return entry, ""
+    asked = [p.value.lower() for p in entry.provider_specific if p.name == RECORD_TYPE.name]
+    rest = tuple(p for p in entry.provider_specific if p.name != RECORD_TYPE.name)
+    return replace(entry, provider_specific=rest), "".join(asked[:1])
+
+
+def _as_external_dns(entry: DnsEntry, dialect: ExternalDnsDialect) -> DnsEntry:
+    """Without the properties that no provider of ours looks at, and with one CNAME target."""
+    properties = tuple(
+        extra
+        for extra in entry.provider_specific
+        if extra.name in (ALIAS.name, *_PROXIED_KEYS)
+        or dialect.reaches_provider(extra.name)
+        or dialect.reaches_provider(extra.name.partition("kubernetes.io/")[2])
+    )
+    return replace(
+        entry,
+        targets=tuple(sorted(entry.targets)[:1]) if entry.record_type == "CNAME" else entry.targets,
+        set_identifier=entry.set_identifier if dialect.reaches_provider("set-identifier") else "",
+        provider_specific=properties,
+    )
+
+
+def _why_refused(entry: DnsEntry, rules: Rules) -> str:
+    """What makes external-dns skip an entry that we could read."""
+    kind = entry.record_type
+    if not kind or kind != kind.strip().upper():
+        return "external-dns needs a recordType, in capitals; give one"
+    dotted = [target.endswith(".") for target in entry.targets]
+    if rules.as_old_external_dns or kind not in ("CNAME", "DNAME", "MX", "SRV", "TXT"):
+        return "external-dns refuses a final dot in its targets; remove it" if any(dotted) else ""
+    if kind == "SRV" and not all(dotted):
+        return "external-dns refuses an SRV target with no final dot; add it"
+    return ""
 
 
 def _refuse(problem: SourceProblem) -> Targets:
@@ -147,7 +200,7 @@ def _values(cluster: Cluster, entry: DnsEntry, kind: str) -> Targets:
     if kind == "DNAME" and len(values) > 1:
         raise SourceProblem(Reason.INVALID_VALUE, "a DNAME has one target; keep one")
     if kind and kind not in ADDRESS_TYPES:
-        return Targets(((kind, tuple(sorted(values))),))
+        return cluster.rules.literal(kind, tuple(sorted(values)))
     if len(values) > 1 and any(value.endswith(".") for value in values):
         raise SourceProblem(
             Reason.INVALID_VALUE, "a CNAME has one target and nothing beside it; keep one"

@@ -2,10 +2,13 @@
 
 from functools import partial
 
-from msgspec import field
+from msgspec import Struct, field
 
+from protodns.config.controller import ControllerSettings
 from protodns.model.problems import Reason
+from protodns.model.text import printable
 from protodns.sources.annotations import (
+    CONTROLLER,
     GATEWAY_HOSTNAME_SOURCE,
     TARGET_REF,
     Annotations,
@@ -16,6 +19,7 @@ from protodns.sources.annotations import (
 from protodns.sources.declaration import Cluster, Kind, TemplateRules, label_of
 from protodns.sources.hostspec import HostSpec, Reference, SourceProblem, Specs, Targets
 from protodns.sources.objects import Condition, KubeObject, Part, status_of
+from protodns.sources.rules import Rules
 from protodns.sources.selectors import LabelSelector, matches
 
 _GROUP = "gateway.networking.k8s.io"
@@ -63,8 +67,17 @@ class ParentRef(Part, frozen=True):
     port: int = 0
 
 
+class ListenerNamespaces(AllowedNamespaces, frozen=True):
+    origin: str = field(default="None", name="from")
+
+
+class AllowedListeners(Part, frozen=True):
+    namespaces: ListenerNamespaces = ListenerNamespaces()
+
+
 class GatewaySpec(Part, frozen=True):
     listeners: tuple[Listener, ...] = ()
+    allowed_listeners: AllowedListeners = AllowedListeners()
 
 
 class GatewayAddress(Part, frozen=True):
@@ -81,12 +94,24 @@ class Gateway(KubeObject, frozen=True):
     status: GatewayStatus = GatewayStatus()
 
 
-class ListenerSetSpec(GatewaySpec, frozen=True):
+class ListenerSetSpec(Part, frozen=True):
+    listeners: tuple[Listener, ...] = ()
     parent_ref: ParentRef = ParentRef()
+
+
+class ListenerStatus(Part, frozen=True):
+    name: str = ""
+    conditions: tuple[Condition, ...] = ()
+
+
+class ListenerSetStatus(Part, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+    listeners: tuple[ListenerStatus, ...] = ()
 
 
 class ListenerSet(KubeObject, frozen=True):
     spec: ListenerSetSpec = ListenerSetSpec()
+    status: ListenerSetStatus = ListenerSetStatus()
 
 
 class RouteSpec(Part, frozen=True):
@@ -116,7 +141,14 @@ class Namespace(KubeObject, frozen=True):
     """Only its labels matter."""
 
 
-_PARENTS: dict[str, type[Gateway | ListenerSet]] = {"Gateway": Gateway, "ListenerSet": ListenerSet}
+class _Parent(Struct, frozen=True):
+    label: str
+    listeners: tuple[Listener, ...]
+    # Set while a ListenerSet's status says nothing either way.
+    is_pending: bool = False
+
+
+_PARENTS = ("Gateway", "ListenerSet")
 
 
 def _read(kind: str, route: Route, annotations: Annotations, cluster: Cluster) -> Specs:
@@ -128,8 +160,12 @@ def _read(kind: str, route: Route, annotations: Annotations, cluster: Cluster) -
         yield from (HostSpec(hosts, Targets, dialect, view) for hosts, dialect, view in named)
         if named:
             return
-    declared = annotations.all_hosts(route.hosts or [_INHERITED], hostname_source)
+    as_external_dns = cluster.rules.as_external_dns
+    inherited = [] if as_external_dns and hostname_source else [_INHERITED]
+    declared = annotations.all_hosts(route.hosts or inherited, hostname_source)
     parents = [p for p in route.spec.parent_refs if p.group == _GROUP and p.kind in _PARENTS]
+    if as_external_dns:
+        parents = list(dict.fromkeys(p for given in parents for p in _as_in_status(route, given)))
     if not parents:
         yield "it has no Gateway among its parentRefs"
     for reference in parents if declared else ():
@@ -143,20 +179,27 @@ def _attach(
     kind: str, route: Route, reference: ParentRef, declared: Hosts, cluster: Cluster
 ) -> Specs:
     namespace = reference.namespace or route.metadata.namespace
-    parent = cluster.get(_PARENTS[reference.kind], namespace, reference.name)
-    label = label_of(parent)
+    parent = cluster.shared(_parent, reference.kind, namespace, reference.name)
+    if isinstance(parent, str):
+        yield parent
+        return
+    label = parent.label
     accepted = _acceptance(route, reference)
     if accepted == "false":
         yield f"{label} has not accepted it; see its status"
         return
     targets = partial(cluster.follow, reference.kind, namespace, reference.name)
     if accepted != "true":
-        targets = partial(_await_acceptance, label)
+        targets = partial(_await, f"its status does not say that {label} accepted it")
+    elif parent.is_pending:
+        targets = partial(_await, f"the status of {label} does not say that it is accepted")
     listening = {
         canonical(listener.hostname)
-        for listener in parent.spec.listeners
+        for listener in parent.listeners
         if _is_chosen(listener, reference, kind)
-        and _admits(listener, route.metadata.namespace, namespace, cluster)
+        and _admits(
+            listener.allowed_routes.namespaces, route.metadata.namespace, namespace, cluster
+        )
     }
     yield (
         f"no listener of {label} has a matching hostname"
@@ -168,21 +211,82 @@ def _attach(
         yield HostSpec(sorted(shared - {""}), targets, dialect, view, label, takes_target=False)
 
 
-def _await_acceptance(label: str) -> Targets:
-    raise SourceProblem(
-        Reason.NO_ADDRESS,
-        f"its status does not say that {label} accepted it; check the Gateway's controller",
+def _parent(cluster: Cluster, kind: str, namespace: str, name: str) -> _Parent | str:
+    """The listeners that routes can attach to, or why there are none."""
+    if kind == "Gateway":
+        gateway = _chosen_gateway(cluster, namespace, name)
+        if isinstance(gateway, str):
+            return gateway
+        return _Parent(label_of(gateway), gateway.spec.listeners)
+    if not cluster.rules.settings.listener_sets:
+        return "its parent is a ListenerSet, and controller.listenerSets is off"
+    group = cluster.get(ListenerSet, namespace, name)
+    shown, above = label_of(group), group.spec.parent_ref
+    gateway = _chosen_gateway(cluster, above.namespace or namespace, above.name)
+    if isinstance(gateway, str):
+        return gateway
+    if why := _why_left(group, cluster):
+        return why
+    allowed = gateway.spec.allowed_listeners.namespaces
+    if not _admits(allowed, namespace, gateway.metadata.namespace, cluster):
+        return f"the allowedListeners of {label_of(gateway)} exclude {shown}"
+    if (accepted := status_of(group.status.conditions, "Accepted")) == "false":
+        return f"{shown} is not accepted; see its status"
+    verdicts = {one.name: status_of(one.conditions, "Accepted") for one in group.status.listeners}
+    needs_verdict = accepted == "true" and cluster.rules.as_external_dns
+    listeners = tuple(
+        listener
+        for listener in group.spec.listeners
+        if (verdict := verdicts.get(listener.name)) == "true"
+        or (verdict != "false" and not needs_verdict)
     )
+    return _Parent(shown, listeners, accepted != "true")
+
+
+def _chosen_gateway(cluster: Cluster, namespace: str, name: str) -> Gateway | str:
+    """The Gateway, or the filter that excludes it."""
+    rules, shown = cluster.rules, printable(f"Gateway/{namespace}/{name}")
+    if rules.settings.gateway_name not in ("", name):
+        return f"{shown} is not the one of controller.gatewayName"
+    if rules.settings.gateway_namespace not in ("", namespace):
+        return f"{shown} is not in controller.gatewayNamespace"
+    gateway = cluster.get(Gateway, namespace, name)
+    if rules.gateway_labels and not matches(rules.gateway_labels, gateway.metadata.labels):
+        return f"the labels of {shown} do not match controller.gatewayLabelFilter"
+    return _why_left(gateway, cluster) or gateway
+
+
+def _why_left(parent: Gateway | ListenerSet, cluster: Cluster) -> str:
+    """external-dns reads the `controller` annotation on a route's parent as well."""
+    if cluster.rules.as_external_dns:
+        other = cluster.annotations(parent).get_referred(CONTROLLER, label_of(parent))
+        if other not in (None, "dns-controller"):
+            return f"the controller annotation of {label_of(parent)} leaves it to another"
+    return ""
+
+
+def _await(cause: str) -> Targets:
+    raise SourceProblem(Reason.NO_ADDRESS, f"{cause}; check the Gateway's controller")
+
+
+def _as_in_status(route: Route, reference: ParentRef) -> list[ParentRef]:
+    """external-dns takes the section and the port from the status, if that has the parent."""
+    given = [status.parent_ref for status in route.status.parents]
+    return [one for one in given if _same_parent(route, one, reference)] or [reference]
+
+
+def _same_parent(route: Route, one: ParentRef, other: ParentRef) -> bool:
+    own = route.metadata.namespace
+    return (one.group, one.kind, one.name) == (other.group, other.kind, other.name) and (
+        one.namespace or own
+    ) == (other.namespace or own)
 
 
 def _acceptance(route: Route, reference: ParentRef) -> str:
-    own = route.metadata.namespace
     verdicts = {
         status_of(status.conditions, "Accepted")
         for status in route.status.parents
-        if (given := status.parent_ref).name == reference.name
-        and (given.group, given.kind) == (reference.group, reference.kind)
-        and (given.namespace or own) == (reference.namespace or own)
+        if _same_parent(route, given := status.parent_ref, reference)
         # The section and the port count only where both the spec and the status give them.
         and len({given.section_name, reference.section_name} - {""}) < 2
         and len({given.port, reference.port} - {0}) < 2
@@ -200,8 +304,9 @@ def _is_chosen(listener: Listener, reference: ParentRef, kind: str) -> bool:
     )
 
 
-def _admits(listener: Listener, namespace: str, own_namespace: str, cluster: Cluster) -> bool:
-    allowed = listener.allowed_routes.namespaces
+def _admits(
+    allowed: AllowedNamespaces, namespace: str, own_namespace: str, cluster: Cluster
+) -> bool:
     if allowed.origin == "Selector" and allowed.selector is not None:
         found = cluster.find(Namespace, "", namespace)
         labels = found.metadata.labels if found else {}
@@ -231,6 +336,15 @@ def _gateway_of(listeners: ListenerSet, *_: object) -> Reference:
     return "Gateway", listeners.spec.parent_ref.namespace, listeners.spec.parent_ref.name
 
 
+def _gateway_labels(labels: dict[str, str], rules: Rules) -> dict[str, str]:
+    return labels if rules.gateway_labels else {}
+
+
+def _why_off(key: str, settings: ControllerSettings) -> str:
+    is_read = not settings.route_kinds or key in settings.route_kinds
+    return "" if is_read else f"controller.routeKinds lacks {key}"
+
+
 def _route(key: str, versions: str, code: str) -> Kind:
     return Kind(
         key,
@@ -240,6 +354,7 @@ def _route(key: str, versions: str, code: str) -> Kind:
         code=code,
         read=partial(_read, key),
         needs=("Gateway",),
+        why_off=partial(_why_off, key),
         looks_up=("ListenerSet", "Namespace"),
         templates=TemplateRules(f"gateway-{key.lower()}", has_names=lambda r: bool(r.hosts)),
     )
@@ -251,7 +366,14 @@ KINDS = [
     _route("TLSRoute", "v1 v1alpha3 v1alpha2", "L"),
     _route("TCPRoute", "v1 v1alpha2", "T"),
     _route("UDPRoute", "v1 v1alpha2", "U"),
-    Kind("Gateway", f"{_GROUP}/v1 v1beta1", "gateways", Gateway, targets=_addresses),
+    Kind(
+        "Gateway",
+        f"{_GROUP}/v1 v1beta1",
+        "gateways",
+        Gateway,
+        labels=_gateway_labels,
+        targets=_addresses,
+    ),
     Kind("ListenerSet", f"{_GROUP}/v1", "listenersets", ListenerSet, targets=_gateway_of),
     Kind("Namespace", "v1", "namespaces", Namespace, namespaced=False, labels=lambda ls, _: ls),
 ]

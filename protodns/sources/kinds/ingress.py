@@ -41,6 +41,8 @@ class Ingress(KubeObject, frozen=True):
 def _read(ingress: Ingress, annotations: Annotations, cluster: Cluster) -> Specs:
     if not cluster.rules.settings.ingress_tls_hosts:
         yield "controller.ingressTlsHosts is off"
+    if not cluster.rules.settings.ingress_rule_hosts:
+        yield "controller.ingressRuleHosts is off"
     if _as_kops(cluster.rules):
         return
     targets = partial(cluster.rules.balancer, ingress.status)
@@ -71,8 +73,9 @@ def _as_kops(rules: Rules) -> bool:
 
 
 def _spec_hosts(ingress: Ingress, rules: Rules) -> list[str]:
-    with_tls = rules.settings.ingress_tls_hosts
-    hosts = ingress.hosts if with_tls else [rule.host for rule in ingress.spec.rules]
+    spec, settings = ingress.spec, rules.settings
+    hosts = [rule.host for rule in spec.rules] if settings.ingress_rule_hosts else []
+    hosts += [host for tls in spec.tls for host in tls.hosts] if settings.ingress_tls_hosts else []
     return [host for host in dict.fromkeys(hosts) if host]
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from msgspec import field
 from msgspec.structs import replace
 
+from protodns.config.controller import ControllerSettings
 from protodns.model.names import lineage, parent
 from protodns.model.problems import Reason
 from protodns.sources.annotations import (
@@ -73,7 +74,10 @@ def _read_gateway(gateway: IstioGateway, annotations: Annotations, cluster: Clus
 def _read_virtual_service(
     service: VirtualService, annotations: Annotations, cluster: Cluster
 ) -> Specs:
-    declared = annotations.all_hosts([host for host in service.spec.hosts if host not in ("", "*")])
+    own = [host for host in service.spec.hosts if host not in ("", "*")]
+    if cluster.rules.as_external_dns:
+        own = [host.rpartition("/")[2] for host in own]
+    declared = annotations.all_hosts(own)
     if not declared:
         return
     named = _named_targets(annotations, cluster, service.metadata.namespace)
@@ -104,8 +108,7 @@ def _named_targets(
 
 def _bind(service: VirtualService, reference: str, declared: Hosts, cluster: Cluster) -> Specs:
     own = service.metadata.namespace
-    namespace, _, name = reference.rpartition("/")
-    namespace = own if namespace in ("", ".") else namespace
+    namespace, name = _gateway_named(reference, own, cluster)
     exported = {own if entry == "." else entry for entry in service.spec.export_to}
     if exported and not exported & {"*", namespace}:
         yield "its exportTo leaves out its gateway's namespace"
@@ -123,6 +126,17 @@ def _bind(service: VirtualService, reference: str, declared: Hosts, cluster: Clu
         yield HostSpec(
             [host for host in hosts if _is_served(host, patterns)], targets, dialect, view, label
         )
+
+
+def _gateway_named(reference: str, own: str, cluster: Cluster) -> tuple[str, str]:
+    """The namespace and name that an entry of `gateways` stands for."""
+    namespace, slash, name = reference.rpartition("/")
+    if cluster.rules.as_external_dns:  # It knows only `name` and `namespace/name`.
+        return namespace or own, name
+    if not slash and "." in name and cluster.find(IstioGateway, own, name) is None:
+        # Istio's older form: `name.namespace.svc.cluster.local`, or any start of it.
+        name, namespace = name.split(".")[:2]
+    return own if namespace in ("", ".") else namespace, name
 
 
 def _is_served(host: str, patterns: set[str]) -> bool:
@@ -151,6 +165,8 @@ def _ingress_status(cluster: Cluster, namespace: str, name: str) -> Targets:
 def _selected_addresses(cluster: Cluster, gateway: IstioGateway, label: str) -> Targets:
     selector = gateway.spec.selector
     services = cluster.tagged(Service, "", selector) if selector else []
+    if cluster.rules.as_external_dns and not selector:
+        services = cluster.all(Service)
     if not services:
         raise SourceProblem(
             Reason.BROKEN_REFERENCE,
@@ -179,6 +195,11 @@ def _selected_addresses(cluster: Cluster, gateway: IstioGateway, label: str) -> 
     )
 
 
+def _why_off(kind: str, settings: ControllerSettings) -> str:
+    is_read = not settings.istio_kinds or kind in settings.istio_kinds
+    return "" if is_read else f"controller.istioKinds lacks {kind}"
+
+
 _API = "networking.istio.io/v1 v1beta1 v1alpha3"
 _kind = partial(Kind, needs=("Service",), looks_up=("Ingress", "Gateway"))
 KINDS = [
@@ -191,6 +212,7 @@ KINDS = [
         code="G",
         resource="gateway",
         read=_read_gateway,
+        why_off=partial(_why_off, "Gateway"),
         templates=TemplateRules("istio-gateway"),
         targets=_targets,
     ),
@@ -201,6 +223,7 @@ KINDS = [
         VirtualService,
         code="V",
         read=_read_virtual_service,
+        why_off=partial(_why_off, "VirtualService"),
         templates=TemplateRules("istio-virtualservice"),
     ),
 ]

@@ -63,6 +63,11 @@ class Node(KubeObject, frozen=True):
     def ips(self, address_type: str) -> list[str]:
         return valid_ips(a.address for a in self.status.addresses if a.type == address_type)
 
+    def external_ips(self, *, with_ipv6: bool) -> list[str]:
+        """IPv6 addresses are global, so clouds list them once, as internal."""
+        more = of_families(self.ips("InternalIP"), ("ipv6",)) if with_ipv6 else []
+        return self.ips("ExternalIP") + more
+
 
 def valid_ips(texts: Iterable[str]) -> list[str]:
     return [ip for text in texts if (ip := parse_ip(text))]
@@ -75,6 +80,8 @@ def of_families(ips: Iterable[str], families: Collection[str]) -> list[str]:
 def addresses_of_nodes(cluster: Cluster, nodes: list[Node], access: str | None) -> Targets:
     """`public`: ExternalIPs. `private`: InternalIPs. By default the former if there are any."""
     ips = [ip for node in nodes for ip in node.ips("ExternalIP")] if access != "private" else []
+    if cluster.rules.settings.expose_internal_ipv6 and (ips or access == "public"):
+        ips = [ip for node in nodes for ip in node.external_ips(with_ipv6=True)]
     if not ips and access != "public":
         families = cluster.rules.settings.internal_families
         ips = [ip for node in nodes for ip in of_families(node.ips("InternalIP"), families)]
@@ -91,13 +98,23 @@ def worker_addresses(cluster: Cluster, access: str) -> Targets:
     return addresses_of_nodes(cluster, nodes, access)
 
 
-def schedulable_addresses(cluster: Cluster, access: str | None) -> Targets:
-    nodes = [node for node in cluster.all(Node) if not node.spec.unschedulable]
+def labelled_worker_addresses(cluster: Cluster, access: str) -> Targets:
+    """Unlike dns-controller, external-dns takes a Node for a worker only by this label."""
+    nodes = [node for node in cluster.all(Node) if f"{_ROLE_PREFIX}node" in node.metadata.labels]
     return addresses_of_nodes(cluster, nodes, access)
 
 
+def schedulable_addresses(cluster: Cluster, access: str | None) -> Targets:
+    nodes = [node for node in cluster.all(Node) if not is_excluded(node, cluster.rules)]
+    return addresses_of_nodes(cluster, nodes, access)
+
+
+def is_excluded(node: Node, rules: Rules) -> bool:
+    return node.spec.unschedulable and rules.settings.exclude_unschedulable
+
+
 def _read(node: Node, annotations: Annotations, cluster: Cluster) -> Specs:
-    if node.spec.unschedulable:
+    if is_excluded(node, cluster.rules):
         yield "it is cordoned"
         return
     for hosts, dialect, view in annotations.all_hosts(_own_names(node, cluster.rules)):

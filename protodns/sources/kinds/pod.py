@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from protodns.model.desired import Dialect
 from protodns.model.problems import Reason
 from protodns.model.records import View
-from protodns.sources.annotations import Annotations
+from protodns.sources.annotations import KOPS_KEYS, TARGET, Annotations
 from protodns.sources.declaration import Cluster, Kind, TemplateRules, label_of
 from protodns.sources.hostspec import HostSpec, SourceProblem, Specs, Targets
 from protodns.sources.kinds.node import Node, of_families, valid_ips
@@ -52,9 +52,38 @@ class Pod(KubeObject, frozen=True):
         return ips
 
 
-def _read(dialect: Dialect, pod: Pod, annotations: Annotations, cluster: Cluster) -> Specs:
-    for hosts, _, view in annotations.hosts(dialect):
+def _read(pod: Pod, annotations: Annotations, cluster: Cluster) -> Specs:
+    settings = cluster.rules.settings
+    if settings.host_network_pods_only and not pod.spec.host_network:
+        yield "it lacks hostNetwork: true, which controller.hostNetworkPodsOnly asks for"
+        return
+    for hosts, dialect, view in annotations.hosts("external-dns"):
+        yield HostSpec(hosts, partial(_named, cluster, pod, view), dialect, view)
+    if settings.compatibility == "kops-dns-controller":
+        views: tuple[View, View] = ("external", "internal")
+        for key, view in zip(KOPS_KEYS, views, strict=True):
+            targets = partial(_named, cluster, pod, view)
+            yield HostSpec(
+                annotations.listed(key), targets, "external-dns", view, takes_target=False
+            )
+    if settings.pod_domain and (pod.ips(None) or TARGET.name in annotations.given):
+        name = f"{pod.metadata.name}.{settings.pod_domain}"
+        yield HostSpec(
+            [name], partial(_named, cluster, pod, "internal"), "external-dns", "internal"
+        )
+
+
+def _read_kops(pod: Pod, annotations: Annotations, cluster: Cluster) -> Specs:
+    for hosts, dialect, view in annotations.hosts("kops"):
         yield HostSpec(hosts, partial(_addresses, cluster, pod, dialect, view), dialect, view)
+
+
+def _named(cluster: Cluster, pod: Pod, view: View) -> Targets:
+    """external-dns gives an internal name only the pod's primary IP."""
+    is_primary = view == "internal" and cluster.rules.as_external_dns
+    if is_primary and (ips := valid_ips([pod.status.pod_ip]) or pod.ips(None)):
+        return cluster.rules.found(ips[:1])
+    return _addresses(cluster, pod, "external-dns", view)
 
 
 def _read_templated(pod: Pod, annotations: Annotations, cluster: Cluster) -> Specs:
@@ -70,6 +99,11 @@ def _read_templated(pod: Pod, annotations: Annotations, cluster: Cluster) -> Spe
 def _addresses(cluster: Cluster, pod: Pod, dialect: Dialect, view: View) -> Targets:
     if dialect == "kops" and not pod.spec.host_network:
         return Targets(skip_reason="kops annotations count only on pods with hostNetwork: true")
+    if dialect != "kops" and cluster.rules.as_external_dns:
+        # It looks neither at the pod's phase nor at its Node's health.
+        if view == "internal":
+            return cluster.rules.found(_internal(cluster, pod, None))
+        return cluster.rules.found(_external(pod, cluster.find(Node, "", pod.spec.node_name)))
     finished = pod.status.phase in ("Succeeded", "Failed")
     if finished and not pod.spec.host_network:
         return Targets(skip_reason="it has finished, so another pod may have its address")
@@ -100,8 +134,7 @@ def _external(pod: Pod, node: Node | None) -> list[str]:
         raise SourceProblem(
             Reason.NO_ADDRESS, f"{cause}, so it has no external address; check the pod"
         )
-    # IPv6 addresses are global, so clouds list them once, as internal.
-    if ips := node.ips("ExternalIP") + of_families(node.ips("InternalIP"), ("ipv6",)):
+    if ips := node.external_ips(with_ipv6=True):
         return ips
     raise SourceProblem(
         Reason.NO_ADDRESS,
@@ -116,7 +149,7 @@ def _labels(labels: dict[str, str], rules: Rules) -> dict[str, str]:
 
 def _transform(pod: Pod, metadata: Metadata, rules: Rules) -> Pod | None:
     status = pod.status
-    if metadata.annotations or metadata.templated:
+    if rules.settings.pod_domain or metadata.annotations or metadata.templated:
         return Pod(metadata, pod.spec, replace(status, conditions=only_ready(status.conditions)))
     if not rules.external_dns:
         return None  # Only external-dns's rules look at the pods behind a Service.
@@ -142,8 +175,8 @@ KINDS = [
         "pods",
         Pod,
         code="P",
-        read=partial(_read, "external-dns"),
-        read_kops=partial(_read, "kops"),
+        read=_read,
+        read_kops=_read_kops,
         annotated_only=True,
         labels=_labels,
         transform=_transform,

@@ -1,29 +1,44 @@
 """Services of every type, and the endpoints behind them."""
 
 import sys
+from collections.abc import Callable
 from functools import partial
 
 from msgspec import field
 from msgspec.structs import replace
 
-from protodns.model.errors import InvalidInput
-from protodns.model.names import parse_label
+from protodns.config.controller import ControllerSettings
 from protodns.model.problems import Reason
 from protodns.model.records import View
-from protodns.sources.annotations import ACCESS, ENDPOINTS_TYPE, SRV, TARGET, Annotations
+from protodns.sources.annotations import (
+    ACCESS,
+    ENDPOINTS_TYPE,
+    KOPS_KEYS,
+    LEGACY_KEYS,
+    SRV,
+    TARGET,
+    Annotations,
+)
 from protodns.sources.declaration import Cluster, Kind, TemplateRules
-from protodns.sources.hostspec import HostSpec, Member, SourceProblem, Specs, Targets
+from protodns.sources.hostspec import HostSpec, SourceProblem, Specs, Targets
+from protodns.sources.kinds._endpoints import (
+    SERVICE_NAME_LABEL,
+    Endpoints,
+    EndpointSlice,
+    Headless,
+    endpoint_addresses,
+)
 from protodns.sources.kinds.node import (
     Node,
     addresses_of_nodes,
+    is_excluded,
+    labelled_worker_addresses,
     schedulable_addresses,
-    valid_ips,
     worker_addresses,
 )
 from protodns.sources.kinds.pod import Pod
 from protodns.sources.objects import (
     EMPTY,
-    Address,
     BalancerStatus,
     KubeObject,
     Metadata,
@@ -33,7 +48,7 @@ from protodns.sources.objects import (
 )
 from protodns.sources.rules import Rules
 
-_SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+_MOLECULE_LABEL = {"dns": "route53"}
 
 
 class ServiceSpec(Part, frozen=True):
@@ -61,53 +76,53 @@ class Service(KubeObject, frozen=True):
             return [name.split(".", 2)[-1]]
         return [name.partition(".")[2]] if self.headless else []
 
+    def why_filtered(self, settings: ControllerSettings) -> str:
+        if settings.service_types and self.spec.type not in settings.service_types:
+            return "its type is not in controller.serviceTypes"
+        return ""
+
     @property
     def headless(self) -> bool:
         spec = self.spec
         return spec.type == "ClusterIP" and "None" in (spec.cluster_ip, *spec.cluster_ips)
 
 
-class EndpointConditions(Part, frozen=True):
-    ready: bool = True  # The API says that an unknown state counts as ready.
-
-
-class Named(Part, frozen=True):
-    kind: str = ""
-    name: str = ""
-
-
-class Endpoint(Part, frozen=True):
-    addresses: tuple[str, ...] = ()
-    conditions: EndpointConditions = EndpointConditions()
-    hostname: str = ""
-    node_name: str = ""
-    target_ref: Named = Named()
-
-
-class EndpointSlice(KubeObject, frozen=True):
-    address_type: str = ""
-    endpoints: tuple[Endpoint, ...] = ()
-    ports: tuple[Port, ...] = ()
-
-
-class Subset(Part, frozen=True):
-    addresses: tuple[Address, ...] = ()
-
-
-class Endpoints(KubeObject, frozen=True):
-    subsets: tuple[Subset, ...] = ()
-
-
 def _read(service: Service, annotations: Annotations, cluster: Cluster) -> Specs:
-    for hosts, dialect, view in annotations.hosts("external-dns"):
+    named = annotations.hosts("external-dns")
+    if not named and cluster.rules.settings.compatibility:
+        yield from _read_legacy(service, annotations, cluster)
+    for hosts, dialect, view in named:
         yield HostSpec(
             hosts,
             partial(_addresses, cluster, service, annotations, view),
             dialect,
             view,
-            ports=_srv_ports(service, annotations, cluster),
+            ports=_srv_ports(service, annotations, cluster)
+            or _node_ports(service, annotations, cluster),
             per_pod=service.headless,
         )
+
+
+def _read_legacy(service: Service, annotations: Annotations, cluster: Cluster) -> Specs:
+    """The names of `controller.compatibility`. They count only if it has no others."""
+    mode, kind = cluster.rules.settings.compatibility, service.spec.type
+    keys = [key for key in LEGACY_KEYS[mode] if key in annotations.given]
+    is_kops = mode == "kops-dns-controller"
+    if mode == "molecule" and not _MOLECULE_LABEL.items() <= service.metadata.labels.items():
+        yield "it lacks the label dns=route53"
+    elif kind != "LoadBalancer" and not (is_kops and kind == "NodePort"):
+        yield f"the annotations of {mode} do not count on a {kind} Service"
+    elif kind == "NodePort" and len(keys) > 1:
+        yield "external-dns gives a NodePort Service with both kops annotations no name"
+    else:
+        for key in keys:
+            view: View = "internal" if key == KOPS_KEYS[1] else "external"
+            targets: Callable[[], Targets] = partial(cluster.rules.balancer, service.status)
+            if kind == "NodePort":
+                access = "private" if view == "internal" else "public"
+                targets = partial(cluster.shared, labelled_worker_addresses, access)
+            hosts = annotations.listed(key)
+            yield HostSpec(hosts, targets, "external-dns", view, takes_annotations=False)
 
 
 def _read_kops(service: Service, annotations: Annotations, cluster: Cluster) -> Specs:
@@ -152,9 +167,19 @@ def _srv_ports(service: Service, annotations: Annotations, cluster: Cluster) -> 
     )
 
 
+def _node_ports(service: Service, annotations: Annotations, cluster: Cluster) -> tuple[Port, ...]:
+    """external-dns's SRV records: all node ports of one protocol, under the Service's name."""
+    if not cluster.rules.as_external_dns or service.spec.type != "NodePort":
+        return ()
+    if annotations.get(TARGET) is not None or annotations.get(SRV) is False:
+        return ()
+    name = service.metadata.name
+    return tuple(Port(name, p.protocol, p.node_port) for p in service.spec.ports if p.node_port)
+
+
 def _cluster_addresses(cluster: Cluster, service: Service, owner: str = "it") -> Targets:
     if ips := [ip for ip in service.spec.cluster_ips or (service.spec.cluster_ip,) if ip]:
-        return cluster.rules.found(ips)
+        return cluster.rules.found(ips[:1] if cluster.rules.as_external_dns else ips)
     raise SourceProblem(
         Reason.NO_ADDRESS, f"{owner} has no cluster IP yet; the API server assigns one"
     )
@@ -177,7 +202,7 @@ def _targets(
         case "NodePort":
             return cluster.shared(schedulable_addresses, annotations.get(ACCESS))
         case "ClusterIP" if service.headless:
-            return _endpoint_addresses(cluster, service, annotations.get(ENDPOINTS_TYPE))
+            return endpoint_addresses(cluster, _headless(service, annotations, cluster.rules))
         case "ClusterIP":
             return _cluster_addresses(cluster, service, owner)
     raise SourceProblem(
@@ -186,96 +211,62 @@ def _targets(
     )
 
 
+def _headless(service: Service, annotations: Annotations, rules: Rules) -> Headless:
+    return Headless(
+        service.metadata.namespace,
+        service.metadata.name,
+        service.spec.selector,
+        service.spec.publish_not_ready_addresses or rules.settings.publish_not_ready_addresses,
+        annotations.get(ENDPOINTS_TYPE) or ("HostIP" if rules.settings.publish_host_ip else None),
+    )
+
+
 def _local_addresses(cluster: Cluster, service: Service, access: str | None) -> Targets:
     """The nodes of its ready pods, else of those that are terminating, else of unready ones."""
     namespace, selector = service.metadata.namespace, service.spec.selector
+    rules = cluster.rules
+    pods = cluster.tagged(Pod, namespace, selector) if selector else []
+    if rules.as_external_dns and not selector:
+        pods = cluster.all(Pod, namespace)
     tiers: dict[int, dict[str, Node]] = {}
-    for pod in cluster.tagged(Pod, namespace, selector) if selector else ():
+    for pod in pods:
         node = cluster.find(Node, "", pod.spec.node_name)
-        if pod.status.phase == "Running" and node and not node.spec.unschedulable:
+        # external-dns picks the best pods first, even if all of them are on cordoned nodes.
+        counts = node and (rules.as_external_dns or not is_excluded(node, rules))
+        if pod.status.phase == "Running" and node and counts:
             ready = status_of(pod.status.conditions, "Ready") == "true"
             tier = bool(pod.metadata.deletion_timestamp) if ready else 2
             tiers.setdefault(tier, {})[node.metadata.name] = node
-    if not tiers:
+    best = tiers[min(tiers)].values() if tiers else ()
+    if not (nodes := [node for node in best if not is_excluded(node, rules)]):
         return Targets(
             skip_reason="its traffic policy is Local and no schedulable node runs its pods"
         )
-    return addresses_of_nodes(cluster, list(tiers[min(tiers)].values()), access)
-
-
-def _endpoint_addresses(cluster: Cluster, service: Service, kind: str | None) -> Targets:
-    namespace, spec = service.metadata.namespace, service.spec
-    members, everyone, ready = [], [], False
-    own = {_SERVICE_NAME_LABEL: service.metadata.name}
-    for part in cluster.tagged(EndpointSlice, namespace, own):
-        for endpoint in part.endpoints if part.address_type != "FQDN" else ():
-            backed = endpoint.target_ref.kind == "Pod"
-            if not (endpoint.conditions.ready or spec.publish_not_ready_addresses):
-                continue
-            if spec.selector and not backed:
-                continue
-            ready, pod = True, None
-            if backed and cluster.rules.external_dns:
-                pod = cluster.find(Pod, namespace, endpoint.target_ref.name)
-            targets = _endpoint_targets(cluster, endpoint, pod, kind)
-            everyone += targets
-            if sets := cluster.rules.found(targets).sets:
-                members.append(Member(_hostname(endpoint, pod), sets, part.ports))
-    if not ready:
-        which = " whose targetRef is a Pod" if spec.selector else ""
-        return Targets(skip_reason=f"it has no ready endpoints{which}")
-    if not everyone:
-        raise SourceProblem(
-            Reason.NO_ADDRESS,
-            f"no ready endpoint has a {kind or 'valid address'}; check its pods and their Nodes",
-        )
-    return replace(cluster.rules.found(everyone), members=tuple(members))
-
-
-def _endpoint_targets(
-    cluster: Cluster, endpoint: Endpoint, pod: Pod | None, kind: str | None
-) -> list[str]:
-    if pod is not None:
-        try:
-            if targets := cluster.annotations(pod).get(TARGET):
-                return list(targets)
-        except SourceProblem as problem:
-            raise SourceProblem(
-                problem.reason, f"its pod {pod.metadata.name}: {problem.message}"
-            ) from None
-    if kind == "HostIP":
-        return valid_ips([pod.status.host_ip]) if pod else []
-    if kind == "NodeExternalIP":
-        node = cluster.find(Node, "", pod.spec.node_name if pod else endpoint.node_name)
-        return node.ips("ExternalIP") if node else []
-    # The API gives no meaning to an endpoint's further addresses.
-    return valid_ips(endpoint.addresses[:1])
-
-
-def _hostname(endpoint: Endpoint, pod: Pod | None) -> str:
-    hostname = (pod.spec.hostname if pod else "") or endpoint.hostname
-    try:
-        return hostname and parse_label(hostname)
-    except InvalidInput as error:
-        raise SourceProblem(Reason.INVALID_NAME, f"a pod's hostname: {error}") from None
+    return addresses_of_nodes(cluster, nodes, access)
 
 
 def _transform(service: Service, metadata: Metadata, rules: Rules) -> Service:
     spec = service.spec
     selects = spec.type == "NodePort" or service.headless or "istio" in rules.settings.sources
+    has_srv = rules.settings.srv or SRV.name in metadata.annotations
     spec = replace(
         spec,
         type=sys.intern(spec.type),
         cluster_ip="" if spec.cluster_ips else spec.cluster_ip,
         external_traffic_policy=sys.intern(spec.external_traffic_policy),
         selector=spec.selector if selects else EMPTY,
-        ports=spec.ports if rules.settings.srv or SRV.name in metadata.annotations else (),
+        ports=spec.ports if has_srv or (rules.as_external_dns and spec.type == "NodePort") else (),
     )
     return Service(metadata, spec, service.status)
 
 
+def _labels(labels: dict[str, str], rules: Rules) -> dict[str, str]:
+    is_read = rules.settings.compatibility == "molecule"
+    return _MOLECULE_LABEL if is_read and _MOLECULE_LABEL.items() <= labels.items() else EMPTY
+
+
 def _slice_labels(labels: dict[str, str], rules: Rules) -> dict[str, str]:
-    return {key: value for key, value in labels.items() if key == _SERVICE_NAME_LABEL}
+    return {key: value for key, value in labels.items() if key == SERVICE_NAME_LABEL}
 
 
 _SLICES = ("discovery.k8s.io/v1", "endpointslices", EndpointSlice)
@@ -289,21 +280,23 @@ KINDS = [
         read=_read,
         read_kops=_read_kops,
         annotated_only=True,
+        labels=_labels,
         transform=_transform,
         targets=_targets,
         needs=("Node",),
         looks_up=("EndpointSlice",),
-        looks_up_for_external_dns=("Pod",),
+        looks_up_for_external_dns=("Pod", "Endpoints"),
         templates=TemplateRules(pairs=True),
     ),
     Kind("EndpointSlice", *_SLICES, labels=_slice_labels),
+    Kind("Endpoints", "v1", "endpoints", Endpoints),
     # The API servers' own addresses, for the handoff from the agents. Either kind will do.
     Kind(
         "ApiEndpointSlice",
         *_SLICES,
         kind="EndpointSlice",
         namespace="default",
-        label_selector=f"{_SERVICE_NAME_LABEL}=kubernetes",
+        label_selector=f"{SERVICE_NAME_LABEL}=kubernetes",
     ),
     Kind(
         "ApiEndpoints",

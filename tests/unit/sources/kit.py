@@ -81,10 +81,14 @@ def ingress(name, hosts, *targets, annotations=None, **spec):
     return make("Ingress", name, annotations, spec=spec, status=balanced(*targets))
 
 
-def gateway(name, *addresses, listeners=({},), annotations=None, namespace="web"):
-    spec = {"listeners": [{"name": "l", "port": 80, "protocol": "HTTP", **x} for x in listeners]}
+def gateway(name, *addresses, listeners=({},), annotations=None, namespace="web", **spec):
+    spec["listeners"] = [{"name": "l", "port": 80, "protocol": "HTTP", **x} for x in listeners]
     status = {"addresses": [{"value": address} for address in addresses]}
     return make("Gateway", name, annotations, namespace=namespace, spec=spec, status=status)
+
+
+def acceptance(verdict):
+    return {"conditions": [{"type": "Accepted", "status": verdict}]}
 
 
 def route(hosts, *parents, key="HTTPRoute", accepted="True", annotations=None):

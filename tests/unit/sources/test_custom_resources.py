@@ -3,6 +3,7 @@ import pytest
 from tests.unit.sources.kit import (
     OWN,
     World,
+    acceptance,
     dns_endpoint,
     ext,
     gateway,
@@ -160,11 +161,44 @@ def test_a_route_follows_its_gateways():
 def test_a_listener_set_has_its_gateways_addresses():
     spec = {"parentRef": GW, "listeners": [{"protocol": "HTTP", "hostname": "set.example.com"}]}
     world = World(
-        gateway("gw", "192.0.2.1"),
-        make("ListenerSet", "more", spec=spec),
+        gateway("gw", "192.0.2.1", allowedListeners={"namespaces": {"from": "Same"}}),
+        make("ListenerSet", "more", spec=spec, status=acceptance("True")),
         route([], {"kind": "ListenerSet", "name": "more"}),
     )
     assert world.records == {"set": ["192.0.2.1"]}
+
+    world.put(make("ListenerSet", "more", spec=spec, status=acceptance("False")))
+    assert (world.records, world.problems) == ({}, [])
+    world.put(make("ListenerSet", "more", spec=spec))
+    assert (world.records, world.reasons) == ({}, [("NoAddress", "set")])
+    world.put(make("ListenerSet", "more", spec=spec, status=acceptance("True")))
+    assert world.records == {"set": ["192.0.2.1"]}
+    world.put(gateway("gw", "192.0.2.1"))  # By default a Gateway allows no ListenerSet.
+    assert (world.records, world.problems) == ({}, [])
+
+
+@pytest.mark.parametrize(
+    "listed", ["ig.mesh.svc.cluster.local", "ig.mesh.svc", "ig.mesh", "mesh/ig"]
+)
+def test_a_virtual_service_may_name_its_gateway_as_a_host(listed):
+    world = World(
+        istio_gateway(["*"], ext(target="192.0.2.1"), namespace="mesh"),
+        virtual_service(["a.example.com"], [listed]),
+    )
+    assert (world.records, world.problems) == ({"a": ["192.0.2.1"]}, [])
+
+
+def test_a_gateway_with_a_dot_in_its_name_comes_before_that_reading():
+    dotted = istio_gateway(["*"], ext(target="192.0.2.2"))
+    dotted["metadata"]["name"] = "ig.mesh"
+    world = World(
+        istio_gateway(["*"], ext(target="192.0.2.1"), namespace="mesh"),
+        dotted,
+        virtual_service(["a.example.com"], ["ig.mesh"]),
+    )
+    assert world.records == {"a": ["192.0.2.2"]}
+    world.remove(dotted)
+    assert world.records == {"a": ["192.0.2.1"]}
 
 
 @pytest.mark.parametrize(
