@@ -18,6 +18,7 @@ from msgspec import inspect
 from prometheus_client.parser import text_string_to_metric_families
 
 from protodns.cli.main import protodns
+from protodns.cli.translate.flagtable import FLAGS
 from protodns.config.schema import (
     alternatives,
     config_schema,
@@ -214,6 +215,16 @@ def metrics_page():
     )
 
 
+def external_dns_page():
+    rows = [[f"`--{name}`", flag.support, flag.note] for name, flag in FLAGS.items()]
+    intro = (
+        "What the [`external-dns` command](../external-dns.md) and `protodns migrate external-dns` "
+        "make of each flag of external-dns 0.14 to 0.22. A flag that is not needed is accepted and "
+        "changes no answer. A refused one is an error, unless it is empty or switched off."
+    )
+    return page("external-dns's flags", intro, table(["Flag", "Here", "As, or why"], rows))
+
+
 def schema_file():
     return json.dumps(config_schema(), indent=2) + "\n"
 
@@ -222,6 +233,7 @@ GENERATORS = {
     "reference/commands.md": commands_page,
     "reference/settings.md": settings_page,
     "reference/metrics.md": metrics_page,
+    "reference/external-dns-flags.md": external_dns_page,
     "config.schema.json": schema_file,
 }
 

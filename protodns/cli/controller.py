@@ -2,6 +2,7 @@
 
 import signal
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
@@ -19,6 +20,9 @@ from protodns.config.settings import Settings
 from protodns.daemon.reload import Reloader
 from protodns.engine.report import Report
 from protodns.model.text import printable
+
+if TYPE_CHECKING:
+    from protodns.kube.client import Client
 
 
 @click.command("controller")
@@ -72,12 +76,17 @@ def usable(settings: Settings) -> Settings:
 
 
 def _once(settings: Settings, kubeconfig: Path | None, dry_run: bool, release_held: bool) -> int:
-    from protodns.controller.once import run_once
     from protodns.kube.client import Client
+
+    return one_pass(Client(kubeconfig), settings, dry_run=dry_run, release_held=release_held)
+
+
+def one_pass(client: "Client", settings: Settings, *, dry_run: bool, release_held: bool) -> int:
+    from protodns.controller.once import run_once
 
     # Treat SIGTERM like Ctrl-C: release the Lease, and exit with a status other than 0.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    report = run_once(Client(kubeconfig), settings, dry_run=dry_run, release_held=release_held)
+    report = run_once(client, settings, dry_run=dry_run, release_held=release_held)
     for problem in report.problems:
         click.echo(printable(f"{problem.reason} {problem}"))
     click.echo(_summary(report, dry_run))

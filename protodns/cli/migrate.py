@@ -3,12 +3,12 @@
 import sys
 
 import click
-from msgspec.structs import replace
 
 from protodns.cli.translate.external_dns import translate_external_dns
-from protodns.cli.translate.kingpin import parse_arguments
+from protodns.cli.translate.kingpin import Flags, parse_arguments
 from protodns.cli.translate.manifest import MAX_MANIFEST_BYTES, Installation, read_installation
-from protodns.cli.translate.output import Translation, config_text
+from protodns.cli.translate.output import UNNAMED_CLUSTER, UNNAMED_NOTE, Translation, config_text
+from protodns.cli.translate.release import allowed_by, parse_release, stated
 from protodns.config.files import read_stream, read_text
 from protodns.model.text import printable
 
@@ -30,13 +30,21 @@ def command() -> None:
     metavar="FILE",
     help="A manifest with external-dns's container, or - for standard input. FLAGS override it.",
 )
+@click.option(
+    "--release",
+    metavar="VERSION",
+    help="The external-dns to answer as, such as 0.14. Default: the manifest's image, else the "
+    "newest that takes these flags.",
+)
 @_cluster_option
 @_flags_argument
-def external_dns(filename: str | None, cluster: str | None, words: tuple[str, ...]) -> None:
+def external_dns(
+    filename: str | None, release: str | None, cluster: str | None, words: tuple[str, ...]
+) -> None:
     """Translate external-dns's flags.
 
-    The config goes to standard output. Each flag that cannot be carried over is named in a
-    comment there and on standard error. No secret is printed.
+    The config goes to standard output. A flag that would change an answer and cannot be carried
+    over is an error. Notes go to standard error and into comments. No secret is printed.
     """
     installation = Installation()
     if filename == "-":
@@ -44,9 +52,29 @@ def external_dns(filename: str | None, cluster: str | None, words: tuple[str, ..
         installation = read_installation(text, "standard input")
     elif filename:
         installation = read_installation(read_text(filename, MAX_MANIFEST_BYTES), filename)
-    flags = parse_arguments(_without_program(words, "external-dns"))
-    installation = replace(installation, flags=installation.flags | flags)
-    _print(translate_external_dns(installation, cluster), "external-dns")
+    flags = Flags(installation.flags | parse_arguments(_without_program(words, "external-dns")))
+    releases = stated(*installation.version) if installation.version else allowed_by(flags)
+    releases = parse_release(release, "--release") if release else releases
+    translation = translate_external_dns(flags, installation.env, releases, in_place=False)
+    document, notes = translation.document, translation.notes
+    document["cluster"] = cluster or document["cluster"]
+    if document["cluster"] == UNNAMED_CLUSTER:
+        notes.insert(0, UNNAMED_NOTE)
+    if installation.hidden_env:
+        notes.append("envFrom: its variables are not known; give any EXTERNAL_DNS_* as flags")
+    notes += [
+        f"--{name}: give it to 'protodns controller'"
+        for name in ("dry-run", "kubeconfig", "log-format", "log-level", "once")
+        if flags.text(name) not in ("", "false", "info", "text")
+    ]
+    if flags.text("server"):
+        notes.append("--server: name that server in a kubeconfig")
+    if releases.first < releases.last:
+        notes.append(
+            f"this config answers as external-dns 0.{releases.last}, and only that one can "
+            "take the names back; if you run another, translate again with its release"
+        )
+    _print(translation, "external-dns")
 
 
 @command.command("dns-controller")

@@ -179,10 +179,9 @@ class ControllerSettings(Section, frozen=True, kw_only=True):
     """Lets objects with `protodns.io/shared` share their names with other clusters."""
     merge_namespaces: bool = False
     """Merge objects of different namespaces that ask for one name, as dns-controller does."""
-    merge: Literal["all", "same-kind", "same-core-kind"] = "all"
-    """Which objects' values are joined at one name. `same-kind` joins those of one kind and TTL,
-    and lets one such group win, as external-dns does. Before its 0.21 that held only for Services,
-    pods and Nodes: `same-core-kind`."""
+    merge: Literal["all", "as-0.14", "as-0.19", "as-0.21"] = "all"
+    """Which objects' values are joined at one name: those of all, or those that external-dns
+    joins from that release on. docs/external-dns.md has its rules."""
     record_types: tuple[RecordType, ...] = ()
     """Publish only records of these types, and leave external-dns's others alone. Default: all."""
     default_ttl: Ttl = 300

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
+from typing import Any
 
 from msgspec import Raw
 
@@ -168,14 +169,8 @@ class StatusUpdater:
                 continue
             if not may_write():
                 return
-            patch = {
-                "metadata": {"resourceVersion": obj.metadata.resource_version},
-                "status": {"observedGeneration": obj.metadata.generation},
-            }
             try:
-                self._client.call(
-                    "patch", cluster.resource(source), f"{source.name}/status", into=Raw, body=patch
-                )
+                self._write(cluster.resource(source), obj)
             except ClusterError as error:
                 # It has changed or gone since, or its CRD has no status.
                 if error.status not in (404, 409):
@@ -184,3 +179,22 @@ class StatusUpdater:
             with self._lock:
                 if self._outdated.get(source) is obj:
                     del self._outdated[source]
+
+    def _write(self, resource: Resource, obj: DnsEndpoint) -> None:
+        name = obj.metadata.name
+        change: dict[str, dict[str, object]] = {
+            "metadata": {"resourceVersion": obj.metadata.resource_version},
+            "status": {"observedGeneration": obj.metadata.generation},
+        }
+        try:
+            self._client.call("patch", resource, f"{name}/status", into=Raw, body=change)
+        except ClusterError as denial:
+            if denial.status != 403:
+                raise
+            # external-dns's chart grants `update` and not `patch`.
+            try:
+                whole = self._client.call("get", resource, name, into=dict[str, Any])
+                whole |= {key: (whole.get(key) or {}) | new for key, new in change.items()}
+                self._client.call("update", resource, f"{name}/status", into=Raw, body=whole)
+            except ClusterError as error:
+                raise (denial if error.status == 403 else error) from None

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from protodns.config.settings import Settings
 from protodns.controller.cluster import Cluster, Delta
 from protodns.controller.duplicate_logs import without_duplicate_logs
+from protodns.controller.external_metrics import external_dns_metrics
 from protodns.controller.standby import RecentChanges
 from protodns.controller.tuning import release_memory, share_one_heap, tune_interpreter
 from protodns.controller.watch import Watch
@@ -42,6 +43,7 @@ _COLLECT_AFTER_TERM = 2 * _TICK
 class Mode(Options, frozen=True, kw_only=True):
     # False under kops' ClusterRole, which allows Endpoints but no EndpointSlices.
     endpoint_slices: bool = True
+    external_dns_metrics: bool = False
 
 
 class _Term:
@@ -283,6 +285,7 @@ class Controller:
                 earlier = problems
 
     def _serve(self, listen: str) -> Callable[[], None]:
+        theirs = external_dns_metrics(lambda: term.pipeline if (term := self._term) else None)
         return monitor.serve(
             listen,
             healthy=lambda: self._stalled_for() < _STALLED_AFTER,
@@ -297,6 +300,7 @@ class Controller:
                     lambda: len(self._cluster.unavailable().keys() - self._cluster.optional()),
                 ),
                 **self._reloader.gauges(lambda: self._settings),
+                **(theirs if self._mode.external_dns_metrics else {}),
             },
         ).close
 

@@ -46,7 +46,8 @@ def _family(
     name: str, labels: tuple[str, ...], text: str, series: Mapping[tuple[str, ...], float]
 ) -> Metric:
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    family = kind(f"protodns_{name}", text, labels=labels)
+    prefix = "" if name.startswith("external_dns_") else "protodns_"
+    family = kind(prefix + name, text, labels=labels)
     for values, number in sorted(series.items()):
         family.add_metric(values, float(number))
     return family

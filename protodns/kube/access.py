@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import SplitResult, quote, urlsplit
 
 from msgspec import Struct
+from msgspec.structs import replace
 from urllib3 import HTTPHeaderDict, PoolManager, ProxyManager
 
 from protodns.config.files import read_text
@@ -50,9 +51,11 @@ class _Credentials(Struct, frozen=True):
     lifetime: float = REREAD_AFTER
 
 
-def load_access(kubeconfig: Path | None, context: str | None = None) -> Access:
+def load_access(kubeconfig: Path | None, context: str | None = None, server: str = "") -> Access:
     """`context` is that of an earlier `Access`: a running process must not change clusters."""
     chosen, origin = _choose(kubeconfig, context)
+    if server:
+        chosen = replace(chosen, cluster=replace(chosen.cluster, server=server))
     try:
         return _connect(chosen, origin)
     except InvalidInput as error:

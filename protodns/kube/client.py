@@ -66,8 +66,12 @@ class Status(Struct):
 class Client:
     """Safe to share between threads."""
 
-    def __init__(self, kubeconfig: Path | None) -> None:
-        """Raises for an unusable kubeconfig. A failing exec plugin is retried on later calls."""
+    def __init__(self, kubeconfig: Path | None, *, server: str = "") -> None:
+        """Raises for an unusable kubeconfig. A failing exec plugin is retried on later calls.
+
+        `server` replaces the address that the kubeconfig or the pod gives.
+        """
+        self._server = server
         self._kubeconfig = kubeconfig
         self._lock = threading.Lock()
         self._access: Access | None = None
@@ -189,7 +193,7 @@ class Client:
             self._reload_due = False
             try:
                 context = known.context if known else None
-                known = self._access = load_access(self._kubeconfig, context)
+                known = self._access = load_access(self._kubeconfig, context, self._server)
                 self._reload_failure = ""
             except ProtodnsError as error:
                 if known is None:

@@ -29,15 +29,14 @@ def winners(
         chosen.pop("CNAME", None)
     values = {kind: _values(group) for kind, group in chosen.items()}
     winning = {id(item) for group in chosen.values() for item in group}
-    kept, problems = [], []
+    kept = [item for group in chosen.values() for item in _with_one_ttl(group)]
+    problems = []
     for item in desired:
         group = chosen.get(item.type) or next(iter(chosen.values()))
-        if id(item) in winning:
-            kept.append(item)
-        elif not values.get(item.type, set()).issuperset(item.values):
+        if id(item) not in winning and not values.get(item.type, set()).issuperset(item.values):
             message = (
-                f"{item.name} follows {group[0].source}, since only objects of one kind and TTL "
-                "are merged; make them agree, or choose another name"
+                f"{item.name} follows {group[0].source}, as controller.merge does not join "
+                "their values; make them agree, or choose another name"
             )
             reason = Reason.ANNOTATIONS_DISAGREE if item.type in chosen else Reason.TYPE_CONFLICT
             problems.append(Problem(str(item.source), reason, message, item.name))
@@ -57,9 +56,21 @@ def with_expired_ttls(desired: Sequence[DesiredRecord], current: NameState) -> l
 
 def _group_key(item: DesiredRecord, merge: str) -> object:
     source = item.source
-    is_merged = merge == "same-kind" or source.kind in _CORE_KINDS
+    is_merged = merge == "as-0.21" or source.kind in _CORE_KINDS
     target = item.values if item.type in _ONE_TARGET else ()
+    if source.kind == "Service" and merge != "as-0.14" and not target:
+        return source.kind
     return source.kind if is_merged else source, item.keep_ttl, item.ttl, target
+
+
+def _with_one_ttl(group: _Group) -> _Group:
+    """Of Services that state different TTLs, the first by namespace and name decides."""
+    first = min(group, key=lambda item: resource_of(item.source))
+    ttl = first.ttl, first.keep_ttl
+    return [
+        item if (item.ttl, item.keep_ttl) == ttl else replace(item, ttl=ttl[0], keep_ttl=ttl[1])
+        for item in group
+    ]
 
 
 def _best(groups: list[_Group], current: NameState) -> _Group:

@@ -61,6 +61,11 @@ class ExternalMarker(Struct, frozen=True, gc=False):
         return (replace(record, values=rest, native=None),) if rest else ()
 
 
+def is_typed_name(name: str) -> bool:
+    """Whether it reads as the typed marker of another name, as `a-www` does."""
+    return _TYPED_LABEL.match(name) is not None
+
+
 def is_marker_value(value: str) -> bool:
     return _HERITAGE in value
 
@@ -92,7 +97,7 @@ def locations(name: str, layout: ExternalDnsSettings) -> dict[str, frozenset[str
     found: dict[str, frozenset[str]] = {}
     for affixes in dict.fromkeys((layout, _NO_AFFIX)):
         # `a-www` is the typed marker of `www`, and so cannot be the untyped one of `a-www`.
-        if not _TYPED_LABEL.match(name):
+        if not is_typed_name(name):
             found[location(name, "", affixes)] = frozenset({"A", "CNAME"})
         for kind in _TYPES:
             found.setdefault(location(name, kind, affixes), frozenset({kind}))
@@ -129,7 +134,7 @@ def written_locations(record: RecordSet, layout: ExternalDnsSettings, *, alone: 
     names = [location(record.name, kind, layout)]
     templated = _TEMPLATE in layout.txt_prefix + layout.txt_suffix
     # The untyped marker of `a-www` would claim `www`.
-    misleading = _TYPED_LABEL.match(record.name)
+    misleading = is_typed_name(record.name)
     if layout.legacy and alone and record.type != "AAAA" and not templated and not misleading:
         names.append(location(record.name, "", layout))
     return [name for name in names if name]

@@ -37,20 +37,22 @@ def image(tmp_path_factory):
     assert run([sys.executable, "-m", "venv", base], timeout=120).returncode == 0
     preamble = "; ".join([*arguments_of("ARG"), f'PATH="{base}/bin:$PATH"'])
     for step in arguments_of("RUN"):
-        rooted = re.sub(r"(?<= )/(?=opt/|dns-controller)", f"{root}/", step)
+        rooted = re.sub(r"(?<= )/(?=opt/|dns-controller|ko-app)", f"{root}/", step)
         result = run_outside(["sh", "-ec", f"{preamble}; {rooted}"], cwd=work)
         assert result.returncode == 0, result.stdout + result.stderr
     shutil.rmtree(work)
     return root
 
 
-def test_the_image_runs_both_programs_and_has_every_provider(image):
-    [path] = [line.removeprefix("PATH=") for line in arguments_of("ENV")]
+def test_the_image_runs_each_program_and_has_every_provider(image):
+    path = arguments_of("ENV")[0].removeprefix("PATH=")
     environment = {"PATH": f"{image}{path.replace('$PATH', os.defpath)}"}
-    [entrypoint] = arguments_of("ENTRYPOINT")
+    other_target, entrypoint = arguments_of("ENTRYPOINT")
 
     for command in (entrypoint.strip('["]'), image / "dns-controller"):
         assert "--watch-ingress" in run([command, "--help"], env=environment).stdout
+    for command in (other_target.strip('["]'), image / "ko-app/external-dns"):
+        assert "--txt-owner-id" in run([command, "--help"], env=environment).stdout
     assert "--kubeconfig" in run(["protodns", "controller", "--help"], env=environment).stdout
     imports = "import google.cloud.dns, pyetcd, protodns; print(protodns.__file__)"
     found = run(["python", "-c", imports], env=environment, cwd=image)

@@ -34,7 +34,10 @@ buildah config --env PATH=/usr/local/bin:/usr/bin --env PIP_CERT=$trust --env SS
     ${PIP_INDEX_URL:+--env PIP_INDEX_URL="$PIP_INDEX_URL"} \
     ${UV_DEFAULT_INDEX:+--env UV_DEFAULT_INDEX="$UV_DEFAULT_INDEX"} "$base"
 buildah commit --quiet --rm "$base" base
-buildah build --pull-never --build-arg BASE=localhost/base -f controller/Dockerfile -t protodns /src
+build="buildah build --layers --pull-never --build-arg BASE=localhost/base -f controller/Dockerfile"
+$build -t protodns /src
+$build -t external-dns --target external-dns --build-arg REPLACES=0.14 /src
+buildah inspect --type image external-dns >/out/external-dns.json
 buildah inspect --type image protodns >/out/image.json
 buildah push --quiet protodns "docker-archive:/out/image.tar:$1"
 cp -a "$(buildah mount "$(buildah from --pull-never protodns)")" /out/root

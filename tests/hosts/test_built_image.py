@@ -34,6 +34,12 @@ def test_the_entry_point_is_dns_controller_and_the_root_is_read_only(image, tmp_
     assert "Read-only" in run(image(tmp_path, "/tmp/file", entrypoint=["touch"])).stderr
 
 
+def test_the_other_target_starts_as_external_dns(image, built_image, tmp_path):
+    target = json.loads((built_image / "external-dns.json").read_text())["OCIv1"]["config"]
+    assert "PROTODNS_REPLACES=0.14" in target["Env"]
+    assert "--source" in run(image(tmp_path, "--help", entrypoint=target["Entrypoint"])).stdout
+
+
 def test_the_controller_publishes_a_service(image, lab, api_server, kube):
     bind, files = lab.bind(["example.com"]), lab.path("files")
     files.mkdir()

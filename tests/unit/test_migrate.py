@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import yaml
 from click.testing import CliRunner
@@ -8,6 +10,10 @@ from msgspec.structs import replace
 from protodns.cli import kops_flags
 from protodns.cli.dns_controller import settings_from
 from protodns.cli.migrate import command
+from protodns.cli.translate.external_dns import translate_external_dns
+from protodns.cli.translate.flagtable import FLAGS
+from protodns.cli.translate.kingpin import Flags, parse_arguments
+from protodns.cli.translate.release import stated
 from protodns.config.loader import load_settings
 from protodns.model.errors import InvalidInput
 
@@ -65,83 +71,161 @@ def migrate(tmp_path):
 
 
 def test_the_defaults_are_those_of_external_dns(migrate):
-    settings, notes = migrate("external-dns", "--cluster=c1.example.com", "--", *AWS, "--events")
+    flags = [*AWS, "--events", "--txt-owner-id=x"]
+    settings, notes = migrate("external-dns", "--cluster=c1.example.com", "--", *flags)
     controller = settings.controller
-    assert (settings.cluster, settings.owner) == ("c1.example.com.", "default")
+    assert (settings.cluster, settings.owner) == ("c1.example.com.", "x")
     assert (controller.policy, controller.sources) == ("sync", ("service",))
     assert (controller.annotations, controller.listen) == (("external-dns",), ":7979")
-    assert settings.registry.external_dns.write
+    assert (controller.record_types, controller.interval) == (("A", "AAAA", "CNAME"), 60)
+    assert (settings.registry.adopt, settings.registry.external_dns.only) == ("never", True)
     assert "--" not in notes
 
 
 def test_flags_are_carried_over(migrate):
-    settings, notes = migrate(
+    settings, _ = migrate(
         *"""external-dns -- external-dns --source ingress --source=gateway-httproute --provider aws
         --domain-filter=example.com --domain-filter=.example.org --exclude-domains=x.example.com
         --zone-id-filter=/hostedzone/Z1 --aws-zone-type=private --aws-profile=a --aws-profile=b
         --txt-owner-id=007 --txt-prefix=%{record_type}-p. --txt-wildcard-replacement=no
         --namespace=apps --label-filter=a=b --ingress-class=nginx --interval=1m30s
-        --publish-internal-services --compatibility=kops-dns-controller
-        --target-net-filter=10.0.0.0/8
+        --publish-internal-services --compatibility=kops-dns-controller --source=kong-tcpingress
+        --target-net-filter=10.0.0.0/8 --ignore-ingress-tls-spec --min-ttl=1m
         --annotation-prefix=dns.example.io/ --migrate-from-txt-owner=old""".split()  # noqa: SIM905
     )
-    assert [(p.profile, p.zones, p.visibility) for p in settings.providers] == [
-        ("a", ("*/Z1",), "private"),
-        ("b", ("*/Z1",), "private"),
+    assert [(p.profile, p.zones, p.visibility, p.parent_zones) for p in settings.providers] == [
+        ("a", ("*/Z1",), "private", False),
+        ("b", ("*/Z1",), "private", False),
     ]
     assert settings.include_domains == ("example.com.", "example.org.")
+    assert settings.include_pattern == r"(^|\.)example\.com$|\.example\.org$"
     assert (settings.exclude_domains, settings.owner) == (("x.example.com.",), "007")
     layout, controller = settings.registry.external_dns, settings.controller
     assert (layout.txt_prefix, layout.wildcard_replacement) == ("%{record_type}-p.", "no")
     assert settings.registry.take_over_from == ("old",)
-    assert (controller.sources, controller.namespaces) == (("ingress", "gateway"), ("apps",))
+    assert controller.sources == ("ingress", "gateway", "custom")
+    assert (controller.route_kinds, controller.namespaces) == (("HTTPRoute",), ("apps",))
     assert (controller.label_filter, controller.ingress_classes) == ("a=b", ("nginx",))
     assert (controller.interval, controller.publish_internal_services) == (90, True)
-    assert controller.annotations == ("external-dns", "kops")
-    assert controller.annotation_prefixes == ("dns.example.io/",)
-    assert controller.target_networks == ("10.0.0.0/8",)
-    assert "leading dot" in notes and "also covers gateway-grpcroute" in notes
+    assert (controller.annotations, controller.annotation_prefixes) == ((), ("dns.example.io/",))
+    assert (controller.target_networks, controller.ingress_tls_hosts) == (("10.0.0.0/8",), False)
+    assert (controller.default_ttl, controller.keep_ttl) == (60, False)
+
+
+def is_a_setting(flag):
+    return flag.support == "supported" and "of the command" not in flag.note
+
+
+# A value for each flag that needs a special one, and the flags without which it has no effect.
+SAMPLES = {
+    "annotation-filter|label-filter|gateway-label-filter|aws-zone-tags": "=a=b",
+    "annotation-prefix": "=dns.example.io/",
+    "aws-batch-change-size": "=7",
+    "aws-zone-type|google-zone-visibility": "=private",
+    "compatibility": "=mate",
+    "crd-source-apiversion": "=dns.example.io/v1",
+    "(exclude|managed)-record-types": "=AAAA --aws-prefer-cname",
+    "exclude-target-net|target-net-filter|nat64-networks": "=64:ff9b::/96",
+    "force-default-targets": " --default-targets=192.0.2.1",
+    ".*(interval|ttl|timeout)": "=77s",
+    "(exclude-unschedulable|aws-evaluate-target-health)": "=false",
+    "metrics-address": "=:1",
+    "policy": "=create-only",
+    "provider": "=google",
+    "registry": "=noop",
+    "rfc2136-port": "=5353",
+    "rfc2136-insecure": " --rfc2136-tsig-keyname=k",
+    "rfc2136-skip-tls-verify": " --rfc2136-use-tls",
+    "service-type-filter": "=NodePort",
+    "skipper-routegroup-groupversion": "=zalando.org/v2",
+    "source": "=node",
+    "tls-ca": "=x --rfc2136-use-tls",
+    "tls-client-cert": "=x --rfc2136-use-tls --tls-client-cert-key=k",
+    "tls-client-cert-key": "=x --rfc2136-use-tls --tls-client-cert=k",
+    "traefik-disable-new": " --traefik-enable-legacy",
+    "unstructured-resource": "=configmaps.v1",
+}
+PROVIDERS = {
+    "rfc2136|tls": "rfc2136",
+    "zone-name|azure": "azure",
+    **{name: name for name in ("cloudflare", "coredns", "google", "webhook")},
+}
+
+
+@pytest.mark.parametrize("name", [n for n, flag in FLAGS.items() if is_a_setting(flag)])
+def test_a_supported_flag_changes_the_config(name):
+    provider = next((to for start, to in PROVIDERS.items() if re.match(start, name)), "aws")
+    sources = "service crd gateway-httproute traefik-proxy skipper-routegroup unstructured"
+    base = [f"--provider={provider}", "--rfc2136-host=h", "--domain-filter=example.com"]
+    base += [f"--source={source}" for source in sources.split()]
+    sample = "" if FLAGS[name].is_switch else "=x"
+    sample = next((text for names, text in SAMPLES.items() if re.fullmatch(names, name)), sample)
+    flag, *others = f"--{name}{sample}".split()
+
+    def document(*more):
+        flags = Flags(parse_arguments([*base, *others, *more]))
+        release = stated(0, min(FLAGS[name].until, 21))
+        return translate_external_dns(flags, {}, release, in_place=True).document
+
+    assert document(flag) != document()
 
 
 @pytest.mark.parametrize(
-    ("flag", "note"),
+    ("flag", "message"),
     [
-        ("--regex-domain-filter=hunter2", "--regex-domain-filter: no equivalent, so protodns may"),
-        ("--source=traefik-proxy", "no 'traefik-proxy' source, and under policy: sync it DELETES"),
-        ("--fqdn-template={{.Name}}.example.com", "--fqdn-template: "),
         ("--registry=dynamodb", "cannot read the 'dynamodb' registry"),
-        ("--txt-encrypt-aes-key=hunter2", "--txt-encrypt-aes-key: "),
-        ("--aws-assume-role-external-id=hunter2", "externalId"),
-        ("--no-aws-evaluate-target-health", "--aws-evaluate-target-health: no equivalent"),
-        ("--flag-of-tomorrow=hunter2", "--flag-of-tomorrow: no equivalent"),
-        ("--dry-run", "--dry-run: give it to 'protodns controller'"),
+        ("--txt-encrypt-aes-key=hunter2", "^--txt-encrypt-aes-key: protodns cannot read"),
+        ("--rfc2136-gss-tsig", "^--rfc2136-gss-tsig: protodns has no Kerberos"),
+        ("--txt-owner=hunter2", "is not a flag of external-dns .*did you mean --txt-owner-id"),
+        ("--managed-record-types=A", "manage both types"),
+        ("--managed-record-types=NAPTR", "recordTypes.*'NAPTR' is unknown"),
+        ("--regex-domain-filter=(", "includePattern: .* is not a regular expression"),
+        ("--fqdn-template={{.Name", "nameTemplates"),
+        ("--interval=soon", "^--interval: 'soon' is not a duration"),
+        ("--txt-prefix", "^--txt-prefix has no value"),
     ],
 )
-def test_what_is_not_carried_over_is_named(migrate, flag, note):
-    assert note in migrate("external-dns", "--", *AWS, flag)[1]
+def test_what_would_change_an_answer_is_an_error(flag, message):
+    with pytest.raises(InvalidInput, match=message) as caught:
+        invoke("external-dns", "--", *AWS, flag)
+    assert "hunter2" not in str(caught.value)
 
 
 @pytest.mark.parametrize(
     ("flags", "note", "noted"),
     [
+        ("--source=gloo-proxy", "no 'gloo-proxy' source; its names are held", True),
+        ("--aws-assume-role-external-id=hunter2", "externalId", True),
+        ("--events", "the owner is 'default'", True),
+        ("--txt-owner-id=x", "the owner is 'default'", False),
+        ("--dry-run", "--dry-run: give it to 'protodns controller'", True),
         ("--source=istio-gateway --label-filter=a=b", "0.21 ignores it for the istio", True),
         ("--source=pod --annotation-filter=a=b", "0.19 ignores it for the pod", True),
         ("--label-filter=a=b --annotation-filter=a=b", "ignores it", False),
-        ("--source=gateway-httproute --namespace=apps", "limits Gateways too", True),
-        ("--source=crd", "MX, NS, TXT", True),
-        ("--domain-filter=a.example.com", "zones above", True),
-        ("--domain-filter=a.example.com --zone-id-filter=Z1", "zones above", False),
-        ("--domain-filter=a.example.com --aws-zone-match-parent", "--domain-filter", False),
+        ("--no-rfc2136-gss-tsig --pdns-api-key=hunter2", "--rfc2136", False),
     ],
 )
-def test_a_flag_that_reaches_otherwise_here_is_named(migrate, flags, note, noted):
+def test_notes(migrate, flags, note, noted):
     assert (note in migrate("external-dns", "--", *AWS, *flags.split())[1]) == noted
 
 
-def test_ignored_tls_hosts_stay_ignored(migrate):
-    settings, notes = migrate("external-dns", "--", *AWS, "--ignore-ingress-tls-spec")
-    assert not settings.controller.ingress_tls_hosts
-    assert "--ignore" not in notes
+@pytest.mark.parametrize(
+    ("words", "legacy", "alias_as_cname", "alias_types"),
+    [
+        ("-- --policy=sync", False, False, ("A", "AAAA")),
+        ("--", False, True, ("A", "AAAA")),
+        ("-- --policy=sync --txt-new-format-only", False, True, ("A", "AAAA")),
+        ("--release=v0.17.0 -- --policy=sync", True, True, ("A", "AAAA")),
+        ("-- --compatibility=kops-dns-controller --txt-owner-id=kops-c1.test", True, True, ("A",)),
+    ],
+)
+def test_the_release_decides_markers_and_aliases(
+    migrate, words, legacy, alias_as_cname, alias_types
+):
+    settings, _ = migrate("external-dns", *words.split(), *AWS)
+    layout = settings.registry.external_dns
+    assert (layout.legacy, layout.alias_as_cname) == (legacy, alias_as_cname)
+    assert settings.providers[0].alias_types == alias_types
 
 
 @pytest.mark.parametrize(
@@ -150,6 +234,11 @@ def test_ignored_tls_hosts_stay_ignored(migrate):
         ("google --google-project=p --zone-id-filter=z", {"project": "p", "zones": ("*/z",)}),
         ("webhook --webhook-provider-url=http://u:hunter2@h:1", {"url": "http://h:1"}),
         ("pdns --pdns-api-key hunter2", {"type": "webhook"}),
+        ("cloudflare --cloudflare-proxied", {"type": "cloudflare", "proxied": True}),
+        (
+            "azure-private-dns",
+            {"visibility": "private", "config_file": "/etc/kubernetes/azure.json"},
+        ),
         ("coredns --domain-filter=a.test --coredns-prefix=/dns/", {"prefix": "/dns"}),
         (
             "rfc2136 --rfc2136-host=a --rfc2136-host=b --rfc2136-insecure --domain-filter=a.test",
@@ -161,13 +250,6 @@ def test_providers(migrate, flags, expected):
     settings, _ = migrate("external-dns", "--", "--source=node", "--provider", *flags.split())
     (provider,) = settings.providers
     assert {key: getattr(provider, key) for key in expected} == expected
-
-
-def test_a_template_for_nodes(migrate):
-    flags = ["--source=node", "--provider=aws", "--fqdn-template={{ .Name }}.n.example.com"]
-    settings, notes = migrate("external-dns", "--", *flags)
-    assert settings.controller.node_name_template == "{name}.n.example.com"
-    assert "--fqdn-template" not in notes
 
 
 @pytest.mark.parametrize("form", ["windows", "list"])

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from protodns.cli.translate.flagtable import FLAGS
+from protodns.model.durations import parse_duration
 from protodns.model.errors import InvalidInput
 
 ENV_PREFIX = "EXTERNAL_DNS_"
@@ -30,9 +32,13 @@ def parse_arguments(words: Sequence[str], env: Mapping[str, Value] | None = None
         name, value = match[1], match[2]
         if value is None:
             # external-dns has no positional arguments, so a bare word is this flag's value.
-            if position < len(words) and not words[position].strip().startswith("--"):
+            known = FLAGS.get(name.removeprefix("no-"))
+            is_next_a_value = position < len(words) and not words[position].strip().startswith("--")
+            if is_next_a_value and not (known and known.is_switch):
                 value = words[position]
                 position += 1
+            elif known and not known.is_switch:
+                raise InvalidInput(f"--{name} has no value; write it as --{name}=VALUE")
             elif name.startswith("no-"):
                 name, value = name.removeprefix("no-"), "false"
             else:
@@ -42,13 +48,15 @@ def parse_arguments(words: Sequence[str], env: Mapping[str, Value] | None = None
 
 
 def parse_environment(env: Mapping[str, Value]) -> Given:
-    """The flags that `EXTERNAL_DNS_*` variables set. Each line is one value."""
+    """The flags that `EXTERNAL_DNS_*` variables set. Each line is one value.
+
+    Others are ignored: Kubernetes sets `EXTERNAL_DNS_PORT` and more for a Service of that name.
+    """
+    values = {name: env.get(ENV_PREFIX + name.upper().replace("-", "_"), "") for name in FLAGS}
     return {
-        name.removeprefix(ENV_PREFIX).lower().replace("_", "-"): (
-            [None] if value is None else [*value.splitlines()]
-        )
-        for name, value in env.items()
-        if re.fullmatch(ENV_PREFIX + "[A-Z0-9_]{1,80}", name) and value != ""
+        name: [None] if value is None else [*value.splitlines()]
+        for name, value in values.items()
+        if value != ""
     }
 
 
@@ -62,14 +70,10 @@ def expand(text: str, env: Mapping[str, Value]) -> Value:
 
 
 class Flags:
-    """Remembers which flags were read, so that all others can be reported."""
-
     def __init__(self, given: Given) -> None:
         self._given = given
-        self._read: set[str] = set()
 
     def items(self, name: str) -> list[str]:
-        self._read.add(name)
         values = self._given.get(name, [])
         if None in values:
             raise InvalidInput(
@@ -81,16 +85,22 @@ class Flags:
     def text(self, name: str, default: str = "") -> str:
         return (self.items(name) or [default])[-1]
 
-    def switch(self, name: str) -> bool:
-        value = self.text(name, "false").lower()
+    def seconds(self, name: str, default: float = 0) -> float:
+        text = self.text(name)
+        try:
+            return parse_duration(text) if text else default
+        except InvalidInput as error:
+            raise InvalidInput(f"--{name}: {error}") from None
+
+    def switch(self, name: str, default: bool = False) -> bool:
+        value = self.text(name, str(default)).lower()
         if value not in ("1", "t", "true", "0", "f", "false"):
             raise InvalidInput(f"--{name} takes no value; write --{name} or --no-{name}")
         return value in ("1", "t", "true")
 
     def present(self, name: str) -> bool:
         """Whether a flag is given. Its value is never read, so it may be a secret."""
-        self._read.add(name)
         return any(value != "" for value in self._given.get(name, ()))
 
-    def unread(self) -> Given:
-        return {name: values for name, values in self._given.items() if name not in self._read}
+    def names(self) -> set[str]:
+        return set(self._given)

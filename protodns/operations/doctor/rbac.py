@@ -63,6 +63,10 @@ def check_rbac(
         return [Check("rbac", "the cluster", unreachable, str(error))]
 
 
+def may_list(client: Client, resource: Resource) -> bool:
+    return _is_allowed(client, _Need(resource, ()), "list", None)
+
+
 def _checks(
     client: Client, settings: Settings, subject: str, account: tuple[str, str] | None
 ) -> Iterator[Check]:

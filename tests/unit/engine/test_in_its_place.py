@@ -19,7 +19,7 @@ def start(world, *outcomes, layout=None, entry=None, top=None, **controller):
         entry=entry,
         registry={"adopt": "never", "externalDns": {"write": True, "only": True, **(layout or {})}},
         controller={"annotations": ["external-dns"], "sources": ["service", "ingress"]}
-        | {"mergeNamespaces": True, "merge": "same-kind", **controller},
+        | {"mergeNamespaces": True, "merge": "as-0.21", **controller},
         **(top or {}),
     )
 
@@ -103,11 +103,13 @@ def test_a_type_that_is_not_managed_stays(world):
 @pytest.mark.parametrize(
     ("merge", "first", "second", "ttl", "expected"),
     [
-        ("same-kind", "a/web", "b/web", 60, ["192.0.2.10", "192.0.2.9"]),
-        ("same-kind", "a/web", "b/web", 600, ["192.0.2.9"]),
-        ("same-kind", "a/web", "Ingress/a/web", 60, ["192.0.2.9"]),
-        ("same-kind", "Ingress/a/one", "Ingress/a/two", 60, ["192.0.2.10", "192.0.2.9"]),
-        ("same-core-kind", "Ingress/a/one", "Ingress/a/two", 60, ["192.0.2.9"]),
+        ("as-0.21", "a/web", "b/web", 60, ["192.0.2.10", "192.0.2.9"]),
+        ("as-0.14", "a/web", "b/web", 600, ["192.0.2.9"]),
+        ("as-0.19", "a/web", "b/web", 600, ["192.0.2.10", "192.0.2.9"]),
+        ("as-0.21", "Ingress/a/one", "Ingress/a/two", 600, ["192.0.2.9"]),
+        ("as-0.21", "a/web", "Ingress/a/web", 60, ["192.0.2.9"]),
+        ("as-0.21", "Ingress/a/one", "Ingress/a/two", 60, ["192.0.2.10", "192.0.2.9"]),
+        ("as-0.19", "Ingress/a/one", "Ingress/a/two", 60, ["192.0.2.9"]),
         ("all", "a/web", "Ingress/b/web", 600, ["192.0.2.10", "192.0.2.9"]),
     ],
 )
@@ -116,6 +118,12 @@ def test_which_objects_are_merged(world, merge, first, second, ttl, expected):
     running = start(world, one, asks(second, "www", "192.0.2.9", ttl=ttl, **DIALECT), merge=merge)
     assert sorted(world.values("www")) == expected
     assert running.reasons() == ([] if len(expected) == 2 else ["AnnotationsDisagree"])
+
+
+def test_the_first_service_gives_the_ttl(world):
+    slow = asks("a/web", "www", "192.0.2.1", ttl=600, **DIALECT)
+    start(world, slow, asks("b/web", "www", "192.0.2.2", **DIALECT))
+    assert world.zone.get("www.example.com", "A").ttl == 600
 
 
 def test_the_object_in_the_marker_keeps_the_name_wherever_it_moves(world):
