@@ -8,7 +8,7 @@ LOWEST := .venv/lowest
 UV := $(or $(shell command -v uv),$(BIN)/uv)
 locked = $(shell grep -o '^$(1)==[^ ]*' requirements.lock)
 
-.PHONY: help test test-lowest test-hosts check lab demo bench soak churn bundle dist docs manifest lock clean
+.PHONY: help test test-lowest test-hosts test-peer check lab demo bench soak churn bundle dist docs manifest lock clean
 
 help: ## List these commands
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13 | sed 's/^/make /'
@@ -23,6 +23,9 @@ test-lowest: lab $(LOWEST)/.installed ## Test on the lowest versions that pyproj
 test-hosts: lab ## Boot hosts with systemd and install on them; needs root
 	$(BIN)/python -m tests.hosts.prepare
 	$(BIN)/pytest --timeout 900 $(wildcard tests/hosts/test_*.py) $(ARGS)
+
+test-peer: lab ## Take turns with external-dns: EXTERNAL_DNS=PATH (0.22), EXTERNAL_DNS_OLD=PATH (0.14)
+	$(BIN)/pytest --timeout 900 $(wildcard tests/peer/test_*.py) $(ARGS)
 
 check: $(VENV) ## Check style, types and layers
 	$(BIN)/ruff check
