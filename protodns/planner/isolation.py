@@ -101,10 +101,9 @@ def _hidden_by(
     other_namespace = Reason.OTHER_NAMESPACE, "a name of another namespace"
     if marker.incumbent and set(around.namespaces_below(record.name)) - {marker.incumbent}:
         return other_namespace
-    for name in cache.at_or_below(record.name):
-        if name.startswith(MARKER_LABEL):
-            continue
-        state = cache.state(name)
+    names = (name for name in cache.at_or_below(record.name) if not name.startswith(MARKER_LABEL))
+    for state in (state for name in names for state in cache.states(name)):
+        name = state.name
         externals = (parse_external(found, frozenset()) for found in cache.at(name))
         claims = [m.owner for m in (state.marker, *state.external, *externals) if m]
         if state.unreadable or any(owner not in owners for owner in claims):
@@ -114,7 +113,8 @@ def _hidden_by(
         if state.marker and len({state.marker.incumbent, marker.incumbent} - {""}) > 1:
             return other_namespace
         ours = state.owned_sets(owners)
-        if any(r not in ours and _is_data(r) for r in state.records):
+        records = (r for r in state.records if r.set_identifier == state.set_identifier)
+        if any(r not in ours and _is_data(r) for r in records):
             return Reason.UNMARKED_RECORD, f"{name}, which has records with no owner"
     return None
 

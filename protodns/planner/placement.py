@@ -82,6 +82,8 @@ class ZonePlanner:
             for record in plan.change.new if plan.change else ():
                 if record.type == "CNAME" or record.alias:
                     planned[name] = record
+                if record.alias and self._awaits_target(record.values[0]):
+                    plan = replace(plan, recheck=True)
             return plan
 
     def note_written(self, name: str) -> None:
@@ -115,7 +117,7 @@ class ZonePlanner:
         predecessor = self._predecessor(current) if self._derived_owner else ""
         if has_siblings(self._cache, current, here):
             siblings = Siblings(self._settings, self._policy, self._cache, name, self.must_keep)
-            plan = siblings.plan(here, moved=moved)
+            plan = siblings.plan(here, predecessor, moved=moved, rejected=rejected)
         else:
             plan = self._policy.plan(current, here, predecessor, moved=moved, rejected=rejected)
         if over_quota:
@@ -126,6 +128,10 @@ class ZonePlanner:
 
     def _current(self, name: str) -> NameState:
         return self._cache.state(name)
+
+    def _awaits_target(self, target: str) -> bool:
+        """An alias within the zone takes its target's types, which are known once it is written."""
+        return is_within(target, self._zone.name) and not self._cache.at(target)
 
     def _over_quota(
         self, current: NameState, desired: list[DesiredRecord]

@@ -5,7 +5,7 @@ become one change, so that a switch of routing policy is atomic. One that does n
 its published sets stay, and only its objects have a problem.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -60,6 +60,7 @@ class Siblings:
         self._cache = cache
         self._name = name
         self._must_keep = must_keep
+        self._predecessor = ""
         states = {state.set_identifier: state for state in cache.states(name)}
         self._ours = {key: state.owned_sets({settings.owner}) for key, state in states.items()}
         self._own_keys = {record.key for sets in self._ours.values() for record in sets}
@@ -67,9 +68,20 @@ class Siblings:
             self._own_keys.update(m.record.key for m in state.external if m.owner == settings.owner)
         self._states = {key: self._without_own_siblings(state) for key, state in states.items()}
 
-    def plan(self, desired: Sequence[DesiredRecord], *, moved: bool = False) -> Plan:
+    def plan(
+        self,
+        desired: Sequence[DesiredRecord],
+        predecessor: str = "",
+        *,
+        moved: bool = False,
+        rejected: Collection[str] = (),
+    ) -> Plan:
+        """As `ObjectPolicy.plan`."""
+        self._predecessor = predecessor
         problems: list[Problem] = []
         claims = self._claims(desired, problems)
+        if len(claims) > 1:
+            claims.sort(key=lambda claim: claim[0].source.namespace in rejected)
         for position, claim in enumerate(claims, 1):
             plan = self._plan_claim(self._by_identifier(claim, problems), moved)
             problems += plan.problems
@@ -166,7 +178,7 @@ class Siblings:
                 else i
                 for i in items
             ]
-            plans[key] = self._policy.plan(self._state(key), shared)
+            plans[key] = self._policy.plan(self._state(key), shared, self._predecessor)
         return plans | unwanted
 
     def _is_anothers(self, identifier: str) -> bool:
