@@ -26,10 +26,13 @@ from protodns.model.zonespec import parse_zone_spec
 from protodns.planner.admission import NO_CLUSTER
 from protodns.providers.clouddns import CloudDnsSettings
 from protodns.providers.route53 import Route53Settings
+from protodns.providers.webhook import WebhookSettings
 
 log = logging.getLogger(__name__)
 
-_PROVIDERS = ("aws-route53", "google-clouddns")
+_PROVIDERS = ("aws-route53", "google-clouddns", "webhook")
+# kops' other providers, which external-dns's webhooks reach.
+_BY_WEBHOOK = ("digitalocean", "openstack-designate", "scaleway")
 _FAMILIES: tuple[Family, ...] = ("ipv4", "ipv6")
 _DEBUG_VERBOSITY = 4
 
@@ -69,18 +72,19 @@ def _main(flags: Flags) -> None:
 
 def settings_from(flags: Flags) -> Settings:
     """The config file's settings, if there is one, overridden by the flags that were given."""
-    provider = _provider(flags)
     check_owner_id(flags.text("owner-id"), "--owner-id")
     base = Settings(cluster=NO_CLUSTER)
     if flags.text("config"):
         base = load_settings(Path(flags.text("config")))
     if base.providers and ("dns" in flags or "zone" in flags):
         log.info("the config's providers replace --dns and --zone")
+    is_replaced = base.providers and flags.text("dns") in _BY_WEBHOOK
+    from_flags = () if is_replaced else (_provider(flags),)
     return checked(
         replace(
             base,
             owner_id=flags.text("owner-id") or base.owner_id,
-            providers=base.providers or (provider,),
+            providers=base.providers or from_flags,
             registry=replace(base.registry, adopt="always"),
             controller=_controller(flags, base.controller),
         )
@@ -89,9 +93,15 @@ def settings_from(flags: Flags) -> Settings:
 
 def _provider(flags: Flags) -> ProviderSettings:
     name = flags.text("dns")
+    if name in _BY_WEBHOOK:
+        raise InvalidInput(
+            f"--dns: {quoted(name)} is reached through its external-dns webhook; run that beside "
+            "this program and write --dns=webhook, or name it in a file given with --config "
+            "(see docs/providers/webhook.md)"
+        )
     if name not in _PROVIDERS:
         raise InvalidInput(
-            f"--dns: there is no provider {quoted(name)} here; use {' or '.join(_PROVIDERS)}, "
+            f"--dns: there is no provider {quoted(name)} here; use {', '.join(_PROVIDERS)}, "
             "or leave --dns out and name the providers in a file given with --config"
         )
     try:
@@ -100,6 +110,8 @@ def _provider(flags: Flags) -> ProviderSettings:
         raise InvalidInput(f"--zone: {error}") from None
     if name == "google-clouddns":
         return CloudDnsSettings(zones=zones)
+    if name == "webhook":
+        return WebhookSettings(zones=zones)
     if not flags.number("route53-batch-size"):
         raise InvalidInput("--route53-batch-size must be above zero; raise it")
     return Route53Settings(zones=zones, batch_size=flags.number("route53-batch-size"))

@@ -19,7 +19,7 @@ class Flag(Struct, frozen=True):
 
 
 FLAGS = {
-    "dns": Flag("string", "aws-route53", "The provider: aws-route53 or google-clouddns."),
+    "dns": Flag("string", "aws-route53", "The provider: aws-route53, google-clouddns or webhook."),
     "zone": Flag("strings", "", "A zone to manage: NAME, NAME/ID, */ID or *. Default: all."),
     "watch-ingress": Flag("bool", "true", "Publish the hosts of Ingresses."),
     "watch-namespace": Flag("string", "", "Read only this namespace. Default: all."),

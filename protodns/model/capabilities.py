@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from protodns.model.desired import is_webhook_property
 from protodns.model.records import Properties
 from protodns.model.values import COMMON_TYPES
 
@@ -26,8 +27,13 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     # Whether it writes sets that have a set identifier, and which properties it writes.
     set_identifiers: bool = False
     properties: frozenset[str] = frozenset()
+    # Whether it also writes those that objects give for a webhook, whatever their names.
+    webhook_properties: bool = False
     # The properties of an external name's addresses, where no object gives another value.
     default_properties: Properties = ()
+
+    def has_property(self, key: str) -> bool:
+        return key in self.properties or (self.webhook_properties and is_webhook_property(key))
 
     @property
     def write_level(self) -> WriteLevel:

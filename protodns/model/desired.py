@@ -16,6 +16,13 @@ Dialect = Literal["kops", "external-dns", "spec"]
 AliasMode = Literal["never", "elb", "always", "A", "AAAA"]
 # The property, `true` or `false`, that puts Cloudflare's proxy in front of a name's addresses.
 PROXIED = "cloudflare-proxied"
+# How the keys of a webhook's properties start. A DNSEndpoint's property that has no slash in its
+# name gets the second prefix, which is not sent.
+WEBHOOK_PROPERTY, PLAIN_PROPERTY = "webhook/", "webhook:"
+
+
+def is_webhook_property(key: str) -> bool:
+    return key.startswith((WEBHOOK_PROPERTY, PLAIN_PROPERTY))
 
 
 class StoredKind(Struct, frozen=True):

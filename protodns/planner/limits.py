@@ -51,7 +51,7 @@ def _check_features(provider: ProviderLimits, record: RecordSet) -> None:
     if record.set_identifier and not can.set_identifiers:
         raise Unsupported(f"{provider.name} has no set identifiers; remove the routing policy")
     for key, _ in record.properties:
-        if key not in can.properties:
+        if not can.has_property(key):
             raise Unsupported(f"{provider.name} has no record property {key}; remove it")
 
 

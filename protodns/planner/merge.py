@@ -7,10 +7,10 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from protodns.model.capabilities import Capabilities
-from protodns.model.desired import DesiredRecord
+from protodns.model.desired import DesiredRecord, is_webhook_property
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import RecordSet
-from protodns.model.values import ADDRESS_TYPES
+from protodns.model.values import ADDRESS_TYPES, group_of
 from protodns.registry.hashes import namespace_hash
 
 _CONTENT = attrgetter("type", "values", "ttl", "keep_ttl", "last_resort")
@@ -84,27 +84,33 @@ def with_properties(
     provider: Capabilities,
     problems: list[Problem],
 ) -> list[RecordSet]:
-    """Give a name's address sets the properties that this provider writes, and drop all others.
+    """Give a name's sets the properties that this provider writes, and drop all others.
 
     Of the objects that state one, the oldest decides. If none does, the provider's default holds.
+    Only a webhook's properties apply to more than addresses.
     """
-    addresses = [item for item in used if item.type in ADDRESS_TYPES]
-    stated: dict[str, tuple[str, DesiredRecord]] = {}
-    for item in sorted((item for item in addresses if item.properties), key=seniority):
+    stated: dict[tuple[str, str], tuple[str, DesiredRecord]] = {}
+    for item in sorted((item for item in used if item.properties), key=seniority):
         for key, value in item.properties:
-            decided, oldest = stated.setdefault(key, (value, item))
-            if key in provider.properties and value != decided:
+            applies = item.type in ADDRESS_TYPES or is_webhook_property(key)
+            if not (applies and provider.has_property(key)):
+                continue
+            decided, oldest = stated.setdefault((group_of(item.type), key), (value, item))
+            if value != decided:
                 message = (
                     f"{item.name} has {key}: {decided} from {oldest.source}, so it cannot be "
                     f"{value}; make them agree"
                 )
                 problem = Problem(str(item.source), Reason.ANNOTATIONS_DISAGREE, message, item.name)
                 problems += [] if problem in problems else [problem]
-    is_external = all(item.view == "external" for item in addresses)
-    chosen = dict(provider.default_properties if is_external else ())
-    chosen |= {key: value for key, (value, _) in stated.items() if key in provider.properties}
-    properties = tuple(sorted(chosen.items()))
-    return [replace(r, properties=properties) if r.type in ADDRESS_TYPES else r for r in records]
+    is_external = all(item.view == "external" for item in used if item.type in ADDRESS_TYPES)
+    chosen = {group_of("A"): dict(provider.default_properties if is_external else ())}
+    for (group, key), (value, _) in stated.items():
+        chosen.setdefault(group, {})[key] = value
+    return [
+        replace(record, properties=tuple(sorted(chosen.get(group_of(record.type), {}).items())))
+        for record in records
+    ]
 
 
 def _decide_cname(

@@ -46,6 +46,7 @@ class _NoLimits(ProviderLimits):
         batch_limits=(sys.maxsize,),
         set_identifiers=True,
         properties=AWS_PROPERTIES | {PROXIED},
+        webhook_properties=True,
     )
 
 

@@ -44,7 +44,7 @@ def with_routing(
     """Give the sets of one identifier the properties of the oldest object that asks for them."""
     decided: dict[str, tuple[Properties, DesiredRecord]] = {}
     for item in sorted(used, key=seniority):
-        own = tuple(pair for pair in item.properties if pair[0] in provider.properties)
+        own = tuple(pair for pair in item.properties if provider.has_property(pair[0]))
         properties, oldest = decided.setdefault(group_of(item.type), (own, item))
         if own != properties:
             message = (

@@ -42,10 +42,10 @@ def configured_zones(provider: str, settings: ProviderSettings) -> list[Zone]:
 
 
 def split_change(change: Change) -> Swap:
-    old = {(record.name, record.type): record for record in change.old}
+    old = {record.key: record for record in change.old}
     created, replaced = [], []
     for record in change.new:
-        before = old.pop((record.name, record.type), None)
+        before = old.pop(record.key, None)
         if before is None:
             created.append(record)
         elif not before.same_as(record):
@@ -56,15 +56,15 @@ def split_change(change: Change) -> Swap:
 def checked_swaps(zone: Zone, changes: Sequence[Change]) -> list[Swap]:
     """The swaps of a batch. Raises `Rejected` for one that no state of the zone would allow."""
     swaps = [split_change(change) for change in changes]
-    edited: set[tuple[str, str]] = set()
+    edited: set[tuple[str, str, str]] = set()
     for swap in swaps:
         for record in swap.written + swap.deleted:
             fault = _place_fault(zone, record)
-            if (record.name, record.type) in edited:
+            if record.key in edited:
                 fault = "one batch changes it twice; ask for it once"
             if fault:
                 raise Rejected(refusal(record, fault), [swap.name])
-            edited.add((record.name, record.type))
+            edited.add(record.key)
     types: dict[str, set[str]] = {}
     for change in changes:
         for record in change.new:

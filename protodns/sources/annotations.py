@@ -31,6 +31,7 @@ KOPS_KEYS = (KOPS_PREFIX + "external", KOPS_PREFIX + "internal")
 MATE_KEY, MOLECULE_KEY = "zalando.org/dnsname", "domainName"
 # The annotations of each `controller.compatibility`.
 LEGACY_KEYS = {"kops-dns-controller": KOPS_KEYS, "mate": (MATE_KEY,), "molecule": (MOLECULE_KEY,)}
+WEBHOOK = "webhook-"  # and the name of a property
 HOSTNAME = "hostname"
 INTERNAL_HOSTNAME = "internal-hostname"
 _NAME_KEYS = frozenset({*KOPS_KEYS, MATE_KEY, MOLECULE_KEY, HOSTNAME, INTERNAL_HOSTNAME})
@@ -257,7 +258,8 @@ def unsupported(what: str) -> SourceProblem:
 class AnnotationParser:
     """The annotations that a config reads."""
 
-    def __init__(self, settings: ControllerSettings) -> None:
+    def __init__(self, settings: ControllerSettings, *, has_webhook: bool = False) -> None:
+        self._has_webhook = has_webhook
         self._whole_keys = {
             *(KOPS_KEYS if "kops" in settings.annotations else ()),
             *LEGACY_KEYS.get(settings.compatibility, ()),
@@ -294,7 +296,7 @@ class AnnotationParser:
         for prefix in self._standard + self._custom:
             if key.startswith(prefix):
                 rest = key.removeprefix(prefix)
-                if rest in self._keys:
+                if rest in self._keys or (self._has_webhook and rest.startswith(WEBHOOK)):
                     return rest
                 if prefix in EXTERNAL_DNS_PREFIXES or _PROVIDER_KEY.fullmatch(rest):
                     return UNSUPPORTED

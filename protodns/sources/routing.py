@@ -1,16 +1,16 @@
-"""Routing policies and aliases, from an object's annotations or a DNSEndpoint's entry."""
+"""Routing policies, aliases and a webhook's properties, from annotations or a DNSEndpoint."""
 
 import re
 from collections.abc import Callable, Mapping
 
 from protodns.config.controller import ControllerSettings
 from protodns.model import routing
-from protodns.model.desired import AliasMode
+from protodns.model.desired import PLAIN_PROPERTY, WEBHOOK_PROPERTY, AliasMode
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Reason
 from protodns.model.records import Properties
-from protodns.model.text import quoted
-from protodns.sources.annotations import ALIAS, Annotations, Key
+from protodns.model.text import printable, quoted
+from protodns.sources.annotations import ALIAS, WEBHOOK, Annotations, Key
 from protodns.sources.hostspec import SourceProblem
 
 # A set identifier, which is empty for a simple set, and the properties that go with it.
@@ -18,6 +18,7 @@ Routing = tuple[str, Properties]
 
 _PROXIMITY_PLACES = (routing.NEAR_REGION, routing.NEAR_LOCAL_ZONES, routing.NEAR_COORDINATES)
 _DEGREES = re.compile(r"([-+]?[0-9]{1,2}(?:\.[0-9]{0,2})?),([-+]?[0-9]{1,3}(?:\.[0-9]{0,2})?)")
+_MAX_WEBHOOK_PROPERTIES, _MAX_PROPERTY = 32, 1024
 _REGION = "[a-z]{2,4}(-[a-z]{1,12}){1,3}-[0-9]{1,2}"
 
 
@@ -54,6 +55,14 @@ def _identifier(text: str) -> str:
     return text
 
 
+def _property(text: str) -> str:
+    """Only the webhook knows what it means, so it is passed on as it is."""
+    if len(text) > _MAX_PROPERTY or not text.isprintable():
+        fix = f"write one line of at most {_MAX_PROPERTY:,} characters"
+        raise InvalidInput(f"{quoted(text)} is not valid; {fix}")
+    return text
+
+
 _region = _like(_REGION, "an AWS region, like eu-west-1", str.lower)
 _zone_id = _like(
     "[A-Z0-9]{1,32}", "a hosted zone's id", lambda text: text.removeprefix("/hostedzone/")
@@ -82,28 +91,47 @@ _KEYS = {name: Key(name, parse) for name, parse in _PARSERS.items()}
 ENTRY_KEYS = {name.replace("-", "/", 1): name for name in _PARSERS if name.startswith("aws-")}
 
 
-def annotated_routing(annotations: Annotations) -> Routing:
-    if routing.ANNOTATIONS.isdisjoint(annotations.given):
+def webhook_key(name: str) -> str:
+    """The key of a DNSEndpoint's property. Empty if external-dns would not send it to a webhook."""
+    if name.startswith(WEBHOOK_PROPERTY):
+        return name
+    return PLAIN_PROPERTY + name if name and "/" not in name else ""
+
+
+def annotated_routing(annotations: Annotations, *, has_webhook: bool = False) -> Routing:
+    passed = [name for name in annotations.given if name.startswith(WEBHOOK)] if has_webhook else ()
+    if not passed and routing.ANNOTATIONS.isdisjoint(annotations.given):
         return "", ()
     values = {name: annotations.get(_KEYS[name]) for name in annotations.given if name in _KEYS}
+    for name in passed:
+        values[WEBHOOK_PROPERTY + name.removeprefix(WEBHOOK)] = annotations.get(
+            Key(name, _property)
+        )
     try:
-        return _checked({name: value for name, value in values.items() if value})
+        return _checked({name: value for name, value in values.items() if value}, has_webhook)
     except InvalidInput as error:
         raise SourceProblem(Reason.INVALID_ANNOTATION, str(error)) from None
 
 
-def entry_routing(set_identifier: str, provider_specific: Mapping[str, str]) -> Routing:
-    """`provider_specific` has only keys of `ENTRY_KEYS`."""
-    given = [(key, ENTRY_KEYS[key], text) for key, text in provider_specific.items()]
+def entry_routing(
+    set_identifier: str, provider_specific: Mapping[str, str], *, has_webhook: bool = False
+) -> Routing:
+    """`provider_specific` has only keys of `ENTRY_KEYS`, and those that have a `webhook_key`."""
+    given = [
+        (key, ENTRY_KEYS.get(key) or webhook_key(key), text)
+        for key, text in provider_specific.items()
+    ]
     given += [("setIdentifier", routing.SET_IDENTIFIER, set_identifier)] if set_identifier else []
     values = {}
     for spelled, name, text in given:
         try:
-            values[name] = _PARSERS[name](text)
+            values[_property(name)] = _PARSERS.get(name, _property)(text)
         except InvalidInput as error:
-            raise SourceProblem(Reason.INVALID_VALUE, f"its {spelled}: {error}") from None
+            raise SourceProblem(
+                Reason.INVALID_VALUE, f"its {printable(spelled[:80])}: {error}"
+            ) from None
     try:
-        return _checked(values)
+        return _checked(values, has_webhook)
     except InvalidInput as error:
         raise SourceProblem(Reason.INVALID_VALUE, str(error)) from None
 
@@ -117,14 +145,16 @@ def annotated_alias(annotations: Annotations, settings: ControllerSettings) -> A
     return annotations.get(ALIAS) or "elb"
 
 
-def _checked(values: dict[str, str]) -> Routing:
+def _checked(values: dict[str, str], has_webhook: bool) -> Routing:
+    if len(values.keys() - _PARSERS.keys()) > _MAX_WEBHOOK_PROPERTIES:
+        raise InvalidInput(f"it has over {_MAX_WEBHOOK_PROPERTIES} webhook properties; use fewer")
     identifier = values.pop(routing.SET_IDENTIFIER, "")
     policies = sorted({routing.POLICY_OF[key] for key in values if key in routing.POLICY_OF})
     if len(policies) > 1:
         raise InvalidInput(f"it has several routing policies ({', '.join(policies)}); keep one")
     if policies and not identifier:
         raise InvalidInput(f"its {policies[0]} routing policy needs a set identifier; add one")
-    if identifier and not policies:
+    if identifier and not (policies or has_webhook):  # A webhook has policies of its own.
         fix = f"add one, such as {routing.WEIGHT}, or remove the identifier"
         raise InvalidInput(f"its set identifier needs a routing policy; {fix}")
     if routing.CONTINENT in values:  # Route 53 takes one or the other. This is external-dns's pick.

@@ -38,7 +38,9 @@ class Rules:
     def __init__(self, settings: Settings, source_of_kind: Mapping[str, str]) -> None:
         self._source_of_kind = source_of_kind
         self.settings = controller = settings.controller
-        self.annotation_parser = AnnotationParser(controller)
+        # Without a webhook, a record would be published without what its properties ask for.
+        self.has_webhook = any(p.capabilities.webhook_properties for p in settings.providers)
+        self.annotation_parser = AnnotationParser(controller, has_webhook=self.has_webhook)
         self.kops = "kops" in controller.annotations
         self.external_dns = reads_external_dns(settings)
         self.as_external_dns = controller.read_as != "protodns"

@@ -185,13 +185,70 @@ def test_null_stands_for_an_empty_field_as_in_go(client, webhook):
     assert (record.ttl, record.values, record.routed) == (0, ("192.0.2.1",), False)
 
 
-def test_sets_with_an_identifier_and_aliases_are_routed(client, webhook):
-    webhook.put(NAME, "A", 60, ["192.0.2.1"], setIdentifier="blue")
-    webhook.put(NAME, "A", 60, ["192.0.2.2"], setIdentifier="green")
-    webhook.put(f"alias.{ZONE}", "A", 60, ["lb.example.net"])
-    assert [record.routed for record in client.provider.read_zone(client.zone)] == [True, True]
+def test_an_alias_is_never_changed(client, webhook):
+    webhook.put(NAME, "A", 60, ["lb.example.net"])
+    assert [record.routed for record in client.read(NAME)] == [True]
     with pytest.raises(Conflict):
         client.apply(Change(NAME, client.read(NAME), ()))
+
+
+@pytest.mark.parametrize(
+    ("listed", "expected"),
+    [
+        (
+            {"example.com": "NS", "example.org": "NS", "sub.example.com": "NS"},
+            [ZONE, "example.org."],
+        ),
+        ({"example.com": "NS", "www.example.org": "A"}, [".", ZONE]),
+        ({"sub.example.com": "NS", "www.example.com": "A"}, ["."]),
+    ],
+)
+def test_without_a_filter_the_listing_shows_the_zones(backend, webhook, listed, expected):
+    webhook.domain_filter = {}
+    for name, kind in listed.items():
+        webhook.put(name, kind, 60, ["192.0.2.1" if kind == "A" else "ns.example.net"])
+    provider = backend.provider()
+    assert [zone.name for zone in provider.zones()] == expected
+    webhook.endpoints.clear()
+    assert [zone.name for zone in provider.zones()] == expected
+
+
+def test_labels_are_those_of_external_dns(client, webhook):
+    marker = rrset(MARKER, "TXT", '"protodns=1 o=kops%2Fc1 t=A"')
+    held = client.swap(NAME, (), rrset(NAME, "A", "10.0.0.1"), marker)
+    client.swap(NAME, held, rrset(NAME, "A", "10.0.0.2"), marker)
+    first, second, update = (request.body for request in webhook.writes)
+    assert first["create"][0]["labels"] == {"ownedRecord": NAME[:-1]}
+    assert second["create"][0]["labels"] == update["updateNew"][0]["labels"] == {"owner": "kops/c1"}
+    assert update["updateOld"][0]["labels"] == {"owner": "kops/c1", "stand-in-id": "2"}
+
+
+@pytest.mark.parametrize("values", [['"a" "b"'], [f'"{"a" * 255}"', '"b"']])
+def test_strings_that_would_be_listed_as_other_values_are_not_written(client, webhook, values):
+    webhook.imitate("rfc2136")
+    with pytest.raises(Rejected, match="without quotes") as raised:
+        client.apply(Change(NAME, (), (rrset(NAME, "TXT", *values), owned()[1])))
+    assert (raised.value.names, webhook.endpoints) == ({NAME}, {})
+
+
+def test_a_text_that_is_listed_without_its_final_dot_is_taken_back(client, webhook):
+    webhook.imitate("rfc2136")
+    webhook.trims_dots = True
+    with pytest.raises(Rejected, match="final dot"):
+        client.apply(Change(NAME, (), (rrset(NAME, "TXT", '"The end."'), owned()[1])))
+    assert webhook.endpoints == {}
+
+
+def test_a_bare_text_of_a_webhook_that_keeps_quotes_goes_back_bare(client, webhook):
+    webhook.put(NAME, "TXT", 60, ["bare"])
+    client.swap(NAME, client.read(NAME), rrset(NAME, "TXT", '"ours"'), owned()[1])
+    assert webhook.writes[-1].body["updateOld"][0]["targets"] == ["bare"]
+
+
+@pytest.mark.parametrize(("types", "cause"), [(["A"], "lacks TXT"), (["TXT", "a"], "has 'a'")])
+def test_bad_record_types_are_named(backend, types, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        backend.provider(recordTypes=types)
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,8 @@ def translate_dns_controller(words: Sequence[str], cluster: str | None) -> Trans
         "leaderElection and events are off, as kops' ClusterRole allows neither; "
         "switch them on under protodns's role"
     )
+    if flags.text("dns") == "webhook":
+        notes.append("run the webhook in the controller's pod; see docs/providers/webhook.md")
     if flags.stray:
         notes.append("words that are no flag are ignored, as dns-controller ignores them")
     for name, flag in FLAGS.items():

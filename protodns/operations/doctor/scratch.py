@@ -16,6 +16,7 @@ from protodns.providers.errors import (
     Throttled,
     Unavailable,
 )
+from protodns.providers.markers import is_marker
 from protodns.providers.retry import retrying
 
 T = TypeVar("T")
@@ -120,7 +121,8 @@ class Scratch:
                 cause = str(error)
                 continue
             # One name at a time, so that a set that cannot be deleted keeps no other.
-            for name in sorted(left := {record.name for record in found}):
+            left = {record.name for record in found}
+            for name in sorted(left, key=lambda name: (is_marker(name), name)):
                 try:
                     self._delete(tuple(record for record in found if record.name == name))
                 except Unavailable as error:

@@ -147,9 +147,7 @@ def _text(scratch: Scratch) -> str:
     record = scratch.record("text", "TXT", txt_from_text(_TEXT))
     held: tuple[RecordSet, ...] = ()
     for types in (("TXT",), ("A", "TXT")):
-        marker = marker_record(record.name, scratch.zone.name, Marker("write-test", types))
-        assert marker
-        held = scratch.write(held, record, scratch.provider.shape(scratch.zone, marker))
+        held = scratch.write(held, record, _marker(scratch, record, *types))
     scratch.write(held)
     return "a marker, quotes, backslashes and UTF-8 come back as written, and can be deleted"
 
@@ -159,7 +157,7 @@ def _long(scratch: Scratch) -> str:
     length = _LONG if serves_agents else _LONG_WITHOUT_AGENTS
     while True:
         # No two of its strings are equal, so a change in their order shows.
-        text = " ".join(map(str, range(length)))[: length - 1] + "."
+        text = " ".join(map(str, range(length)))[: length - 1] + "x"
         try:
             record = scratch.record("long", "TXT", txt_from_text(text))
             break
@@ -167,8 +165,14 @@ def _long(scratch: Scratch) -> str:
             if length <= _LONG_WITHOUT_AGENTS:
                 raise
             length //= 2
-    scratch.write(scratch.write((), record))
+    scratch.write(scratch.write((), record, _marker(scratch, record, "TXT")))
     return f"a TXT value of {length:,} characters comes back as written, and can be deleted"
+
+
+def _marker(scratch: Scratch, record: RecordSet, *types: str) -> RecordSet:
+    marker = marker_record(record.name, scratch.zone.name, Marker("write-test", types))
+    assert marker
+    return scratch.provider.shape(scratch.zone, marker)
 
 
 def _at_once() -> None:

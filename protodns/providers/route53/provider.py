@@ -11,7 +11,7 @@ from protodns.model.clock import Clock
 from protodns.model.desired import AliasMode
 from protodns.model.names import is_within
 from protodns.model.records import Change, RecordSet, Zone
-from protodns.model.routing import HEALTH_CHECK, routing_only
+from protodns.model.routing import HEALTH_CHECK, policy_of, routing_only
 from protodns.model.values import MAX_VALUE
 from protodns.model.zonespec import within_any
 from protodns.providers.base import Provider, RecordsAt
@@ -129,6 +129,8 @@ class Route53Provider(Provider):
                 f"Route 53 can change a set of at most {_SET_CHARACTERS:,} characters, "
                 f"{MAX_VALUE:,} in one value; use fewer or shorter values"
             )
+        if record.set_identifier and not policy_of(record.properties):
+            raise Unsupported("a set identifier needs a routing policy on Route 53; add one")
         if record.properties and not record.alias:
             record = replace(record, properties=routing_only(record.properties))
         if record.properties:

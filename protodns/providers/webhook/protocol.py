@@ -23,6 +23,10 @@ MEDIA_TYPE = "application/external.dns.webhook+json;version=1"
 MAX_BODY = 32 << 20
 
 
+class Failed(Unavailable):
+    """Status 500 to a POST. external-dns's server library gives it for an outage and a refusal."""
+
+
 class Endpoint(Struct, frozen=True, rename="camel", omit_defaults=True):
     dns_name: str = ""
     targets: list[str] | None = None
@@ -172,8 +176,9 @@ class Webhook:
         said += f" {quoted(text)}" if text else ""
         if status == 429:
             return Throttled(f"{said}; it is tried again")
-        # external-dns's server library answers 500 to whatever its provider refuses.
-        if method == "POST" and status in (400, 409, 413, 422, 500):
+        if method == "POST" and status == 500:
+            return Failed(f"{said}; its log says why")
+        if method == "POST" and status in (400, 409, 413, 422):
             return Rejected(f"{said}; its log says why")
         if status >= 500 or status == 408 or status < 300:
             return Unavailable(f"{said}; its log says why")

@@ -1,20 +1,23 @@
 """The provider. The protocol has no preconditions and no transactions, so it reads and verifies."""
 
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from protodns.model.names import lineage
+from protodns.model.names import MAX_NAME, lineage
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.zonespec import parse_zone_spec
 from protodns.providers.base import Provider
 from protodns.providers.errors import RefusedChange, Rejected, Unsupported
 from protodns.providers.preconditions import Index, check_preconditions, index_sets, is_present
 from protodns.providers.webhook import WebhookSettings
-from protodns.providers.webhook.endpoints import Key, key_of, read_sets
-from protodns.providers.webhook.protocol import DomainFilter, Webhook
-from protodns.providers.webhook.writing import write_batch
+from protodns.providers.webhook.endpoints import Key, Listing
+from protodns.providers.webhook.failures import Failures
+from protodns.providers.webhook.properties import note_name, visible_sets
+from protodns.providers.webhook.protocol import DomainFilter, Failed, Webhook
+from protodns.providers.webhook.writing import NO_IDENTIFIERS, Batch, IgnoresIdentifiers
+from protodns.providers.webhook.zones import listed_zones
 from protodns.providers.zonerules import Swap, check_servable, checked_swaps, refusal
 
 _FILTERED = "the webhook's domain filter leaves it out; widen the filter or choose another name"
@@ -25,15 +28,20 @@ class WebhookProvider(Provider):
 
     def __init__(self, settings: WebhookSettings) -> None:
         self.name = settings.name
+        if types := frozenset(settings.record_types):
+            self.capabilities = replace(self.capabilities, record_types=types)
         self._settings = settings
         self._webhook = Webhook(settings)
         self._filter = DomainFilter()
         self._zone_names: Collection[str] = ()
+        self._listed_zones = {"."}
         # For sets that the webhook adjusted, as by raising the TTL: its version and the desired
         # one.
         self._adjusted: dict[Key, tuple[RecordSet, RecordSet]] = {}
         # The changes of refused batches, by name. The webhook may have applied some of them anyway.
         self._refused: dict[str, Swap] = {}
+        self._failures = Failures()
+        self._ignores_identifiers = False
         self._writing = threading.Lock()
 
     def zones(self) -> list[Zone]:
@@ -41,7 +49,7 @@ class WebhookProvider(Provider):
         specs = [parse_zone_spec(pattern) for pattern in self._settings.zones]
         ids = {spec.name: spec.id or spec.name for spec in specs if spec.name}
         if not specs or any(not spec.name for spec in specs):
-            ids = {name: name for name in self._filter.domains or ["."]} | ids
+            ids = {name: name for name in self._filter.domains or self._find_zones()} | ids
         self._zone_names = set(ids)
         return [Zone(self.name, ids[name], name, self._settings.view) for name in ids]
 
@@ -50,7 +58,7 @@ class WebhookProvider(Provider):
         zones = {zone.name, *self._zone_names}
         return [
             record
-            for record in self._as_asked(read_sets(self._webhook.records()))
+            for record in self._as_asked(self._list())
             if next((name for name in lineage(record.name) if name in zones), "") == zone.name
         ]
 
@@ -66,38 +74,84 @@ class WebhookProvider(Provider):
                 if not self._filter.allows(record.name):
                     raise Rejected(refusal(record, _FILTERED), [swap.name])
         with self._writing:
-            before = read_sets(self._webhook.records())
+            before = self._list()
             index = index_sets(self._as_asked(before))
             pending = [swap for swap in swaps if not self._has_landed(swap, index)]
             check_preconditions(pending, index)
             try:
-                after = write_batch(self._webhook, pending, before)
-            except RefusedChange:
+                self._write(pending, before)
+            except RefusedChange as error:
                 self._refused |= {swap.name: swap for swap in pending}
+                self._ignores_identifiers |= isinstance(error, IgnoresIdentifiers)
                 raise
             for swap in swaps:
                 self._refused.pop(swap.name, None)
-            for swap in pending:
-                for record in swap.written + swap.deleted:
-                    self._adjusted.pop(key_of(record), None)
-                for record in swap.written:
-                    if not after[key_of(record)].same_as(record):
-                        self._adjusted[key_of(record)] = after[key_of(record)], record
 
     def cost(self, change: Change) -> tuple[int, ...]:
         records = change.old + change.new
         size = sum(len(value) for record in records for value in record.values)
-        return len({(record.name, record.type) for record in records}), size
+        return len({record.key for record in records}), size
 
     def shape(self, zone: Zone, record: RecordSet) -> RecordSet:
         check_servable(zone, record)
         if not self._filter.allows(record.name):
             raise Unsupported(_FILTERED)
+        if record.set_identifier and self._ignores_identifiers:
+            raise Unsupported(NO_IDENTIFIERS)
+        if record.properties and len(note_name(record.name)) > MAX_NAME:
+            raise Unsupported("it leaves no room for the note of its properties; shorten it")
         # In the protocol a TTL of 0 means the provider's default.
         return record if record.ttl else replace(record, ttl=1)
 
     def close(self) -> None:
         self._webhook.close()
+
+    def _list(self) -> Listing:
+        return Listing(self._webhook.records())
+
+    def _find_zones(self) -> list[str]:
+        # Some webhooks list nothing when their service fails. The zones have not gone then.
+        self._listed_zones = listed_zones(self._list().values()) or self._listed_zones
+        return sorted(self._listed_zones)
+
+    def _write(self, swaps: Sequence[Swap], before: Listing) -> None:
+        batch = Batch(self._webhook, swaps, before)
+
+        def lands_alone(swap: Swap) -> bool:
+            alone = Batch(self._webhook, [swap], batch.state)
+            try:
+                check_preconditions([swap], index_sets(self._as_asked(batch.state)))
+                alone.write()
+            except Failed:
+                return False
+            finally:
+                batch.state = alone.state
+            self._note_adjustments([swap], alone.state)
+            return True
+
+        try:
+            batch.write()
+        except Failed as error:
+            suspects = [swap for swap in swaps if swap.name in batch.suspects]
+            rest_landed = len(suspects) < len(swaps) and batch.state != before
+            raise self._failures.judge(
+                error, suspects, lands_alone, rest_landed=rest_landed
+            ) from None
+        except Rejected:
+            self._failures.note_rejected(swaps)
+            raise
+        self._note_adjustments(swaps, batch.state)
+        if batch.state is not before:
+            self._failures.note_landed(swaps)
+
+    def _note_adjustments(self, swaps: Sequence[Swap], after: Listing) -> None:
+        stored = visible_sets(after)
+        for swap in swaps:
+            for record in swap.written + swap.deleted:
+                self._adjusted.pop(record.key, None)
+            for record in swap.written:
+                if not stored[record.key].same_as(record):
+                    self._adjusted[record.key] = stored[record.key], record
 
     def _has_landed(self, swap: Swap, index: Index) -> bool:
         """Whether a refused batch applied this change anyway.
@@ -107,14 +161,17 @@ class WebhookProvider(Provider):
         return (
             self._refused.get(swap.name) == swap
             and all(is_present(record, index) for record in swap.written)
-            and not any(record.type in index.get(record.name, ()) for record in swap.deleted)
+            and not any(
+                found.key == record.key
+                for record in swap.deleted
+                for found in index.get(record.name, {}).values()
+            )
         )
 
-    def _as_asked(self, stored: Mapping[Key, RecordSet]) -> list[RecordSet]:
+    def _as_asked(self, listing: Listing) -> list[RecordSet]:
         """Report adjusted sets as they were desired, or every plan would rewrite them."""
         records = []
-        for key, record in stored.items():
+        for key, record in visible_sets(listing).items():
             adjusted, asked = self._adjusted.get(key, (record, record))
-            unchanged = adjusted.same_as(record) and not record.routed
-            records.append(replace(asked if unchanged else record, native=None))
+            records.append(asked if adjusted.same_as(record) and not record.routed else record)
         return records

@@ -182,7 +182,9 @@ class Reading:
                 self._report(problem.reason, problem.message)
             wanted = annotated_alias(self._annotations, settings)
             alias = spec.alias or wanted
-            identifier, policy = spec.routing or annotated_routing(self._annotations)
+            identifier, policy = spec.routing or annotated_routing(
+                self._annotations, has_webhook=self._cluster.rules.has_webhook
+            )
             if not ttl:
                 ttl, keep_ttl = settings.default_ttl, keep_ttl or settings.keep_ttl
             if not properties and (proxied := self._annotations.get(CLOUDFLARE_PROXIED)):

@@ -30,7 +30,7 @@ from protodns.sources.declaration import Cluster, Kind
 from protodns.sources.dialect import ExternalDnsDialect
 from protodns.sources.hostspec import HostSpec, SourceProblem, Specs, Targets
 from protodns.sources.objects import KubeObject, Part
-from protodns.sources.routing import ENTRY_KEYS, Routing, entry_routing
+from protodns.sources.routing import ENTRY_KEYS, Routing, entry_routing, webhook_key
 from protodns.sources.rules import Rules
 
 _ALIAS_KEYS = ("alias", "aws/alias")
@@ -94,8 +94,9 @@ def _read(endpoint: DnsEndpoint, annotations: Annotations, cluster: Cluster) -> 
             [entry.dns_name], partial(_values, cluster, entry, kind), "spec", takes_target=False
         )
         try:
-            alias, properties = _provider_specific(entry)
-            routing = _routing(entry)
+            passed = _passed_on(entry, cluster.rules.has_webhook)
+            alias, properties = _provider_specific(entry, passed)
+            routing = _routing(entry, passed, cluster.rules.has_webhook)
         except SourceProblem as problem:
             yield replace(spec, targets=partial(_refuse, problem), takes_reference=False)
         else:
@@ -162,16 +163,29 @@ def _names_a_host(entry: DnsEntry) -> bool:
     return not any(map(parse_ip, entry.targets))
 
 
-def _routing(entry: DnsEntry) -> Routing | None:
-    given = {p.name: p.value for p in entry.provider_specific if p.name in ENTRY_KEYS}
-    return entry_routing(entry.set_identifier, given) if given or entry.set_identifier else None
+def _passed_on(entry: DnsEntry, has_webhook: bool) -> dict[str, str]:
+    """The properties that go to a provider with the set."""
+    return {
+        extra.name: extra.value
+        for extra in entry.provider_specific
+        if extra.name in ENTRY_KEYS
+        or (has_webhook and extra.name not in _ALIAS_KEYS and webhook_key(extra.name))
+    }
 
 
-def _provider_specific(entry: DnsEntry) -> tuple[AliasMode | None, Properties]:
+def _routing(entry: DnsEntry, passed: dict[str, str], has_webhook: bool) -> Routing | None:
+    if not (passed or entry.set_identifier):
+        return None
+    return entry_routing(entry.set_identifier, passed, has_webhook=has_webhook)
+
+
+def _provider_specific(
+    entry: DnsEntry, passed: dict[str, str]
+) -> tuple[AliasMode | None, Properties]:
     mode: AliasMode | None = None
     properties: Properties = ()
     for extra in entry.provider_specific:
-        if extra.name in ENTRY_KEYS:
+        if extra.name in passed:
             continue
         if extra.name not in _ALIAS_KEYS + _PROXIED_KEYS:
             raise unsupported(f"the providerSpecific property {quoted(extra.name)}")

@@ -43,6 +43,14 @@ def test_flags_reach_the_settings():
     assert controller.min_event_sync_interval == 1
 
 
+def test_kops_other_providers_are_reached_through_a_webhook(tmp_path):
+    (provider,) = settings("--dns=webhook --zone=example.com").providers
+    assert (provider.type, provider.zones) == ("webhook", ("example.com.",))
+    config = tmp_path / "config.yaml"
+    config.write_text("cluster: c1.example.com\nproviders: [{type: webhook, timeout: 30s}]\n")
+    assert settings(f"--dns=digitalocean --config {config}").providers[0].timeout == 30
+
+
 def test_flags_without_effect_are_accepted():
     line = (
         "--logtostderr --stderrthreshold=INFO --log_dir /tmp --vmodule=a=2 --skip_headers=true "
@@ -71,7 +79,8 @@ def test_a_config_gives_providers_and_cluster_and_flags_win(tmp_path):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("--dns=digitalocean", "'digitalocean'"),
+        ("--dns=digitalocean", "'digitalocean' is reached through its external-dns webhook"),
+        ("--dns=scaleway", "docs/providers/webhook.md"),
         ("--dns gossip", "'gossip'"),
         ("--zones=a.com", "did you mean --zone?"),
         ("-x", "unknown flag '-x'"),
