@@ -53,6 +53,10 @@ class NameState(Struct, frozen=True, gc=False):
         """The types that belong to any of these owners. Our own marker overrules external-dns's."""
         if self.is_marked:
             return set(self.marker.types) if self.marker and self.marker.owner in owners else set()
+        return self._proven_types(owners)
+
+    def _proven_types(self, owners: Collection[str]) -> set[str]:
+        """By external-dns's markers."""
         proofs = (m for m in self.external if m.owner in owners and not m.is_ambiguous)
         mine = {kind for found in proofs for kind in found.types}
         theirs = {k for found in self.external if found.owner not in owners for k in found.types}
@@ -67,4 +71,5 @@ class NameState(Struct, frozen=True, gc=False):
             types.discard("NS")
         owned = [record for record in self.records if record.type in types and not record.routed]
         # Where a marker is written ahead of its records, someone else's set can get in between.
-        return [record for record in owned if not record.unstamped] if self.marker_set else owned
+        # But external-dns, when it takes a turn, removes the stamp from the sets that it updates.
+        return [r for r in owned if not r.unstamped or r.type in self._proven_types(owners)]

@@ -49,6 +49,8 @@ _PROVIDER_KEY = re.compile(
     "set-identifier|record-type|(aws|azure|cloudflare|coredns|google|ibmcloud|oci|scw|webhook)-.*"
 )
 UNSUPPORTED = "unsupported"
+# These only label a record at its provider. They change no answer, so they stop no name.
+RECORD_LABELS = ("cloudflare-record-comment", "cloudflare-tags", "azure-tags")
 _UNKNOWN_OWN = "unknown"
 
 
@@ -96,6 +98,11 @@ def _alias(text: str) -> AliasMode:
     return _ALIAS_MODES[_alias_value(text)]
 
 
+def _go_boolean(text: str) -> str:
+    short = {"1": "true", "t": "true", "0": "false", "f": "false"}
+    return short.get(text.strip().lower()) or _true_or_false(text)
+
+
 def _targets(text: str) -> tuple[str, ...] | None:
     targets = {parse_target(entry) for entry in split_list(text)}
     if len(targets) > 1 and any(kind == "CNAME" for kind, _ in targets):
@@ -133,7 +140,7 @@ ACCESS = Key("access", _choice("public", "private"))
 ENDPOINTS_TYPE = Key("endpoints-type", _choice("NodeExternalIP", "HostIP"))
 CONTROLLER = Key("controller", str.strip)
 ALIAS = Key("alias", _alias)
-CLOUDFLARE_PROXIED = Key(PROXIED, _true_or_false)
+CLOUDFLARE_PROXIED = Key(PROXIED, _go_boolean)
 INGRESS = Key("ingress", _object_name)
 GATEWAY = Key("gateway", _object_name)
 INGRESS_HOSTNAME_SOURCE = Key("ingress-hostname-source", _hostname_source)
@@ -298,6 +305,8 @@ class AnnotationParser:
                 rest = key.removeprefix(prefix)
                 if rest in self._keys or (self._has_webhook and rest.startswith(WEBHOOK)):
                     return rest
+                if rest in RECORD_LABELS:
+                    return ""
                 if prefix in EXTERNAL_DNS_PREFIXES or _PROVIDER_KEY.fullmatch(rest):
                     return UNSUPPORTED
         return _UNKNOWN_OWN if key.startswith(OWN_PREFIX) else ""

@@ -24,7 +24,7 @@ from protodns.providers.errors import (
 from tests.contract.backends import ZONE
 from tests.contract.backends.cloudflare import CloudflareBackend
 from tests.contract.protodns_contract.client import Client, marker, plain, rrset
-from tests.standins.cloudflare import TOKEN
+from tests.standins.cloudflare import GLOBAL_KEY, TOKEN
 from tests.standins.pages import serving
 
 WWW, OTHER = f"www.{ZONE}", f"other.{ZONE}"
@@ -235,6 +235,29 @@ def test_the_token_comes_from_the_environment(backend, cloud, monkeypatch):
     for value in (TOKEN, f"file:{cloud.token_file}"):
         monkeypatch.setenv("CF_API_TOKEN", value)
         assert [zone.name for zone in provider.zones()] == [ZONE]
+
+
+def test_a_global_api_key_serves_where_there_is_no_token(backend, monkeypatch):
+    monkeypatch.setenv("CLOUDFLARE_API_TOKEN", "another-tools")
+    provider = backend.provider(tokenFile="")
+    monkeypatch.setenv("CF_API_KEY", "wrong0key")
+    with pytest.raises(Denied, match="address in CF_API_EMAIL"):
+        provider.zones()
+    monkeypatch.setenv("CF_API_EMAIL", GLOBAL_KEY[1])
+    with pytest.raises(Denied, match=r"403: Invalid access token \[token\]"):
+        provider.zones()
+    monkeypatch.setenv("CF_API_KEY", GLOBAL_KEY[0])
+    assert [zone.name for zone in provider.zones()] == [ZONE]
+
+
+def test_the_comment_goes_on_new_records_and_replaces_none(backend, cloud):
+    entry = backend.config() | {"comment": "by protodns"}
+    backend.config = lambda: entry
+    client = Client(backend)
+    cloud.put(WWW, "A", 300, ["192.0.2.1"], comment="theirs")
+    client.swap(WWW, client.read(WWW), rrset(WWW, "CNAME", "lb.example.net."))
+    client.swap(OTHER, (), rrset(OTHER, "A", "192.0.2.1"))
+    assert [cloud.records(name)[0]["comment"] for name in (WWW, OTHER)] == ["theirs", "by protodns"]
 
 
 def test_a_ban_is_waited_out_in_silence(cloud, client, monkeypatch):

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from tests.standins.cloudflare_records import FIELDS, ApiError, invalid, validated, zone_file_text
 from tests.standins.jsonserver import JsonServer
 
+GLOBAL_KEY = "0123abcd" * 4, "ops@example.com"
 TOKEN = "stand-in-Token_0123456789abcdefghijklmno"
 PROXY_ADDRESSES = {"A": ["198.51.100.80"], "AAAA": ["2001:db8:cf::80"]}
 _ROUTE = re.compile(r"/client/v4/zones(?:/([0-9a-f]{32})/dns_records(/batch|/usage)?)?")
@@ -108,10 +109,13 @@ class CloudflareStandIn(JsonServer):
         return max(holding, key=lambda zone: len(zone.name))
 
     def _route(self, request):
-        assert not {"X-Auth-Key", "X-Auth-Email"} & set(request.headers)
-        if (given := request.headers["Authorization"]) != f"Bearer {self.token}":
+        given, key, email = map(
+            request.headers.get, ("Authorization", "X-Auth-Key", "X-Auth-Email")
+        )
+        assert not (given and (key or email))
+        if given != f"Bearer {self.token}" and (key, email) != GLOBAL_KEY:
             # The real message has no token. This one shows whether a client would log one.
-            raise ApiError(403, 9109, f"Invalid access token {given}")
+            raise ApiError(403, 9109, f"Invalid access token {given or key}")
         route = _ROUTE.fullmatch(request.path)
         zone = route and next((z for z in self.zones.values() if z.id == route[1]), None)
         if not route or (route[1] and not zone):

@@ -33,6 +33,8 @@ class AzureSettings(CloudSettings, frozen=True, kw_only=True, tag="azure"):
     """The resource group that holds the zones. Default: that of `configFile`."""
     config_file: FilePath = ""
     """external-dns's `azure.json`. Default: the `AZURE_*` variables, or a managed identity."""
+    user_assigned_identity_id: str = ""
+    """The client id of the managed identity to use. Default: that of `configFile`."""
     endpoint_url: str = ""
     """Resource Manager's address, if not that of the cloud that `configFile` names."""
 

@@ -80,7 +80,8 @@ def find_account(settings: AzureSettings) -> Account:
     manager, authority = _CLOUDS[cloud.lower()]
     tenant, client = value("tenantId", "AZURE_TENANT_ID"), value("aadClientId", "AZURE_CLIENT_ID")
     secret, token_file = value("aadClientSecret"), value("", "AZURE_FEDERATED_TOKEN_FILE")
-    if secret:
+    # AKS files can hold a secret of no client, which external-dns passes over.
+    if secret and (client or not _uses_identity(file)):
         method = "client secret"
     elif value("useWorkloadIdentityExtension").lower() == "true":
         method = "workload identity"
@@ -91,7 +92,8 @@ def find_account(settings: AzureSettings) -> Account:
     else:
         method = "workload identity" if token_file else "managed identity"
     if method == "managed identity":
-        client = value("userAssignedIdentityID", "AZURE_CLIENT_ID")
+        client = settings.user_assigned_identity_id
+        client = client or value("userAssignedIdentityID", "AZURE_CLIENT_ID")
     elif not (tenant and client):
         raise Denied(
             f"Azure's {method} needs a tenant and a client id; set tenantId and aadClientId in "
@@ -158,6 +160,11 @@ class Credential:
             fix = "check AZURE_FEDERATED_TOKEN_FILE"
             raise Denied(f"cannot read {error.filename}: {error.strerror}; {fix}") from None
         return token
+
+
+def _uses_identity(file: dict[str, object]) -> bool:
+    keys = "useworkloadidentityextension", "usemanagedidentityextension"
+    return any(str(file.get(key)).lower() == "true" for key in keys)
 
 
 def _read_file(path: str) -> dict[str, object]:

@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from protodns.model.clock import Clock
 from protodns.providers.cloudflare import CloudflareSettings
-from protodns.providers.cloudflare.credentials import current_token
+from protodns.providers.cloudflare.credentials import Credentials, current_credentials
 from protodns.providers.cloudflare.refusals import explain
 from protodns.providers.errors import Denied, Throttled, Unavailable
 from protodns.providers.limiter import Limiter, shared_limiter
@@ -68,8 +68,8 @@ class Session:
     importing them would slow every agent's start.
     """
 
-    def __init__(self, settings: CloudflareSettings, token: str) -> None:
-        self.token = token
+    def __init__(self, settings: CloudflareSettings, credentials: Credentials) -> None:
+        self.credentials, token = credentials, credentials.secret
         account = (settings.type, settings.endpoint_url, sha256(token.encode()).digest())
         self.limiter: Limiter = shared_limiter(account, settings.rate_limit)
         self._timeout = settings.timeout
@@ -78,7 +78,8 @@ class Session:
         self._paused_until = {True: 0.0, False: 0.0}
         try:
             self._sdk = Cloudflare(
-                api_token=token,
+                # The SDK sends only one of a Global API Key's two headers by itself.
+                default_headers=_headers(credentials),
                 base_url=settings.endpoint_url or _ENDPOINT,
                 timeout=settings.timeout,
                 max_retries=0,
@@ -89,8 +90,9 @@ class Session:
                 f"no client for Cloudflare can be made ({type(error).__name__}); check "
                 "endpointUrl, and the variables HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE"
             ) from None
-        # The SDK takes these from its own variables, and would prefer them to the token.
+        # The SDK takes these from its own variables, and would send them beside ours.
         self._sdk.api_email = self._sdk.api_key = None
+        self._sdk.api_token = self._sdk.user_service_key = None
 
     def get(self, path: str, query: Query, kind: type[Reply[T]], *, urgent: bool) -> Reply[T]:
         def attempt() -> Reply[T]:
@@ -119,7 +121,7 @@ class Session:
         except APIStatusError as error:
             if error.status_code == 429:
                 raise self._throttled(urgent=True) from None
-            body = error.response.content.replace(self.token.encode(), b"[token]")
+            body = error.response.content.replace(self.credentials.secret.encode(), b"[token]")
             raise explain(error.status_code, body, is_write=is_write) from None
         except APITimeoutError:
             raise Unavailable(
@@ -174,9 +176,9 @@ class Api:
 
     def session(self) -> Session:
         with self._lock:
-            token = current_token(self._settings)
-            if self.current is None or self.current.token != token:
-                self.current = Session(self._settings, token)
+            credentials = current_credentials(self._settings)
+            if self.current is None or self.current.credentials != credentials:
+                self.current = Session(self._settings, credentials)
             return self.current
 
     def pages(
@@ -196,3 +198,9 @@ class Api:
             page, seen, first_total = page + 1, seen + len(reply.result), total
             if seen >= total:
                 return
+
+
+def _headers(credentials: Credentials) -> dict[str, str]:
+    if credentials.email:
+        return {"X-Auth-Key": credentials.secret, "X-Auth-Email": credentials.email}
+    return {"Authorization": f"Bearer {credentials.secret}"}

@@ -40,7 +40,7 @@ def guarded(zone: Zone, batch: Batch, guards: Sequence[Record]) -> Batch:
     }
 
 
-def operations(swaps: Sequence[Swap], records: Sequence[Record]) -> Batch:
+def operations(swaps: Sequence[Swap], records: Sequence[Record], comment: str) -> Batch:
     """The least that turns these records into what the swaps want.
 
     Cloudflare's servers learn of each operation separately. So a value that stays is not touched,
@@ -50,13 +50,14 @@ def operations(swaps: Sequence[Swap], records: Sequence[Record]) -> Batch:
     for record in records:
         stored.setdefault((record.name, record.type), []).append(record)
     batch: Batch = {"deletes": [], "patches": [], "posts": []}
+    notes = {"comment": comment} if comment else {}
     for swap in swaps:
         edited = {record.key for record in swap.replaced + swap.deleted}
         old = (record for record in swap.expected if record.key in edited)
         leaving = [r for record in old for r in stored[record.name, stored_type(record)]]
         added = [new for record in swap.written for new in _reuse(record, leaving, batch)]
         batch["deletes"] += [{"id": record.id} for record in leaving]
-        batch["posts"] += [fields | _inherited(fields, leaving) for fields in added]
+        batch["posts"] += [fields | notes | _inherited(fields, leaving) for fields in added]
     return batch
 
 

@@ -7,6 +7,8 @@ from protodns.providers.base import Capabilities
 
 # Every batch deletes the zone's guard record and creates it again.
 _GUARD_OPERATIONS = 2
+# The longest comment that every plan takes.
+MAX_COMMENT = 100
 
 
 class Plan(Struct, frozen=True):

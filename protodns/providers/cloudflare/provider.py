@@ -156,7 +156,7 @@ class CloudflareProvider(Provider):
         except Conflict:
             self._check_permission(zone)
             raise
-        batch = operations(swaps, records)
+        batch = operations(swaps, records, self._settings.comment)
         guards = [record for record in at_guard if is_guard(zone, record)]
         return guarded(zone, batch, guards) if any(batch.values()) else None
 

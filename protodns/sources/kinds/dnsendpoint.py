@@ -21,6 +21,7 @@ from protodns.sources.annotations import (
     ALIAS,
     CLOUDFLARE_PROXIED,
     EXTERNAL_DNS_PREFIXES,
+    RECORD_LABELS,
     RECORD_TYPE,
     Annotations,
     parse_ttl,
@@ -35,6 +36,7 @@ from protodns.sources.rules import Rules
 
 _ALIAS_KEYS = ("alias", "aws/alias")
 _ALIAS_TYPES: dict[str, AliasMode] = {"A": "A", "AAAA": "AAAA"}
+_LABEL_KEYS = {"azure/tags", *(p + key for p in EXTERNAL_DNS_PREFIXES for key in RECORD_LABELS)}
 _PROXIED_KEYS = tuple(prefix + CLOUDFLARE_PROXIED.name for prefix in EXTERNAL_DNS_PREFIXES)
 
 
@@ -185,7 +187,7 @@ def _provider_specific(
     mode: AliasMode | None = None
     properties: Properties = ()
     for extra in entry.provider_specific:
-        if extra.name in passed:
+        if extra.name in passed or extra.name in _LABEL_KEYS:
             continue
         if extra.name not in _ALIAS_KEYS + _PROXIED_KEYS:
             raise unsupported(f"the providerSpecific property {quoted(extra.name)}")
