@@ -12,12 +12,6 @@ from protodns.model.values import parse_ip
 from protodns.model.zonespec import parse_zone_spec, within_any
 from protodns.net.exchange import Url, parse_url
 
-# Why agents refuse a write level.
-_FLAWS = {
-    "none": "has no compare-and-swap, so they would overwrite each other",
-    "set": "writes one record set at a time, so an agent could act on another's half-done write",
-}
-
 
 def check_providers(settings: Settings) -> None:
     """Raise for a provider that could hold a control-plane name but must not."""
@@ -29,10 +23,11 @@ def check_providers(settings: Settings) -> None:
     shared += [record.name for record in bootstrap.records]
     for provider in settings.providers:
         covered = next((name for name in shared if _could_hold(settings, provider, name)), None)
-        if covered and (flaw := _FLAWS.get(provider.write_level)):
+        if covered and provider.write_level == "none":
             raise InvalidInput(
                 f"provider {provider.name} could hold {covered}, which agents share, but it "
-                f"{flaw}; keep it off the control plane's names with its 'zones' or "
+                "has no compare-and-swap, so they would overwrite each other; "
+                "keep it off the control plane's names with its 'zones' or "
                 "'excludeDomains', and give those to another provider"
             )
         if covered:

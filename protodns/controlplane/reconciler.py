@@ -27,7 +27,7 @@ class ControlPlaneReconciler(ZoneReconciler):
     )
 
     def __init__(self, state: ControlPlaneState, zone: Zone) -> None:
-        super().__init__(ZoneClient(state.context, zone), f"control plane in {zone}")
+        super().__init__(ZoneClient(state.context, zone, whole=True), f"control plane in {zone}")
         self._state = state
         self.policy = ControlPlanePolicy(state, self.client)
         self._read_at = -math.inf
@@ -68,6 +68,7 @@ class ControlPlaneReconciler(ZoneReconciler):
         """Always all names, since each plan depends on all of them."""
         self._read_at, floor_rose = self.context.clock.now(), self.policy.is_behind_floor
         try:
+            self.client.settle()
             changed = self.policy.read()
         except BaseException:
             self._read_at, self._needs_plan = -math.inf, True

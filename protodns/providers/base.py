@@ -8,9 +8,12 @@ from protodns.config.providers import CloudSettings, ProviderSettings
 from protodns.model.capabilities import Capabilities
 from protodns.model.desired import AliasMode
 from protodns.model.records import Change, RecordSet, Zone
+from protodns.providers.errors import Denied
 
 if TYPE_CHECKING:
     import dns.tsig
+
+    from protodns.providers.setwise import SetStore
 
 __all__ = [
     "Capabilities",
@@ -105,6 +108,10 @@ class Provider(ProviderLimits, ABC):
 
     def wait_turn(self, changes: Sequence[Change], *, urgent: bool) -> None:
         """Block until the account's quotas allow this batch. Urgent batches never queue."""
+
+    def set_store(self, zone: Zone, *, urgent: bool) -> "SetStore":
+        """The zone's versioned sets. A provider that declares `set_conditions` must give them."""
+        raise Denied(f"provider {self.name} declares set_conditions but has no set_store; fix it")
 
     def usage(self, zone: Zone) -> Usage | None:
         """How full the zone is, if the service tells. `doctor` prefers it to `zone_quota`."""

@@ -5,7 +5,7 @@ The order leaves, after a crash between any two sets, a state from which the nex
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from protodns.model.clock import Clock
-from protodns.model.records import Change, RecordSet, same_sets
+from protodns.model.records import Change, RecordSet, Zone, same_sets
 from protodns.model.values import IP_TYPES
 from protodns.providers.errors import (
     Conflict,
@@ -23,7 +23,13 @@ from protodns.providers.errors import (
     Throttled,
     Unavailable,
 )
-from protodns.providers.markers import is_external_dns_marker, is_marker
+from protodns.providers.markers import (
+    is_any_marker,
+    is_external_dns_marker,
+    is_marker,
+    is_reservation,
+    journal_name,
+)
 from protodns.providers.retry import retrying
 from protodns.providers.zonerules import split_change
 
@@ -46,15 +52,25 @@ class SetStore(ABC):
 
     @abstractmethod
     def put(self, record: RecordSet, over: Stored | None) -> Stored:
-        """It stamps the set as written by protodns, unless `record.unstamped`."""
+        """It stamps the set as written by protodns, unless `record.unstamped`. It may be empty."""
 
     @abstractmethod
     def delete(self, stored: Stored) -> None: ...
+
+    def version_text(self, stored: Stored) -> str:
+        """The same in every process, and never again for a later version of the set."""
+        return str(stored.version)
 
 
 class Step(Struct, frozen=True):
     record: RecordSet
     deletes: bool = False
+
+
+def visible(zone: Zone, records: Iterable[RecordSet]) -> list[RecordSet]:
+    """What a read returns: all but the journal and its reservations."""
+    journal = journal_name(zone)
+    return [record for record in records if record.name != journal and not is_reservation(record)]
 
 
 def steps_of(change: Change) -> list[Step]:
@@ -64,14 +80,14 @@ def steps_of(change: Change) -> list[Step]:
     with an older plan for them fails.
     """
     if _is_condition(change):
-        return [Step(record) for record in change.old if not _is_any_marker(record)]
+        return [Step(record) for record in change.old if not is_any_marker(record)]
     swap = split_change(change)
     old_markers = [record for record in change.old if is_marker(record.name)]
     new_markers = [Step(record) for record in change.new if is_marker(record.name)]
-    writes = [Step(replace(r, unstamped=False)) for r in change.new if not _is_any_marker(r)]
+    writes = [Step(replace(r, unstamped=False)) for r in change.new if not is_any_marker(r)]
     # A marker lists the types that it covers. So a set goes before its marker stops listing it,
     # and comes after its marker has begun to.
-    early = [Step(record, deletes=True) for record in swap.deleted if not _is_any_marker(record)]
+    early = [Step(record, deletes=True) for record in swap.deleted if not is_any_marker(record)]
     if _swaps_address_family(change):
         early, writes = writes + early, []  # The name must not be left without an address.
     # Whatever else happens first, a writer whose marker has moved must fail before it.
@@ -127,15 +143,19 @@ def _checked(store: SetStore, changes: Sequence[Change]) -> dict[Key, Stored]:
     """The stored sets that the changes concern. Raises `Conflict` unless they are as expected."""
     keys = {_key(record) for change in changes for record in change.old + change.new}
     held = dict(store.fetch(keys)) if keys else {}
+    check_sets(held, changes)
+    return held
 
+
+def check_sets(held: Mapping[Key, Stored], changes: Sequence[Change]) -> None:
     def is_stale(change: Change) -> bool:
         concerned = {_key(record) for record in change.old + change.new}
         found = [held[key].record for key in concerned if key in held]
+        found = [record for record in found if not is_reservation(record)]
         return any(record.routed for record in found) or not same_sets(found, change.old)
 
     if stale := [change.name for change in changes if is_stale(change)]:
         raise Conflict(f"{stale[0]} is not as it was read; it will be read again", stale)
-    return held
 
 
 def _take(store: SetStore, step: Step, held: dict[Key, Stored]) -> None:
@@ -165,10 +185,6 @@ def _swaps_address_family(change: Change) -> bool:
 
 def _is_condition(change: Change) -> bool:
     return same_sets(change.old, change.new)
-
-
-def _is_any_marker(record: RecordSet) -> bool:
-    return is_marker(record.name) or is_external_dns_marker(record)
 
 
 def _key(record: RecordSet) -> Key:

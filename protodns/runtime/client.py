@@ -1,8 +1,9 @@
 """One zone's reads and writes, and the cache that they keep up to date."""
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 from operator import sub
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
@@ -17,6 +18,9 @@ from protodns.registry.cache import SetsByName, ZoneCache
 from protodns.registry.marker import hashed_location
 from protodns.runtime.changelog import log_changes
 from protodns.runtime.context import Context
+
+if TYPE_CHECKING:
+    from protodns.providers.journal import Journal
 
 # A listing is cheaper than asking by name, beyond this many names plus this share of the zone.
 _MIN_NAMED_READ = 8
@@ -45,10 +49,12 @@ class Announcer(Protocol):
 class ZoneClient:
     """Used by one thread at a time. Each read returns the names that differed from the cache."""
 
-    def __init__(self, context: Context, zone: Zone) -> None:
+    def __init__(self, context: Context, zone: Zone, *, whole: bool = False) -> None:
+        """With `whole`, batches are transactions even where the provider writes set by set."""
         self.context = context
         self.zone = zone
         self.provider = context.zones.provider(zone)
+        self._is_journaled = whole and self.provider.capabilities.write_level == "set"
         self.cache = ZoneCache(zone, context.settings.registry.external_dns)
         self.facts = ZoneFacts(self.cache, self.provider)
         # Set when a listing differs from the cache. Whoever acts on that clears it.
@@ -56,6 +62,12 @@ class ZoneClient:
         self.announcer: Announcer | None = None
         # While a listing is under way: the names that have been read or written since it began.
         self._newer: set[str] | None = None
+
+    def settle(self) -> None:
+        """Finish a transaction whose writer has stopped, so that the next read sees all of it."""
+        context = self.context
+        if self._is_journaled and not context.options.dry_run and context.may_write():
+            context.zones.read(self.zone.provider, "settle", lambda: self._journal(True).settle())
 
     def list_zone(self) -> Listing:
         """Unlike the other methods, this may run in another thread, and changes no cache."""
@@ -201,9 +213,16 @@ class ZoneClient:
         self.provider.wait_turn(request, urgent=urgent)
         if not self.context.may_write():
             raise NotLeading("this process may no longer write")
-        self.context.zones.counted(
-            self.zone.provider, "apply", lambda: self.provider.apply(self.zone, request)
-        )
+        apply = partial(self.provider.apply, self.zone, request)
+        if self._is_journaled:
+            apply = partial(self._journal(urgent).apply, request)
+        self.context.zones.counted(self.zone.provider, "apply", apply)
+
+    def _journal(self, urgent: bool) -> "Journal":
+        from protodns.providers.journal import Journal  # Most providers never need it.
+
+        store = self.provider.set_store(self.zone, urgent=urgent)
+        return Journal(store, self.zone, self.context.clock)
 
     def _cached(self, change: Change) -> list[RecordSet]:
         """What the cache holds under the keys that a change concerns."""

@@ -221,6 +221,7 @@ MANAGED = {"aadClientId": "msi", "aadClientSecret": "msi", "useManagedIdentityEx
     [
         ({"useManagedIdentityExtension": True}, {}, ("secret", CLIENT)),
         (MANAGED, {}, ("managed", None)),
+        (MANAGED | {"aadClientId": "msi", "aadClientSecret": "old"}, {}, ("managed", None)),
         (MANAGED | {"userAssignedIdentityID": "mine"}, {}, ("managed", "mine")),
         (
             {"aadClientSecret": "", "useWorkloadIdentityExtension": True},
@@ -244,6 +245,23 @@ def test_each_kind_of_credentials(backend, azure, monkeypatch, tmp_path, file, e
     backend.config = lambda: entry
     assert [zone.name for zone in backend.provider().zones()] == [ZONE]
     assert azure.logins == [login]
+
+
+def test_the_settings_identity_overrides_the_files(backend, azure):
+    entry = azure.config(**MANAGED, userAssignedIdentityID="files")
+    backend.config = lambda: entry | {"userAssignedIdentityId": "mine"}
+    assert backend.provider().zones()
+    assert azure.logins == [("managed", "mine")]
+
+
+def test_a_set_that_external_dns_has_rewritten_under_its_marker_stays_ours(cluster, backend):
+    cluster.settings = backend.settings(ownerId="us", registry={"externalDns": {"write": True}})
+    cluster.settle(ADDRESS)
+    backend.plant(rrset(WEB, "A", "10.0.0.7"))  # It replaces the metadata too.
+    cluster.settle(rrset(WEB, "A", "10.0.0.8"))
+    backend.plant(rrset(WEB, "A", "10.0.0.9"))
+    cluster.settle()
+    assert backend.answer(WEB, "A") == []
 
 
 def test_a_wrong_secret_is_explained_never_shown_and_can_be_mended(backend, azure, lab):
@@ -287,11 +305,3 @@ def test_a_config_is_checked_without_the_sdks(backend, lab):
     )
     result = run([sys.executable, "-c", program, lab.config(backend.config())])
     assert result.stdout == "[]\n", result.stderr
-
-
-def test_an_agent_refuses_it_with_the_reason(backend, azure, lab):
-    host = ("--member", "a/a", "--internal-ip", "10.99.0.11", "--state-dir", lab.path("state"))
-    result = lab.run("agent", "--once", "--config", lab.config(backend.config()), *host)
-    assert result.returncode != 0
-    assert "writes one record set at a time" in result.stderr
-    assert azure.requests == []

@@ -15,7 +15,17 @@ ROUNDS = [
 
 @pytest.mark.parametrize(
     "provider",
-    ["zonefile", "rfc2136", "knot", "powerdns", "route53", "clouddns", "coredns", "cloudflare"],
+    [
+        "zonefile",
+        "rfc2136",
+        "knot",
+        "powerdns",
+        "route53",
+        "clouddns",
+        "coredns",
+        "cloudflare",
+        "azure",
+    ],
 )
 def test_five_agents_leave_five_addresses(lab, provider):
     with load(provider)(lab.path(provider)) as backend:

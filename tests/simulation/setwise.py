@@ -1,22 +1,19 @@
 """The same worlds on providers that write set by set, as Azure does.
 
-The product's writer orders the sets. A write can fail, stall or crash its process at each of them.
+The product's writers order the sets. A write can fail, stall or crash its process at each of them.
 """
 
 import itertools
-from contextlib import contextmanager
 from functools import partial
 
+import greenlet
 from msgspec.structs import replace
 
-from protodns.model.records import Change
 from protodns.providers.base import Capabilities
 from protodns.providers.errors import Conflict, Rejected, Unavailable
-from protodns.providers.setwise import SetStore, Stored, write_sets
-from tests.simulation.judge import Judge
-from tests.simulation.names import ROUND_ROBINS, member_name, srv_names
+from protodns.providers.setwise import SetStore, Stored, visible, write_sets
 from tests.simulation.network import Link, Store
-from tests.simulation.timeline import Violation
+from tests.simulation.setwise_judge import SetwiseJudge
 from tests.simulation.world import World
 
 _TIMEOUT = 3.0
@@ -26,27 +23,68 @@ class VersionedStore(Store):
     def __init__(self, zone):
         super().__init__(zone)
         self.versions = {}
+        # The journal and empty sets, which give no answer and which no read shows.
+        self.hidden = {}
+        # The keys that an outsider has written or deleted, and when.
+        self.meddled = {}
         self._numbers = itertools.count(1)
 
     def put(self, record):
-        """As an outsider writes."""
-        self.write(replace(record, unstamped=True))
+        """As an outsider writes. Azure lets nobody put a CNAME beside an empty set."""
+        for key in [key for key in self.hidden if key[0] == record.name]:
+            if "CNAME" in (key[1], record.type):
+                self.drop(*key)
+        self.write((record.name, record.type), replace(record, unstamped=True))
+        self.meddled[record.name, record.type] = self.tick()
 
-    def write(self, record):
-        super().put(record)
-        self.versions[record.name, record.type] = next(self._numbers)
+    def drop(self, name, kind):
+        """As an outsider deletes."""
+        if self.stored((name, kind)):
+            self.meddled[name, kind] = self.tick()
+        self.write((name, kind), None)
+
+    def write(self, key, record):
+        self.hidden.pop(key, None)
+        super().drop(*key)
+        if record and visible(self.zone, [record]):
+            super().put(record)
+        elif record:
+            self.hidden[key] = record
+        self.versions[key] = self.tick()
+
+    def tick(self):
+        return next(self._numbers)
 
     def stored(self, key):
-        record = self.get(*key)
+        record = self.get(*key) or self.hidden.get(key)
         return record and Stored(record, self.versions[key])
+
+    def types_at(self, name):
+        return {*self.sets.get(name, ()), *(kind for at, kind in self.hidden if at == name)}
 
 
 class SetwiseLink(Link):
     capabilities = Capabilities(compare_and_swap=False, set_conditions=True, batch_limits=(120,))
 
+    def __init__(self, world, process, name):
+        super().__init__(world, process, name)
+        self._sending = {}
+
     def apply(self, zone, changes):
         self._world.judge.sending(self._process, zone, changes)
-        write_sets(_Sets(self, zone, changes), changes, self._process)
+        by_name = {r.name: change for change in changes for r in change.old + change.new}
+
+        def judged(store, key, record):
+            return self._world.judge.writing_set(self._process, store, by_name[key[0]], key, record)
+
+        write_sets(_Sets(self, zone, judged), changes, self._process)
+
+    def wait_turn(self, changes, *, urgent):
+        self._sending[greenlet.getcurrent()] = changes
+
+    def set_store(self, zone, *, urgent):
+        changes = self._sending.pop(greenlet.getcurrent(), ())
+        return _Sets(self, zone, partial(self._world.judge.journaling, self._process, changes))
 
     def fetch(self, zone, keys):
         """It is no snapshot."""
@@ -60,9 +98,9 @@ class SetwiseLink(Link):
                 found[key] = stored
         return found
 
-    def write(self, zone, change, key, record, over):
+    def write(self, zone, judged, key, record, over):
         world, process, rng = self._world, self._process, self._rng
-        land = partial(self._land_set, world.stores[zone], change, key, record, over)
+        land = partial(self._land_set, world.stores[zone], judged, key, record, over)
         self._travel()
         if self._happens(0.02):
             world.timeline.after(rng.uniform(1, 20), land)
@@ -80,24 +118,20 @@ class SetwiseLink(Link):
             raise outcome
         return outcome
 
-    def _land_set(self, store, change, key, record, over):
+    def _land_set(self, store, judged, key, record, over):
         if self._world.compares and store.stored(key) != over:
             return Conflict("the set has moved", [key[0]])
-        others = set(store.sets.get(key[0], ())) - {key[1]}
+        others = store.types_at(key[0]) - {key[1]}
         if record and others and "CNAME" in (key[1], *others):
             return Rejected("it clashes with a CNAME", [key[0]])
-        with self._world.judge.writing_set(self._process, store, change, key, record):
-            if record:
-                store.write(record)
-            else:
-                store.drop(*key)
+        with judged(store, key, record):
+            store.write(key, record)
         return store.stored(key)
 
 
 class _Sets(SetStore):
-    def __init__(self, link, zone, changes):
-        self._link, self._zone = link, zone
-        self._changes = {r.name: change for change in changes for r in change.old + change.new}
+    def __init__(self, link, zone, judged):
+        self._link, self._zone, self._judged = link, zone, judged
 
     def fetch(self, keys):
         return self._link.fetch(self._zone, keys)
@@ -109,59 +143,7 @@ class _Sets(SetStore):
         self._write(stored.record, None, stored)
 
     def _write(self, at, record, over):
-        key = at.name, at.type
-        return self._link.write(self._zone, self._changes[at.name], key, record, over)
-
-
-class SetwiseJudge(Judge):
-    """It judges after every set, by the same rules but for two that need a transaction."""
-
-    def __init__(self, world):
-        super().__init__(world)
-        # Names at which a set's creation raced with another change of its marker.
-        self.orphans = set()
-
-    def plant(self, store, record):
-        super().plant(store, replace(record, unstamped=True))
-
-    @contextmanager
-    def writing_set(self, process, store, change, key, record):
-        old = store.get(*key)
-        if record and old and record.same_as(old):
-            yield
-            return
-        written = change
-        if key[0] not in ROUND_ROBINS:  # The rules for those need the markers too.
-            written = Change(key[0], (old,) if old else (), (record,) if record else ())
-        with self.writing(process, store, [written]):
-            yield
-        try:
-            super()._check_marked(store, change)
-        except Violation:
-            known = {r.type for r in change.old if r.name == change.name}
-            was_seen = known >= set(store.sets[change.name])
-            if was_seen and (store, change.name) not in self.orphans:
-                raise
-            self.orphans.add((store, change.name))
-
-    def _check_marked(self, store, change):
-        """`writing_set` does, and excuses only a set that its writer did not find there."""
-
-    def _check_srv(self, store, changes):
-        """The sets for peers and for clients come one after the other, but each is whole."""
-        (written,) = (change.name for change in changes)
-        for index, etcd in enumerate(self._world.bootstrap.etcd):
-            whole = [
-                {member_name(etcd.name, member) for member in declared.etcd[index].members}
-                for declared in self._world.declared
-            ]
-            for record in filter(None, (store.get(name, "SRV") for name in srv_names(etcd.name))):
-                targets = {value.rpartition(" ")[2] for value in record.values}
-                if targets not in whole:
-                    raise Violation(f"{record.name} is a partial SRV set")
-                for target in targets if record.name == written else targets & {written}:
-                    if not store.addresses(target):
-                        raise Violation(f"the SRV target {target} does not resolve")
+        return self._link.write(self._zone, self._judged, (at.name, at.type), record, over)
 
 
 class SetwiseWorld(World):

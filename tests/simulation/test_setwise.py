@@ -13,6 +13,11 @@ def test_it_finds_the_fault_when_sets_have_no_versions():
     assert re.match(r"seed \d+: ", result.stdout), result.stdout + result.stderr
 
 
-def test_agents_would_break_a_guarantee_and_so_refuse_this_level():
-    result = simulate("--setwise", "agents", "--seeds", 100)
+def test_agents_keep_the_guarantees_through_the_journal():
+    result = simulate("--setwise", "agents", "--seeds", 20)
+    assert re.match(r"20 seeds, \d{3,} writes, 0 violations", result.stdout), result.stdout
+
+
+def test_it_finds_the_fault_when_the_journal_has_no_version():
+    result = simulate("--setwise", "agents", "--without", "cas", "--seeds", 100)
     assert re.match(r"seed \d+: ", result.stdout), result.stdout + result.stderr

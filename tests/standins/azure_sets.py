@@ -55,8 +55,8 @@ def check_form(kind, private, body):
     key, fields = TYPES[kind][private], TYPES[kind][2]
     assert body.keys() == {"properties"}
     properties = body["properties"]
-    assert properties.keys() - {"metadata"} == {ttl_key(private), key}
-    assert isinstance(properties[key], dict if kind == "CNAME" else list)
+    assert properties.keys() - {"metadata", key} == {ttl_key(private)}  # A set may be empty.
+    assert key not in properties or isinstance(properties[key], dict if kind == "CNAME" else list)
     assert all(map(_text, properties.get("metadata", {}).values()))
     for item in items_of(kind, private, properties):
         assert item.keys() == fields.keys()

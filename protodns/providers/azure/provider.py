@@ -18,7 +18,7 @@ from protodns.providers.canonical import read_name
 from protodns.providers.errors import Unavailable, Unsupported
 from protodns.providers.limiter import URGENT_NAMES
 from protodns.providers.markers import is_marker
-from protodns.providers.setwise import prepare_sets
+from protodns.providers.setwise import prepare_sets, visible
 from protodns.providers.zonerules import check_servable, refusal
 
 _MAX_TXT_SET = 4096
@@ -67,19 +67,19 @@ class AzureProvider(Provider):
         records = [read_set(zone, entry).record for entry in all_pages(pages)]
         if len(records) < PAGE_SIZE // 2:
             self._crowded.pop(zone, None)
-        return records
+        return visible(zone, records)
 
     def read_names(self, zone: Zone, names: Collection[str]) -> list[RecordSet]:
         wanted, types = set(names), _types(zone)
         keys = [(n, kind) for n in wanted for kind in (("TXT",) if is_marker(n) else types)]
-        found = self._sets(zone, urgent=len(wanted) <= URGENT_NAMES).covering(keys)
-        return [stored.record for (name, _), stored in found.items() if name in wanted]
+        found = self.set_store(zone, urgent=len(wanted) <= URGENT_NAMES).covering(keys)
+        return visible(zone, (s.record for (name, _), s in found.items() if name in wanted))
 
     def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
         self.prepare(zone, changes)()
 
     def prepare(self, zone: Zone, changes: Sequence[Change]) -> Callable[[], None]:
-        return prepare_sets(self._sets(zone, urgent=self._turn.urgent), changes, Clock())
+        return prepare_sets(self.set_store(zone, urgent=self._turn.urgent), changes, Clock())
 
     def cost(self, change: Change) -> tuple[int, ...]:
         return (len({record.key for record in change.old + change.new}),)
@@ -115,7 +115,7 @@ class AzureProvider(Provider):
         if session := self._api.current:
             session.close()
 
-    def _sets(self, zone: Zone, *, urgent: bool) -> ZoneSets:
+    def set_store(self, zone: Zone, *, urgent: bool) -> ZoneSets:
         crowded = self._crowded.setdefault(zone, set())
         return ZoneSets(self._api.session(), zone, crowded, urgent=urgent)
 

@@ -89,6 +89,9 @@ class ZoneSets(SetStore):
         key = stored.record.name, stored.record.type
         self._session.delete(self._zone, key, _version(stored).etag, urgent=self._urgent)
 
+    def version_text(self, stored: Stored) -> str:
+        return _version(stored).etag.strip('"')
+
     def _domains_above(self, name: str) -> list[str]:
         """The domains whose listings hold this name."""
         domains = [self._zone.name]

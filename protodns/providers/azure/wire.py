@@ -55,12 +55,13 @@ def read_set(zone: Zone, entry: Any) -> Stored:
             for key in ("targetresource", "trafficmanagementprofile")
         )
         metadata = dict(properties.get("metadata") or {})
+        is_others_empty = not values and (_STAMP not in metadata or kind not in _LAYOUT)
         record = RecordSet(
             name,
             kind,
             int(properties.get("ttl") or 0),
             values,
-            routed=is_alias or bool(properties.get("isautoregistered")) or not values,
+            routed=is_alias or bool(properties.get("isautoregistered")) or is_others_empty,
             unstamped=_STAMP not in metadata,
         )
         # An auto-registered set may have no ETag. Any other is never written without one.
@@ -76,13 +77,14 @@ def set_body(zone: Zone, record: RecordSet, metadata: dict[str, str]) -> dict[st
     public, private, _ = _LAYOUT[record.type]
     items = [_write_value(record.type, value) for value in record.values]
     metadata = {key: text for key, text in metadata.items() if key != _STAMP}
-    return {
-        "properties": {
-            "ttl" if is_private(zone) else "TTL": record.ttl,
-            private if is_private(zone) else public: items[0] if record.type == "CNAME" else items,
-            "metadata": metadata if record.unstamped else metadata | {_STAMP: "1"},
-        }
+    properties: dict[str, Any] = {
+        "ttl" if is_private(zone) else "TTL": record.ttl,
+        "metadata": metadata if record.unstamped else metadata | {_STAMP: "1"},
     }
+    if items:
+        field = private if is_private(zone) else public
+        properties[field] = items[0] if record.type == "CNAME" else items
+    return {"properties": properties}
 
 
 def whole_characters(value: str) -> str:

@@ -1,0 +1,222 @@
+"""Transactions on a provider that has only a version on each record set.
+
+One record of the zone is a write-ahead journal. A writer reads it, compares the sets, and commits
+by putting all of its writes there, under the journal's version. So of the writers that compared
+the same state, one commits. Whoever finds writes in the journal makes them before anything else.
+
+Each write names the one version that it replaces, so it lands once, however many send it and
+however late. Absence has no version, so a new set is first created empty, which gives no answer.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from hashlib import sha256
+
+from msgspec.structs import replace
+
+from protodns.model.clock import Clock
+from protodns.model.records import Change, RecordSet, Zone
+from protodns.providers.errors import (
+    Conflict,
+    Denied,
+    ProviderError,
+    Rejected,
+    Throttled,
+    Unavailable,
+)
+from protodns.providers.journalentry import Write, decode, encode
+from protodns.providers.markers import is_any_marker, is_reservation, journal_name
+from protodns.providers.retry import retrying
+from protodns.providers.setwise import Key, SetStore, Stored, check_sets
+from protodns.telemetry import heartbeat
+
+_ATTEMPTS = 8
+_BACKOFF = (0.25, 2.0)
+# The seconds for which a transaction is left to its own writer, since two would waste the quota.
+_PATIENCE, _PATIENCE_FOR_EACH_WRITE = 2.0, 0.3
+_POLL = 1.0
+_RESERVATION_TTL = 10
+
+Held = dict[Key, Stored]
+
+
+class Journal:
+    def __init__(self, store: SetStore, zone: Zone, clock: Clock) -> None:
+        self._store = store
+        self._zone = zone
+        self._clock = clock
+        self._key = journal_name(zone), "TXT"
+        self._has_altered = False
+
+    def apply(self, changes: Sequence[Change]) -> None:
+        """`Provider.apply`. It is whole unless a refusal's `partial` says otherwise."""
+        keys = {(r.name, r.type) for change in changes for r in change.old + change.new}
+        keys.update(key for change in changes for r in _created(change) for key in _rivals(r))
+        for attempt in range(1, _ATTEMPTS + 1):
+            # The journal comes first, so that any transaction after this read has changed it.
+            idle = self.settle()
+            held = dict(self._store.fetch(keys))
+            check_sets(held, changes)
+            try:
+                if not (writes := self._prepare(changes, held)):
+                    return
+                entry = self._put(encode(self._zone, writes), idle)
+            except Conflict:
+                self._clock.sleep(self._clock.backoff(attempt, *_BACKOFF))
+                continue
+            try:
+                if not self._finish(entry, writes, held):
+                    self.settle()
+            except Throttled as error:
+                # The caller would send the batch again, though it is committed.
+                raise Unavailable(str(error)) from None
+            return
+        raise self._busy()
+
+    def settle(self) -> Stored | None:
+        """Wait for a committed transaction, or finish it. Returns the idle journal, if any."""
+        for _ in range(_ATTEMPTS):
+            entry = self._read()
+            writes = decode(self._zone, entry.record) if entry else []
+            if not (entry and writes):
+                return entry
+            if self._is_abandoned(entry, len(writes)):
+                held = dict(self._store.fetch({write.key for write in writes}))
+                with suppress(Rejected):  # Its own writer reports that, when it tries again.
+                    self._finish(entry, writes, held)
+        raise self._busy()
+
+    def _read(self) -> Stored | None:
+        heartbeat.beat()
+        return self._store.fetch([self._key]).get(self._key)
+
+    def _is_abandoned(self, entry: Stored, size: int) -> bool:
+        clock = self._clock
+        deadline = clock.now() + clock.jitter(2 * (_PATIENCE + _PATIENCE_FOR_EACH_WRITE * size))
+        while clock.now() < deadline:
+            clock.sleep(clock.jitter(_POLL))
+            now = self._read()
+            if now is None or self._digest(now) != self._digest(entry):
+                return False
+        return True
+
+    def _prepare(self, changes: Sequence[Change], held: Held) -> list[Write]:
+        """The writes, in order. It reserves the new sets, so a full zone fails before any."""
+        planned = [pair for change in sorted(changes, key=_rank) for pair in _steps(change, held)]
+        deleted = {(record.name, record.type) for record, deletes in planned if deletes}
+        # It must fit before anything is reserved for it.
+        encode(self._zone, [Write(r.name, r.type, "", r.ttl, r.values) for r, _ in planned])
+        writes = []
+        for record, deletes in planned:
+            key = record.name, record.type
+            if key not in held and deleted.isdisjoint(_rivals(record)):
+                held[key] = self._reserve(key)
+            over = self._digest(held[key]) if key in held else ""
+            write = Write(*key, over)
+            writes.append(
+                write if deletes else replace(write, ttl=record.ttl, values=record.values)
+            )
+        return writes
+
+    def _finish(self, entry: Stored, writes: list[Write], held: Held) -> bool:
+        """Make the writes, and empty the journal. False if another writer has taken over."""
+        self._has_altered = False
+        for index, write in enumerate(writes):
+            try:
+                if not write.over:
+                    # Its rival is gone now. The journal must name its version before it is used.
+                    write = self._with_reservation(write, held)
+                    entry = self._put(encode(self._zone, [write, *writes[index + 1 :]]), entry)
+                self._make(write, held)
+            except Conflict:
+                return False
+            except (Rejected, Denied) as error:
+                error.partial = self._has_altered
+                self._abort(entry, writes[index:], held)
+                raise
+        with suppress(Conflict):
+            self._put(encode(self._zone, []), entry)
+        return True
+
+    def _make(self, write: Write, held: Held) -> None:
+        """If the set has another version, this write has landed, or someone's later one."""
+        stored = held.get(write.key)
+        if stored and self._digest(stored) == write.over:
+            with suppress(Conflict):
+                if write.values:
+                    self._put(RecordSet(*write.key, write.ttl, write.values), stored)
+                else:
+                    retrying(partial(self._store.delete, stored), (Throttled,), self._clock)
+        self._has_altered = True
+
+    def _with_reservation(self, write: Write, held: Held) -> Write:
+        stored = held.get(write.key) or self._reserve(write.key)
+        if not is_reservation(stored.record):
+            return replace(write, over="taken")  # It matches no version, so the set is left alone.
+        held[write.key] = stored
+        return replace(write, over=self._digest(stored))
+
+    def _abort(self, entry: Stored, writes: Collection[Write], held: Held) -> None:
+        """A refused write must not block the journal. New versions end those still on their way."""
+        for write in writes:
+            if (stored := held.get(write.key)) and self._digest(stored) == write.over:
+                with suppress(Conflict, Rejected, Denied):
+                    self._put(stored.record, stored)
+        with suppress(ProviderError):
+            self._put(encode(self._zone, []), entry)
+
+    def _reserve(self, key: Key) -> Stored:
+        return self._put(RecordSet(*key, _RESERVATION_TTL, ()), None)
+
+    def _put(self, record: RecordSet, over: Stored | None) -> Stored:
+        heartbeat.beat()
+        return retrying(partial(self._store.put, record, over), (Throttled,), self._clock)
+
+    def _digest(self, stored: Stored) -> str:
+        return sha256(self._store.version_text(stored).encode()).hexdigest()[:12]
+
+    def _busy(self) -> Throttled:
+        return Throttled(f"other protodns processes keep writing {self._zone.name}; it is retried")
+
+
+def _steps(change: Change, held: Held) -> Iterator[tuple[RecordSet, bool]]:
+    """Each set to write, and whether it is deleted. A name loses a type only after it has gained
+    the next, unless a CNAME forbids that.
+    """
+    kept = {record.key for record in change.new}
+    leaving = [record for record in change.old if record.key not in kept]
+    rivals = {key for record in _created(change) for key in _rivals(record)}
+    in_the_way = [record for record in leaving if (record.name, record.type) in rivals]
+    left_over = (held[key].record for key in sorted(rivals) if key in held)
+    in_the_way += filter(is_reservation, left_over)
+    written = []
+    for record in change.new:
+        before = held.get((record.name, record.type))
+        needs_stamp = before and before.record.unstamped and not is_any_marker(record)
+        if before is None or needs_stamp or not before.record.same_as(record):
+            written.append(record)
+    yield from ((record, False) for record in written if is_any_marker(record))
+    yield from ((record, True) for record in in_the_way)
+    yield from ((record, False) for record in written if not is_any_marker(record))
+    yield from ((r, True) for r in sorted(leaving, key=is_any_marker) if r not in in_the_way)
+
+
+def _rank(change: Change) -> int:
+    """The roster first. An SRV set comes after its targets, and goes before them."""
+    old, new = ({r.type for r in sets if not is_any_marker(r)} for sets in (change.old, change.new))
+    if "SRV" in old | new:
+        return 2
+    return 1 if new else 3 if old else 0
+
+
+def _created(change: Change) -> list[RecordSet]:
+    known = {record.key for record in change.old}
+    return [record for record in change.new if record.key not in known]
+
+
+def _rivals(record: RecordSet) -> list[Key]:
+    """The address sets that cannot stand beside this one."""
+    if record.type == "CNAME":
+        return [(record.name, "A"), (record.name, "AAAA")]
+    return [(record.name, "CNAME")] if record.type in ("A", "AAAA") else []
