@@ -6,7 +6,7 @@ from protodns.model.errors import InvalidInput
 from protodns.model.names import MAX_NAME
 from protodns.model.text import printable, quoted
 from protodns.model.txt import MAX_STRING, txt_from_strings, txt_strings
-from protodns.model.values import IP_TYPES, parse_value
+from protodns.model.values import IP_TYPES, RECORD_TYPES, parse_value
 
 _PLAIN_NAME = re.compile(r"(?:[a-z0-9_*-]{1,63}\.)+")
 _PLAIN_STRING = re.compile(rf'"[ !#-\[\]-~]{{0,{MAX_STRING}}}"')
@@ -14,6 +14,10 @@ _SPAN = re.compile(r"(?:[0-9]{1,10}[smhdw])+(?:[0-9]{1,10})?")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 # How many numbers come before the name that ends the value.
 _NUMBERS_BEFORE_NAME = {"CNAME": 0, "NS": 0, "PTR": 0, "MX": 1, "SRV": 3}
+# BIND knows these, and some releases of dnspython do not.
+_RARE_TYPES = re.compile(
+    "ATMA|BRID|DOA|DSYNC|EID|GID|HHIT|NIMLOC|RESINFO|RKEY|SINK|TALINK|UID|UINFO|WALLET"
+)
 
 
 def canonical_name(word: str, origin: str) -> str:
@@ -90,15 +94,22 @@ def _canonical_soa(words: list[str], origin: str) -> str:
 
 def _canonical_unusual(record_type: str, text: str, origin: str) -> tuple[str, str]:
     from dns.exception import DNSException
-    from dns.rdatatype import UnknownRdatatype
+    from dns.rdatatype import RdataType, UnknownRdatatype
 
     from protodns.providers import rdata
 
     try:
-        return rdata.canonical_rdata(rdata.to_rdata(record_type, text, origin))
-    except UnknownRdatatype:
+        record_type = RdataType.to_text(RdataType.from_text(record_type))
+    except (UnknownRdatatype, ValueError):
+        if _RARE_TYPES.fullmatch(record_type):
+            return record_type, text
         raise InvalidInput(f"{quoted(record_type)} is not a record type") from None
+    try:
+        return rdata.canonical_rdata(rdata.to_rdata(record_type, text, origin))
     except (DNSException, ValueError):
+        # dnspython refuses values that BIND loads. We never write these, so their text will do.
+        if record_type not in RECORD_TYPES:
+            return record_type, text
         raise InvalidInput(
             f"{quoted(text)} is not a value of type {printable(record_type)}"
         ) from None

@@ -7,7 +7,7 @@ from contextlib import suppress
 from protodns.model.errors import InvalidInput
 from protodns.model.names import is_within
 from protodns.model.records import RecordSet
-from protodns.providers.zonefile.parser import Entry, Parser, with_serial
+from protodns.providers.zonefile.parser import Entry, Include, Parser, with_serial
 
 _SERIALS = 2**32
 # A name server inside the zone would need an address, or BIND would not load the file.
@@ -20,13 +20,14 @@ $ORIGIN {zone}
 
 
 class Document:
-    def __init__(self, zone: str, text: str) -> None:
+    def __init__(self, zone: str, text: str, include: Include | None = None) -> None:
         """Raises `InvalidInput` unless the text is this zone, or holds no record at all."""
         self._zone = zone
         self._entries: list[Entry] = []
         self._names: dict[str, list[Entry]] = {}
-        self._extend(text)
-        soas = sum(entry.type == "SOA" for entry in self._names.get(zone, ()))
+        self._extend(text, include)
+        # A saved zone transfer has the same SOA at both ends.
+        soas = len({entry.values for entry in self._soas()})
         if soas != 1 and any(entry.name for entry in self._entries):
             raise InvalidInput(f"it has {soas or 'no'} SOA records for {zone} and needs one")
 
@@ -43,6 +44,14 @@ class Document:
                 ttl, values = earlier.ttl, tuple(sorted({*earlier.values, *values}))
             sets[entry.type] = RecordSet(name, entry.type, ttl, values)
         return sets
+
+    def fixed_by(self, name: str, record_type: str) -> str:
+        """The directive that keeps a set from being edited, if there is one."""
+        at_name = self._names.get(name, ())
+        return next((e.fixed_by for e in at_name if e.type == record_type and e.fixed_by), "")
+
+    def serial_fixed_by(self) -> str:
+        return next((soa.fixed_by for soa in self._soas() if not soa.text), "")
 
     def ensure_header(self) -> None:
         if not self._names:
@@ -75,18 +84,21 @@ class Document:
         self._names.setdefault(record.name, []).append(entry)
 
     def raise_serial(self) -> None:
-        soa = next(entry for entry in self._names[self._zone] if entry.type == "SOA")
-        fields = soa.values[0].split(" ")
+        fields = self._soas()[0].values[0].split(" ")
         serial = next_serial(int(fields[-5]), time.strftime("%Y%m%d", time.gmtime()))
         fields[-5] = str(serial)
-        soa.text, soa.values = with_serial(soa.text, serial), (" ".join(fields),)
+        for soa in self._soas():
+            soa.text, soa.values = with_serial(soa.text, serial), (" ".join(fields),)
 
     def render(self) -> str:
         self._entries = [entry for entry in self._entries if entry.text]
         return "".join([entry.text for entry in self._entries])
 
-    def _extend(self, text: str) -> None:
-        for entry in Parser(self._zone).entries(text):
+    def _soas(self) -> list[Entry]:
+        return [entry for entry in self._names.get(self._zone, ()) if entry.type == "SOA"]
+
+    def _extend(self, text: str, include: Include | None = None) -> None:
+        for entry in Parser(self._zone, include).entries(text):
             self._entries.append(entry)
             if entry.name and is_within(entry.name, self._zone):
                 self._names.setdefault(entry.name, []).append(entry)

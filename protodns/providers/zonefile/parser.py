@@ -1,21 +1,25 @@
 """Splits a zone file into entries that keep their own text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from msgspec import Struct
 
 from protodns.model.errors import InvalidInput
-from protodns.model.text import quoted
+from protodns.model.text import printable, quoted
 from protodns.providers.zonefile.canonical import canonical_name, canonical_value, parse_seconds
+from protodns.providers.zonefile.generate import counter_of, generated_lines
 
 # A quoted string, a word, a comment, or one character: a parenthesis, or a stray quote or escape.
 _TOKEN = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|(?:[^ \t\n"();\\]++|\\.)++|;.*|[^ \t\n]')
 _OTHER_CLASSES = frozenset({"CH", "CHAOS", "HS", "HESIOD"})
-_UNSUPPORTED = {
-    "$INCLUDE": "$INCLUDE is not supported: the included records must be in this file",
-    "$GENERATE": "$GENERATE is not supported: its records must be written out",
-}
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_MAX_NESTING = 16
+MAX_GENERATED = 200_000
+
+# Gives the text of the file that an $INCLUDE names. Raises `InvalidInput`.
+Include = Callable[[str], str]
 
 
 class Entry(Struct, gc=False):
@@ -33,73 +37,131 @@ class Entry(Struct, gc=False):
     # previous record is deleted.
     inherited: str = ""
     inherited_at: int = 0
+    # The $INCLUDE or $GENERATE that makes this record or depends on it. It cannot be edited then.
+    fixed_by: str = ""
 
 
 class Parser:
     """Reads entries in order, since each can depend on those before it."""
 
-    def __init__(self, origin: str) -> None:
+    def __init__(self, origin: str, include: Include | None = None) -> None:
         self._origin = origin
+        self._include = include
         self._default_ttl: int | None = None
         self._previous: Entry | None = None
+        # The record that an indented line takes its name from. Directives do not change it.
+        self._named: Entry | None = None
+        self._directives: list[str] = []
+        self._generated = 0
 
     def entries(self, text: str) -> Iterator[Entry]:
         """Raises `InvalidInput` with the line and the cause."""
         lines = enumerate(text.removesuffix("\n").split("\n") if text else (), 1)
         for number, line in lines:
             try:
-                yield self._entry(*_statement(line, lines))
+                own_text, words, comments = _statement(line, lines)
+                if words and own_text[0] != "$":
+                    yield self._record(own_text, words, comments)
+                    continue
+                if not self._directives:
+                    yield Entry(own_text)
+                if words:
+                    yield from self._directive(words[0].upper(), words[1:])
             except InvalidInput as error:
                 hint = " (the line holds a no-break space)" if "\xa0" in line else ""
                 raise InvalidInput(f"line {number}: {error}{hint}") from None
 
-    def _entry(self, text: str, words: list[str], comments: list[str]) -> Entry:
-        if not words:
-            return Entry(text)
-        if text[0] == "$":
-            self._directive(words[0].upper(), words[1:])
-            return Entry(text)
+    def _record(self, text: str, words: list[str], comments: list[str]) -> Entry:
         if "\x1b" in text and "\x1b" in "".join(words):
             raise InvalidInput("it holds a terminal's escape codes, as if pasted from one")
-        entry = Entry(text, comments=tuple(comments))
-        previous = self._previous
+        if self._directives:
+            entry = Entry("", fixed_by=self._directives[0])
+        else:
+            entry = Entry(text, comments=tuple(comments))
         if text[0] not in " \t":
             owner = words.pop(0)
-            entry.name = canonical_name(owner, self._origin)
             entry.inherited_at = text.index(owner) + len(owner)
-        elif previous:
-            entry.name = entry.inherited = previous.name
+            entry.name = canonical_name(_escaped(owner.strip('"') or owner), self._origin)
+        elif self._named:
+            entry.name = self._named.name
+            _inherit(entry, self._named, entry.name)
         else:
             raise InvalidInput("the first record is indented, so it has no name")
+        if not text.isascii():
+            words = list(map(_escaped, words))
         ttl, record_type, words = _split_record(words)
         entry.type, value = canonical_value(record_type, words, self._origin)
         entry.values = (value,)
         entry.ttl = self._implied_ttl(entry) if ttl is None else ttl
-        if previous and entry.inherited:
-            previous.heir = entry
-        self._previous = entry
+        self._previous = self._named = entry
         return entry
 
     def _implied_ttl(self, entry: Entry) -> int:
         """As BIND does: $TTL, or else the previous record's, or else the SOA's minimum."""
         if self._default_ttl is None:
             if self._previous:
-                entry.inherited += f" {self._previous.ttl}"
+                _inherit(entry, self._previous, f" {self._previous.ttl}")
                 return self._previous.ttl
             if entry.type != "SOA":
                 raise InvalidInput("the record has no TTL, and no $TTL comes before it")
             self._default_ttl = int(entry.values[0].split()[-1])
         return self._default_ttl
 
-    def _directive(self, directive: str, words: list[str]) -> None:
-        if directive not in ("$ORIGIN", "$TTL"):
-            raise InvalidInput(_UNSUPPORTED.get(directive, f"{quoted(directive)} is no directive"))
-        if len(words) != 1:
+    def _directive(self, directive: str, words: list[str]) -> Iterator[Entry]:
+        if directive == "$INCLUDE" and self._include:
+            yield from self._included(words, self._include)
+        elif directive == "$GENERATE" and self._include:
+            self._generated += len(counter_of(words))
+            if self._generated > MAX_GENERATED:
+                raise InvalidInput(f"$GENERATE makes over {MAX_GENERATED:,} records")
+            with self._within(f"$GENERATE {words[0]}"):
+                for line in generated_lines(words):
+                    yield self._record(*_statement(line, iter(())))
+        elif directive not in ("$ORIGIN", "$TTL", "$DATE"):
+            raise InvalidInput(f"{quoted(directive)} is no directive")
+        elif len(words) != 1:
             raise InvalidInput(f"{directive} takes exactly one value")
-        if directive == "$TTL":
+        elif directive == "$TTL":
             self._default_ttl = parse_seconds(words[0])
-        else:
-            self._origin = canonical_name(words[0], self._origin)
+        elif directive == "$ORIGIN":
+            self._origin = canonical_name(_escaped(words[0]), self._origin)
+
+    def _included(self, words: list[str], include: Include) -> Iterator[Entry]:
+        if not 1 <= len(words) <= 2:
+            raise InvalidInput("$INCLUDE takes a file, and may take an origin")
+        name = words[0].strip('"')
+        label = f"$INCLUDE {printable(name)}"
+        if label in self._directives or len(self._directives) >= _MAX_NESTING:
+            raise InvalidInput(f"{label} includes itself, or is over {_MAX_NESTING} files deep")
+        with self._within(label):
+            if words[1:]:
+                self._origin = canonical_name(_escaped(words[1]), self._origin)
+            yield from self.entries(include(name))
+
+    @contextmanager
+    def _within(self, directive: str) -> Iterator[None]:
+        """The records that a directive brings in leave the origin and the current name alone."""
+        before = self._origin, self._named
+        self._directives.append(directive)
+        try:
+            yield
+        except InvalidInput as error:
+            raise InvalidInput(f"{directive}: {error}") from None
+        self._directives.pop()
+        self._origin, self._named = before
+
+
+def _inherit(entry: Entry, source: Entry, words: str) -> None:
+    entry.inherited += words
+    if entry.fixed_by:  # Its line cannot be rewritten, so the source must stay.
+        source.fixed_by = source.fixed_by or entry.fixed_by
+    else:
+        source.heir = entry
+
+
+def _escaped(word: str) -> str:
+    """With bytes that are not UTF-8 as decimal escapes."""
+    return _STRAY_BYTE.sub(lambda byte: f"\\{ord(byte[0]) & 0xFF}", word)
 
 
 def with_serial(soa_text: str, serial: int) -> str:
@@ -144,6 +206,6 @@ def _split_record(words: list[str]) -> tuple[int | None, str, list[str]]:
             ttl = parse_seconds(word)
         elif upper in _OTHER_CLASSES:
             raise InvalidInput(f"the record is of class {upper}, not IN")
-        elif upper != "IN":
+        elif upper not in ("IN", "CLASS1"):
             return ttl, upper, words[index + 1 :]
     raise InvalidInput("the record has no type and value")

@@ -1,6 +1,7 @@
 """The provider: a compare-and-swap under a file lock."""
 
 import io
+import os
 import threading
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from protodns.config.files import read_stream
 from protodns.model.errors import InvalidInput
 from protodns.model.records import Change, RecordSet, Zone
+from protodns.model.text import printable
 from protodns.model.values import IP_TYPES
 from protodns.providers.base import Provider
 from protodns.providers.errors import Denied, Rejected, Unsupported
@@ -22,6 +24,8 @@ from protodns.providers.zonerules import (
     configured_zones,
     refusal,
 )
+
+_MAX_INCLUDES = 1000
 
 
 class ZoneFileProvider(Provider):
@@ -87,11 +91,16 @@ class _ZoneFile:
         self.guard = threading.Lock()
         self._zone = zone
         self._content = b""
+        self._included: dict[Path, bytes] = {}
         self._document: Document | None = None
 
     def load(self) -> Document:
         content = storage.read(self.path)
-        if self._document is None or content != self._content:
+        if (
+            self._document is None
+            or content != self._content
+            or any(storage.read(path) != known for path, known in self._included.items())
+        ):
             self._document = None
             self._document, self._content = self._parse(content), content
         return self._document
@@ -109,6 +118,7 @@ class _ZoneFile:
                 f"{self.path} is signed, and an edit would break its signatures; "
                 "give protodns the unsigned file and let the server sign it"
             )
+        self._check_editable(document, swaps)
         self._check_name_servers(document, swaps)
         # Drop the cache first: after a failed write, the edited document would not match the file.
         self._document = None
@@ -119,7 +129,7 @@ class _ZoneFile:
             for record in swap.written:
                 document.put(record)
         document.raise_serial()
-        content = document.render().encode()
+        content = document.render().encode(errors="surrogateescape")
         if self._content.partition(b"\n")[0].rstrip(b"\0").endswith(b"\r"):
             content = content.replace(b"\n", b"\r\n")
         storage.replace(target, self._content, content)
@@ -141,14 +151,58 @@ class _ZoneFile:
                         [swap.name],
                     )
 
+    def _check_editable(self, document: Document, swaps: Sequence[Swap]) -> None:
+        if directive := document.serial_fixed_by():
+            raise Denied(
+                f"{self.path} gets its SOA from {directive}, so its serial cannot be raised; "
+                "move the SOA into the file itself"
+            )
+        for swap in swaps:
+            for record in swap.replaced + swap.deleted:
+                if directive := document.fixed_by(record.name, record.type):
+                    fault = (
+                        f"{directive} in {self.path} makes it or takes a name or TTL from it; "
+                        "give it lines of its own in that file"
+                    )
+                    raise Rejected(refusal(record, fault), [swap.name])
+
     def _parse(self, content: bytes) -> Document:
+        self._included = {}
+        sizes = [len(content)]
+
+        def include(name: str) -> str:
+            path = self.path.parent / name
+            if not os.path.exists(path):
+                raise InvalidInput(
+                    f"cannot find {printable(str(path))}, and a relative path starts at this "
+                    "file's directory"
+                )
+            self._included[path] = included = storage.read(path)
+            sizes.append(len(included))
+            if len(sizes) > _MAX_INCLUDES or sum(sizes) > storage.MAX_BYTES:
+                raise InvalidInput(
+                    f"the zone is over {_MAX_INCLUDES:,} files or {storage.MAX_BYTES:,} bytes"
+                )
+            return _decode(included, path)
+
         try:
-            text = read_stream(io.BytesIO(content), str(self.path), storage.MAX_BYTES)
+            text = _decode(content, self.path)
         except InvalidInput as error:
             raise Denied(f"{error}, or restore it from a backup") from None
         try:
-            return Document(self._zone, text)
+            return Document(self._zone, text, include)
         except InvalidInput as error:
             raise Denied(
                 f"{self.path}: {error}. The file is left as it is; correct it or restore it"
             ) from None
+
+
+def _decode(content: bytes, path: Path) -> str:
+    try:
+        return read_stream(io.BytesIO(content), str(path), storage.MAX_BYTES)
+    except InvalidInput:
+        if b"\0" in content:
+            raise
+    # A server reads bytes, so one such as a Latin-1 letter in a comment is kept as it is.
+    text = content.decode("utf-8-sig", "surrogateescape")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
