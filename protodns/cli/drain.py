@@ -17,8 +17,9 @@ _POLL = 1.0
 
 @click.command("drain")
 @config_option
-@click.option("--member", metavar="M", required=True, help="The member to withdraw.")
-@click.option("--undo", is_flag=True, help="Let the member back in, once it passes a probe.")
+@click.option("--member", metavar="M", help="The member to withdraw.")
+@click.option("--shared", is_flag=True, help="Withdraw this cluster from all shared names instead.")
+@click.option("--undo", is_flag=True, help="Let it back in, once it passes a probe.")
 @click.option("--no-wait", is_flag=True, help="Return at once instead of waiting out the TTL.")
 @click.option(
     "--timeout",
@@ -27,12 +28,21 @@ _POLL = 1.0
     show_default=True,
     help="Exit with status 1 if a name server still gives the address after this long.",
 )
-def command(config: Path | None, member: str, undo: bool, no_wait: bool, timeout: str) -> int:
+def command(
+    config: Path | None, member: str | None, shared: bool, undo: bool, no_wait: bool, timeout: str
+) -> int:
     """Withdraw a member from the API names, until undone or replaced.
 
     Its etcd names stay. The command waits until those of the zones' name servers that it can
     reach have dropped the address, and then for one TTL, so that no cache gives it either.
+
+    With --shared it returns once the zones are written, and says how long caches may lag. It
+    exits with 1 if a name still gives this cluster's targets, because no other cluster serves it.
     """
+    if shared == (member is not None):
+        raise click.UsageError("give either --member M or --shared")
+    if member is None:
+        return _drain_shared(read_settings(config), undo=undo)
     member, _ = parse_member(member)
     limit = parse_timeout(timeout)
     settings = read_settings(config)
@@ -46,6 +56,31 @@ def command(config: Path | None, member: str, undo: bool, no_wait: bool, timeout
         click.echo(f"member {member} is out of the API names; waiting {ttl} s for caches", err=True)
         time.sleep(ttl)
         click.echo(f"member {member} is drained, and its host can be stopped")
+    return 0
+
+
+def _drain_shared(settings: Settings, *, undo: bool) -> int:
+    from protodns.cli.terminal import counted, say, say_problems
+    from protodns.operations.sharing import drain_shared, sharing_of
+    from protodns.operations.snapshot import read_zones
+
+    sharing_of(settings)
+    result, owner = drain_shared(read_zones(settings), undo=undo), settings.owner
+    say_problems(result.problems)
+    if result.problems:
+        raise ProtodnsError("not all shared names were written; fix that, and run this again")
+    if undo:
+        names = counted(len(result.names), "shared name")
+        say(f"{owner} is not drained now; it is in {names} by its health and priority")
+        return 0
+    names = counted(len(result.names - result.still_answering), "shared name")
+    say(f"{owner} is drained, and out of {names}; caches may hold it for {result.ttl} s more")
+    if staying := sorted(result.still_answering):
+        more = f" and {len(staying) - 1} more" if len(staying) > 1 else ""
+        raise ProtodnsError(
+            f"no other cluster serves {staying[0]}{more}, and a name is never emptied; keep this "
+            "cluster running, and it leaves as soon as another one serves"
+        )
     return 0
 
 

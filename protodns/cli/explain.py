@@ -68,6 +68,7 @@ def _zones(facts: Explanation) -> Iterator[Line]:
         yield f"{entry.place}: {state if entry.records or entry.owners else 'no records'}", ""
         yield from ((f"  {line}", "") for values in entry.records for line in values.lines())
         yield from ((f"  {claim}", "yellow") for claim in entry.absent)
+        yield from ((f"  {claim}", "yellow" if claim.down else "") for claim in entry.shared)
 
 
 def _changes(facts: Explanation) -> Iterator[Line]:

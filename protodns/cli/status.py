@@ -29,6 +29,7 @@ def command(settings: Settings, output: str, live: bool) -> int:
         print_json(status)
     else:
         _print_names(status, complete=not snapshot.failed)
+        _print_shared(status)
         _print_control_plane(status, live=live)
         say_problems(status.problems)
     return int(snapshot.failed or not in_order)
@@ -66,6 +67,27 @@ def _values(owned: OwnedSet) -> str:
     remarks = "".join(f" ({flag})" for flag, on in flags.items() if on)
     properties = shown_properties(owned.properties, owned.set_identifier)
     return ", ".join(owned.values) + properties + remarks
+
+
+def _print_shared(status: Status) -> None:
+    if not status.shared:
+        return
+    say()
+    table(
+        ("SHARED NAME", "VIEW", "CLUSTER", "PRIORITY", "STATE", "CHANGED BY", "TARGETS"),
+        (
+            (
+                c.name,
+                c.view,
+                c.owner,
+                str(c.priority),
+                c.health,
+                c.changed_by or "-",
+                c.shown_targets,
+            )
+            for c in status.shared
+        ),
+    )
 
 
 def _print_control_plane(status: Status, *, live: bool) -> None:

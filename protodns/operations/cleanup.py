@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, Zone
 from protodns.model.values import ADDRESS_TYPES
+from protodns.operations.sharing import Departure, is_group_record, sharing_of
 from protodns.operations.snapshot import ZoneSnapshot, try_read_zone, unreadable_marker
 from protodns.planner.combine import combine
 from protodns.planner.diff import DesiredState, diff
@@ -16,6 +17,7 @@ from protodns.registry.externaldns import parse_external
 from protodns.registry.marker import Marker
 from protodns.runtime.client import ZoneClient
 from protodns.runtime.oneshot import OneShotReconciler
+from protodns.sharing.claims import parse_claims
 
 # How long to wait before reading back, to catch a running writer that restores its records.
 _VERIFY_AFTER = 2.0
@@ -48,9 +50,17 @@ class Removal(Struct):
 
 
 class Cleanup:
-    def __init__(self, snapshot: ZoneSnapshot, *, keep_records: bool) -> None:
+    def __init__(self, snapshot: ZoneSnapshot, *, keep_records: bool, claims_of: str = "") -> None:
+        """With `claims_of`, only that owner's claims on the names of our group are removed."""
+        settings = snapshot.zones.settings
         self._snapshot = snapshot
-        self._owner = snapshot.zones.settings.owner
+        self._owner = claims_of or settings.owner
+        self._only_claims = bool(claims_of)
+        group = sharing_of(settings).group if claims_of else ""
+        self._departures = {
+            client: Departure(client, self._owner, group=group, keep_records=keep_records)
+            for client in snapshot.clients
+        }
         self._keep_records = keep_records
 
     def preview(self) -> Removal:
@@ -116,11 +126,14 @@ class Cleanup:
         notes, problems = (report.notes, report.problems) if report else ([], [])
         cache, zone, matcher = client.cache, client.zone, self._snapshot.zones.matcher
         nothing = DesiredState(Marker(self._owner), disown=self._keep_records)
-        changes = []
+        changes = self._departures[client].changes(in_order=report is None)
+        problems += self._departures[client].problems
         # Our external-dns markers, by their own names, that belong to a record.
         attributed: set[str] = set()
-        for name in sorted(cache.marked_names()):
+        for name in () if self._only_claims else sorted(cache.marked_names()):
             states = cache.states(name)
+            if is_group_record(states[0]) or parse_claims(states[0].marker_set):
+                continue
             external = (found for state in states for found in state.external)
             attributed.update(m.record.name for m in external if m.owner == self._owner)
             if any(state.unreadable for state in states):
@@ -129,7 +142,7 @@ class Cleanup:
             each = {key: found.change for key, found in diffs.items() if found.change}
             if each and (change := combine(cache, name, each)):
                 changes.append(change)
-        if not self._keep_records:
+        if not (self._keep_records or self._only_claims):
             leftovers = list(self._leftover_markers(cache, changes))
             orphans = [change for change in leftovers if change.name not in attributed]
             # Orphans may belong to records under a TXT affix that is not configured. Keep them

@@ -21,6 +21,7 @@ from protodns.planner.transaction import Transaction
 from protodns.runtime.client import ZoneClient
 from protodns.runtime.context import Context
 from protodns.runtime.oneshot import OneShotReconciler
+from protodns.sharing.group import GroupRecord
 
 _CHANGED_MEANWHILE = "its records have changed since they were read"
 
@@ -123,6 +124,9 @@ def _write(
             client.reread(transactions)
         return [t.changes[0] for t in transactions if client.is_current(t)]
 
+    settings = client.context.settings
+    if sharing := settings.controller.sharing:
+        client.announcer = GroupRecord(client, sharing.group, settings.owner)
     run = OneShotReconciler(client, still_valid, advance)
     run.run()
     failures = dict.fromkeys(

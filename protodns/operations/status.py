@@ -15,6 +15,13 @@ from protodns.engine.sharedowner import SharedOwnerId
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Properties, View, Zone
+from protodns.operations.sharing import (
+    ClaimStatus,
+    as_seen_by,
+    claim_statuses,
+    is_group_record,
+    sharers,
+)
 from protodns.operations.snapshot import ZoneSnapshot, unreadable_marker
 from protodns.planner.diff import is_served_elsewhere, misplacement
 from protodns.registry.cache import ZoneCache
@@ -102,6 +109,8 @@ class Status(Struct, rename="camel"):
     generation: int | None = None
     members: list[MemberSlot] = field(default_factory=list)
     absent: list[AbsentClaim] = field(default_factory=list)
+    # Each cluster's claim on the names that this one shares.
+    shared: list[ClaimStatus] = field(default_factory=list)
     # How many names each other owner has in these zones.
     other_owners: dict[str, int] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
@@ -120,7 +129,11 @@ def status_of(snapshot: ZoneSnapshot) -> Status:
         zone, cache = client.zone, client.cache
         for name in sorted(cache.marked_names() - {names.roster}):
             states = cache.states(name)
-            current = states[0]
+            if is_group_record(states[0]):
+                continue
+            if settings.owner in sharers(states[0]):
+                status.shared += claim_statuses(client, states[0])
+            states[0] = current = as_seen_by(settings.owner, states[0])
             for state in states:
                 status.names += _owned_sets(state, zone, settings.owner)
             status.problems += hidden_problems(states, cache, snapshot.zones)
@@ -142,6 +155,8 @@ def owners_of(*states: NameState) -> set[str]:
 
 
 def _owners(current: NameState) -> set[str]:
+    if owners := sharers(current):
+        return owners
     if current.is_marked:
         return {current.marker.owner} if current.marker else set()
     labels = {ENCRYPTED: "(encrypted)", SEVERAL: "(several)"}

@@ -5,6 +5,7 @@ from msgspec import Struct, field
 from protodns.model.problems import Problem
 from protodns.model.records import Properties, View, Zone
 from protodns.operations.differences import Difference, Values
+from protodns.operations.sharing import ClaimStatus
 from protodns.operations.status import AbsentClaim
 
 
@@ -45,6 +46,7 @@ class ZoneEntry(Struct, frozen=True, rename="camel"):
     role: str
     retained: bool
     absent: list[AbsentClaim]
+    shared: list[ClaimStatus] = field(default_factory=list)
 
     @property
     def place(self) -> Zone:
