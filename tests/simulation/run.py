@@ -12,12 +12,13 @@ from protodns.agent import writer
 from protodns.agent.slots import slot_for
 from protodns.model.problems import Reason
 from tests.simulation import faults
+from tests.simulation.shared_run import run_shared
 from tests.simulation.story import reasons
 from tests.simulation.tenant_run import run_tenants
 from tests.simulation.timeline import Timeline, Violation
 from tests.simulation.world import INTERVAL, TAKEBACK, Shape, World
 
-SAFEGUARDS = ("cas", "epochs", "probe", "isolation")
+SAFEGUARDS = ("cas", "epochs", "probe", "isolation", "question")
 
 _DEADLINE = 600.0
 # Long enough for every writer to have read the zones again, and for any takeback to come due.
@@ -30,6 +31,9 @@ def run_seed(seed, without=None, trace=lambda line: None):
     if seed % 4 == 1:
         with _bugs_fail():
             return run_tenants(timeline, without)
+    if seed % 16 == 6:
+        with _bugs_fail():
+            return run_shared(timeline, without)
     world = World(timeline, Shape.random(timeline.rng), without)
     with ExitStack() as stack:
         stack.callback(world.close)
