@@ -171,7 +171,10 @@ def test_sets_beyond_the_markers_room_are_refused_alone(world):
     cluster = Cluster(world, dns_endpoint(*entries))
     published = len(sets(world.zone, "www"))
     assert 50 < published == world.marker("www").replace('" "', "").count(" w=") < 100
-    assert (cluster.problems, world.writes()) == ([("d", "LimitExceeded"), ("d", "RoutingPolicy")], 1)
+    assert (cluster.problems, world.writes()) == (
+        [("d", "LimitExceeded"), ("d", "RoutingPolicy")],
+        1,
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -263,7 +266,10 @@ class TestExternalDnsMarkers:
         assert self.start(world, "new", BLUE).problems == [("blue", "OtherOwner")]
         assert self.start(world, "new", BLUE, takeOverFrom=["east", "west"]).problems == []
         owners = [s.values for s in world.zone.sets("a-www.example.com")]
-        assert sorted(owners) == [(marker(owner="new"),), (marker("service/default/green", "west"),)]
+        assert sorted(owners) == [
+            (marker(owner="new"),),
+            (marker("service/default/green", "west"),),
+        ]
 
     def test_a_set_that_no_object_asks_for_goes_with_its_markers(self, world):
         before = sets(world.zone)
