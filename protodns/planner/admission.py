@@ -110,8 +110,6 @@ class Admission:
             return f"is a control-plane name, which cannot be shared; choose another, {fix}"
         if item.set_identifier:
             return f"cannot be shared and have a routing policy too; remove the policy, {fix}"
-        if item.set_identifier:
-            return f"has a routing policy, which does the job of sharing; remove that, {fix}"
         is_probed = item.sharing and item.sharing.check and item.type != "CNAME"
         if is_probed and (forbidden := [v for v in item.values if not may_probe(v)]):
             return (
