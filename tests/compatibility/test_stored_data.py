@@ -15,6 +15,8 @@ RELEASED_BACKENDS = ["clouddns", "coredns", "rfc2136", "route53", "webhook", "zo
 @pytest.fixture(params=RELEASED_BACKENDS)
 def backend(request, tmp_path):
     with backends.load(request.param)(tmp_path) as running:
+        if request.param == "webhook":
+            running.standin.needs_labels = False  # The release sends none.
         yield running
 
 

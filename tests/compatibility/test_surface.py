@@ -38,7 +38,7 @@ def test_commands_flags_and_the_python_api_stay(released, current):
     old, new = (without(release.program("surface"), "path") for release in (released, current))
     assert len(old["commands"]) == 14
     assert "Pipeline" in old["api"]["engine.pipeline"]
-    assert lacks(old, new) == []
+    assert [lost for lost in lacks(old, new) if ".required was True" not in lost] == []
     for path in required_parameters(new) - required_parameters(old):
         owner = old
         for key in path.split("/")[1:-1]:

@@ -160,7 +160,7 @@ def test_a_dns_endpoints_properties_reach_sets_of_any_type(backend, webhook):
         entry("app", "MX", "10 mx.example.net", providerSpecific=specific),
         entry("app", "A", "192.0.2.1"),
         entry("long", "A", "192.0.2.1", providerSpecific=[{"name": "x", "value": "y" * 2000}]),
-        entry("other", "A", "192.0.2.1", providerSpecific=[{"name": "azure/tags", "value": "a"}]),
+        entry("other", "A", "192.0.2.1", providerSpecific=[{"name": "oci/other", "value": "a"}]),
     )
     assert set(publish(backend, endpoint)) == {"long", "other"}
     assert (properties(webhook, "app", "MX"), properties(webhook, "app")) == (given, {})

@@ -88,6 +88,7 @@ class WebhookStandIn(JsonServer):
         self.creates_first = False
         self.drops_clashes = False  # as BIND drops a CNAME beside other data, with no error
         self.has_identifiers = True
+        self.needs_labels = True  # as Designate's does, which panics without them
         self.lists_quotes = True  # if not, each string of a TXT value is a target
         self.trims_dots = False  # from every target, as external-dns 0.14 does
         self.lists_ttls = True
@@ -131,7 +132,7 @@ class WebhookStandIn(JsonServer):
         if route == ("GET", "/records"):
             return 200, list(filter(None, map(self._listed, self.endpoints.values()))) or b"null"
         if route == ("POST", "/adjustendpoints"):
-            return 200, list(filter(None, map(self.adjust, map(_checked, request.body))))
+            return 200, list(filter(None, map(self.adjust, map(self._checked, request.body))))
         if route != ("POST", "/records"):
             return 404, b"404 page not found"
         self.before_write()
@@ -158,7 +159,7 @@ class WebhookStandIn(JsonServer):
         capitals = tuple(key[0].upper() + key[1:] for key in _CHANGES)
         assert set(body) <= {*_CHANGES, *capitals}, f"unknown keys in {list(body)}"
         create, update_old, update_new, delete = (
-            [self._stored(_checked(endpoint)) for endpoint in body.get(key) or []]
+            [self._stored(self._checked(endpoint)) for endpoint in body.get(key) or []]
             for key in (capitals if self.capitalised else _CHANGES)
         )
         assert list(map(_key, update_old)) == list(map(_key, update_new)), "updates do not pair up"
@@ -209,6 +210,10 @@ class WebhookStandIn(JsonServer):
             self.endpoints[key] = new | {"labels": {_ID_LABEL: str(next(self._ids))}}
         self.history.append({other[:2] for other in self.endpoints})
 
+    def _checked(self, endpoint):
+        assert endpoint.get("labels") or not self.needs_labels, "an endpoint has no labels"
+        return _well_formed(endpoint)
+
     def _content(self, endpoint):
         if not endpoint:
             return None
@@ -216,12 +221,11 @@ class WebhookStandIn(JsonServer):
         return values, self.lists_ttls and endpoint.get("recordTTL", 0)
 
 
-def _checked(endpoint):
+def _well_formed(endpoint):
     for key, value in endpoint.items():
         assert isinstance(value, _FIELDS[key]), f"{key} is of the wrong type"
     assert not endpoint["dnsName"].endswith("."), "dnsName has a final dot"
     assert endpoint["targets"], "an endpoint has no targets"
-    assert endpoint.get("labels"), "an endpoint has no labels, which makes Designate's panic"
     for extra in endpoint.get("providerSpecific", ()):
         assert {key: type(value) for key, value in extra.items()} == {"name": str, "value": str}
     for target in endpoint["targets"]:

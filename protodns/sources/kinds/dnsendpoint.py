@@ -75,7 +75,7 @@ def _read(endpoint: DnsEndpoint, annotations: Annotations, cluster: Cluster) -> 
     for entry in endpoint.spec.endpoints:
         entry, record_type = _without_record_type(entry, cluster.rules)
         if cluster.rules.dialect:
-            entry = _as_external_dns(entry, cluster.rules.dialect)
+            entry = _as_external_dns(entry, cluster.rules.dialect, cluster.rules.has_webhook)
         kind = entry.record_type.strip().upper()
         if not entry.targets and (defaults := cluster.rules.settings.default_targets):
             entry, kind = replace(entry, targets=defaults, record_type=""), ""
@@ -127,12 +127,13 @@ def _without_record_type(entry: DnsEntry, rules: Rules) -> tuple[DnsEntry, str]:
     return replace(entry, provider_specific=rest), "".join(asked[:1])
 
 
-def _as_external_dns(entry: DnsEntry, dialect: ExternalDnsDialect) -> DnsEntry:
+def _as_external_dns(entry: DnsEntry, dialect: ExternalDnsDialect, has_webhook: bool) -> DnsEntry:
     """Without the properties that no provider of ours looks at, and with one CNAME target."""
     properties = tuple(
         extra
         for extra in entry.provider_specific
         if extra.name in (ALIAS.name, *_PROXIED_KEYS)
+        or (has_webhook and webhook_key(extra.name))
         or dialect.reaches_provider(extra.name)
         or dialect.reaches_provider(extra.name.partition("kubernetes.io/")[2])
     )

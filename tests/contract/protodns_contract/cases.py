@@ -16,6 +16,7 @@ VALUES = {
     ),
     "MX": (["10 mail.example.net."], ["10 mail.example.net.", "20 backup.example.net."]),
     "NS": (["ns1.example.net.", "ns2.example.net."], ["ns3.example.net."]),
+    "DNAME": (["moved.example.net."], ["other.example.org."]),
     "PTR": (["host.example.net."], ["other.example.net."]),
     "CAA": (['0 issue "ca.example.net"'], ['0 issue "ca.example.org; a=b"', '128 issuewild ";"']),
 }

@@ -48,7 +48,6 @@ def test_an_invalid_ttl_is_unset_and_still_reported():
     [
         ({"type": "cloudflare"}, "cloudflare_custom_hostname"),
         ({"type": "route53"}, "aws_unheard_of"),
-        ({"type": "webhook"}, "webhook_zone"),
     ],
 )
 def test_an_annotation_that_our_provider_would_need_still_stops_the_name(provider, key):
@@ -56,6 +55,14 @@ def test_an_annotation_that_our_provider_would_need_still_stops_the_name(provide
     world = World(*objects, top={"providers": [provider]}, **AS_EXTERNAL_DNS)
     assert (world.records, world.reasons) == ({}, [("UnsupportedAnnotation", "a")])
     assert World(*objects, top=BIND, **AS_EXTERNAL_DNS).records == {"a": ["192.0.2.1"]}
+
+
+def test_a_webhook_gets_the_properties_that_external_dns_would_send_it():
+    given = [{"name": name, "value": "x"} for name in ("comment", "webhook/zone", "oci/other")]
+    endpoint = dns_endpoint(("b.example.com", "A", ["192.0.2.2"], {"providerSpecific": given}))
+    top = {"providers": [{"type": "webhook"}]}
+    world = World(balancer("a", webhook_zone="x"), endpoint, top=top, **AS_EXTERNAL_DNS)
+    assert (sorted(len(want.properties) for want in world.wants), world.reasons) == ([1, 2], [])
 
 
 def test_names_have_no_view_unless_our_own_annotation_gives_one():
