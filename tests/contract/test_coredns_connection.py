@@ -66,6 +66,37 @@ def test_client_certificates_rotate_without_a_restart(backend, lab, tmp_path):
     assert lab.coredns([ZONE], etcd=etcd).dig(NAME) == ["10.0.0.1"]
 
 
+def test_the_name_in_etcds_certificate_can_be_given(backend, lab):
+    etcd = lab.etcd(tls=True, hostname="localhost")
+    files = {"caFile": lab.pki.ca_file, "certFile": etcd.client.cert, "keyFile": etcd.client.key}
+    entry = {key: str(path) for key, path in files.items()} | {"endpoints": [etcd.url]}
+    right, wrong = (backend.provider(tlsServerName=n, **entry) for n in ("localhost", "other"))
+    assert right.read_zone(*right.zones()) == []
+    with pytest.raises(Unavailable):
+        wrong.read_zone(*wrong.zones())
+
+
+def test_it_logs_in_with_a_password_and_again_when_its_token_is_gone(backend, lab, monkeypatch):
+    etcd = lab.etcd(flags=["--bcrypt-cost=4"])
+    provider = backend.provider(endpoints=[etcd.url], username="root", passwordEnv="PASSWORD")
+    (zone,) = provider.zones()
+    with pytest.raises(Denied, match="passwordEnv names is not set"):
+        provider.read_zone(zone)
+    monkeypatch.setenv("PASSWORD", "wrong")
+    assert provider.read_zone(zone) == []  # etcd asks for no login yet.
+    for command in ("user add root:hunter2", "user grant-role root root", "auth enable"):
+        etcd.etcdctl(*command.split())
+    with pytest.raises(Denied, match="check username"):
+        provider.read_zone(zone)
+    monkeypatch.setenv("PASSWORD", "hunter2")
+    assert provider.read_zone(zone) == []
+    for verb in ("disable", "enable"):  # That revokes all tokens.
+        etcd.etcdctl("--user=root:hunter2", "auth", verb)
+    record = rrset(NAME, "A", "10.0.0.1")
+    provider.apply(zone, [Change(NAME, (), (record,))])
+    assert plain(provider.read_zone(zone)) == plain([record])
+
+
 @pytest.mark.parametrize("url", ["ftp://h", "http://", "http://h:port", "https://me:secret@h"])
 def test_a_bad_endpoint_is_named_without_its_text(backend, url):
     with pytest.raises(InvalidInput, match="not a client URL") as raised:

@@ -33,12 +33,23 @@ class CoreDnsSettings(ProviderSettings, frozen=True, kw_only=True, tag="coredns"
     """The client certificate."""
     key_file: FilePath = ""
     """The client certificate's key."""
+    tls_server_name: str = ""
+    """The name in etcd's certificate, if not that of the endpoint."""
+    username: str = ""
+    """An etcd user to log in as. It needs `passwordEnv`."""
+    password_env: str = ""
+    """The environment variable that holds the user's password."""
 
     def check(self) -> None:
         if not self.endpoints:
             raise InvalidInput("'endpoints' is missing; list etcd's client URLs")
         if bool(self.cert_file) != bool(self.key_file):
             raise InvalidInput("certFile and keyFile go together; set both")
+        if bool(self.username) != bool(self.password_env):
+            raise InvalidInput("username and passwordEnv go together; set both")
+        # The text is not shown: it might be the password itself.
+        if self.password_env and not self.password_env.isidentifier():
+            raise InvalidInput("passwordEnv takes the name of a variable, not the password")
 
     def zone_stores(self) -> tuple[str, list[str]]:
         return "prefix", [f"{url} {self.prefix.strip('/')}" for url in self.endpoints]

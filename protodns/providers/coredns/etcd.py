@@ -4,8 +4,10 @@ This calls etcd's gRPC API through the generated classes that pyetcd exports. py
 will not do: its failover is not thread-safe, and it drops the server's error message.
 """
 
+import os
 import ssl
 import threading
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,6 +15,8 @@ from urllib.parse import urlsplit
 import grpc
 from msgspec import Struct
 from pyetcd.etcdrpc import (
+    AuthenticateRequest,
+    AuthStub,
     Compare,
     DeleteRangeRequest,
     KVStub,
@@ -42,6 +46,8 @@ _OPTIONS = (
 # Makes a member without a leader fail at once, instead of at the deadline.
 _METADATA = (("hasleader", "true"),)
 _ENDPOINT_FAULTS = {"UNAVAILABLE", "DEADLINE_EXCEEDED", "INTERNAL", "UNKNOWN", "UNIMPLEMENTED"}
+# What etcd says, before it applies anything, of a request that needs a new login.
+_NEEDS_LOGIN = ("invalid auth token", "revision of auth store is old")
 
 
 class Snapshot(Struct, frozen=True):
@@ -66,6 +72,8 @@ class Etcd:
         self._current = 0
         self._channel: Any = None
         self._stub: Any = None
+        self._login: Any = None
+        self._token = ""
         self._pems: tuple[bytes | None, ...] = ()
 
     def snapshot(self, spans: Iterable[Span]) -> Snapshot:
@@ -116,7 +124,7 @@ class Etcd:
         with self._lock:
             if self._channel:
                 self._channel.close()
-            self._channel = self._stub = None
+            self._channel = self._stub = self._login = None
 
     def _read(self, ranges: Sequence[Any]) -> Any:
         request = TxnRequest(success=ranges)
@@ -129,8 +137,10 @@ class Etcd:
         return self._call(request, share)
 
     def _call(self, request: Any, timeout: float) -> Any:
-        stub, address = self._connect()
+        stub, login, address = self._connect()
         try:
+            if self._settings.username:
+                return self._call_as_user(stub, login, request, timeout)
             return stub.Txn(request, timeout, metadata=_METADATA)
         except grpc.RpcError as error:
             code = error.code().name
@@ -138,7 +148,36 @@ class Etcd:
                 self._move_on(stub)
             raise _explain(code, error.details() or "", address) from None
 
-    def _connect(self) -> tuple[Any, _Address]:
+    def _call_as_user(self, stub: Any, login: Any, request: Any, timeout: float) -> Any:
+        deadline = time.monotonic() + timeout
+
+        def call() -> Any:
+            metadata = (*_METADATA, ("token", self._token)) if self._token else _METADATA
+            return stub.Txn(request, deadline - time.monotonic(), metadata=metadata)
+
+        try:
+            if self._token:
+                return call()
+        except grpc.RpcError as error:
+            if not any(words in (error.details() or "") for words in _NEEDS_LOGIN):
+                raise
+        self._token = self._new_token(login, deadline - time.monotonic())
+        return call()
+
+    def _new_token(self, login: Any, timeout: float) -> str:
+        """Empty if etcd asks for no login."""
+        password = os.environ.get(self._settings.password_env)
+        if password is None:
+            raise Denied("the variable that passwordEnv names is not set; put the password there")
+        request = AuthenticateRequest(name=self._settings.username, password=password)
+        try:
+            return str(login.Authenticate(request, timeout, metadata=_METADATA).token)
+        except grpc.RpcError as error:
+            if "authentication is not enabled" in (error.details() or ""):
+                return ""
+            raise
+
+    def _connect(self) -> tuple[Any, Any, _Address]:
         settings = self._settings
         pems = tuple(map(_read_pem, (settings.ca_file, settings.key_file, settings.cert_file)))
         with self._lock:
@@ -146,21 +185,23 @@ class Etcd:
             if self._stub is None or pems != self._pems:
                 _check_tls_files(settings, pems[0])
                 # The old channel closes when the calls of other threads have let go of it.
-                self._channel = _open_channel(address, pems)
+                self._channel = _open_channel(address, pems, settings.tls_server_name)
                 self._stub, self._pems = KVStub(self._channel), pems
-            return self._stub, address
+                self._login = AuthStub(self._channel)
+            return self._stub, self._login, address
 
     def _move_on(self, failed: Any) -> None:
         with self._lock:
             if self._stub is failed:
                 self._current = (self._current + 1) % len(self._addresses)
-                self._channel = self._stub = None
+                self._channel = self._stub = self._login = None
 
 
-def _open_channel(address: _Address, pems: Sequence[bytes | None]) -> Any:
+def _open_channel(address: _Address, pems: Sequence[bytes | None], server_name: str) -> Any:
     target = f"{address.host}:{address.port}"
     if address.secure:
-        return grpc.secure_channel(target, grpc.ssl_channel_credentials(*pems), _OPTIONS)
+        named = [("grpc.ssl_target_name_override", server_name)] if server_name else []
+        return grpc.secure_channel(target, grpc.ssl_channel_credentials(*pems), [*_OPTIONS, *named])
     return grpc.insecure_channel(target, _OPTIONS)
 
 
@@ -232,8 +273,10 @@ def _explain(code: str, details: str, address: _Address) -> ProviderError:
         return Throttled(f"{said}; it is tried again")
     if "space exceeded" in details:
         return Denied(f"{said}; compact and defragment etcd, then disarm its alarm")
+    if "authentication failed" in details:
+        return Denied(f"{said}; check username, and the variable that passwordEnv names")
     if code in ("PERMISSION_DENIED", "UNAUTHENTICATED") or "user name is empty" in details:
-        return Denied(f"{said}; let the certificate's user read and write the prefix")
+        return Denied(f"{said}; let the user, or the certificate's, read and write the prefix")
     if code in ("INVALID_ARGUMENT", "RESOURCE_EXHAUSTED", "NOT_FOUND"):
         return Rejected(f"{said}; use fewer or shorter values, or raise etcd's limit")
     if code == "OUT_OF_RANGE":
