@@ -106,6 +106,32 @@ def test_under_the_charts_rbac_and_variables(lab, aws, kube):
     assert all(json.loads(line)["message"] for line in process.output.splitlines())
 
 
+def test_under_the_role_of_a_namespaced_chart(lab, aws, kube):
+    group, metadata = "rbac.authorization.k8s.io", {"name": "external-dns", "namespace": "team"}
+    head = {"apiVersion": f"{group}/v1", "metadata": metadata}
+    account = kube.as_account("external-dns", "team")
+    kube.apply(
+        head | {"kind": "Role", "rules": [r for r in CHART_RULES if r["resources"] != ["nodes"]]},
+        head
+        | {"kind": "RoleBinding", "subjects": [{"kind": "ServiceAccount", **metadata}]}
+        | {"roleRef": {"apiGroup": group, "kind": "Role", "name": "external-dns"}},
+        service("web", "192.0.2.2", namespace="team", annotations={HOSTNAME: "web.example.com"}),
+        service("far", "192.0.2.3", annotations={HOSTNAME: "far.example.com"}),
+    )
+    eventually(lambda: account.get("Service", "web", "team"))
+    flags = ["--provider=aws", "--source=service", "--source=ingress", "--namespace=team", "--once"]
+    flags += ["--policy=sync", "--kubeconfig", account.kubeconfig()]
+    # external-dns needs this filter too: NodePort Services take their addresses from Nodes.
+    types = ["--service-type-filter=LoadBalancer", "--service-type-filter=ClusterIP"]
+
+    result = lab.run(*flags, *types, command="external-dns", env=aws.env())
+
+    assert (result.returncode, shows_403(result.stderr)) == (0, False)
+    assert (answers(aws, "web")(), answers(aws, "far")()) == (["192.0.2.2"], [])
+    unfiltered = lab.run(*flags, command="external-dns", env=aws.env())
+    assert (unfiltered.returncode, "may not list nodes" in unfiltered.stderr) == (1, True)
+
+
 def test_under_kops_rbac_it_answers_as_the_release_that_kops_ships(lab, aws, kube):
     member = {
         "ip": "10.1.0.1",
@@ -132,7 +158,7 @@ def test_under_kops_rbac_it_answers_as_the_release_that_kops_ships(lab, aws, kub
     )
 
     eventually(answers(aws, "db"), ["10.1.0.1"])
-    eventually(lambda: [s.type for s in aws.zone.sets("elb.example.com")], ["A", "TXT"])
+    eventually(lambda: {s.type for s in aws.zone.sets("elb.example.com")}, {"A", "TXT"})
     assert "in place of external-dns 0.14, judging by its RBAC" in process.output
     assert not shows_403(process.output)
 

@@ -13,6 +13,7 @@ from protodns.cli.migrate import command
 from protodns.cli.translate.external_dns import translate_external_dns
 from protodns.cli.translate.flagtable import FLAGS
 from protodns.cli.translate.kingpin import Flags, parse_arguments
+from protodns.cli.translate.output import settings_of
 from protodns.cli.translate.release import stated
 from protodns.config.loader import load_settings
 from protodns.model.errors import InvalidInput
@@ -112,7 +113,10 @@ def test_flags_are_carried_over(migrate):
     assert (controller.default_ttl, controller.keep_ttl) == (60, False)
 
 
-def is_a_setting(flag):
+def is_a_setting(name):
+    flag = FLAGS[name]
+    if name == "rfc2136-tsig-secret":  # No config holds it.
+        return False
     return flag.support == "supported" and "of the command" not in flag.note
 
 
@@ -135,6 +139,7 @@ SAMPLES = {
     "registry": "=noop",
     "rfc2136-port": "=5353",
     "rfc2136-insecure": " --rfc2136-tsig-keyname=k",
+    "rfc2136-tsig-secret-alg": "=hmac-sha512 --rfc2136-tsig-keyname=k",
     "rfc2136-skip-tls-verify": " --rfc2136-use-tls",
     "service-type-filter": "=NodePort",
     "skipper-routegroup-groupversion": "=zalando.org/v2",
@@ -152,8 +157,8 @@ PROVIDERS = {
 }
 
 
-@pytest.mark.parametrize("name", [n for n, flag in FLAGS.items() if is_a_setting(flag)])
-def test_a_supported_flag_changes_the_config(name):
+@pytest.mark.parametrize("name", [name for name in FLAGS if is_a_setting(name)])
+def test_a_supported_flag_changes_the_config_and_it_loads(name):
     provider = next((to for start, to in PROVIDERS.items() if re.match(start, name)), "aws")
     sources = "service crd gateway-httproute traefik-proxy skipper-routegroup unstructured"
     base = [f"--provider={provider}", "--rfc2136-host=h", "--domain-filter=example.com"]
@@ -162,12 +167,13 @@ def test_a_supported_flag_changes_the_config(name):
     sample = next((text for names, text in SAMPLES.items() if re.fullmatch(names, name)), sample)
     flag, *others = f"--{name}{sample}".split()
 
-    def document(*more):
+    def translation(*more):
         flags = Flags(parse_arguments([*base, *others, *more]))
         release = stated(0, min(FLAGS[name].until, 21))
-        return translate_external_dns(flags, {}, release, in_place=True).document
+        return translate_external_dns(flags, {}, release, in_place=True)
 
-    assert document(flag) != document()
+    assert translation(flag).document != translation().document
+    assert settings_of(translation(flag)).providers
 
 
 @pytest.mark.parametrize(
@@ -250,6 +256,21 @@ def test_providers(migrate, flags, expected):
     settings, _ = migrate("external-dns", "--", "--source=node", "--provider", *flags.split())
     (provider,) = settings.providers
     assert {key: getattr(provider, key) for key in expected} == expected
+
+
+def test_etcds_variables():
+    env = {"ETCD_URLS": "https://a:1,https://b:1", "ETCD_TLS_SERVER_NAME": "etcd"}
+    env |= {"ETCD_USERNAME": "dns", "ETCD_PASSWORD": "hunter2", "ETCD_CA_FILE": "/ca.crt"}
+    flags = Flags(parse_arguments(["--source=pod", "--provider=coredns", "--domain-filter=a.test"]))
+    (etcd,) = settings_of(
+        translate_external_dns(flags, env, stated(0, 22), in_place=True)
+    ).providers
+    assert (etcd.endpoints, etcd.ca_file) == (("https://a:1", "https://b:1"), "/ca.crt")
+    assert (etcd.tls_server_name, etcd.username, etcd.password_env) == (
+        "etcd",
+        "dns",
+        "ETCD_PASSWORD",
+    )
 
 
 @pytest.mark.parametrize("form", ["windows", "list"])

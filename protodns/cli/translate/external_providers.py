@@ -177,6 +177,8 @@ class ProviderTranslator:
         if flags.switch("rfc2136-insecure") or not is_keyed:
             return {}
         if self._in_place:
+            if not flags.text("rfc2136-tsig-keyname"):
+                raise InvalidInput("--rfc2136-tsig-keyname is missing; give the key's name")
             return {
                 "tsigKeyName": flags.text("rfc2136-tsig-keyname"),
                 "tsigAlgorithm": flags.text("rfc2136-tsig-secret-alg"),

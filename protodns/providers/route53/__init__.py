@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from protodns.config.scalars import Domain
 from protodns.model.errors import InvalidInput
 from protodns.model.routing import AWS_PROPERTIES
 from protodns.providers.base import Capabilities, CloudSettings
@@ -41,8 +40,6 @@ class Route53Settings(CloudSettings, frozen=True, kw_only=True, tag="route53"):
     """The most operations in one request."""
     zone_tags: tuple[str, ...] = ()
     """Use only zones with all of these tags, each as `KEY=VALUE`, or `KEY` for any value."""
-    zone_domains: tuple[Domain, ...] = ()
-    """Use only zones at or below these domains, and so none of their parents. Default: all."""
     all_private_zones: bool = False
     """Write a name in every private zone that covers it, also in several of one name.
     Default: only in the most specific one."""

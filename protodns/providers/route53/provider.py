@@ -13,7 +13,6 @@ from protodns.model.names import is_within
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.routing import HEALTH_CHECK, policy_of, routing_only
 from protodns.model.values import MAX_VALUE
-from protodns.model.zonespec import within_any
 from protodns.providers.base import Provider, RecordsAt
 from protodns.providers.errors import Rejected, Throttled, Unavailable, Unsupported
 from protodns.providers.limiter import URGENT_NAMES, Quota, shared_limiter
@@ -66,7 +65,6 @@ class Route53Provider(Provider):
             Zone(self.name, zone.id, zone.name, "internal" if zone.private else settings.view)
             for zone in listed
             if settings.visibility in ("any", "private" if zone.private else "public")
-            and (not settings.zone_domains or within_any(zone.name, settings.zone_domains))
         ]
         return self._with_wanted_tags(zones) if settings.zone_tags else zones
 

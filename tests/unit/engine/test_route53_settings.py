@@ -161,10 +161,6 @@ class TestZones:
         policy = settings(ROUTE53 | {"zoneTags": ["dns"]}).providers[0].least_permissions([])
         assert "route53:ListTagsForResources" in policy["Statement"][1]["Action"]
 
-    def test_zone_domains_leave_out_a_parent_zone(self, world):
-        cluster = Cluster(world, self.APP, provider={"zoneDomains": ["team.example.com"]})
-        assert (self.written(world), cluster.problems) == ([], [("app", "NoZone")])
-
 
 @pytest.mark.parametrize("bad", [{"aliasTypes": []}, {"zoneTags": ["=prod"]}])
 def test_a_setting_that_means_nothing_is_refused(bad):
