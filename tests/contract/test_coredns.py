@@ -10,13 +10,12 @@ from protodns.providers.coredns import etcd as etcd_module
 from protodns.providers.errors import Conflict, Rejected, Unsupported
 from tests.contract.backends import ZONE
 from tests.contract.backends.coredns import CoreDnsBackend, key_of
+from tests.contract.coredns_kit import HERITAGE, PARENT, create, delete, put, stored, whole_answer
 from tests.contract.protodns_contract.client import Client, plain, rrset
 from tests.lab import REPOSITORY
 
 FIXTURE = json.loads((REPOSITORY / "tests/fixtures/etcd-keys-v1.json").read_text())
-PARENT = f"db.{ZONE}"
 CHILD = f"pod.{PARENT}"
-HERITAGE = '"heritage=external-dns,external-dns/owner=default"'
 
 
 @pytest.fixture(scope="module")
@@ -34,29 +33,6 @@ def backend(servers):
 @pytest.fixture
 def client(backend):
     return Client(backend)
-
-
-def stored(backend):
-    return {meta.key.decode(): value.decode() for value, meta in backend.store.get_prefix("/")}
-
-
-def put(backend, key, **entry):
-    backend.store.put(key, json.dumps(entry))
-
-
-def whole_answer(backend, name, record_type="A"):
-    response = backend.coredns.query(name, record_type)
-    assert response.rcode() == 0
-    return sorted(rdata.to_text() for rrset in response.answer for rdata in rrset)
-
-
-def create(client, *records):
-    client.apply(*(client.change(record.name, (), record) for record in records))
-    return records
-
-
-def delete(client, *records):
-    client.apply(*(Change(record.name, (record,), ()) for record in records))
 
 
 def test_shrink_change_and_delete_with_the_sets_that_were_sent(client, backend):

@@ -16,6 +16,8 @@ from protodns.providers.zonerules import Swap, refusal
 
 # Queries of these types read the name's own key and nothing below it (TXT: up to CoreDNS 1.8).
 COPIED_TYPES = frozenset({"CNAME", "TXT", "PTR"})
+# From 1.9.2 on, CoreDNS mixes these in a TXT answer. See `Layout.text_group_keys`.
+TEXT_GROUP_TYPES = frozenset({"TXT", "MX", "SRV"})
 # How many keys below an ancestor are read to find a `group` that another tool has set.
 _NEARBY_KEYS = 64
 
@@ -59,12 +61,17 @@ class Edits:
         self._nearby = read(span for place in places for span in self._nearby_spans(place))
         for key, (place, grouped) in fences.items():
             self._put(key, entries.write_fence(place, self._group_at(place) if grouped else ""))
+        for name in {
+            r.name for r in edited if r.type in TEXT_GROUP_TYPES and not is_marker(r.name)
+        }:
+            self._group_text(name, may_add=name in places)
 
         staying = [fact for fact in facts if (fact.name, fact.type) not in leaving]
         for swap, record in created:
             fault = self._hides(record, staying) or _mixes(record, staying, created, layout)
             if not fault and record in swap.created:
                 fault = self._foreign_entries_below(record) or self._mixes_with_foreign(record)
+                fault = fault or self._spoils_text(record, staying, created)
             if fault:
                 raise Rejected(refusal(record, fault), [swap.name])
         self.keys = {key: item for key, item in self.keys.items() if self._differs(key, item)}
@@ -128,6 +135,49 @@ class Edits:
             if item_at(self._layout.value_key(home, record_type, 0))
         }
         return self._layout.fences(home, copied=bool(held & COPIED_TYPES)) if held else {}
+
+    def _group_text(self, name: str, *, may_add: bool) -> None:
+        layout = self._layout
+        text_key, first_fence, second_fence = keys = layout.text_group_keys(name)
+        item = self._now(layout.value_key(name, "TXT", 0))
+        entry = entries.read_entry(item.value) if item else None
+        has_hosts = any(self._now(layout.value_key(name, kind, 0)) for kind in ("MX", "SRV"))
+        # Only external-dns's markers have `targetstrip`, and nobody queries those.
+        if not (entry and has_hosts) or entry.targetstrip:
+            self.keys.update({key: None for key in keys if self._now(key)})
+        elif may_add and self._group_at(name) == group_of(name):
+            self._put(text_key, entries.write_grouped_text(entry))
+            self._put(first_fence, entries.write_fence(name, group_of(name)))
+            self._put(second_fence, entries.write_fence(name, ""))
+
+    def _spoils_text(
+        self, record: RecordSet, staying: Iterable[Fact], written: Iterable[tuple[Swap, RecordSet]]
+    ) -> str:
+        """Why the name's TXT answer would hold a false CNAME. Only our own keys can be grouped."""
+        name = record.name
+        if record.type not in TEXT_GROUP_TYPES or is_external_dns_marker(record):
+            return ""
+        facts = [fact for fact in staying if fact.name == name and _is_in_text_answer(fact)]
+        values = [(fact.type, fact.value) for fact in facts]
+        sets = (r for _, r in written if r.name == name and not is_external_dns_marker(r))
+        values += [(r.type, value) for r in sets for value in r.values]
+        has_text = any(kind == "TXT" for kind, _ in values)
+        if not (has_text and any(_is_followed(name, kind, value) for kind, value in values)):
+            return ""
+        own_key = self._layout.key(name)
+        is_grouped = self._now(self._layout.text_group_keys(name)[0]) is not None
+        foreign = [
+            fact.item.key
+            for fact in facts
+            if b"/#" not in fact.item.key and not (is_grouped and fact.item.key == own_key)
+        ]
+        if is_grouped and not foreign:
+            return ""
+        keys = f"the key {_show(foreign[0])}" if foreign else f"others' keys in {_show(own_key)}"
+        return (
+            "CoreDNS 1.9.2 and later would put MX or SRV targets into the name's TXT answer; "
+            f"delete {keys} and let protodns write all its records, or use separate names"
+        )
 
     def _nearby_spans(self, place: str) -> tuple[Span, Span, Span]:
         """A name's own key, the first of our keys below it, and the first foreign keys below it."""
@@ -239,6 +289,11 @@ def _mixes(
 def _is_followed(name: str, record_type: str, value: str) -> bool:
     """Whether CoreDNS would resolve this value's target in answer to an address query."""
     return record_type in ("MX", "SRV") and not is_within(value.rpartition(" ")[2], name)
+
+
+def _is_in_text_answer(fact: Fact) -> bool:
+    as_set = RecordSet(fact.name, fact.type, fact.ttl, (fact.value,))
+    return fact.type in TEXT_GROUP_TYPES and not is_external_dns_marker(as_set)
 
 
 def _show(key: bytes) -> str:

@@ -141,6 +141,15 @@ def write_entry(record: RecordSet, value: str, group: str, *, copy: bool = False
     return msgspec.json.encode(Entry(ttl=record.ttl, group=group, **fields))
 
 
+def write_grouped_text(entry: Entry) -> bytes:
+    """The copy of `Layout.text_group_keys`. Earlier releases read and remove it too."""
+    # Beside `targetstrip`, a leading quote would read as external-dns's quoting.
+    text = "\\" + entry.text if entry.text.startswith('"') else entry.text
+    return msgspec.json.encode(
+        Entry(text=text, ttl=entry.ttl, targetstrip=3, group=f"#TXT.{entry.group}")
+    )
+
+
 def write_text(value: str) -> str:
     """CoreDNS reads a backslash as a zone file would, and JSON cannot hold stray bytes."""
     data = b"".join(txt_strings(value))

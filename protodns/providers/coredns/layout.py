@@ -107,6 +107,17 @@ class Layout:
                 fences[self.key(ancestor) + b"/#FENCE-" + tag] = ancestor
         return fences
 
+    def text_group_keys(self, name: str) -> tuple[bytes, bytes, bytes]:
+        """What keeps MX and SRV targets out of a name's TXT answer: a text and two fences.
+
+        From 1.9.2 on, a TXT query reads all below the name, and takes any host for a CNAME. The
+        text is a copy in a group of its own. It sorts first, and only TXT queries see it, so only
+        they take that group. Others take the name's from the first fence. The second has no group
+        and is shallower, which ends the search.
+        """
+        key = self.key(name) + b"/#!"
+        return key + b"/!/text", key + b"/!/x/#0-fence", key + b"/#0-fence"
+
 
 def _path(name: str) -> bytes:
     return "/".join(reversed(name[:-1].split("."))).encode()

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.providers.base import Provider
 from protodns.providers.coredns import CoreDnsSettings
-from protodns.providers.coredns.edits import COPIED_TYPES, Edits
+from protodns.providers.coredns.edits import COPIED_TYPES, TEXT_GROUP_TYPES, Edits
 from protodns.providers.coredns.entries import collect_sets, read_facts
 from protodns.providers.coredns.etcd import Etcd, Snapshot
 from protodns.providers.coredns.layout import Layout, Span, below, is_storable
@@ -25,6 +25,7 @@ from protodns.providers.zonerules import (
 )
 
 _ATTEMPTS = 8
+_TEXT_GROUP_KEYS = 3
 _KEY_BYTES = 1200  # at most, for a key with its comparison and its entry's other fields
 
 
@@ -95,9 +96,12 @@ class CoreDnsProvider(Provider):
             if not is_marker(record.name):
                 homes.add(self._layout.home(record.name, record.type))
         operations += sum(len(self._layout.ancestors(home)) + 2 for home in homes)
-        # JSON escapes can double a text, and it is stored twice.
-        text = sum(len(value) for record in swap.written for value in record.values)
-        return comparisons, operations, 4 * text + _KEY_BYTES * operations
+        kinds = {r.type for r in change.old + change.new if not is_marker(r.name)}
+        if kinds & TEXT_GROUP_TYPES:
+            comparisons, operations = comparisons + 1, operations + _TEXT_GROUP_KEYS
+        # JSON escapes can double a text, and it is stored up to three times.
+        text = sum(len(value) for record in change.new for value in record.values)
+        return comparisons, operations, 6 * text + _KEY_BYTES * operations
 
     def shape(self, zone: Zone, record: RecordSet) -> RecordSet:
         check_servable(zone, record)
