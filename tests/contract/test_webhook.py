@@ -153,6 +153,18 @@ def test_a_deletion_that_is_dropped_keeps_the_marker(client, webhook):
     assert plain(client.read(NAME, MARKER)) == plain(owned())
 
 
+@pytest.mark.parametrize("theirs", [[], ['"of another owner"']])
+def test_a_marker_that_changes_after_it_was_verified_is_read_as_it_is(client, webhook, theirs):
+    def take_the_marker():
+        if webhook.endpoints.pop((MARKER[:-1], "TXT", ""), None) and theirs:
+            webhook.put(MARKER, "TXT", 60, theirs)
+
+    webhook.before_write = take_the_marker
+    with pytest.raises(Unavailable, match="changed again"):
+        client.apply(creating())
+    assert [value for record in client.read(MARKER) for value in record.values] == theirs
+
+
 def test_an_adjusted_record_settles_even_after_a_restart(backend, client, webhook):
     webhook.adjust = lambda endpoint: endpoint | {"recordTTL": 600}
     client.apply(creating())

@@ -62,6 +62,7 @@ class Batch:
                 raise self._after_refusal(error) from None
             if missed:
                 raise self._after_miss(missed)
+            self._check_still_there()
         except (Throttled, Denied) as error:
             if not self._writes:
                 raise
@@ -100,6 +101,12 @@ class Batch:
             if missed := moved or self._write_step(step):
                 return missed
         return set()
+
+    def _check_still_there(self) -> None:
+        """Or another writer's marker would pass for the webhook's adjustment of ours."""
+        for key, new in self._goal.items():
+            if not _agree(self.state.get(key), new):
+                raise Unavailable(f"{key[0]} changed again during the write; it will be read again")
 
     def _check_texts(self) -> None:
         for swap in self._swaps if self.state.drops_quotes else ():
