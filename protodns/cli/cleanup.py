@@ -85,6 +85,8 @@ def _summary(removal: Removal, owner: str, yes: bool, keep_records: bool, claims
     what = f"{'the markers of ' if keep_records else ''}{names} of {owner}"
     if removal.problems:
         return f"{'Removed' if yes else 'Found'} {what}, but the cleanup is incomplete."
+    if claims and not removal.changes:
+        return f"Found no claim of {owner} in this group. 'protodns status' lists the claims."
     if not removal.changes:
         return f"Found nothing of {owner} to remove. 'protodns status' lists the other owners."
     if yes:

@@ -11,6 +11,13 @@ from protodns.zones.catalog import ZoneCatalog
 Cause = tuple[str, str]
 
 _NOUNS = {"create": "creation", "update": "update", "delete": "deletion", "adopt": "adoption"}
+_WHY_STANDING_BY = {
+    "in": "is healthy, and answers once they fail",
+    "out": "has no healthy target; check the targets and protodns.io/health-check",
+    "evicted": "is evicted; check that its controller runs, and that its targets pass their check",
+    "drained": "is drained; undo that with 'protodns drain --shared --undo'",
+    "leaving": "is a last resort, as its object lacks protodns.io/shared",
+}
 # These problems never keep a name from being published, so they are not given as its cause.
 _INCIDENTAL = frozenset(
     {Reason.INVALID_TTL, Reason.ANNOTATIONS_DISAGREE, Reason.KEPT_LAST_GOOD, Reason.CANNOT_PROBE}
@@ -24,6 +31,7 @@ def find_cause(facts: Explanation, zones: ZoneCatalog) -> Cause:
         or _problem(facts, zones)
         or _placeholder(facts)
         or _pending(facts, zones)
+        or _standing_by(facts)
         or _published(facts)
         or _unread_zone(facts)
         or _skipped(facts)
@@ -84,6 +92,17 @@ def _pending(facts: Explanation, zones: ZoneCatalog) -> Cause | None:
         f"{what} in {change.place}; if that lasts, check that the controller runs as "
         f"{zones.settings.owner}, and read its log for a refusal by the provider or a held change"
     )
+
+
+def _standing_by(facts: Explanation) -> Cause | None:
+    for entry in facts.zones:
+        for ours in (c for c in entry.shared if c.owner == facts.owner and not c.answers):
+            others = ", ".join(claim.owner for claim in entry.shared if claim.answers)
+            return "StandingBy", (
+                f"in {entry.place} it is shared, and gives the targets of {others}; "
+                f"this cluster's claim {_WHY_STANDING_BY[ours.state]}"
+            )
+    return None
 
 
 def _published(facts: Explanation) -> Cause | None:
