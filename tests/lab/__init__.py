@@ -18,6 +18,8 @@ Network (namespace.py)
     127.0.0.1:53. Local addresses: 127/8, 10.99/16, 198.51.100/24 and fd00:99::1 to fd00:99::39.
     Any other is unreachable at once; `add_address(ip)` makes it local.
     with black_hole(ip, ...):       connections to it time out
+    with Site() as site:            site.run(start) puts a process where black_hole(ip, source=
+                                    site.address) cuts it off alone
     run_outside([...], cwd=...)     subprocess.run on the machine's network, for the package index
 
 Waiting and asking
@@ -72,7 +74,7 @@ Certificates
 """
 
 from tests.lab.lab import CLUSTER, Lab
-from tests.lab.namespace import add_address, black_hole, run_outside
+from tests.lab.namespace import Site, add_address, black_hole, run_outside
 from tests.lab.network import dig, free_port, query
 from tests.lab.polling import eventually, holds_for
 from tests.lab.process import Process, run
@@ -84,6 +86,7 @@ __all__ = [
     "Lab",
     "LabError",
     "Process",
+    "Site",
     "add_address",
     "black_hole",
     "dig",

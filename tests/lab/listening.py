@@ -16,13 +16,13 @@ class Pages:
         except urllib3.exceptions.HTTPError as error:
             raise AssertionError(str(error)) from error
 
-    def metric(self, name, label=""):
-        """The sum of the series of a metric whose labels hold that text."""
+    def metric(self, name, *labels):
+        """The sum of the series of a metric whose labels hold all those texts."""
         series = (line.rpartition(" ") for line in self.page("/metrics").data.decode().splitlines())
         return sum(
             float(value)
             for key, _, value in series
-            if key.partition("{")[0] == f"protodns_{name}" and label in key
+            if key.partition("{")[0] == f"protodns_{name}" and all(text in key for text in labels)
         )
 
 

@@ -3,11 +3,13 @@
 import ctypes
 import errno
 import functools
+import itertools
 import os
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -102,8 +104,11 @@ def add_address(address):
 
 
 @contextmanager
-def black_hole(*addresses):
-    """Drop every packet to these addresses, so that connections time out, open ones too."""
+def black_hole(*addresses, source=None):
+    """Drop every packet to these addresses, so that connections time out, open ones too.
+
+    With a `source`, such as a `Site`'s address, only those that come from there.
+    """
     _prepare_void()
     rules = [
         {
@@ -112,6 +117,7 @@ def black_hole(*addresses):
             "dst_len": _host_prefix(address),
             "table": _VOID_TABLE,
             "priority": 10,
+            **({"src": source, "src_len": _host_prefix(source)} if source else {}),
         }
         for address in addresses
     ]
@@ -124,6 +130,48 @@ def black_hole(*addresses):
         with _netlink() as netlink:
             for rule in rules:
                 netlink.rule("del", **rule)
+
+
+class Site:
+    """A network of its own, wired to the lab's, so that its processes can be cut off alone.
+
+    They come from `address`, and reach all of the lab's IPv4 addresses but 127/8.
+    """
+
+    _numbers = itertools.count(1)
+
+    def __init__(self):
+        number = next(self._numbers)
+        self._link, gateway = f"site{number}", f"10.98.{number}.1"
+        self.address = f"10.98.{number}.2"
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix=self._link)
+        with _netlink() as netlink:
+            self.run(lambda: _check(_libc.unshare(_CLONE_NEWNET)))
+            peer = {"ifname": "uplink", "net_ns_pid": self.run(threading.get_native_id)}
+            netlink.link("add", ifname=self._link, kind="veth", peer=peer)
+        _bring_up(self._link, gateway)
+        self.run(lambda: _bring_up("uplink", self.address, gateway))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with _netlink() as netlink:
+            netlink.link("del", ifname=self._link)
+        self._thread.shutdown()
+
+    def run(self, function):
+        """Call it there. The processes that it starts stay there."""
+        return self._thread.submit(function).result()
+
+
+def _bring_up(link, address, gateway=None):
+    with _netlink() as netlink:
+        (index,) = netlink.link_lookup(ifname=link)
+        netlink.link("set", index=index, state="up")
+        netlink.addr("add", index=index, address=address, prefixlen=30)
+        if gateway:
+            netlink.route("add", dst="0.0.0.0/0", gateway=gateway)
 
 
 @contextmanager

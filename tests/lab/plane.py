@@ -91,14 +91,15 @@ class Plane:
         self._ca_file = str(ca_file or lab.pki.ca_file)
         self.config = self.configure(**bootstrap)
 
-    def configure(self, members="abc", takeback="2s", api=None, **bootstrap):
+    def configure(self, members="abc", takeback="2s", api=None, controller=None, **bootstrap):
         """Write another config file for this cluster."""
         defaults = {
             "etcd": [{"name": "main", "members": list(members)}],
             "api": {"caFile": self._ca_file, "takebackAfter": takeback, **(api or {})},
         }
+        controller = {"leaderElection": False, **(controller or {})}
         return self.lab.config(
-            *self._providers, bootstrap=defaults | bootstrap, controller={"leaderElection": False}
+            *self._providers, bootstrap=defaults | bootstrap, controller=controller
         )
 
     def host(self, member, address=None, *flags):
