@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+from tests.demo.second_cluster import GLOBAL, SHARING, SecondCluster
 from tests.lab import CLUSTER
 from tests.lab.objects import service
 from tests.lab.plane import API, DOMAIN, NEW, OLD, PEERS, Client, Plane, cluster_objects, etcd_name
@@ -13,9 +14,11 @@ ANNOTATION = "dns.alpha.kubernetes.io/external"
 class Story:
     def __init__(self, lab, screen):
         self.lab, self.screen = lab, screen
-        self.plane = Plane(lab, lab.coredns([CLUSTER], port=53), takeback="15s")
+        dns = lab.coredns([CLUSTER, GLOBAL], port=53)
+        self.plane = Plane(lab, dns, takeback="15s", controller={"sharing": SHARING})
         self.hosts = {member: self.plane.host(member) for member in OLD}
         self.etcd = {}
+        self.controller = None
 
     def tell(self):
         self.screen.title(
@@ -32,6 +35,8 @@ class Story:
         lost = self.lose_host()
         self.replace_host()
         self.old_host_returns(lost)
+        first = [self.controller, lost, *self.hosts.values(), *self.etcd.values()]
+        SecondCluster(self.lab, self.screen, self.plane.dns).tell(self.kube, first)
 
     def first_agent(self):
         self.screen.step(
@@ -84,7 +89,8 @@ class Story:
             self.screen.waiting("the controller holds the API's name"),
             Client(self.plane.dns) as client,
         ):
-            self.plane.controller(self.hosts["a"].api_server, server=f"https://{API}")
+            api_server = self.hosts["a"].api_server
+            self.controller = self.plane.controller(api_server, server=f"https://{API}")
             self.plane.await_handoff()
         self.screen.say(
             f"The client asked {len(client.answers)} times, and the answer changed "
