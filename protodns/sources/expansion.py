@@ -51,17 +51,12 @@ def _setting(texts: Sequence[str], where: str) -> _Setting:
 
 
 def _expand(settings: Sequence[_Setting], kind: Kind, document: Any) -> Templated | None:
-    metadata = document["metadata"]
-    if kind.namespaced and not metadata.get("namespace"):
-        metadata = metadata | {"namespace": "default"}
     # The items of a list may lack these.
     types = {"kind": kind.kind, "apiVersion": f"{kind.group}/{kind.versions[0]}".lstrip("/")}
     source = (kind.templates and kind.templates.source) or kind.resource
-    subject = subject_of(
-        types | document | {"metadata": metadata}, source, typed=not kind.own_templates
-    )
+    subject = subject_of(types | document, source, typed=not kind.own_templates)
     names, targets, pairs, hosts, addresses = (_output(one, subject) for one in settings)
-    made = Templated(names, _given(targets), _given(pairs), hosts, _given(addresses))
+    made = Templated(names, _complete(targets), _complete_pairs(pairs), hosts, _complete(addresses))
     return None if made == _NOTHING else made
 
 
@@ -76,8 +71,16 @@ def _output(setting: _Setting, subject: Subject) -> Output:
     return tuple(sorted(parts - {""}))
 
 
-def _given(output: Output) -> Output:
+def _complete(targets: Output) -> Output:
     """A target that prints a missing field is one that the object does not have yet."""
-    if isinstance(output, str):
-        return output
-    return tuple(part.removesuffix(NO_VALUE) for part in output if part != NO_VALUE)
+    if isinstance(targets, str):
+        return targets
+    return tuple(target for target in targets if NO_VALUE not in target)
+
+
+def _complete_pairs(pairs: Output) -> Output:
+    """As `_complete`. The name stays, so that it is reported as having no address."""
+    if isinstance(pairs, str):
+        return pairs
+    split = (pair.partition(":") for pair in pairs if pair != NO_VALUE)
+    return tuple(name + colon + "".join(_complete((target,))) for name, colon, target in split)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from protodns.config.files import read_stream, read_text
 from protodns.config.yamltext import load_documents
@@ -145,7 +144,7 @@ class Manifests:
             self._report(label, "an object has no kind; give it one")
         elif kinds := self._kinds_of(version, name):
             for kind in kinds:
-                obj = _placed(kind, kind.convert(document | {"kind": name}))
+                obj = kind.convert(_placed(kind, document) | {"kind": name})
                 if obj.metadata.name:
                     yield kind.key, obj
                 else:
@@ -163,10 +162,11 @@ class Manifests:
         try:
             meta = _TYPE_META.decode(item)
             [kind] = self._kinds_of(meta.api_version, meta.kind)
-            obj = _placed(kind, kind.decode(item))
+            obj = kind.decode(item)
         except (ValueError, RecursionError):
             return None
-        return (kind.key, obj) if obj.metadata.name and meta.api_version else None
+        is_placed = kind.namespaced == bool(obj.metadata.namespace)
+        return (kind.key, obj) if obj.metadata.name and meta.api_version and is_placed else None
 
     def _report(self, label: str, message: str) -> None:
         message = printable(message).removeprefix(f"{label}, ").removeprefix(", ").strip()
@@ -202,9 +202,9 @@ def _letters(name: str) -> str:
     return re.sub("[^a-z]", "", unicodedata.normalize("NFKC", name[:100]).lower())
 
 
-def _placed(kind: Kind, obj: KubeObject) -> KubeObject:
+def _placed(kind: Kind, document: dict[str, Any]) -> dict[str, Any]:
     """In the namespace where `kubectl apply` would put it."""
-    namespace = (obj.metadata.namespace or "default") if kind.namespaced else ""
-    if namespace == obj.metadata.namespace:
-        return obj
-    return replace(obj, metadata=replace(obj.metadata, namespace=namespace))
+    if not isinstance(metadata := document.get("metadata"), dict):
+        return document
+    namespace = (metadata.get("namespace") or "default") if kind.namespaced else ""
+    return document | {"metadata": metadata | {"namespace": namespace}}

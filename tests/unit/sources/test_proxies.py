@@ -217,6 +217,16 @@ status: {interfaces: [{ipAddress: 192.0.2.1}]}
     assert starting_kinds(without.settings) == set()
 
 
+def test_only_a_manifest_gets_the_default_namespace(from_manifests):
+    hosts = '{{or .Namespace "global"}}.example.com'
+    item = '{"apiVersion": "x.io/v1", "kind": "Thing", "metadata": {"name": "t"}}'
+    resource = {"resource": "things.v1.x.io", "hosts": hosts, "targets": "192.0.2.1"}
+    world = from_manifests(f'{{"kind": "List", "items": [{item}]}}', resource)
+    assert list(world.records) == ["default"]
+    served = world.index.kinds["things.x.io"].decode(item.encode())
+    assert served.metadata.templated.hosts == ("global.example.com",)
+
+
 @pytest.mark.parametrize(
     ("resources", "sources", "cause"),
     [

@@ -154,6 +154,15 @@ def test_pairs_that_are_incomplete():
     ]
 
 
+def test_a_target_with_a_missing_part_is_not_published():
+    pairs = "a.example.com:2001:db8::{{.Labels.no}}, b.example.com:lb.{{.Labels.no}}.example.net"
+    world = World(SHOP, nameTargetTemplates=pairs)
+    assert (world.records, world.reasons) == ({}, [("NoAddress", "a"), ("NoAddress", "b")])
+    templates = {"nameTemplates": BY_NAME, "targetTemplates": "lb.example.{{.Labels.no}}"}
+    world = World(kit.make("IngressRoute", "r"), sources="traefik", **templates)
+    assert (world.records, world.reasons) == ({}, [("NoAddress", "r")])
+
+
 def test_templated_names_pass_the_rules_for_any_name():
     asked = "ok.web.example.com,other.example.com,api.c1.example.com,a b"
     world = World(
