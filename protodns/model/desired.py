@@ -74,6 +74,8 @@ class DesiredRecord(Struct, frozen=True, gc=False):
     # Set if other clusters may add their addresses to the name.
     sharing: Sharing | None = None
     set_identifier: str = ""
+    # Its name follows from an address, as that of a PTR record for `createPtr` does.
+    derived: bool = False
 
 
 class PartialRecord(DesiredRecord, frozen=True, gc=False):

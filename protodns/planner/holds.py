@@ -1,12 +1,21 @@
 """Why a published name stays although no object asks for it now."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
 from protodns.config.controller import ControllerSettings
+from protodns.model.desired import STORED_KINDS, DesiredRecord, ObjectRef
 from protodns.model.problems import Reason
-from protodns.registry.hashes import NO_OBJECT, dialect_of, kind_of
+from protodns.registry.externaldns import ExternalMarker
+from protodns.registry.hashes import (
+    NO_OBJECT,
+    dialect_of,
+    identity_hash,
+    identity_of,
+    kind_of,
+    object_hash,
+)
 from protodns.sources.catalog import KINDS, SOURCE_OF_KIND
 
 RELEASE_HINT = "review it with 'protodns plan' and let it go with 'protodns release'"
@@ -23,6 +32,36 @@ class HoldReason(Struct, frozen=True):
     def needs_release(self) -> bool:
         """Whether only an operator can end it."""
         return self.reason is Reason.HELD
+
+
+def possible_objects(marker: ExternalMarker) -> list[str]:
+    """The hashes of the objects that an external-dns marker may name.
+
+    It has one word for some kinds that we tell apart, such as those of Traefik's two API groups.
+    """
+    hashed, stored = marker.object_hash(), STORED_KINDS.copy()
+    if (first := stored.get(kind_of(hashed))) is None:
+        return [hashed]
+    name = marker.resource.rpartition("/")[2]
+    return [
+        object_hash(ObjectRef(key, marker.namespace, name), kind.dialect)
+        for key, kind in stored.items()
+        if kind.resource == first.resource
+    ]
+
+
+def likely_objects(
+    marker: ExternalMarker, desired: Iterable[DesiredRecord], controller: ControllerSettings
+) -> list[str]:
+    """Of those, the one that asks for the name, else those of the kinds that the config reads."""
+    if len(hashes := possible_objects(marker)) == 1:
+        return hashes
+    asking = {identity_hash(item.source) for item in desired}
+    return (
+        [hashed for hashed in hashes if identity_of(hashed) in asking]
+        or [hashed for hashed in hashes if not source_hold(hashed, controller, {})]
+        or hashes
+    )
 
 
 def source_hold(

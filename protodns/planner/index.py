@@ -9,13 +9,12 @@ from protodns.config.settings import Settings
 from protodns.model.clock import Clock
 from protodns.model.desired import DesiredRecord, ObjectRef, SourceResult
 from protodns.model.problems import Problem, Reason
-from protodns.model.routing import ONLY_ZONE
 from protodns.model.tree import NameTree
 from protodns.planner.admission import Admission
 from protodns.planner.holds import HoldReason, source_hold
 from protodns.planner.lastgood import BrokenObject
 from protodns.planner.quota import NamespaceQuota, oldest_first
-from protodns.planner.routing import match_record, only_zone
+from protodns.planner.routing import match_record, wrong_zone
 from protodns.registry.hashes import identity_hash, identity_of
 from protodns.telemetry.board import ProblemBoard
 from protodns.zones.matcher import ZoneMatcher
@@ -83,7 +82,8 @@ class DesiredStateIndex:
         with self._changing():
             matcher, names = self._matcher(), Changed()
             # Only a broken object, or one whose name has no zone now, can be judged otherwise.
-            sources: dict[ObjectRef, None] = {}
+            asked = ((s, item.name) for s in self._broken for item in self._results[s].wants)
+            sources = {source: None for source, name in asked if f".{name}".endswith(suffixes)}
             for name, items in self._by_name.items():
                 if f".{name}".endswith(suffixes):
                     names[name] = items[0].source.namespace, ()
@@ -206,15 +206,17 @@ class DesiredStateIndex:
     ) -> tuple[DesiredRecord, ...]:
         """The records in force for an object: those that it may have, and its last good ones."""
         source, problems, desired = result.source, list(result.problems), []
+        # Nobody typed a derived name, so its problem is no reason to keep the object's old ones.
+        asides: list[Problem] = []
         for item in result.wants:
-            if refusal := self.admission.refusal(item):
-                problems.append(refusal)
-            elif item.name not in self.admission.control_plane:
+            problem = self.admission.refusal(item) or wrong_zone(item, matcher)
+            if problem is None and item.name not in self.admission.control_plane:
                 desired.append(item)
-                if zoneless := _no_zone(item, matcher, self._settings.strict_views):
-                    problems.append(zoneless)
+                problem = _no_zone(item, matcher, self._settings.strict_views)
+            if problem:
+                (asides if item.derived else problems).append(problem)
         admitted = result.wants if len(desired) == len(result.wants) else tuple(desired)
-        if not problems:
+        if not (problems or asides):
             if source in self._broken:
                 del self._broken[source]
                 del self._broken_by_hash[identity_hash(source)]
@@ -226,17 +228,18 @@ class DesiredStateIndex:
             earlier = BrokenObject((), now if last is result else None)
         self._broken[source] = broken = BrokenObject(problems, earlier.since)
         self._broken_by_hash[identity_hash(source)] = source
+        if broken.since is not None:
+            # Admitted while the zones were unknown. Its markers tell what it really had.
+            before = tuple(item for item in before if not wrong_zone(item, matcher))
         broken.keep_last_good(earlier, result, last.parts, admitted, before, now)
         self.next_expiry = min(self.next_expiry, broken.deadline)
-        self._board.post(source, [*(p for p in broken.problems if p.message), *broken.notes()])
+        shown = dict.fromkeys(p for p in (*broken.problems, *asides) if p.message)
+        self._board.post(source, [*shown, *broken.notes()])
         return admitted + tuple(broken.kept)
 
 
 def _no_zone(item: DesiredRecord, matcher: ZoneMatcher, strict_views: bool) -> Problem | None:
     match = matcher.match(item.name, item.view)
-    if item.properties and match.zones and not match_record(item, matcher).zones:
-        cause = f"does not belong in the zone {only_zone(item)}; correct {ONLY_ZONE}"
-        return Problem(str(item.source), Reason.NO_ZONE, f"{item.name} {cause}", item.name)
     if match.zones or match.undecided or (not matcher.zones and match.uncertain):
         return None
     if match.uncertain:

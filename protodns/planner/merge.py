@@ -90,6 +90,7 @@ def with_properties(
     Only a webhook's properties apply to more than addresses.
     """
     stated: dict[tuple[str, str], tuple[str, DesiredRecord]] = {}
+    disagreements: dict[Problem, None] = {}
     for item in sorted((item for item in used if item.properties), key=seniority):
         for key, value in item.properties:
             applies = item.type in ADDRESS_TYPES or is_webhook_property(key)
@@ -102,7 +103,8 @@ def with_properties(
                     f"{value}; make them agree"
                 )
                 problem = Problem(str(item.source), Reason.ANNOTATIONS_DISAGREE, message, item.name)
-                problems += [] if problem in problems else [problem]
+                disagreements[problem] = None
+    problems += disagreements
     is_external = all(item.view == "external" for item in used if item.type in ADDRESS_TYPES)
     chosen = {group_of("A"): dict(provider.default_properties if is_external else ())}
     for (group, key), (value, _) in stated.items():

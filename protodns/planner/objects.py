@@ -13,7 +13,7 @@ from protodns.model.records import Change, RecordSet
 from protodns.model.values import ADDRESS_TYPES, group_of
 from protodns.planner.admission import Admission
 from protodns.planner.diff import DesiredState, Diff, ZoneFacts, diff
-from protodns.planner.holds import HoldReason
+from protodns.planner.holds import HoldReason, likely_objects
 from protodns.planner.limits import with_alias
 from protodns.planner.merge import by_precedence, lost_to, merge, with_properties
 from protodns.planner.rivals import winners, with_expired_ttls
@@ -263,7 +263,8 @@ class ObjectPolicy:
         if current.marker:
             hashes = current.marker.sources if current.marker.owner == self._owner else ()
         else:
-            ours = (m.object_hash() for m in current.external if m.owner == self._owner)
+            markers = (m for m in current.external if m.owner == self._owner)
+            ours = (h for m in markers for h in likely_objects(m, desired, self._controller))
             hashes = tuple(hashed for hashed in ours if not desired or hashed != NO_OBJECT)
         found = {hashed: why for hashed in hashes if (why := self._hold(hashed, current.name))}
         if not found:

@@ -22,17 +22,24 @@ _MAX_GEOPROXIMITY = 30
 _EXCLUSIVE = frozenset({"failover", "latency", "geolocation"})
 
 
-def only_zone(item: DesiredRecord) -> str:
-    return dict(item.properties).get(ONLY_ZONE, "") if item.properties else ""
-
-
 def match_record(item: DesiredRecord, matcher: ZoneMatcher) -> ZoneMatch:
     """The zones for a record. If it asks for a zone that is none of them, nothing is decided."""
     match = matcher.match(item.name, item.view)
-    if not (item.properties and (zone_id := only_zone(item))):
+    if not (item.properties and (zone_id := dict(item.properties).get(ONLY_ZONE))):
         return match
     zones = tuple(zone for zone in match.zones if zone.id == zone_id)
     return ZoneMatch(zones, uncertain=not zones)
+
+
+def wrong_zone(item: DesiredRecord, matcher: ZoneMatcher) -> Problem | None:
+    """For a record that has zones, and asks for another."""
+    if not (item.properties and (zone_id := dict(item.properties).get(ONLY_ZONE))):
+        return None
+    zones = matcher.match(item.name, item.view).zones
+    if not zones or any(zone.id == zone_id for zone in zones):
+        return None
+    message = f"{item.name} does not belong in the zone {zone_id}; correct {ONLY_ZONE}"
+    return Problem(str(item.source), Reason.INVALID_ANNOTATION, message, item.name)
 
 
 def with_routing(
@@ -52,8 +59,9 @@ def with_routing(
                 f"{oldest.source}{shown_properties(properties)}; make them agree, or give each "
                 "a set identifier of its own"
             )
-            problem = Problem(str(item.source), Reason.ANNOTATIONS_DISAGREE, message, item.name)
-            problems += [] if problem in problems else [problem]
+            problems.append(
+                Problem(str(item.source), Reason.ANNOTATIONS_DISAGREE, message, item.name)
+            )
     identifier = used[0].set_identifier
     return [
         replace(r, set_identifier=identifier, properties=decided[group_of(r.type)][0])

@@ -14,8 +14,10 @@ from protodns.model.desired import DesiredRecord
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, RecordSet
 from protodns.model.routing import policy_of
+from protodns.model.text import quoted
 from protodns.model.values import group_of
 from protodns.planner.combine import combine, entries_in, is_external_marker
+from protodns.planner.holds import possible_objects
 from protodns.planner.merge import by_precedence, lost_to, seniority
 from protodns.planner.objects import ObjectPolicy, Plan, is_destructive
 from protodns.planner.routing import MAX_SIBLINGS, clash, has_weighted_ttl, keeps_its_place
@@ -28,8 +30,11 @@ from protodns.registry.state import NameState
 _Desired = dict[str, list[DesiredRecord]]
 # By set identifier: why it stays as it is. Empty if there is nothing to report.
 _Frozen = dict[str, str]
+# By set identifier: its sets before and after its change.
+_OldAndNew = dict[str, tuple[list[RecordSet], list[RecordSet]]]
 
 _HAS_A_ROLE = "is shared, or is a control-plane name, and so takes no routing policy; remove it"
+_NOT_ROUTED = "which gives it no routing policy; choose another name, or add one there first"
 _NO_ROOM = "has too many set identifiers for one marker; use fewer, or shorter ones"
 
 
@@ -186,6 +191,12 @@ class Siblings:
         claims = (state.marker,) if state.marker else state.external
         return any(claim.owner not in self._owners for claim in claims)
 
+    def _sole_other_owner(self) -> str:
+        """Another owner has all types of its name, until a routed set opens the name to others."""
+        marker = self._states[""].marker
+        is_sole = marker and not any(self._cache.identifiers(self._name))
+        return marker.owner if marker and is_sole and marker.owner not in self._owners else ""
+
     def _shared_ttls(self, desired: _Desired, movable: set[str]) -> dict[str, int]:
         """By type: the TTL of the weighted sets that stay, or else the lowest that is asked for.
 
@@ -219,17 +230,20 @@ class Siblings:
             changed = (record for record in new if not any(map(record.same_as, old)))
             after = [entry for entry in entries if entry.set_identifier != key]
             after += entries_in(changes[key].new, key)
-            if why := next(filter(None, (clash(record, standing) for record in changed)), ""):
+            if why := _first_clash(changed, standing):
                 found[key] = why
             elif key and new and any(entry.role for entry in entries):
                 found[key] = _HAS_A_ROLE
+            elif key and new and (owner := self._sole_other_owner()):
+                found[key] = f"belongs to the owner {quoted(owner)}, {_NOT_ROUTED}"
             elif after and not marker_record(self._name, self._cache.zone.name, *after):
                 found[key] = _NO_ROOM
             else:
                 standing += new
                 entries = after
         # A frozen identifier's published sets stay, so new ones must be judged again beside them.
-        return {key: why for key, why in found.items() if sets[key][0]} or found
+        staying = {key: why for key, why in found.items() if sets[key][0]}
+        return _with_displaced(staying, sets) or found
 
     def _still_needed(self, desired: _Desired, changes: dict[str, Change]) -> _Frozen:
         """The identifiers that an object would leave for one that cannot be published."""
@@ -277,6 +291,23 @@ class Siblings:
         )
 
 
+def _with_displaced(frozen: _Frozen, sets: _OldAndNew) -> _Frozen:
+    """Also the published sets that would move to a frozen one's place, and so on down a chain."""
+    frozen, waiting = dict(frozen), list(frozen)
+    moving = {key: new for key, (old, new) in sets.items() if old and not keeps_its_place(old, new)}
+    while waiting:
+        staying, _ = sets[waiting.pop()]
+        for key, new in moving.items():
+            if key not in frozen and (why := _first_clash(new, staying)):
+                frozen[key] = why
+                waiting.append(key)
+    return frozen
+
+
+def _first_clash(records: Iterable[RecordSet], others: list[RecordSet]) -> str:
+    return next(filter(None, (clash(record, others) for record in records)), "")
+
+
 def _answers(change: Change, records: Iterable[RecordSet]) -> list[RecordSet]:
     return [r for r in records if r.name == change.name and not is_external_marker(r)]
 
@@ -291,8 +322,8 @@ def _identities(items: Iterable[DesiredRecord]) -> set[str]:
 
 def _objects(state: NameState) -> set[str]:
     """The identities of the objects that an identifier's markers name."""
-    hashes = state.marker.sources if state.marker else [m.object_hash() for m in state.external]
-    return set(map(identity_of, hashes))
+    named = (hashed for found in state.external for hashed in possible_objects(found))
+    return set(map(identity_of, state.marker.sources if state.marker else named))
 
 
 def _is_weighted(item: DesiredRecord) -> bool:

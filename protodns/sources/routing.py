@@ -12,6 +12,7 @@ from protodns.model.records import Properties
 from protodns.model.text import printable, quoted
 from protodns.sources.annotations import ALIAS, WEBHOOK, Annotations, Key
 from protodns.sources.hostspec import SourceProblem
+from protodns.sources.rules import Rules
 
 # A set identifier, which is empty for a simple set, and the properties that go with it.
 Routing = tuple[str, Properties]
@@ -98,11 +99,17 @@ def webhook_key(name: str) -> str:
     return PLAIN_PROPERTY + name if name and "/" not in name else ""
 
 
-def annotated_routing(annotations: Annotations, *, has_webhook: bool = False) -> Routing:
-    passed = [name for name in annotations.given if name.startswith(WEBHOOK)] if has_webhook else ()
-    if not passed and routing.ANNOTATIONS.isdisjoint(annotations.given):
+def annotated_routing(annotations: Annotations, rules: Rules) -> Routing:
+    given, has_webhook = annotations.given, rules.has_webhook
+    passed = [name for name in given if name.startswith(WEBHOOK)] if has_webhook else ()
+    if not passed and routing.ANNOTATIONS.isdisjoint(given):
         return "", ()
-    values = {name: annotations.get(_KEYS[name]) for name in annotations.given if name in _KEYS}
+    names = [name for name in given if name in _KEYS]
+    if routing.SET_IDENTIFIER not in given:
+        # A chart that renders every key leaves them blank, and blank multivalue is then no policy.
+        stated = (name for name in names if any(text.strip() for _, text in given[name]))
+        names = [name for name in stated if _counts_on_a_simple_set(name, rules)]
+    values = {name: annotations.get(_KEYS[name]) for name in names}
     for name in passed:
         values[WEBHOOK_PROPERTY + name.removeprefix(WEBHOOK)] = annotations.get(
             Key(name, _property)
@@ -114,7 +121,7 @@ def annotated_routing(annotations: Annotations, *, has_webhook: bool = False) ->
 
 
 def entry_routing(
-    set_identifier: str, provider_specific: Mapping[str, str], *, has_webhook: bool = False
+    set_identifier: str, provider_specific: Mapping[str, str], rules: Rules
 ) -> Routing:
     """`provider_specific` has only keys of `ENTRY_KEYS`, and those that have a `webhook_key`."""
     given = [
@@ -124,6 +131,8 @@ def entry_routing(
     given += [("setIdentifier", routing.SET_IDENTIFIER, set_identifier)] if set_identifier else []
     values = {}
     for spelled, name, text in given:
+        if not (set_identifier or _counts_on_a_simple_set(name, rules)):
+            continue
         try:
             values[_property(name)] = _PARSERS.get(name, _property)(text)
         except InvalidInput as error:
@@ -131,7 +140,7 @@ def entry_routing(
                 Reason.INVALID_VALUE, f"its {printable(spelled[:80])}: {error}"
             ) from None
     try:
-        return _checked(values, has_webhook)
+        return _checked(values, rules.has_webhook)
     except InvalidInput as error:
         raise SourceProblem(Reason.INVALID_VALUE, str(error)) from None
 
@@ -143,6 +152,11 @@ def annotated_alias(annotations: Annotations, settings: ControllerSettings) -> A
         is_asked = any(text == "true" for _, text in annotations.given[ALIAS.name])
         return "always" if is_asked else "elb"
     return annotations.get(ALIAS) or "elb"
+
+
+def _counts_on_a_simple_set(name: str, rules: Rules) -> bool:
+    """external-dns 0.14 passes over a policy that has no set identifier."""
+    return not (rules.as_old_external_dns and name in routing.POLICY_OF)
 
 
 def _checked(values: dict[str, str], has_webhook: bool) -> Routing:

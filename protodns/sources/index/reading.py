@@ -168,7 +168,7 @@ class Reading:
 
     def _template(self, spec: HostSpec, view: View, found: Targets) -> DesiredRecord:
         """A desired record with all but its name, type and values."""
-        settings = self._cluster.rules.settings
+        rules, settings = self._cluster.rules, self._cluster.rules.settings
         ttl, keep_ttl = KOPS_TTL, False
         alias: AliasMode = "never"
         properties: Properties = spec.properties
@@ -182,9 +182,7 @@ class Reading:
                 self._report(problem.reason, problem.message)
             wanted = annotated_alias(self._annotations, settings)
             alias = spec.alias or wanted
-            identifier, policy = spec.routing or annotated_routing(
-                self._annotations, has_webhook=self._cluster.rules.has_webhook
-            )
+            identifier, policy = spec.routing or annotated_routing(self._annotations, rules)
             if not ttl:
                 ttl, keep_ttl = settings.default_ttl, keep_ttl or settings.keep_ttl
             if not properties and (proxied := self._annotations.get(CLOUDFLARE_PROXIED)):
@@ -214,7 +212,7 @@ class Reading:
         self, spec: HostSpec, names: list[str], found: Targets, template: DesiredRecord
     ) -> None:
         if wants_ptr(spec, self._annotations, self._cluster.rules.settings):
-            plain = replace(template, properties=(), set_identifier="", sharing=None)
+            plain = replace(template, properties=(), set_identifier="", sharing=None, derived=True)
             for reverse, name in pointers(names, found):
                 self._add(plain, reverse, (("PTR", (name,)),))
         named = [member for member in found.members if member.hostname] if found.members else ()

@@ -98,7 +98,7 @@ def _read(endpoint: DnsEndpoint, annotations: Annotations, cluster: Cluster) -> 
         try:
             passed = _passed_on(entry, cluster.rules.has_webhook)
             alias, properties = _provider_specific(entry, passed)
-            routing = _routing(entry, passed, cluster.rules.has_webhook)
+            routing = _routing(entry, passed, cluster.rules)
         except SourceProblem as problem:
             yield replace(spec, targets=partial(_refuse, problem), takes_reference=False)
         else:
@@ -176,10 +176,10 @@ def _passed_on(entry: DnsEntry, has_webhook: bool) -> dict[str, str]:
     }
 
 
-def _routing(entry: DnsEntry, passed: dict[str, str], has_webhook: bool) -> Routing | None:
+def _routing(entry: DnsEntry, passed: dict[str, str], rules: Rules) -> Routing | None:
     if not (passed or entry.set_identifier):
         return None
-    return entry_routing(entry.set_identifier, passed, has_webhook=has_webhook)
+    return entry_routing(entry.set_identifier, passed, rules)
 
 
 def _provider_specific(

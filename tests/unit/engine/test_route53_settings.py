@@ -150,7 +150,7 @@ class TestZones:
         assert (self.written(world), cluster.problems) == (["ZP"], [])
         cluster.put(service("app", "app.team", "192.0.2.1", aws_hosted_zone_id="ZTYPO"))
         assert self.written(world) == ["ZP"]
-        assert ("app", "NoZone") in cluster.problems
+        assert ("app", "InvalidAnnotation") in cluster.problems
 
     def test_a_zone_needs_all_the_tags(self, world):
         zones = [world.aws.add_zone(f"z{n}.org", zone_id=f"ZT{n:02}") for n in range(12)]

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from protodns.planner.siblings import Siblings
 from protodns.providers.route53 import provider as route53
 from tests.unit.engine.kit import OWNER, contents
 from tests.unit.engine.routing_kit import ALB, Cluster, entry, service, sets, weighted
@@ -177,6 +178,19 @@ def test_sets_beyond_the_markers_room_are_refused_alone(world):
     )
 
 
+def test_a_chain_of_sets_that_wait_for_each_other_is_settled_at_once(world, monkeypatch):
+    def shifted(by):
+        codes = ["A" + chr(ord("A") + min(n + by, 19)) for n in range(20)]
+        places = [{"aws_geolocation_country_code": code} for code in codes]
+        return dns_endpoint(*(entry("www", "A", ONE, str(n), **p) for n, p in enumerate(places)))
+
+    cluster = Cluster(world, shifted(0))
+    rounds, plan_each = [], Siblings._plan_each
+    monkeypatch.setattr(Siblings, "_plan_each", lambda *a: rounds.append(1) or plan_each(*a))
+    cluster.put(shifted(1))
+    assert (cluster.problems, world.writes(), len(rounds)) == ([("d", "RoutingPolicy")], 1, 2)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_any_series_of_edits_is_accepted_by_route_53_and_comes_to_rest(world, seed):
     chance = random.Random(seed)
@@ -224,6 +238,27 @@ class TestIsolation:
         cluster = Cluster(world, BLUE, api, registry={"adopt": "always"})
         assert cluster.problems == [("api", "ReservedName"), ("blue", "RoutingPolicy")]
         assert world.writes() == 0
+
+    def test_another_owners_simple_name_takes_no_routed_set_of_any_type(self, world):
+        Cluster(world, SIMPLE, ownerId="east")
+        before = contents(world.zone)
+        mail = dns_endpoint(entry("www", "MX", "10 mail.example.net", "x", aws_weight="1"))
+        assert Cluster(world, mail, ownerId="west").problems == [("d", "RoutingPolicy")]
+        assert contents(world.zone) == before
+
+    def test_a_wrong_zone_id_keeps_its_objects_set_and_nobody_elses(self, world):
+        typo = weighted("green", TWO, 10, aws_hosted_zone_id="ZTYPO")
+        cluster = Cluster(world, BLUE, GREEN)
+        cluster.put(typo)
+        Cluster(world, BLUE, typo)
+        assert sets(world.zone, "www") == [BLUE_SET, GREEN_SET]
+        stranger = service("other/bad", "www", THREE, aws_hosted_zone_id="ZTYPO")
+        cluster = Cluster(world, BLUE, GREEN, stranger)
+        cluster.remove(BLUE, GREEN)
+        assert (contents(world.zone), cluster.problems) == ({}, [("bad", "InvalidAnnotation")])
+        zone = world.aws.add_zone("example.com", private=True, zone_id="ZTYPO")
+        cluster.reread()
+        assert (sets(zone, "www"), cluster.problems) == ([f"A 300 {THREE}"], [])
 
     def test_two_clusters_with_one_owner_id_stop_deleting_each_others_weight(self, world):
         east, west = Cluster(world, BLUE), Cluster(world, GREEN)

@@ -38,6 +38,18 @@ def test_a_bad_policy_gives_its_cause_and_no_record(policy, cause):
     assert cause in world.problems[0].message
 
 
+def test_a_blank_multivalue_annotation_counts_only_with_a_set_identifier():
+    [want] = World(asking(aws_multi_value_answer="", set_identifier="")).wants
+    assert (want.set_identifier, want.properties) == ("", ())
+
+
+def test_as_external_dns_0_14_a_policy_with_no_set_identifier_gives_a_simple_set():
+    own = {"providerSpecific": [{"name": "aws/weight", "value": "2"}]}
+    objects = asking(aws_weight="1"), dns_endpoint((WWW, "A", ["192.0.2.2"], own))
+    world = World(*objects, readAs="external-dns-0.14")
+    assert ([want.properties for want in world.wants], world.problems) == ([(), ()], [])
+
+
 def test_values_take_route_53s_spelling():
     [want] = World(asking(set_identifier="Blue 1", aws_weight=" +007\r\n")).wants
     assert (want.set_identifier, want.properties) == ("Blue 1", (("aws-weight", "7"),))
