@@ -20,7 +20,7 @@ from protodns.planner.limits import apply_limits, with_alias
 from protodns.providers.base import ProviderLimits
 from protodns.registry.cache import ZoneCache
 from protodns.registry.coexistence import external_marker_edits, sufficient_markers
-from protodns.registry.marker import MARKER_ONLY_ROLES, Marker, marker_record
+from protodns.registry.marker import MARKER_ONLY_ROLES, SHARED_ROLE, Marker, marker_record
 from protodns.registry.ownership import (
     LEAVE,
     Adoption,
@@ -48,6 +48,8 @@ class ZoneFacts(Struct, frozen=True):
     provider: ProviderLimits
     # By default, the isolation rules see only this zone.
     surroundings: Surroundings | None = None
+    # Our marker is written even where external-dns's would do.
+    needs_marker: bool = False
 
 
 class DesiredState(Struct, frozen=True, gc=False):
@@ -110,12 +112,14 @@ def diff(current: NameState, desired: DesiredState, facts: ZoneFacts) -> Diff:
     added: list[RecordSet] = []
     layout = facts.cache.layout
     if (current.external or layout.write) and not desired.disown:
+        is_shared = desired.marker.role == SHARED_ROLE
         dropped, added = edits = external_marker_edits(
-            facts.cache, current, before, after, desired.objects, owner
+            facts.cache, current, before, after, desired.objects, owner, is_shared=is_shared
         )
         old += [record for record in dropped if record not in old]
         # A provider that writes set by set keeps its pending operations in our marker.
-        if layout.only and after and facts.provider.capabilities.write_level != "set":
+        needs_marker = facts.needs_marker or facts.provider.capabilities.write_level == "set"
+        if layout.only and after and not needs_marker:
             staying = sufficient_markers(current, entry, after, edits, layout)
             if staying is not None:
                 entries, old, added = current.other_entries, old + staying, added + staying

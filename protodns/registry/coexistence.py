@@ -28,11 +28,14 @@ def external_marker_edits(
     after: Sequence[RecordSet],
     objects: Iterable[ObjectRef],
     owner: str,
+    *,
+    is_shared: bool = False,
 ) -> tuple[list[RecordSet], list[RecordSet]]:
     """The TXT sets to remove and to add as our sets at a name go from `before` to `after`.
 
     `objects` ask for the name. Our own markers stay as long as their records do, so that
-    external-dns can come back. A former owner's go at once, or it would take the name back.
+    external-dns can come back. A former owner's go at once, or it would take the name back. So do
+    ours when the name `is_shared`, or external-dns would undo the other clusters' claims.
     """
     name, layout = current.name, cache.layout
     taking = {record.type for record in (*before, *after)}
@@ -66,7 +69,7 @@ def external_marker_edits(
             covers_records = not left.isdisjoint(found.types)
             if found.for_alias or found.types == {"CNAME"}:
                 covers_records = any(record.alias or record.type == "CNAME" for record in staying)
-            stays = not outdated and (location in to_write or covers_records)
+            stays = not (outdated or is_shared) and (location in to_write or covers_records)
         else:
             stays = taking.isdisjoint(found.types)
         if stays and not (location == name and needs_room):
