@@ -37,6 +37,10 @@ class Conflict(RefusedChange):
     """The zone is not as a change expected."""
 
 
+class Reserved(Conflict):
+    """A transaction in the zone's journal may be about to create one of these names."""
+
+
 class Rejected(RefusedChange):
     """The provider does not accept something in the batch."""
 

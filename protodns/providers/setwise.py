@@ -20,6 +20,7 @@ from protodns.providers.errors import (
     Denied,
     ProviderError,
     RefusedChange,
+    Reserved,
     Throttled,
     Unavailable,
 )
@@ -114,6 +115,9 @@ def prepare_sets(store: SetStore, changes: Sequence[Change], clock: Clock) -> Ca
     writing = sorted((c for c in changes if c not in watched), key=lambda c: not _is_condition(c))
     held = _checked(store, writing)
     _checked(store, watched)
+    if taken := [k[0] for k, s in held.items() if is_marker(k[0]) and is_reservation(s.record)]:
+        # To overwrite it would leave the name with that transaction's records and our marker.
+        raise Reserved(f"{taken[0]} may be in a transaction; write it through the journal", taken)
     return partial(_write, store, writing, held, clock)
 
 

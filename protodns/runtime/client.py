@@ -1,7 +1,7 @@
 """One zone's reads and writes, and the cache that they keep up to date."""
 
 from collections.abc import Collection, Iterable, Sequence
-from functools import partial
+from contextlib import suppress
 from operator import sub
 from typing import TYPE_CHECKING, Protocol
 
@@ -12,10 +12,10 @@ from protodns.model.records import Change, RecordSet, Zone, same_sets
 from protodns.model.values import HIDING_TYPES, RECORD_TYPES
 from protodns.planner.diff import ZoneFacts
 from protodns.planner.transaction import Transaction, as_request
-from protodns.providers.errors import Throttled
+from protodns.providers.errors import Reserved, Throttled
 from protodns.providers.retry import retrying
 from protodns.registry.cache import SetsByName, ZoneCache
-from protodns.registry.marker import hashed_location
+from protodns.registry.marker import GROUP_PREFIX, hashed_location
 from protodns.runtime.changelog import log_changes
 from protodns.runtime.context import Context
 
@@ -50,11 +50,15 @@ class ZoneClient:
     """Used by one thread at a time. Each read returns the names that differed from the cache."""
 
     def __init__(self, context: Context, zone: Zone, *, whole: bool = False) -> None:
-        """With `whole`, batches are transactions even where the provider writes set by set."""
+        """With `whole`, batches are transactions even where the provider writes set by set.
+
+        Without it, only those that write the record of a group that shares names are.
+        """
         self.context = context
         self.zone = zone
         self.provider = context.zones.provider(zone)
-        self._is_journaled = whole and self.provider.capabilities.write_level == "set"
+        self.has_journal = self.provider.capabilities.write_level == "set"
+        self._whole = whole
         self.cache = ZoneCache(zone, context.settings.registry.external_dns)
         self.facts = ZoneFacts(self.cache, self.provider)
         # Set when a listing differs from the cache. Whoever acts on that clears it.
@@ -66,7 +70,7 @@ class ZoneClient:
     def settle(self) -> None:
         """Finish a transaction whose writer has stopped, so that the next read sees all of it."""
         context = self.context
-        if self._is_journaled and not context.options.dry_run and context.may_write():
+        if self.has_journal and not context.options.dry_run and context.may_write():
             context.zones.read(self.zone.provider, "settle", lambda: self._journal(True).settle())
 
     def list_zone(self) -> Listing:
@@ -213,10 +217,15 @@ class ZoneClient:
         self.provider.wait_turn(request, urgent=urgent)
         if not self.context.may_write():
             raise NotLeading("this process may no longer write")
-        apply = partial(self.provider.apply, self.zone, request)
-        if self._is_journaled:
-            apply = partial(self._journal(urgent).apply, request)
-        self.context.zones.counted(self.zone.provider, "apply", apply)
+        self.context.zones.counted(
+            self.zone.provider, "apply", lambda: self._apply(request, urgent)
+        )
+
+    def _apply(self, request: Sequence[Change], urgent: bool) -> None:
+        if not (self.has_journal and (self._whole or any(map(_is_of_group, request)))):
+            with suppress(Reserved):
+                return self.provider.apply(self.zone, request)
+        return self._journal(urgent).apply(request)
 
     def _journal(self, urgent: bool) -> "Journal":
         from protodns.providers.journal import Journal  # Most providers never need it.
@@ -228,3 +237,7 @@ class ZoneClient:
         """What the cache holds under the keys that a change concerns."""
         keys = {record.key for record in change.old + change.new}
         return [r for key in keys for r in self.cache.at(key[0]) if r.key == key and not r.routed]
+
+
+def _is_of_group(change: Change) -> bool:
+    return change.name.startswith(GROUP_PREFIX)

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,6 +15,8 @@ from protodns.providers.journal import Journal
 from tests.contract.backends.azure import AzureBackend
 from tests.contract.protodns_contract import ZONE
 from tests.contract.protodns_contract.client import Client, plain, rrset
+from tests.unit.engine.kit import gone
+from tests.unit.engine.sharing_kit import EAST, FAILOVER_AFTER, WEST, Fleet, offers
 
 API, MEMBER, SRV = f"api.{ZONE}", f"etcd-a.{ZONE}", f"_etcd._tcp.{ZONE}"
 JOURNAL = f"_protodns-journal.{ZONE}"
@@ -173,3 +176,18 @@ def test_the_largest_control_plane_fits(backend, lab):
     assert backend.standin.writes == []
     # Two lists of zones, and then what each poll costs: the journal, and one listing.
     assert len(backend.standin.requests) == 4
+
+
+def test_two_clusters_share_a_name_and_one_is_evicted(backend):
+    fleet = Fleet(SimpleNamespace(provider=backend.provider()))
+    entry = backend.config() | {"name": fleet.world.provider.name}
+    east = fleet.start("east", offers(EAST), providers=[entry])
+    west = fleet.start("west", offers(WEST), providers=[entry])
+    assert sorted(backend.answer("www.example.com.", "A")) == [EAST, WEST]
+    west.kill()
+    fleet.dead = {WEST}
+    fleet.wait(FAILOVER_AFTER + 15)
+    assert list(backend.answer("www.example.com.", "A")) == [EAST]
+    assert east.reasons() == ["Failover"]
+    east.update(gone("www"), wait=10)
+    assert list(backend.answer("www.example.com.", "A")) == [WEST]
