@@ -6,4 +6,5 @@ played: the providers, the probes, the cluster's objects, the state files and th
     python -m tests.simulation --seeds 500      seeds 0 to 499
     python -m tests.simulation --replay 123     one seed, with every event and write
     python -m tests.simulation --without cas    take a safeguard out, to see a fault found
+    python -m tests.simulation --shared         only clusters that share names
 """

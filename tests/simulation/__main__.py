@@ -5,7 +5,7 @@ import sys
 import time
 from functools import partial
 
-from tests.simulation.run import SAFEGUARDS, run_seed
+from tests.simulation.run import SAFEGUARDS, run_seed, run_shared_seed
 from tests.simulation.setwise_run import WORLDS
 from tests.simulation.timeline import Violation
 
@@ -26,8 +26,9 @@ def main():
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes to use")
     parser.add_argument("--keep-going", action="store_true", help="go on after a violation")
     parser.add_argument("--setwise", choices=WORLDS, help="on providers that write set by set")
+    parser.add_argument("--shared", action="store_true", help="shared names in every seed")
     options = parser.parse_args()
-    run = WORLDS.get(options.setwise, run_seed)
+    run = WORLDS.get(options.setwise, run_shared_seed if options.shared else run_seed)
     if options.replay is not None:
         try:
             run(options.replay, options.without, print)
@@ -44,6 +45,7 @@ def main():
                 violations += 1
                 without = f" --without {options.without}" if options.without else ""
                 without += f" --setwise {options.setwise}" if options.setwise else ""
+                without += " --shared" * options.shared
                 print(f"seed {seed}: {violation}")
                 print(f"  replay: {parser.prog} --replay {seed}{without}", flush=True)
                 if not options.keep_going:

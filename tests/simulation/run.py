@@ -13,6 +13,7 @@ from protodns.agent.slots import slot_for
 from protodns.model.problems import Reason
 from tests.simulation import faults
 from tests.simulation.shared_run import run_shared
+from tests.simulation.shared_world import SharedWorld
 from tests.simulation.story import reasons
 from tests.simulation.tenant_run import run_tenants
 from tests.simulation.timeline import Timeline, Violation
@@ -31,9 +32,8 @@ def run_seed(seed, without=None, trace=lambda line: None):
     if seed % 4 == 1:
         with _bugs_fail():
             return run_tenants(timeline, without)
-    if seed % 16 == 6:
-        with _bugs_fail():
-            return run_shared(timeline, without)
+    if seed % 16 == 3:
+        return run_shared_seed(seed, without, trace)
     world = World(timeline, Shape.random(timeline.rng), without)
     with ExitStack() as stack:
         stack.callback(world.close)
@@ -44,6 +44,11 @@ def run_seed(seed, without=None, trace=lambda line: None):
         _calm_down(world)
         _converge(world)
     return world.judge.writes
+
+
+def run_shared_seed(seed, without=None, trace=lambda line: None, world_type=SharedWorld):
+    with _bugs_fail():
+        return run_shared(Timeline(random.Random(seed), trace), without, world_type)
 
 
 def _cause_trouble(world):

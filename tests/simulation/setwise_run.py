@@ -1,11 +1,13 @@
 """Seeds on providers that write set by set: for controllers alone, and with agents."""
 
 import random
+from functools import partial
 from unittest import mock
 
 from tests.simulation import faults, run
 from tests.simulation.names import API, SERVICES
 from tests.simulation.setwise import SetwiseWorld
+from tests.simulation.shared_setwise import SetwiseSharedWorld
 from tests.simulation.timeline import Timeline, Violation
 from tests.simulation.world import INTERVAL, TAKEBACK, Shape
 
@@ -24,7 +26,7 @@ _DEADLINE = 900.0
 
 
 def run_agents(seed, without=None, trace=lambda line: None):
-    """An ordinary seed of the control plane. Those with tenants are odd, and so left out."""
+    """An ordinary seed of the control plane. Those with tenants or shared names are odd."""
     with mock.patch.object(run, "World", SetwiseWorld):
         return run.run_seed(2 * seed, without, trace)
 
@@ -84,4 +86,8 @@ def _wrong_names(world):
                 yield f"{name} in {store.zone.id} holds {sorted(found)}, not {sorted(least)}"
 
 
-WORLDS = {"controllers": run_controllers, "agents": run_agents}
+WORLDS = {
+    "controllers": run_controllers,
+    "agents": run_agents,
+    "shared": partial(run.run_shared_seed, world_type=SetwiseSharedWorld),
+}
