@@ -90,15 +90,21 @@ class Admission:
                 "choose another name"
             )
             return Problem(str(item.source), Reason.RESERVED_NAME, message, name)
-        if self._domains and namespace:
-            allowed = self._domains.get(namespace, self._domains.get("*"))
-            if allowed is not None and not within_any(name, allowed):
-                message = (
-                    f"namespace {namespace} may claim names in {', '.join(allowed) or 'no domain'}"
-                    f", not {name}; choose another name or extend controller.namespaceDomains"
-                )
-                return Problem(str(item.source), Reason.DOMAIN_NOT_ALLOWED, message, name)
+        if self._domains and self.is_outside_domains(name, namespace):
+            allowed = ", ".join(self._domains_of(namespace) or ["none"])
+            message = (
+                f"{name} is outside the domains of namespace {namespace} ({allowed}); "
+                "choose another name, or extend controller.namespaceDomains"
+            )
+            return Problem(str(item.source), Reason.DOMAIN_NOT_ALLOWED, message, name)
         return None
+
+    def is_outside_domains(self, name: str, namespace: str) -> bool:
+        allowed = self._domains_of(namespace)
+        return allowed is not None and not within_any(name, allowed) and not self.is_reserved(name)
+
+    def _domains_of(self, namespace: str) -> tuple[str, ...] | None:
+        return self._domains.get(namespace, self._domains.get("*")) if namespace else None
 
     def _why_unshareable(self, item: DesiredRecord) -> str:
         fix = "or remove protodns.io/shared"

@@ -123,8 +123,10 @@ class DesiredStateIndex:
             return hold
         source = self._broken_by_hash.get(identity_of(hashed))
         broken = self._broken.get(source) if source else None
-        if broken is None or not broken.may_want(name, self._clock.now()):
+        if source is None or broken is None or not broken.may_want(name, self._clock.now()):
             return None
+        if self.admission.is_outside_domains(name, source.namespace):
+            return None  # No repair of the object could give it this name.
         broken.held_names.add(name)
         return HoldReason(Reason.KEPT_LAST_GOOD, "its object has a problem", str(source))
 

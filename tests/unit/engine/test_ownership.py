@@ -167,6 +167,16 @@ def test_namespace_domains_and_reserved_names(world):
     ]
 
 
+@pytest.mark.parametrize("has_other_problem", [False, True])
+def test_a_namespace_loses_the_names_outside_its_domains(world, has_other_problem):
+    inside = asks("shop/a", "a.shop", "192.0.2.1")
+    one, two = (asks("shop/a", label, "192.0.2.1") for label in ("one", "two"))
+    world.start(together(inside, one, two))
+    now = broken("shop/a", Reason.INVALID_ANNOTATION) if has_other_problem else together(one, two)
+    world.start(now, controller={"namespaceDomains": {"shop": ["shop.example.com"]}})
+    assert published(world.zone) == {"a.shop.example.com."}
+
+
 def test_duplicate_values_are_merged_with_the_lowest_ttl(world):
     world.start(asks("a", "@", "10.0.0.5", ttl=30), asks("b", "@", "10.0.0.5", "10.0.0.6"))
     assert world.zone.get("example.com", "A")[2:4] == (30, ("10.0.0.5", "10.0.0.6"))
