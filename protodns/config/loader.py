@@ -1,7 +1,7 @@
 """From a config file to `Settings`, or to one message that says what is wrong with it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -86,10 +86,7 @@ class _Reader:
             if key == kind.tag_field:
                 continue
             if key not in fields:
-                raise InvalidInput(
-                    f"unknown key {quoted(prefix + key)}; "
-                    f"the nearest known one is '{prefix}{_nearest(key, fields)}'"
-                )
+                raise _unknown_key(prefix, key, fields)
             field = fields[key]
             if value is None and key == "bootstrap":
                 value = {}  # Its mere presence switches the handoff on.
@@ -143,6 +140,28 @@ def _mapping(value: Any, where: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InvalidInput(f"{where or 'the top level'}: write 'key: value' pairs here")
     return value
+
+
+def _unknown_key(prefix: str, key: str, known: Iterable[str]) -> InvalidInput:
+    cure = f"the nearest known one is '{prefix}{_nearest(key, known)}'"
+    paths = [path for path in _paths(inspect.type_info(Settings)) if f".{path}".endswith(f".{key}")]
+    if paths:
+        cure += f". If you mean {' or '.join(map(repr, paths))}, correct its indentation"
+    return InvalidInput(f"unknown key {quoted(prefix + key)}; {cure}")
+
+
+def _paths(kind: inspect.Type, where: str = "") -> Iterator[str]:
+    """Every key at or below a section, such as `bootstrap.etcd[].name`."""
+    if isinstance(kind, inspect.UnionType):
+        for one in kind.types:
+            yield from _paths(one, where)
+    elif isinstance(kind, inspect.VarTupleType):
+        yield from _paths(kind.item_type, f"{where}[]")
+    elif isinstance(kind, inspect.StructType):
+        for field in kind.fields:
+            path = f"{where}.{field.encode_name}".removeprefix(".")
+            yield path
+            yield from _paths(field.type, path)
 
 
 def _unknown(text: str, choices: list[str]) -> InvalidInput:

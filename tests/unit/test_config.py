@@ -106,6 +106,9 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     [
         ("provider: []", "unknown key 'provider'; the nearest known one is 'providers'"),
         ("bootstrap: {api: {ca_file: x}}", "nearest known one is 'bootstrap.api.caFile'"),
+        ("api: {port: 6443}", "If you mean 'bootstrap.api', correct its indentation"),
+        ("bootstrap: {members: [a]}", r"If you mean 'bootstrap.etcd\[\].members'"),
+        ("bootstrap: {ownerId: me}", "If you mean 'ownerId'"),
         ("providers: [{type: route-53}]", "nearest known value is 'route53'"),
         ("providers: [{zones: [a.test]}]", r"providers\[0\]: 'type' is missing"),
         ("providers: [{type: zonefile}]", "cannot list its zones"),
