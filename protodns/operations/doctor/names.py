@@ -57,7 +57,8 @@ def check_publishing(settings: Settings) -> Iterator[Check]:
     state = State(state_directory(settings.agent.state_dir), settings.cluster, member)
     agent = Agent(settings, state, dry_run=True)
     if agent.run_once():
-        yield Check("publish", f"member {member}", "ok", "an agent here would publish its names")
+        message = "an agent here would publish its names, if it may write them (see 'write')"
+        yield Check("publish", f"member {member}", "ok", message)
         return
     for cause in [str(problem) for problem in agent.problems()] or [agent.describe()]:
         yield Check("publish", f"member {member}", "failed", f"'agent --once' would fail: {cause}")
