@@ -132,6 +132,15 @@ def _check_sources(controller: ControllerSettings) -> None:
         raise InvalidInput("controller.dnsEndpointKind: write it like DNSEndpoint")
 
 
+def unmatchable_namespaces(settings: Settings) -> list[str]:
+    """Warnings about the keys of `namespaceDomains`. Released configs may hold such keys."""
+    return [
+        f"{quoted(key)} can match no namespace; give a whole name, or '*'"
+        for key in settings.controller.namespace_domains
+        if not is_namespace_key(key)
+    ]
+
+
 def is_namespace_key(key: str) -> bool:
     return re.fullmatch(r"\*|[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", key) is not None
 

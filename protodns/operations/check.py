@@ -10,6 +10,7 @@ from msgspec import Struct, field, inspect
 from protodns.agent.addresses import is_on_this_host, local_addresses
 from protodns.agent.suitability import check_providers
 from protodns.config.bootstrap import BootstrapSettings
+from protodns.config.checks import unmatchable_namespaces
 from protodns.config.files import read_text
 from protodns.config.providers import ProviderSettings
 from protodns.config.reserved import ControlPlaneNames
@@ -67,6 +68,9 @@ def check_controller(settings: Settings, *, files_may_come_later: bool = False) 
 
     findings = _check_providers(settings)
     _check_listen(findings, settings.controller.listen, "controller.listen")
+    findings.warnings += [
+        f"controller.namespaceDomains: {warning}" for warning in unmatchable_namespaces(settings)
+    ]
     try:
         SourceIndex(settings)
     except ProtodnsError as error:

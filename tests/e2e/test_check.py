@@ -41,6 +41,12 @@ def test_a_good_config_passes_with_no_request_and_no_write(lab):
     assert not {"zones", "state"} & set(os.listdir(lab.directory))
 
 
+def test_a_key_that_matches_no_namespace_is_a_warning(lab):
+    result = check(lab, controller={"namespaceDomains": {"team-*": ["example.com"], "*": []}})
+    assert result.returncode == 0
+    assert "namespaceDomains: 'team-*' can match no namespace" in result.stderr
+
+
 def test_one_run_shows_every_bad_file_and_quotes_none(lab):
     (lab.directory / "junk").write_text("hunter2 hunter2")
     (lab.directory / "empty").touch()

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from protodns.config.checks import is_namespace_key
+from protodns.config.checks import unmatchable_namespaces
 from protodns.engine.sharedowner import SharedOwnerId
 from protodns.model.names import is_within
-from protodns.model.text import quoted
 from protodns.operations.doctor.check import Check
 from protodns.operations.snapshot import ZoneSnapshot
 
@@ -15,13 +14,10 @@ def check_tenants(snapshot: ZoneSnapshot) -> Iterator[Check]:
     for client in snapshot.clients:
         if problem := SharedOwnerId(settings.owner, client.facts).problem():
             yield Check("owner", problem.source, "failed", problem.message)
-    controller, warnings = settings.controller, []
+    controller, warnings = settings.controller, unmatchable_namespaces(settings)
     domains = controller.namespace_domains
     what = "any name" if controller.merge_namespaces else "any name that is still free"
     trust = "unless you trust all who can create objects"
-    for key in domains:
-        if not is_namespace_key(key):
-            warnings.append(f"{quoted(key)} can match no namespace; give a whole name, or '*'")
     if not (controller.namespaces and domains.keys() >= set(controller.namespaces)):
         zones = [zone.name for zone in snapshot.zones.matcher.zones]
         open_zones = [z for z in zones if any(is_within(z, one) for one in domains.get("*", ()))]
