@@ -125,9 +125,11 @@ class DesiredStateIndex:
         broken = self._broken.get(source) if source else None
         if source is None or broken is None or not broken.may_want(name, self._clock.now()):
             return None
-        if self.admission.is_outside_domains(name, source.namespace):
-            return None  # No repair of the object could give it this name.
         broken.held_names.add(name)
+        if self.admission.is_outside_domains(name, source.namespace):
+            # No repair of the object ends this. 0.1.0 kept such names, so an upgrade deletes none.
+            cause = "it is outside its namespace's controller.namespaceDomains"
+            return HoldReason(Reason.HELD, cause, str(source))
         return HoldReason(Reason.KEPT_LAST_GOOD, "its object has a problem", str(source))
 
     @contextmanager

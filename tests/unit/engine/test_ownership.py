@@ -168,12 +168,16 @@ def test_namespace_domains_and_reserved_names(world):
 
 
 @pytest.mark.parametrize("has_other_problem", [False, True])
-def test_a_namespace_loses_the_names_outside_its_domains(world, has_other_problem):
+def test_names_outside_a_namespaces_domains_go_once_released(world, has_other_problem):
     inside = asks("shop/a", "a.shop", "192.0.2.1")
     one, two = (asks("shop/a", label, "192.0.2.1") for label in ("one", "two"))
     world.start(together(inside, one, two))
-    now = broken("shop/a", Reason.INVALID_ANNOTATION) if has_other_problem else together(one, two)
-    world.start(now, controller={"namespaceDomains": {"shop": ["shop.example.com"]}})
+    asked = together(inside, one, two)
+    now = broken("shop/a", Reason.INVALID_ANNOTATION) if has_other_problem else asked
+    narrowed = {"namespaceDomains": {"shop": ["shop.example.com"]}}
+    assert len(world.start(now, controller=narrowed).told(Reason.HELD)) == 2
+    assert len(published(world.zone)) == 3
+    world.start(now, controller=narrowed, options=Options(release_held=True))
     assert published(world.zone) == {"a.shop.example.com."}
 
 
