@@ -15,6 +15,7 @@ from protodns.planner.objects import Plan
 from protodns.planner.placement import ZonePlanner
 from protodns.planner.surroundings import AllZones
 from protodns.planner.transaction import Transaction
+from protodns.providers.errors import Rejected
 from protodns.runtime.client import ZoneClient
 from protodns.runtime.context import Context
 from protodns.runtime.queue import FairQueue
@@ -157,7 +158,7 @@ class ObjectReconciler(ZoneReconciler):
             name = change.name
             self.planner.note_written(name)
             (self.owned.add if change.new else self.owned.discard)(name)
-            if self._rejected_namespaces.pop(name, None):
+            if self._forget_refusals(name):
                 self.requeue([name])
 
     def record(self, name: str, plan: Plan) -> Change | None:
@@ -174,8 +175,8 @@ class ObjectReconciler(ZoneReconciler):
         if name in self.rejections:
             change, shown = self._check_rejection(name, plan, change)
             problems += shown
-        elif not change and self._rejected_namespaces:
-            self._rejected_namespaces.pop(name, None)
+        elif not change and (self._rejected_namespaces or self.planner.refused):
+            self._forget_refusals(name)
         if problems or name in self._with_problems:
             self.context.board.post((self, name), problems)
             (self._with_problems.add if problems else self._with_problems.discard)(name)
@@ -196,12 +197,19 @@ class ObjectReconciler(ZoneReconciler):
             if plan.used[0].source.namespace not in refused:
                 refused.add(plan.used[0].source.namespace)
                 self.requeue([name])  # The next namespace may have better luck.
+        if change and rejection.kind is Rejected and self.planner.note_refused(change):
+            self.requeue([name])
         message = (
             f"{self.zone.provider} refused the change to {name}: {rejection.cause or _CONTESTED}"
         )
         is_shown = self.rejections.is_shown(rejection)
         problems = self._on_objects(name, Reason.REJECTED, message) if is_shown else ()
         return change if is_due else None, problems
+
+    def _forget_refusals(self, name: str) -> bool:
+        """Whether there were any."""
+        changes = self.planner.refused.pop(name, None)
+        return bool(self._rejected_namespaces.pop(name, None) or changes)
 
     def _why_held(self, change: Change, cause: str) -> str:
         if not self.may_release(change.name):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from protodns.model.capabilities import Capabilities
 from protodns.model.desired import DesiredRecord, is_webhook_property
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import RecordSet
+from protodns.model.records import RecordSet, View
 from protodns.model.values import ADDRESS_TYPES, group_of
 from protodns.registry.hashes import namespace_hash
 
@@ -35,6 +35,11 @@ def by_precedence(
     if len(others) > 1:
         others.sort(key=lambda items: min(map(seniority, items)))
     return [*first, *others]
+
+
+def of_view(desired: Sequence[DesiredRecord], view: View) -> Sequence[DesiredRecord]:
+    """A zone that gets both views of a name takes its own."""
+    return [item for item in desired if item.view == view] or desired
 
 
 def lost_to(winner: Sequence[DesiredRecord], losers: Sequence[DesiredRecord]) -> list[Problem]:

@@ -15,7 +15,7 @@ from protodns.planner.admission import Admission
 from protodns.planner.diff import DesiredState, Diff, ZoneFacts, diff
 from protodns.planner.holds import HoldReason, likely_objects
 from protodns.planner.limits import with_alias
-from protodns.planner.merge import by_precedence, lost_to, merge, with_properties
+from protodns.planner.merge import by_precedence, lost_to, merge, of_view, with_properties
 from protodns.planner.rivals import winners, with_expired_ttls
 from protodns.planner.routing import with_routing
 from protodns.registry.hashes import (
@@ -185,8 +185,7 @@ class ObjectPolicy:
         if not desired:
             return DesiredState(Marker(self._owner)), ()
         if len(desired) > 1:
-            # A zone that gets both views of a name takes its own.
-            desired = [item for item in desired if item.view == self._zone.view] or desired
+            desired = of_view(desired, self._zone.view)
             if self._controller.merge != "all":
                 desired, lost = winners(desired, current, self._controller.merge)
                 problems += lost

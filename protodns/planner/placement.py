@@ -9,12 +9,12 @@ from protodns.config.settings import Settings
 from protodns.model.desired import DesiredRecord
 from protodns.model.names import is_within
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import Zone
+from protodns.model.records import Change, Zone
 from protodns.planner.diff import DesiredState, ZoneFacts, diff, is_served_elsewhere
 from protodns.planner.holds import HoldReason
 from protodns.planner.index import DesiredStateIndex
 from protodns.planner.objects import ObjectPolicy, Plan
-from protodns.planner.routing import match_record
+from protodns.planner.routing import MAX_SIBLINGS, match_record
 from protodns.planner.siblings import Siblings, has_siblings
 from protodns.planner.surroundings import AllZones
 from protodns.providers.base import ProviderLimits
@@ -61,6 +61,8 @@ class ZonePlanner:
         self._once_owned: set[str] = set()
         # Whether a name's set with this identifier stays although no object asks for it.
         self.must_keep: Callable[[str, str], bool] = lambda name, identifier: False
+        # For names with set identifiers: the changes that the provider has refused.
+        self.refused: dict[str, list[Change]] = {}
 
     def plan(self, name: str, matcher: ZoneMatcher, rejected: Collection[str] = ()) -> Plan:
         """The provider has refused the records of the namespaces in `rejected`."""
@@ -85,6 +87,15 @@ class ZonePlanner:
                 if record.alias and self._awaits_target(record.values[0]):
                     plan = replace(plan, recheck=True)
             return plan
+
+    def note_refused(self, change: Change) -> bool:
+        """Whether a new plan may find a part of the change that the provider takes."""
+        refused = self.refused.get(change.name, [])
+        if change in refused or not any(r.set_identifier for r in change.old + change.new):
+            return False
+        # Enough for the whole, each identifier's part, and some that are out of date.
+        self.refused[change.name] = [*refused[-3 * MAX_SIBLINGS :], change]
+        return True
 
     def note_written(self, name: str) -> None:
         self._around.planned.pop(name, None)
@@ -116,7 +127,10 @@ class ZonePlanner:
         here = [item for item in here if item not in over_quota] if over_quota else here
         predecessor = self._predecessor(current) if self._derived_owner else ""
         if has_siblings(self._cache, current, here):
-            siblings = Siblings(self._settings, self._policy, self._cache, name, self.must_keep)
+            refused = self.refused.get(name, ())
+            siblings = Siblings(
+                self._settings, self._policy, self._cache, name, self.must_keep, refused
+            )
             plan = siblings.plan(here, predecessor, moved=moved, rejected=rejected)
         else:
             plan = self._policy.plan(current, here, predecessor, moved=moved, rejected=rejected)

@@ -18,7 +18,7 @@ from protodns.model.text import quoted
 from protodns.model.values import group_of
 from protodns.planner.combine import combine, entries_in, is_external_marker
 from protodns.planner.holds import possible_objects
-from protodns.planner.merge import by_precedence, lost_to, seniority
+from protodns.planner.merge import by_precedence, lost_to, of_view, seniority
 from protodns.planner.objects import ObjectPolicy, Plan, is_destructive
 from protodns.planner.routing import MAX_SIBLINGS, clash, has_weighted_ttl, keeps_its_place
 from protodns.registry.cache import ZoneCache
@@ -57,14 +57,19 @@ class Siblings:
         cache: ZoneCache,
         name: str,
         must_keep: Callable[[str, str], bool] = lambda name, identifier: False,
+        refused: Collection[Change] = (),
     ) -> None:
-        """`must_keep` says whether a set stays although no object asks for it."""
+        """`must_keep` says whether a set stays although no object asks for it.
+
+        `refused` are the changes to this name that the provider would not take.
+        """
         self._settings = settings
         self._owners = {settings.owner, *settings.registry.take_over_from}
         self._policy = policy
         self._cache = cache
         self._name = name
         self._must_keep = must_keep
+        self._refused = refused
         self._predecessor = ""
         states = {state.set_identifier: state for state in cache.states(name)}
         self._ours = {key: state.owned_sets({settings.owner}) for key, state in states.items()}
@@ -88,7 +93,8 @@ class Siblings:
         if len(claims) > 1:
             claims.sort(key=lambda claim: claim[0].source.namespace in rejected)
         for position, claim in enumerate(claims, 1):
-            plan = self._plan_claim(self._by_identifier(claim, problems), moved)
+            wanted = self._by_identifier(of_view(claim, self._cache.zone.view), problems)
+            plan = self._plan_claim(wanted, moved)
             problems += plan.problems
             if (plan.change or plan.owned) and position < len(claims):
                 problems += lost_to(claim, [item for later in claims[position:] for item in later])
@@ -148,7 +154,16 @@ class Siblings:
             # What waits for an operator does not hold up its siblings.
             free, _ = self._settle(desired, frozen | dict.fromkeys(held, ""), moved)
             if free.change:
-                return replace(free, recheck=True)
+                whole, frozen = replace(free, recheck=True), frozen | dict.fromkeys(held, "")
+        if whole.change not in self._refused:
+            return whole
+        # The provider does not say which set is at fault, so each goes alone. New ones go last.
+        changing = [key for key, plan in plans.items() if plan.change and key not in frozen]
+        for key in sorted(changing, key=lambda key: not self._ours.get(key)):
+            others = dict.fromkeys((other for other in changing if other != key), "")
+            part, _ = self._settle(desired, frozen | others, moved)
+            if part.change and part.change not in self._refused:
+                return part
         return whole
 
     def _settle(

@@ -160,6 +160,44 @@ def test_a_missing_health_check_holds_up_no_sibling(world, monkeypatch):
     assert (len(sets(world.zone, "www")), cluster.problems) == (2, [])
 
 
+@pytest.mark.parametrize("is_new", [True, False])
+def test_a_set_that_route_53_refuses_holds_up_no_sibling(world, is_new):
+    def near(name, target, region):
+        return routed(name, target, aws_region=region)
+
+    others = [near("b", ONE, "eu-west-2"), near("c", ONE, "eu-west-3")]
+    cluster = Cluster(world, *others, *[near("a", ONE, "eu-west-1")] * (not is_new))
+    before = sets(world.zone, "www")[:-2]
+    cluster.put(near("a", ONE, "xx-typo-1"), near("b", TWO, "eu-west-2"))
+    cluster.remove(others[1])
+    cluster.engine.wait(5)
+    assert sets(world.zone, "www") == [*before, f"A b 300 {TWO} Region=eu-west-2"]
+    assert ("a", "Rejected") in cluster.problems
+    writes = world.writes()
+    cluster.engine.wait(60)
+    assert world.writes() < writes + 6
+    cluster.put(near("a", TWO, "eu-west-1"))
+    assert (len(sets(world.zone, "www")), cluster.problems) == (2, [])
+
+
+def test_a_refused_set_does_not_cost_its_object_the_one_that_it_replaces(world):
+    cluster = Cluster(world, SIMPLE)
+    cluster.put(routed("blue", ONE, aws_region="xx-typo-1"))
+    cluster.reread()
+    assert (sets(world.zone, "www"), cluster.problems) == ([f"A 300 {ONE}"], [("blue", "Rejected")])
+
+
+def test_a_zone_takes_only_the_sets_of_its_own_view_if_there_are_any(world):
+    private = world.aws.add_zone("example.com", private=True)
+    inner = weighted("green", TWO, 10)
+    inner["metadata"]["annotations"]["protodns.io/view"] = "internal"
+    cluster = Cluster(world, BLUE)
+    cluster.put(inner)
+    assert (sets(world.zone, "www"), sets(private, "www")) == ([BLUE_SET], [GREEN_SET])
+    cluster.remove(inner)
+    assert (sets(private, "www"), cluster.problems) == ([BLUE_SET], [])
+
+
 def test_a_set_stays_until_the_one_that_replaces_it_can_be_published(world):
     cluster = Cluster(world, SIMPLE)
     cluster.put(routed("blue", ALB, aws_multi_value_answer=""))
