@@ -92,6 +92,13 @@ def test_a_type_that_the_webhook_does_not_list_is_not_sent(backend, webhook):
     assert not webhook.writes
 
 
+def test_each_name_that_is_not_listed_is_told_of_itself_alone(backend, webhook):
+    webhook.ignored_names = {f"one.{ZONE}", f"two.{ZONE}"}
+    problems = publish(backend, web("one"), web("two"))
+    assert "does not list it" in problems["one"]
+    assert problems["two"] == problems["one"].replace(f"one.{ZONE}", f"two.{ZONE}")
+
+
 @pytest.mark.parametrize("on_refusal", ["stop", "continue", "rollback"])
 @pytest.mark.parametrize("bad", [{0}, {5}, {2, 3}], ids=str)
 def test_only_the_refused_names_are_blamed(backend, webhook, on_refusal, bad):

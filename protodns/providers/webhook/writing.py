@@ -29,6 +29,10 @@ _NEEDS_QUOTES = (
     "each value's strings into one, and avoid a length that is a multiple of 255"
 )
 _LOSES_DOTS = "the webhook lists TXT without a final dot; remove the dot, or update the webhook"
+_NOT_LISTED = (
+    "the webhook accepted the change but does not list it; check that it has a zone for this "
+    "name, set 'recordTypes' to the types that it lists, and see its log"
+)
 NO_IDENTIFIERS = "the webhook ignores set identifiers; remove the identifier"
 
 
@@ -179,6 +183,7 @@ class Batch:
         return error
 
     def _after_miss(self, missed: set[Key]) -> Rejected:
+        """Each blamed name is shown the same message, so it must hold none of them."""
         stripped = {
             (*key[:2], ""): key
             for key in missed
@@ -188,23 +193,18 @@ class Batch:
             names = self._names_of(list(stripped.values()))
             self._restore({key: self._before.get(key) for key in stripped})
             self._undo(spared=())
-            return IgnoresIdentifiers(f"{names[0]} cannot be written: {NO_IDENTIFIERS}", names)
+            return IgnoresIdentifiers(NO_IDENTIFIERS, names)
         if cut := [key for key in missed if lost_final_dot(self.state.get(key), self._goal[key])]:
             # The zone holds what was sent, and only that text deletes it.
             for key in cut:
                 self.state[key] = with_values(self.state[key], _values(self._goal[key]))
             self._restore({key: self._before.get(key) for key in cut})
             self._undo(spared=())
-            names = self._names_of(cut)
-            return Rejected(f"{names[0]} cannot be written: {_LOSES_DOTS}", names)
+            return Rejected(_LOSES_DOTS, self._names_of(cut))
         names = self._names_of(missed)
         # Keep the markers of the missing records, which may still appear after a delay.
         self._undo(spared=names)
-        return Rejected(
-            f"the webhook accepted a change of {names[0]} but does not list it; check that it has "
-            "a zone for this name, set 'recordTypes' to the types that it lists, and see its log",
-            names,
-        )
+        return Rejected(_NOT_LISTED, names)
 
     def _undo(self, spared: Collection[str]) -> None:
         """Roll back partly applied changes. Raises `Conflict` if another writer was the cause."""
