@@ -52,7 +52,8 @@ def test_a_private_zone_is_internal_and_holds_its_types(backend, azure):
     assert views == [("public:example.com", "external"), ("private:example.com", "internal")]
     backend.config = lambda: azure.config() | {"visibility": "private"}
     client = Client(backend)
-    for kind, (first, second) in VALUES.items():
+    for kind in sorted(backend.capabilities.record_types):
+        first, second = VALUES[kind]
         if kind in ("NS", "CAA"):
             with pytest.raises(Unsupported, match=r"private zones lack it; use a public zone"):
                 client.change(WEB, (), rrset(WEB, kind, *first))
@@ -123,6 +124,22 @@ def test_aliases_and_registered_sets_are_left_alone(backend, azure):
     report = cluster.run(ADDRESS)
     assert {problem.reason for problem in report.problems} == {"RoutingPolicy"}
     assert writes(azure) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "properties"),
+    [
+        ("CNAME", {"CNAMERecord": {}}),
+        ("TXT", {"TXTRecords": [{}], "metadata": {"protodns": "1"}}),
+        ("MX", {"MXRecords": [{"preference": 10, "exchange": None}]}),
+    ],
+)
+def test_a_value_that_lacks_a_field_costs_only_its_set(cluster, backend, kind, properties):
+    """The API's description makes every field optional."""
+    backend.zone.store("odd", kind, {"TTL": 60} | properties)
+    assert cluster.run(ADDRESS).problems == []
+    assert backend.answer(WEB, "A") == list(ADDRESS.values)
+    assert [record.routed for record in Client(backend).read(f"odd.{ZONE}")] == [True]
 
 
 def test_the_metadata_of_others_is_kept(backend):

@@ -161,6 +161,7 @@ def test_records_that_other_tools_made_are_read(cloud, client):
     cloud.put(WWW, "TXT", 1, ["v=spf1 -all"])
     cloud.put(WWW, "HTTPS", 1, ['1 . alpn="h2"'])
     cloud.put(WWW, "AAAA", 1, ["100::"], proxied=True, meta={"read_only": True})
+    cloud.put(WWW, "LOC", 1, [None])  # The API's description makes `content` optional.
     read = {record.type: record for record in client.read(WWW)}
     assert read["TXT"].values == ('"v=spf1 -all"',)
     assert [kind for kind, record in read.items() if record.routed] == ["AAAA"]

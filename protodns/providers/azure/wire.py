@@ -48,14 +48,15 @@ def read_set(zone: Zone, entry: Any) -> Stored:
         kind = entry["type"].rpartition("/")[2].upper()
         properties = {key.lower(): value for key, value in entry["properties"].items()}
         found = properties.get(_LAYOUT[kind][0].lower()) if kind in _LAYOUT else None
-        items = [found] if isinstance(found, dict) else found or []
-        values = read_values(kind, [_read_value(kind, item) for item in items])
+        items = [found] if found and isinstance(found, dict) else found or []
+        values = _read_values(kind, items)
         is_alias = any(
             (properties.get(key) or {}).get("id")
             for key in ("targetresource", "trafficmanagementprofile")
         )
         metadata = dict(properties.get("metadata") or {})
-        is_others_empty = not values and (_STAMP not in metadata or kind not in _LAYOUT)
+        is_reservation = _STAMP in metadata and kind in _LAYOUT and not items
+        is_others_empty = not (values or is_reservation)
         record = RecordSet(
             name,
             kind,
@@ -98,6 +99,14 @@ def whole_characters(value: str) -> str:
         strings.append(head.encode())
         rest = rest[len(head) :]
     return txt_from_strings(strings)
+
+
+def _read_values(kind: str, items: list[Any]) -> tuple[str, ...]:
+    """None at all if one lacks a field. The set is then left alone, and its zone still works."""
+    try:
+        return read_values(kind, [_read_value(kind, item) for item in items])
+    except (LookupError, TypeError, AttributeError):
+        return ()
 
 
 def _read_value(kind: str, item: dict[str, Any]) -> str:

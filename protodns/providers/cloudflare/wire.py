@@ -32,7 +32,7 @@ class Record(Struct):
     name: str
     type: str
     ttl: int
-    content: str = ""
+    content: str | None = None
     priority: int | None = None
     data: dict[str, Any] | None = None
     proxied: bool | None = None
@@ -45,7 +45,7 @@ class Record(Struct):
 
     @property
     def value(self) -> str:
-        text, data = self.content, self.data or {}
+        text, data = self.content or "", self.data or {}
         with suppress(KeyError):
             if self.type == "MX":
                 text = f"{self.priority or data.get('priority', 0)} {text}"
