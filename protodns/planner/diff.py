@@ -14,7 +14,7 @@ from protodns.model.desired import AliasMode, ObjectRef
 from protodns.model.names import is_within
 from protodns.model.problems import Reason
 from protodns.model.records import Change, RecordSet, Zone, same_sets
-from protodns.model.values import group_of
+from protodns.model.values import IP_TYPES, group_of
 from protodns.planner.isolation import Surroundings, check_isolation
 from protodns.planner.limits import apply_limits, with_alias
 from protodns.providers.base import ProviderLimits
@@ -66,12 +66,16 @@ class DesiredState(Struct, frozen=True, gc=False):
     objects: Sequence[ObjectRef] = ()
     # Our sets stay if nothing of their group is desired.
     keep_other_types: bool = False
+    # Our A set stays if only AAAA is desired, and the other way round.
+    keep_other_family: bool = False
     # Our sets gain the desired values, and lose none.
     only_add: bool = False
     # No published set is changed.
     create_only: bool = False
     # Only our marker entry is removed. The records stay, with no owner.
     disown: bool = False
+    # No group of types is created beside an unowned set of one of these types.
+    yields_to: Collection[str] = ()
 
 
 class Diff(Struct, frozen=True, gc=False):
@@ -204,6 +208,8 @@ def _decide_sets(
         else:
             adopted, sets = decided
             before = before + adopted if adopted else before
+            if desired.keep_other_family and not desired.only_add:
+                sets = _with_other_family(had, sets)
             after += _with_values_added(had, sets) if desired.only_add else sets
     if desired.keep_other_types or desired.only_add:
         after += [record for sets in published.values() for record in sets]
@@ -242,6 +248,10 @@ def _decide_group(
     adopted = adopt(current, owners, ours, limited, desired.adoption)
     if isinstance(adopted, Refusal):
         return adopted
+    if desired.yields_to and not had:
+        others = (r for r in current.records if r not in ours and r not in adopted)
+        if other := next((r for r in others if r.type in desired.yields_to), None):
+            return _not_beside(other)
     if desired.create_only:
         real = [record for record in had + adopted if not is_placeholder(record)]
         if real and not same_sets(real, limited):
@@ -249,11 +259,27 @@ def _decide_group(
     return adopted, limited
 
 
+def _not_beside(record: RecordSet) -> Refusal:
+    return Refusal(
+        Reason.UNMARKED_RECORD,
+        f"has a foreign {record.type} record, and external-dns creates nothing beside a type "
+        "that it manages; take that type out of controller.recordTypes, or choose another name",
+    )
+
+
 def _grouped(records: Iterable[RecordSet]) -> dict[str, list[RecordSet]]:
     groups: dict[str, list[RecordSet]] = {}
     for record in records:
         groups.setdefault(group_of(record.type), []).append(record)
     return groups
+
+
+def _with_other_family(had: list[RecordSet], desired: list[RecordSet]) -> list[RecordSet]:
+    types = {record.type for record in desired}
+    if not types <= IP_TYPES:
+        return desired
+    kept = (record for record in had if record.type in IP_TYPES - types)
+    return [*desired, *(record for record in kept if not is_placeholder(record))]
 
 
 def _with_values_added(had: list[RecordSet], desired: list[RecordSet]) -> list[RecordSet]:

@@ -69,9 +69,7 @@ def source_hold(
 ) -> HoldReason | None:
     """The reason that covers all objects of this hash's kind or dialect, if there is one."""
     if hashed == NO_OBJECT:
-        return HoldReason(
-            Reason.HELD, "its external-dns marker names no object, so any may mean it"
-        )
+        return _unnamed_hold(controller, unavailable)
     kind, dialect = kind_of(hashed), dialect_of(hashed)
     if not kind or not dialect:
         return HoldReason(
@@ -89,6 +87,20 @@ def source_hold(
         return HoldReason(
             Reason.HELD, f"it came from {dialect} annotations, which controller.annotations lacks"
         )
-    if kind in unavailable:
+    return _unavailable_hold([kind], unavailable)
+
+
+def _unnamed_hold(
+    controller: ControllerSettings, unavailable: Mapping[str, str]
+) -> HoldReason | None:
+    """external-dns's markers name no pod, and up to 0.17 no Node."""
+    kinds = [kind for kind in ("Pod", "Node") if SOURCE_OF_KIND[kind] in controller.sources]
+    if kinds and controller.read_as != "protodns":
+        return _unavailable_hold(kinds, unavailable)
+    return HoldReason(Reason.HELD, "its external-dns marker names no object, so any may mean it")
+
+
+def _unavailable_hold(kinds: list[str], unavailable: Mapping[str, str]) -> HoldReason | None:
+    if kind := next((kind for kind in kinds if kind in unavailable), None):
         return HoldReason(Reason.SOURCE_UNAVAILABLE, f"{kind} objects cannot be read")
     return None

@@ -88,6 +88,9 @@ class ObjectPolicy:
         self._facts = facts
         self._zone = facts.cache.zone
         self._hold = hold
+        self._as_external_dns = settings.controller.read_as != "protodns"
+        yields = self._as_external_dns and settings.registry.adopt == "never"
+        self._yields_to = settings.controller.record_types if yields else ()
 
     def plan(
         self,
@@ -225,8 +228,10 @@ class ObjectPolicy:
             objects,
             keep_other_types=bool(current.records)
             and (bool(holds.partial) or self._never_deletes(current)),
+            keep_other_family=self._as_external_dns and self._controller.policy != "sync",
             only_add=bool(holds.passing),
             create_only=self._controller.policy == "create-only",
+            yields_to=self._yields_to,
         )
         return state, used
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from protodns.config.registry import ExternalDnsSettings
 from protodns.model.desired import ObjectRef
 from protodns.model.names import is_within
-from protodns.model.records import RecordSet
+from protodns.model.records import RecordSet, same_sets
 from protodns.model.routing import routing_only
 from protodns.model.values import ADDRESS_TYPES
 from protodns.registry.cache import ZoneCache
@@ -40,7 +40,9 @@ def external_marker_edits(
     name, layout = current.name, cache.layout
     taking = {record.type for record in (*before, *after)}
     foreign = [record for record in current.records if record not in before]
-    alone = all(record.type in ("AAAA", "TXT") for record in foreign)
+    # external-dns itself writes the untyped marker beside other types, and needs it at an apex.
+    rivals_of_untyped = [r for r in foreign if r.type in ADDRESS_TYPES or not layout.only]
+    alone = all(record.type in ("AAAA", "TXT") for record in rivals_of_untyped)
     staying = [*after, *foreign]
     if current.marker and current.marker.owner == owner:
         # Once our marker is gone, one of external-dns's would make a foreign record ours.
@@ -66,6 +68,9 @@ def external_marker_edits(
             continue
         if found.owner == owner:
             outdated = location in to_write and found.resource not in resources
+            if layout.only and not found.resource:
+                # Its markers name no pod. That alone is no cause to write.
+                outdated = outdated and not same_sets(before, after)
             covers_records = not left.isdisjoint(found.types)
             if found.for_alias or found.types == {"CNAME"}:
                 covers_records = any(record.alias or record.type == "CNAME" for record in staying)

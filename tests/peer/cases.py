@@ -1,6 +1,7 @@
 """One cluster with every kind of record, and the ways of running external-dns on it."""
 
 import base64
+import re
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -40,7 +41,10 @@ class Case(NamedTuple):
     def types(self):
         if self.provider == "rfc2136":  # It never reads MX or SRV back.
             return ["A", "AAAA", "CNAME", "NS", *([] if self.is_old else ["DNAME"])]
-        return ["A", "AAAA", "CNAME", *([] if self.is_old else ["MX", "NS", "SRV", "TXT"])]
+        if self.is_old:
+            return ["A", "AAAA", "CNAME"]
+        # Where it manages NS, the zone's own keeps it from the apex.
+        return ["A", "AAAA", "CNAME", "MX", "SRV", "TXT", *["NS"] * (self.flags != _TEMPLATE)]
 
     def arguments(self):
         return [
@@ -112,7 +116,7 @@ def objects(case, n):
     # With no affix, 0.14's untyped marker cannot stand beside a CNAME.
     if case.has_affix or not case.is_old:
         found.append(lb("named", f"lb-{n}.example.net"))
-    if case.flags == _TEMPLATE:
+    if case.flags in (_TEMPLATE, KOPS, ()):
         found.append(lb("apex", elb, "@"))
     if case.provider == "aws":
         found += [
@@ -217,6 +221,8 @@ def _route53_lines(zone):
             values = sorted(value.rstrip(".") for value in found.values)
             if alias := found.alias:
                 values = ["alias", alias.dns_name.rstrip("."), alias.zone_id, alias.evaluate_health]
+            # Its markers name no pod. Ours do, for the pod's last good records.
+            values = [re.sub(',external-dns/resource=pod/[^"]*', "", str(v)) for v in values]
             routing = [found.set_id, *("=".join(extra) for extra in sorted(found.extras))]
             words = [found.name, found.type, found.ttl, *values, *routing]
             lines.append(" ".join(str(word) for word in words if word not in ("", None)))

@@ -48,7 +48,9 @@ def test_they_take_turns(lab, kube, name):
         first, second, judge = (Turns(case, zone, kubeconfig) for zone in (one, two, alone))
         cluster.become(1)
         expected = [judge.theirs()]
-        assert first.theirs() == first.ours() == expected[0]
+        assert first.theirs() == expected[0]
+        untouched = one.version()
+        assert (first.ours(), one.version()) == (expected[0], untouched)
         assert second.ours() == expected[0]
         assert second.theirs() == expected[0]
 
@@ -59,7 +61,8 @@ def test_they_take_turns(lab, kube, name):
 
         cluster.become(0)
         assert first.theirs() == []
-        assert second.ours() == []
+        # protodns never deletes the API's name.
+        assert second.ours() == [line for line in expected[1] if "api.internal." in line]
 
     recorded = json.loads(RECORDED.read_text()) if RECORDED.exists() else {}
     if os.environ.get("RECORD"):

@@ -59,6 +59,11 @@ def test_its_marker_is_a_condition_of_each_change(world):
             {"www A", "a-www TXT", "_protodns.www TXT"},
         ),
         (asks("web", "@", "192.0.2.1", **DIALECT), {}, {"example.com. A", "_protodns TXT"}),
+        (
+            asks("web", "@", "192.0.2.1", **DIALECT),
+            {"legacy": True},
+            {"example.com. A", "example.com. TXT"},
+        ),
     ],
 )
 def test_our_marker_is_written_only_where_it_is_needed(world, outcome, layout, expected):
@@ -89,6 +94,35 @@ def test_an_unmarked_record_is_never_taken(world, values, reasons):
     assert running.reasons() == reasons
     running.update(gone("web"))
     assert world.writes() == 0
+
+
+@pytest.mark.parametrize(("types", "reasons"), [(["A"], []), (["A", "MX"], ["UnmarkedRecord"])])
+def test_nothing_is_created_beside_a_foreign_record_of_a_managed_type(world, types, reasons):
+    world.put("www", "MX", "10 mail.example.net.")
+    running = start(world, WEB, readAs="external-dns", recordTypes=types)
+    assert (running.reasons(), "www A" in labels(world)) == (reasons, not reasons)
+
+
+@pytest.mark.parametrize(("source", "left"), [("pod", {"www"}), ("ingress", {"www", "old"})])
+def test_a_marker_that_names_no_object_is_a_pods(world, source, left):
+    unnamed = payload().partition(",external-dns/resource")[0] + '"'
+    for label in ("www", "old"):
+        world.put(label, "A", "192.0.2.1")
+        world.put(f"a-{label}", "TXT", unnamed, ttl=300)
+    running = start(world, WEB, readAs="external-dns", sources=["service", source])
+    assert {label[:-2] for label in labels(world) if label.endswith(" A")} == left
+    assert world.values("a-www", "TXT") == [unnamed]
+    running.update(asks("web", "www", "192.0.2.2", **DIALECT))
+    assert world.values("a-www", "TXT") == [payload()]
+
+
+@pytest.mark.parametrize(("policy", "left"), [("sync", []), ("upsert-only", ["2001:db8::1"])])
+def test_only_sync_deletes_an_address_family(world, policy, left):
+    six = asks("six", "www", "2001:db8::1", type="AAAA", **DIALECT)
+    running = start(world, WEB, six, readAs="external-dns", policy=policy)
+    running.update(gone("six"), asks("web", "www", "192.0.2.2", **DIALECT))
+    assert (world.values("www"), list(world.values("www", "AAAA"))) == (["192.0.2.2"], left)
+    assert ("aaaa-www TXT" in labels(world)) == bool(left)
 
 
 def test_a_type_that_is_not_managed_stays(world):
