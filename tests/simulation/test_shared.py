@@ -1,11 +1,17 @@
 """Seeds with shared names. Those of `test_simulation.py` have some too."""
 
 import os
+import random
 import re
+from contextlib import closing
 
 import pytest
 
+from tests.simulation import released
+from tests.simulation.shared_judge import NAMES
+from tests.simulation.shared_world import INTERVAL, Offer, SharedWorld
 from tests.simulation.test_simulation import simulate
+from tests.simulation.timeline import Timeline
 
 FOUND_BEFORE = {
     "--shared --replay 329": "another cluster's question was timed from one poll too late",
@@ -30,9 +36,27 @@ def test_without_the_question_a_live_cluster_is_evicted():
 
 
 def test_the_release_runs_beside_shared_names_and_writes_only_its_own():
-    result = simulate("--shared", "--replay", 0)
-    if "is missing" in result.stderr:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(result.stderr)
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert re.search(r'released controller \d+ wrote .*"protodns=1 ', result.stdout)
-    assert "k=shared" in result.stdout
+    if released.package() == "protodns":
+        reason = (
+            f"commit {released.RELEASED_COMMIT} is not in this clone; run 'git fetch --unshallow'"
+        )
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    www, shop = NAMES
+    with closing(SharedWorld(Timeline(random.Random(0), print))) as world:
+        world.faulty, (east, west, *_) = False, world.clusters
+        for cluster in (east, west):
+            cluster.offers[www] = Offer(cluster.all_targets[:1])
+            world.start_controller(cluster)
+        world.timeline.run_for(10)
+        claims = world.judge.claims(www)
+        assert claims.keys() == {"east", "west"}
+
+        west.is_old = True
+        for names in (NAMES, [shop]):
+            west.offers = dict.fromkeys(names, Offer(("198.51.100.2",)))
+            world.start_controller(west)
+            world.timeline.run_for(INTERVAL + 10)
+            assert world.judge.answer(shop) == {"198.51.100.2"}
+            assert world.judge.answer(www) == {"192.0.2.1", "192.0.2.2"}
+            assert world.judge.claims(www) == claims
+        assert type(west.pipeline).__module__ == "protodns.released.engine.pipeline"
