@@ -73,6 +73,10 @@ def _drain_shared(settings: Settings, *, undo: bool) -> int:
         names = counted(len(result.names), "shared name")
         say(f"{owner} is not drained now; it is in {names} by its health and priority")
         return 0
+    if not result.names:
+        # It may be drained before it joins. With a wrong owner id, though, no traffic has moved.
+        say(f"{owner} is drained, but shares no name yet; if it should, check the config's ownerId")
+        return 0
     names = counted(len(result.names - result.still_answering), "shared name")
     say(f"{owner} is drained, and out of {names}; caches may hold it for {result.ttl} s more")
     if staying := sorted(result.still_answering):
