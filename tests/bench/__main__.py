@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.bench import commands, contenders, growth, isolation, pressure, restarts, scale
+from tests.bench import commands, contenders, growth, isolation, pressure, restarts, scale, shared
 from tests.bench.cluster import MOST_SERVICES, make_room_for_credentials
 from tests.bench.figures import figure_line, table
 from tests.bench.race import race
@@ -31,6 +31,7 @@ _ALONE = {
     "agent": commands.agent,
     "zones": scale.zones,
     "lost-address": scale.lost_address,
+    "shared": shared.at_rest,
     "growth": growth.growth,
 }
 _PARTS = ["race", *_BESIDE_PEERS, *_ALONE]
@@ -69,7 +70,7 @@ def _parse():
     add("--samples", type=_between(1, 1000), default=100, metavar="N", help="for each p99")
     add("--trials", type=_between(1, 100), default=3, metavar="N", help="of each restart")
     add("--patience", type=_between(1, 3600), default=30, metavar="SECONDS", help="for a change")
-    add("--watch", type=_between(1, 3600), default=60, metavar="SECONDS", help="of many zones")
+    add("--watch", type=_between(1, 3600), default=60, metavar="SECONDS", help="of zones, of rest")
     add("--only", nargs="+", choices=_PARTS, default=_PARTS, help="the parts to run")
     return parser.parse_args()
 

@@ -34,6 +34,7 @@ def test_a_tiny_run_prints_its_tables():
         ("takeover", "after the leader gets SIGTERM", 1),
         ("zones", "| 2 zones, ", 4),
         ("lost-address", "10 names loses its address", 1),
+        ("shared", "1 and 10 names", 3),
         ("growth", "| Controller, 1 and 10 ", 10),
     ],
 )
