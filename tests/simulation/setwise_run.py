@@ -82,6 +82,8 @@ def _wrong_names(world):
             found = {
                 value for record in store.sets.get(name, {}).values() for value in record.values
             }
+            if name in SERVICES and not least and world.judge.keeps_leftovers(store):
+                continue
             if (store, name) not in world.judge.orphans and not least <= found <= most:
                 yield f"{name} in {store.zone.id} holds {sorted(found)}, not {sorted(least)}"
 
