@@ -36,7 +36,7 @@ class Document:
             yield from self.sets_at(name).values()
 
     def sets_at(self, name: str) -> dict[str, RecordSet]:
-        """By type. Where the lines of a set differ in TTL, the first counts, as in BIND."""
+        """By type. Where the lines of a set differ in TTL, the first counts."""
         sets: dict[str, RecordSet] = {}
         for entry in self._names.get(name, ()):
             ttl, values = entry.ttl, entry.values
