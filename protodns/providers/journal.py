@@ -28,7 +28,7 @@ from protodns.providers.errors import (
 from protodns.providers.journalentry import Write, decode, encode
 from protodns.providers.markers import is_any_marker, is_reservation, journal_name
 from protodns.providers.retry import retrying
-from protodns.providers.setwise import Key, SetStore, Stored, check_sets
+from protodns.providers.setwise import Key, SetStore, Stored, check_sets, rival_keys
 from protodns.telemetry import heartbeat
 
 _ATTEMPTS = 8
@@ -52,7 +52,7 @@ class Journal:
     def apply(self, changes: Sequence[Change]) -> None:
         """`Provider.apply`. It is whole unless a refusal's `partial` says otherwise."""
         keys = {(r.name, r.type) for change in changes for r in change.old + change.new}
-        keys.update(key for change in changes for r in _created(change) for key in _rivals(r))
+        keys.update(key for change in changes for r in _created(change) for key in rival_keys(r))
         for attempt in range(1, _ATTEMPTS + 1):
             # The journal comes first, so that any transaction after this read has changed it.
             idle = self.settle()
@@ -110,7 +110,7 @@ class Journal:
         writes = []
         for record, deletes in planned:
             key = record.name, record.type
-            if key not in held and deleted.isdisjoint(_rivals(record)):
+            if key not in held and deleted.isdisjoint(rival_keys(record)):
                 held[key] = self._reserve(key)
             over = self._digest(held[key]) if key in held else ""
             write = Write(*key, over)
@@ -186,7 +186,7 @@ def _steps(change: Change, held: Held) -> Iterator[tuple[RecordSet, bool]]:
     """
     kept = {record.key for record in change.new}
     leaving = [record for record in change.old if record.key not in kept]
-    rivals = {key for record in _created(change) for key in _rivals(record)}
+    rivals = {key for record in _created(change) for key in rival_keys(record)}
     in_the_way = [record for record in leaving if (record.name, record.type) in rivals]
     left_over = (held[key].record for key in sorted(rivals) if key in held)
     in_the_way += filter(is_reservation, left_over)
@@ -213,10 +213,3 @@ def _rank(change: Change) -> int:
 def _created(change: Change) -> list[RecordSet]:
     known = {record.key for record in change.old}
     return [record for record in change.new if record.key not in known]
-
-
-def _rivals(record: RecordSet) -> list[Key]:
-    """The address sets that cannot stand beside this one."""
-    if record.type == "CNAME":
-        return [(record.name, "A"), (record.name, "AAAA")]
-    return [(record.name, "CNAME")] if record.type in ("A", "AAAA") else []

@@ -20,6 +20,7 @@ from protodns.providers.errors import (
     Denied,
     ProviderError,
     RefusedChange,
+    Rejected,
     Reserved,
     Throttled,
     Unavailable,
@@ -168,7 +169,28 @@ def _take(store: SetStore, step: Step, held: dict[Key, Stored]) -> None:
         store.delete(held[key])
         del held[key]
     else:
-        held[key] = store.put(step.record, held.get(key))
+        try:
+            held[key] = store.put(step.record, held.get(key))
+        except Rejected:
+            if key in held or not _clear_reservations(store, step.record):
+                raise
+            held[key] = store.put(step.record, None)
+
+
+def _clear_reservations(store: SetStore, record: RecordSet) -> bool:
+    """A transaction that never committed can leave an empty set in this one's way."""
+    found = store.fetch(keys).values() if (keys := rival_keys(record)) else ()
+    left_over = [stored for stored in found if is_reservation(stored.record)]
+    for stored in left_over:
+        store.delete(stored)
+    return bool(left_over)
+
+
+def rival_keys(record: RecordSet) -> list[Key]:
+    """The address sets that cannot stand beside this one."""
+    if record.type == "CNAME":
+        return [(record.name, "A"), (record.name, "AAAA")]
+    return [(record.name, "CNAME")] if record.type in ("A", "AAAA") else []
 
 
 def _undo(

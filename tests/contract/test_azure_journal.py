@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from protodns.model.clock import Clock
-from protodns.model.records import Change
+from protodns.model.records import Change, RecordSet
 from protodns.model.txt import txt_from_text
 from protodns.providers.errors import Conflict, Denied, Rejected, ZoneFull
 from protodns.providers.journal import Journal
@@ -176,6 +176,13 @@ def test_the_largest_control_plane_fits(backend, lab):
     assert backend.standin.writes == []
     # Two lists of zones, and then what each poll costs: the journal, and one listing.
     assert len(backend.standin.requests) == 4
+
+
+@pytest.mark.parametrize(("empty", "wanted"), [("A", GROWN[1]), ("CNAME", START[0])])
+def test_an_empty_set_that_was_left_behind_keeps_no_plain_write_out(backend, client, empty, wanted):
+    client.provider.set_store(client.zone, urgent=True).put(RecordSet(API, empty, 10, ()), None)
+    client.provider.apply(client.zone, [Change(API, (), (wanted,))])
+    assert tuple(backend.answer(API, wanted.type)) == wanted.values
 
 
 def test_two_clusters_share_a_name_and_one_is_evicted(backend):

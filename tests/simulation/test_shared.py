@@ -16,6 +16,7 @@ from tests.simulation.timeline import Timeline
 FOUND_BEFORE = {
     "--shared --replay 329": "another cluster's question was timed from one poll too late",
     "--setwise shared --replay 93": "a private name was created inside a shared one's transaction",
+    "--setwise shared --replay 80": "an empty set that a transaction had left kept a CNAME out",
 }
 
 
