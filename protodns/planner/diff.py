@@ -66,7 +66,7 @@ class DesiredState(Struct, frozen=True, gc=False):
     objects: Sequence[ObjectRef] = ()
     # Our sets stay if nothing of their group is desired.
     keep_other_types: bool = False
-    # Our A set stays if only AAAA is desired, and the other way round.
+    # A and AAAA count each alone: one stays if only the other is desired, or may not be changed.
     keep_other_family: bool = False
     # Our sets gain the desired values, and lose none.
     only_add: bool = False
@@ -209,7 +209,7 @@ def _decide_sets(
             adopted, sets = decided
             before = before + adopted if adopted else before
             if desired.keep_other_family and not desired.only_add:
-                sets = _with_other_family(had, sets)
+                sets = _with_other_family(sets, had)
             after += _with_values_added(had, sets) if desired.only_add else sets
     if desired.keep_other_types or desired.only_add:
         after += [record for sets in published.values() for record in sets]
@@ -255,7 +255,11 @@ def _decide_group(
     if desired.create_only:
         real = [record for record in had + adopted if not is_placeholder(record)]
         if real and not same_sets(real, limited):
-            return _CREATE_ONLY
+            if adopted or not desired.keep_other_family:
+                return _CREATE_ONLY
+            created = _with_other_family(had, limited)
+            notes += [] if same_sets(created, limited) else [_CREATE_ONLY]
+            return [], created
     return adopted, limited
 
 
@@ -274,12 +278,11 @@ def _grouped(records: Iterable[RecordSet]) -> dict[str, list[RecordSet]]:
     return groups
 
 
-def _with_other_family(had: list[RecordSet], desired: list[RecordSet]) -> list[RecordSet]:
-    types = {record.type for record in desired}
-    if not types <= IP_TYPES:
-        return desired
-    kept = (record for record in had if record.type in IP_TYPES - types)
-    return [*desired, *(record for record in kept if not is_placeholder(record))]
+def _with_other_family(sets: list[RecordSet], others: list[RecordSet]) -> list[RecordSet]:
+    """`sets`, and the A or AAAA set of `others` if they have only the other one."""
+    types = {record.type for record in sets}
+    lacking = IP_TYPES - types if types <= IP_TYPES else ()
+    return [*sets, *(r for r in others if r.type in lacking and not is_placeholder(r))]
 
 
 def _with_values_added(had: list[RecordSet], desired: list[RecordSet]) -> list[RecordSet]:

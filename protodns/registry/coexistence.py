@@ -56,7 +56,7 @@ def external_marker_edits(
     to_write = {
         location: record
         for record in (after if layout.write and resources else ())
-        for location in written_locations(record, layout, alone=alone)
+        for location in _locations(record, current, layout, alone=alone)
         if is_within(location, cache.zone.name) and not (location == name and needs_room)
     }
     dropped: list[RecordSet] = []
@@ -106,6 +106,17 @@ def external_marker_edits(
     return dropped, added
 
 
+def _locations(
+    record: RecordSet, current: NameState, layout: ExternalDnsSettings, *, alone: bool
+) -> list[str]:
+    """Up to 0.15 a dual-stack alias has one marker. A second would pass for a later release's."""
+    if record.alias and record.type == "AAAA" and layout.only and layout.legacy:
+        is_published = any(found.alias and found.type == "AAAA" for found in current.records)
+        if is_published and any(found.for_alias for found in current.external):
+            record = replace(record, type="A")
+    return written_locations(record, layout, alone=alone)
+
+
 def _routed_as(marker: RecordSet, record: RecordSet) -> RecordSet:
     """external-dns copies these from a set to its marker, and expects them when it deletes."""
     properties = routing_only(record.properties)
@@ -128,7 +139,7 @@ def sufficient_markers(
     places = {record.name for record in (*staying, *filter(may_be_marker, added))}
     for record in after:
         # The untyped marker proves only these types.
-        proofs = written_locations(record, layout, alone=record.type in ("A", "CNAME"))
+        proofs = _locations(record, current, layout, alone=record.type in ("A", "CNAME"))
         if places.isdisjoint(proofs):
             return None
     return staying

@@ -125,6 +125,14 @@ def test_only_sync_deletes_an_address_family(world, policy, left):
     assert ("aaaa-www TXT" in labels(world)) == bool(left)
 
 
+def test_create_only_adds_an_address_family(world):
+    running = start(world, WEB, readAs="external-dns", policy="create-only")
+    six = asks("six", "www", "2001:db8::1", type="AAAA", **DIALECT)
+    running.update(six, asks("web", "www", "192.0.2.2", **DIALECT))
+    assert (world.values("www"), world.values("www", "AAAA")) == (["192.0.2.1"], ["2001:db8::1"])
+    assert set(running.reasons()) == {"Held"}
+
+
 def test_a_type_that_is_not_managed_stays(world):
     world.put("www", "MX", "10 mail.example.net.")
     world.put("mx-www", "TXT", payload())

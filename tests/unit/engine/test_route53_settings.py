@@ -101,6 +101,16 @@ def test_for_external_dns_0_14_a_new_alias_has_only_a_and_a_pair_stays_one(world
     assert (sets(world.zone, "www"), sets(world.zone, "new")) == (aliases(NLB), aliases(ALB, ["A"]))
 
 
+def test_a_dual_stack_alias_of_0_14_keeps_its_one_marker(world):
+    registry = {"externalDns": {"write": True, "only": True, "legacy": True}}
+    Cluster(world, WEB, provider={"aliasTypes": ["A"]}, registry=registry)
+    (alias,) = (found for found in world.zone.sets("www.example.com.") if found.alias)
+    world.zone.put("www.example.com.", "AAAA", alias=alias.alias)
+    Cluster(world, service("web", "www", NLB), provider={"aliasTypes": ["A"]}, registry=registry)
+    assert sets(world.zone, "www")[:2] == aliases(NLB)
+    assert [found.name for found in world.zone.sets() if found.name[0] in "a_"] == []
+
+
 def test_an_alias_within_the_zone_has_the_types_of_its_target(world):
     cluster = Cluster(world, provider=AS_EXTERNAL_DNS)
     for label, target, types in (("www", ALB, ["A", "AAAA"]), ("four", "192.0.2.1", ["A"])):
