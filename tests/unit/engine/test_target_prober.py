@@ -158,3 +158,27 @@ def test_probes_keep_to_their_rate_and_a_lost_endpoint_shows_for_all_its_names(n
     clock.sleep(0.5)
     probes.probe(keys)
     assert len(network.dialled) == MOST_AT_ONCE + prober.PROBES_PER_SECOND // 2
+
+
+def test_an_answer_that_is_late_only_among_many_probes_fails_no_target(network, monkeypatch):
+    rounds = []
+
+    def counted(keys, examine):
+        rounds.append(len(keys))
+        return probing.probe_all(keys, examine)
+
+    def exchange(method, url, deadline, **_):
+        if rounds[-1] > prober.FEW or url.host == "n7.example.com":
+            raise TimeoutError
+        return 200, b""
+
+    monkeypatch.setattr(prober, "probe_all", counted)
+    monkeypatch.setattr(prober, "exchange", exchange)
+    probes = TargetProber(clock := Steps())
+    keys = [key(EAST, "http://:80/", f"n{n}.example.com.") for n in range(100)]
+    failed = set()
+    for _ in range(14):
+        results = probes.probe(keys)
+        failed |= {name for name, result in results.items() if not result.health.serves}
+        clock.sleep(2)
+    assert (len(results), failed, results[keys[7]].health) == (100, {keys[7]}, Health.DEAD)
