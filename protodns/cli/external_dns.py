@@ -16,7 +16,7 @@ from protodns.cli.translate.external_providers import TSIG_SECRET_VARIABLE
 from protodns.cli.translate.flagtable import FLAGS
 from protodns.cli.translate.kingpin import Flags, parse_arguments, parse_environment
 from protodns.cli.translate.output import settings_of
-from protodns.cli.translate.release import Releases, allowed_by, parse_release
+from protodns.cli.translate.release import RELEASE_VARIABLE, Releases, allowed_by, parse_release
 from protodns.config.settings import Settings
 from protodns.daemon.monitor import parse_listen
 from protodns.daemon.reload import Reloader
@@ -25,8 +25,7 @@ from protodns.model.text import quoted
 
 log = logging.getLogger(__name__)
 
-# Variables and not flags, since external-dns ignores those that it does not know.
-RELEASE_VARIABLE = "PROTODNS_REPLACES"
+# A variable and not a flag, since external-dns ignores those that it does not know.
 RELEASE_HELD_VARIABLE = "PROTODNS_RELEASE_HELD"
 
 _LOG_LEVELS = {

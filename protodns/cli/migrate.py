@@ -8,7 +8,7 @@ from protodns.cli.translate.external_dns import translate_external_dns
 from protodns.cli.translate.kingpin import Flags, parse_arguments
 from protodns.cli.translate.manifest import MAX_MANIFEST_BYTES, Installation, read_installation
 from protodns.cli.translate.output import UNNAMED_CLUSTER, UNNAMED_NOTE, Translation, config_text
-from protodns.cli.translate.release import allowed_by, parse_release, stated
+from protodns.cli.translate.release import RELEASE_VARIABLE, allowed_by, parse_release, stated
 from protodns.config.files import read_stream, read_text
 from protodns.model.text import printable
 
@@ -33,8 +33,8 @@ def command() -> None:
 @click.option(
     "--release",
     metavar="VERSION",
-    help="The external-dns to answer as, such as 0.14. Default: the manifest's image, else the "
-    "newest that takes these flags.",
+    help="The external-dns to answer as, such as 0.14. Default: the manifest's image or "
+    "PROTODNS_REPLACES, else the newest that takes these flags.",
 )
 @_cluster_option
 @_flags_argument
@@ -53,8 +53,14 @@ def external_dns(
     elif filename:
         installation = read_installation(read_text(filename, MAX_MANIFEST_BYTES), filename)
     flags = Flags(installation.flags | parse_arguments(_without_program(words, "external-dns")))
-    releases = stated(*installation.version) if installation.version else allowed_by(flags)
-    releases = parse_release(release, "--release") if release else releases
+    if release:
+        releases = parse_release(release, "--release")
+    elif installation.version:
+        releases = stated(*installation.version)
+    elif replaces := installation.env.get(RELEASE_VARIABLE):
+        releases = parse_release(replaces, RELEASE_VARIABLE)
+    else:
+        releases = allowed_by(flags)
     translation = translate_external_dns(flags, installation.env, releases, in_place=False)
     document, notes = translation.document, translation.notes
     document["cluster"] = cluster or document["cluster"]

@@ -188,6 +188,7 @@ def test_a_supported_flag_changes_the_config_and_it_loads(name):
         ("--regex-domain-filter=(", "includePattern: .* is not a regular expression"),
         ("--fqdn-template={{.Name", "nameTemplates"),
         ("--interval=soon", "^--interval: 'soon' is not a duration"),
+        ("--txt-encrypt-enabled=hunter2", "set EXTERNAL_DNS_TXT_ENCRYPT_ENABLED to true"),
         ("--txt-prefix", "^--txt-prefix has no value"),
     ],
 )
@@ -232,6 +233,29 @@ def test_the_release_decides_markers_and_aliases(
     layout = settings.registry.external_dns
     assert (layout.legacy, layout.alias_as_cname) == (legacy, alias_as_cname)
     assert settings.providers[0].alias_types == alias_types
+
+
+@pytest.mark.parametrize("image", ["protodns-external-dns:0.14.0", "external-dns:0.2.0"])
+def test_the_tag_of_the_drop_in_is_not_a_release(migrate, image):
+    container = {"image": f"example.net/{image}", "args": [*AWS, "--policy=sync"]}
+    settings, notes = migrate("external-dns", "-f-", stdin=yaml.dump({"containers": [container]}))
+    assert settings == migrate("external-dns", "--", *container["args"])[0]
+    assert "translate again with its release" in notes
+
+    container["env"] = [{"name": "PROTODNS_REPLACES", "value": "0.20"}]
+    told = migrate("external-dns", "-f-", stdin=yaml.dump({"containers": [container]}))
+    assert told == migrate("external-dns", "--release=0.20", "--", *container["args"])
+
+
+def test_a_release_that_lost_its_zero_is_refused():
+    with pytest.raises(InvalidInput, match=r"'0\.2' is older than any"):
+        invoke("external-dns", "--release=0.2", "--", *AWS)
+
+
+def test_a_misspelt_source_gets_a_suggestion():
+    flags = Flags(parse_arguments(["--source=servce", "--provider=aws"]))
+    with pytest.raises(InvalidInput, match="did you mean service"):
+        translate_external_dns(flags, {}, stated(0, 22), in_place=True)
 
 
 @pytest.mark.parametrize(

@@ -73,10 +73,13 @@ def _refuse_unsupported(flags: Flags, in_place: bool) -> None:
         )
     for name in flags.items("source") if in_place else ():
         if name not in SOURCES and name != "empty":
-            errors.append(
-                f"--source: protodns has no {quoted(name)} source; "
-                "publish its names as DNSEndpoints first"
+            similar = get_close_matches(name, SOURCES, 1, 0.85)
+            fix = (
+                f"did you mean {similar[0]}?"
+                if similar
+                else "publish its names as DNSEndpoints first"
             )
+            errors.append(f"--source: protodns has no {quoted(name)} source; {fix}")
     if errors:
         raise InvalidInput(". ".join(errors))
 

@@ -52,12 +52,16 @@ def parse_environment(env: Mapping[str, Value]) -> Given:
 
     Others are ignored: Kubernetes sets `EXTERNAL_DNS_PORT` and more for a Service of that name.
     """
-    values = {name: env.get(ENV_PREFIX + name.upper().replace("-", "_"), "") for name in FLAGS}
+    values = {name: env.get(_variable(name), "") for name in FLAGS}
     return {
         name: [None] if value is None else [*value.splitlines()]
         for name, value in values.items()
         if value != ""
     }
+
+
+def _variable(flag: str) -> str:
+    return ENV_PREFIX + flag.upper().replace("-", "_")
 
 
 def expand(text: str, env: Mapping[str, Value]) -> Value:
@@ -95,7 +99,12 @@ class Flags:
     def switch(self, name: str, default: bool = False) -> bool:
         value = self.text(name, str(default)).lower()
         if value not in ("1", "t", "true", "0", "f", "false"):
-            raise InvalidInput(f"--{name} takes no value; write --{name} or --no-{name}")
+            raise InvalidInput(
+                f"--{name} takes no value; write --{name} or --no-{name}, "
+                f"or set {_variable(name)} to true or false"
+                if name in FLAGS
+                else f"{name} is neither true nor false; set it to 1, or remove it"
+            )
         return value in ("1", "t", "true")
 
     def present(self, name: str) -> bool:

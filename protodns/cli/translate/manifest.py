@@ -12,6 +12,7 @@ from protodns.config.yamltext import load_documents
 from protodns.model.errors import InvalidInput
 
 MAX_MANIFEST_BYTES = 8 << 20
+_OLDEST_IN_USE = (0, 5)
 
 
 class Installation(Struct, frozen=True):
@@ -56,13 +57,21 @@ def read_installation(text: str, label: str) -> Installation:
     words = (container.command or [])[1:] + (container.args or [])
     if words[:1] in (["-c"], ["-ec"]):
         raise InvalidInput(f"{label} starts external-dns in a shell; give its flags after --")
-    tag = re.search(r":v?([0-9]{1,3})\.([0-9]{1,3})\.[0-9]+[^/]*$", container.image or "")
     return Installation(
         flags=parse_environment(env) | parse_arguments(words, env),
         env=env,
-        version=(int(tag[1]), int(tag[2])) if tag else None,
+        version=_version(container.image or ""),
         hidden_env=bool(container.env_from),
     )
+
+
+def _version(image: str) -> tuple[int, int] | None:
+    """None for the drop-in's image, under any name: its tag is a version of protodns."""
+    tag = re.search(r":v?([0-9]{1,3})\.([0-9]{1,3})\.[0-9]+[^/]*$", image)
+    if not tag or "protodns" in image:
+        return None
+    version = int(tag[1]), int(tag[2])
+    return version if version >= _OLDEST_IN_USE else None
 
 
 def _containers(node: Any) -> Iterator[Any]:

@@ -9,6 +9,8 @@ from protodns.cli.translate.kingpin import Flags
 from protodns.model.errors import InvalidInput
 from protodns.model.text import quoted
 
+RELEASE_VARIABLE = "PROTODNS_REPLACES"
+
 # The last release that did each thing.
 LAST_WITH_IPV4_ALIASES = 15
 LAST_WITH_UNTYPED_MARKERS = LAST_WITH_ENDPOINTS = 17
@@ -43,9 +45,17 @@ def stated(major: int, minor: int) -> Releases:
 
 
 def parse_release(text: str, where: str) -> Releases:
-    if match := re.fullmatch(r"v?([0-9]{1,3})\.([0-9]{1,3})(\.[0-9]+)?", text.strip()):
-        return stated(int(match[1]), int(match[2]))
-    raise InvalidInput(f"{where}: {quoted(text)} is not a release; write it like 0.{OLDEST}")
+    match = re.fullmatch(r"v?([0-9]{1,3})\.([0-9]{1,3})(\.[0-9]+)?", text.strip())
+    if not match:
+        raise InvalidInput(f"{where}: {quoted(text)} is not a release; write it like 0.{OLDEST}")
+    version = int(match[1]), int(match[2])
+    if version < (0, OLDEST):
+        # YAML reads 0.20 as the number 0.2, and the wrong release would delete names.
+        raise InvalidInput(
+            f"{where}: {quoted(text)} is older than any external-dns that protodns knows; "
+            f'write 0.{OLDEST} to answer as the oldest, or put "0.20" in quotes if it lost its zero'
+        )
+    return stated(*version)
 
 
 def allowed_by(flags: Flags) -> Releases:
