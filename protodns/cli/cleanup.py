@@ -86,7 +86,10 @@ def _summary(removal: Removal, owner: str, yes: bool, keep_records: bool, claims
     if removal.problems:
         return f"{'Removed' if yes else 'Found'} {what}, but the cleanup is incomplete."
     if claims and not removal.changes:
-        return f"Found no claim of {owner} in this group. 'protodns status' lists the claims."
+        return (
+            f"Found no claim of {owner} in this group. Give the whole owner id, as in the "
+            "CLUSTER column of 'protodns status'."
+        )
     if not removal.changes:
         return f"Found nothing of {owner} to remove. 'protodns status' lists the other owners."
     if yes:

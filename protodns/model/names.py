@@ -80,6 +80,8 @@ def _why_invalid(name: str) -> str:
         return "it is empty; give a name such as app.example.com"
     if len(name) > MAX_NAME:
         return f"it is longer than {MAX_NAME - 1} characters; shorten it"
+    if "<no value>" in name:
+        return "its template printed a field that the object lacks; set it, or use {{with}}"
     if illegal := re.search(r"[^a-z0-9_.*-]", name):
         return _bad_character(illegal.group())
     labels = name[:-1].split(".")

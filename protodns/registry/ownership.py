@@ -55,6 +55,7 @@ _NOT_A_SIBLING = Refusal(
 # No refusal to report: an unowned set already holds what is desired, and stays as it is.
 LEAVE = Refusal(Reason.UNMARKED_RECORD, "")
 
+TAKE_OVER = "choose another name, or list that owner in registry.takeOverFrom"
 _OVERWRITE = "delete them, or set registry.adopt to always to overwrite them"
 _GRANT_APEX = (
     "a zone's apex is adopted only by a namespace that controller.namespaceDomains grants the "
@@ -62,7 +63,7 @@ _GRANT_APEX = (
 )
 
 
-def other_owner(owner: str) -> Refusal:
+def other_owner(owner: str, set_identifier: str = "") -> Refusal:
     if owner == ENCRYPTED:
         return Refusal(
             Reason.OTHER_OWNER,
@@ -74,11 +75,13 @@ def other_owner(owner: str) -> Refusal:
             Reason.OTHER_OWNER,
             "has an external-dns marker with several owners; leave one value in that TXT record",
         )
-    return Refusal(
-        Reason.OTHER_OWNER,
-        f"belongs to the owner {quoted(owner)}; choose another name, or list that owner in "
-        "registry.takeOverFrom",
-    )
+    if set_identifier:
+        return Refusal(
+            Reason.OTHER_OWNER,
+            f"has a set {quoted(set_identifier)} that belongs to the owner {quoted(owner)}; choose "
+            "another set identifier, or list that owner in registry.takeOverFrom",
+        )
+    return Refusal(Reason.OTHER_OWNER, f"belongs to the owner {quoted(owner)}; {TAKE_OVER}")
 
 
 def shared_name(current: NameState) -> Refusal | None:
@@ -123,13 +126,13 @@ def foreign_claim(
     if only_placeholders(current.records) and not ADDRESS_TYPES.isdisjoint(types):
         return None  # A placeholder serves nobody, so any owner may replace it.
     if current.marker and current.marker.owner not in owners:
-        return other_owner(current.marker.owner)
+        return other_owner(current.marker.owner, current.set_identifier)
     if not ADDRESS_TYPES.isdisjoint(types):
         types = ADDRESS_TYPES.union(types)
     for found in current.external:
         in_the_way = needs_room and found.record.name == current.name
         if found.owner not in owners and (in_the_way or not found.types.isdisjoint(types)):
-            return other_owner(found.owner)
+            return other_owner(found.owner, current.set_identifier)
     return None
 
 

@@ -92,6 +92,7 @@ def test_two_clusters_each_own_a_weight(world):
     west.put(weighted("thief", THREE, set_identifier="blue"))
     assert sets(world.zone, "www") == [f"A blue 300 {ONE} Weight=50", GREEN_SET]
     assert (east.problems, west.problems) == ([], [("thief", "OtherOwner")])
+    assert "choose another set identifier" in west.engine.told("OtherOwner")[0].message
     east.put(routed("blue", ONE, aws_region="eu-west-1"))
     assert east.problems == [("blue", "RoutingPolicy")]
     east.remove(BLUE)

@@ -145,6 +145,12 @@ def test_a_failure_concerns_one_object_and_only_if_the_template_applies():
     assert (typo.source, typo.reason) == ("Service/web/typo", "InvalidName")
 
 
+def test_a_name_that_lacks_its_label_says_so():
+    world = World(service("s", None, "192.0.2.1"), nameTemplates="{{.Labels.team}}.example.com")
+    (problem,) = world.problems
+    assert "printed a field that the object lacks" in problem.message
+
+
 def test_pairs_that_are_incomplete():
     pairs = "a.example.com:{{.Labels.no}}, b.example.com:, :192.0.2.1, c.example.com"
     assert World(SHOP, nameTargetTemplates=pairs).reasons == [
