@@ -34,7 +34,9 @@ LEGACY_KEYS = {"kops-dns-controller": KOPS_KEYS, "mate": (MATE_KEY,), "molecule"
 WEBHOOK = "webhook-"  # and the name of a property
 HOSTNAME = "hostname"
 INTERNAL_HOSTNAME = "internal-hostname"
-_NAME_KEYS = frozenset({*KOPS_KEYS, MATE_KEY, MOLECULE_KEY, HOSTNAME, INTERNAL_HOSTNAME})
+# A name under the prefix of another release of external-dns than the one that we stand in for.
+_UNREAD = "unread/hostname"
+_NAME_KEYS = frozenset({*KOPS_KEYS, MATE_KEY, MOLECULE_KEY, HOSTNAME, INTERNAL_HOSTNAME, _UNREAD})
 _VIEWS: dict[Dialect, dict[str, View]] = {
     "kops": {KOPS_KEYS[0]: "external", KOPS_KEYS[1]: "internal"},
     "external-dns": {HOSTNAME: "external", INTERNAL_HOSTNAME: "internal"},
@@ -233,6 +235,15 @@ class Annotations:
         if external_dns and UNSUPPORTED in self.given:
             raise unsupported(f"the annotation {self._first(UNSUPPORTED)}")
 
+    def check_prefix(self) -> None:
+        """A wrong release reads the wrong prefix. That must not look like having no name."""
+        if _UNREAD in self.given and self.given.keys().isdisjoint((HOSTNAME, INTERNAL_HOSTNAME)):
+            raise SourceProblem(
+                Reason.UNSUPPORTED_ANNOTATION,
+                f"{self._first(_UNREAD)} is not read, and the object's records are kept; remove "
+                "it, or correct PROTODNS_REPLACES or controller.annotationPrefixes",
+            )
+
     def _first(self, group: str) -> str:
         if group not in self._parsed:
             self._parsed[group] = quoted(min(self.given[group])[0])
@@ -280,6 +291,10 @@ class AnnotationParser:
             self._blank_counts |= {CONTROLLER.name, INGRESS_HOSTNAME_SOURCE.name, RECORD_TYPE.name}
         self._standard = EXTERNAL_DNS_PREFIXES if "external-dns" in settings.annotations else ()
         self._custom = tuple(p.rstrip("/") + "/" for p in settings.annotation_prefixes)
+        read = self._standard + self._custom
+        is_one_release = settings.read_as != "protodns" and set(read) & set(EXTERNAL_DNS_PREFIXES)
+        unread = set(EXTERNAL_DNS_PREFIXES) - set(read) if is_one_release else ()
+        self._unread = {prefix + key for prefix in unread for key in (HOSTNAME, INTERNAL_HOSTNAME)}
         self._own_key = lru_cache(maxsize=4096)(self._look_up)
 
     def relevant(self, annotations: dict[str, str]) -> dict[str, str]:
@@ -300,6 +315,8 @@ class AnnotationParser:
         """The key in `Annotations.given`. Empty if the annotation is not read."""
         if key in self._whole_keys:
             return key
+        if key in self._unread:
+            return _UNREAD
         for prefix in self._standard + self._custom:
             if key.startswith(prefix):
                 rest = key.removeprefix(prefix)

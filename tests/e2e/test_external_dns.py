@@ -63,6 +63,17 @@ def test_it_writes_what_the_real_program_wrote(lab, kube, name):
         assert once(PROTODNS_RELEASE_HELD="1") == second  # The markers tell it the release.
 
 
+def test_a_wrong_release_deletes_no_name(lab, aws, kube):
+    kube.apply(service("web", "192.0.2.2", annotations={HOSTNAME: "web.example.com"}))
+    flags = ["--provider=aws", "--source=service", "--policy=sync", "--once"]
+    flags += ["--kubeconfig", kube.kubeconfig()]
+    for release in ("0.21", "0.22"):
+        env = aws.env() | {"PROTODNS_REPLACES": release}
+        log = lab.run(*flags, command="external-dns", env=env).stderr
+        assert answers(aws, "web")() == ["192.0.2.2"]
+    assert "correct PROTODNS_REPLACES" in log
+
+
 def test_under_the_charts_rbac_and_variables(lab, aws, kube):
     kube.apply(DNS_ENDPOINT_CRD)
     kube.apply(dns_endpoint("crd", "192.0.2.1"))

@@ -67,6 +67,9 @@ class Reading:
                     self._read(kind.read_kops, external_dns=False)
                 if self._obj.metadata.templated:
                     self._read_templates()
+                self._annotations.check_prefix()
+        except SourceProblem as problem:
+            self._report(problem.reason, problem.message)
         except OverBudget as over:
             self._desired, self._problems, self._parts = {}, set(), []
             self._report(Reason.LIMIT_EXCEEDED, str(over))
@@ -87,6 +90,7 @@ class Reading:
         ):
             self._annotations = annotations
             self._read(reader, external_dns=True)
+        self._annotations = own
 
     def _read(self, reader: Reader, *, external_dns: bool) -> None:
         try:

@@ -65,6 +65,20 @@ def test_a_webhook_gets_the_properties_that_external_dns_would_send_it():
     assert (sorted(len(want.properties) for want in world.wants), world.reasons) == ([1, 2], [])
 
 
+def test_a_name_under_another_releases_prefix_is_a_problem_so_that_its_records_stay():
+    new, old = (f"external-dns.{part}kubernetes.io/" for part in ("", "alpha."))
+    both = {new + "hostname": "a.example.com", old + "hostname": "b.example.com"}
+    objects = [
+        service("moved", both, "192.0.2.1"),
+        service("left", {old + "hostname": "c.example.com"}),
+        pod("left", {old + "internal-hostname": "d.example.com"}, "10.1.0.5", host=False),
+    ]
+    world = World(*objects, readAs="external-dns", annotations=[], annotationPrefixes=[new])
+    assert (list(world.records), world.reasons) == (["a"], [("UnsupportedAnnotation", "")] * 2)
+    custom = World(*objects, readAs="external-dns", annotations=[], annotationPrefixes=["x.io/"])
+    assert (custom.records, custom.reasons) == ({}, [])
+
+
 def test_names_have_no_view_unless_our_own_annotation_gives_one():
     world = World(
         service("a", inside("a")),
