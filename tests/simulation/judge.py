@@ -39,6 +39,8 @@ class Judge:
         self.has_held = set()
         # The zone can know a replaced host only by an address that it had while it held a slot.
         self.slot_addresses = set()
+        # For each zone: the addresses that the public name's marker has ever tied to a slot.
+        self._tied = {store: set() for store in stores}
         # With a roster go its generation, the names that it retired, and the hosts without a slot.
         self.lost_roster = False
         self._forgotten = set()
@@ -88,6 +90,10 @@ class Judge:
         self._check_foreign(store)
         self._world.witness.check(process, changes)
         for change in changes:
+            if change.name == PUBLIC_API:
+                text = " ".join(v for r in change.new for v in r.values).replace('" "', "")
+                for addresses in re.findall(r"\w/\d+/([^/,]+)/[ac]/", text):
+                    self._tied[store].update(addresses.split("+"))
             self._check_marked(store, change)
             self._check_view(store, change)
             if back := store.addresses(change.name) & self._deleted_addresses:
@@ -141,8 +147,9 @@ class Judge:
             least = {a for host in serving for a in getattr(host, side) if inside or name != API}
             extra = {a for host in guests for a in getattr(host, side)} if least else set()
             if extra and name == PUBLIC_API and not has_controller:
-                # Agents cannot tell which external address with no slot is such a host's.
-                extra |= store.addresses(name) - self.slot_addresses
+                # Agents cannot tell which external address with no slot is such a host's. A host
+                # that is replaced before it writes this zone leaves its address with none.
+                extra |= store.addresses(name) - (self.slot_addresses & self._tied[store])
             expected[name] = least, least | extra
         expected[KOPS_CONTROLLER] = expected[API] if world.shape.kops_controller else (set(), set())
         for etcd in world.bootstrap.etcd:
