@@ -12,10 +12,10 @@ from protodns.model.records import Change, RecordSet, Zone, same_sets
 from protodns.model.values import HIDING_TYPES, RECORD_TYPES
 from protodns.planner.diff import ZoneFacts
 from protodns.planner.transaction import Transaction, as_request
-from protodns.providers.errors import Reserved, Throttled
+from protodns.providers.errors import Conflict, Reserved, Throttled
 from protodns.providers.retry import retrying
 from protodns.registry.cache import SetsByName, ZoneCache
-from protodns.registry.marker import GROUP_PREFIX, hashed_location
+from protodns.registry.marker import GROUP_PREFIX, hashed_location, shared_entries
 from protodns.runtime.changelog import log_changes
 from protodns.runtime.context import Context
 
@@ -94,11 +94,7 @@ class ZoneClient:
         """Read the record sets at exactly these names."""
         if not names:
             return set()
-        records = self.context.zones.read(
-            self.zone.provider,
-            "read_names",
-            lambda: list(self.provider.read_names(self.zone, sorted(names))),
-        )
+        records = self._fetch(names)
         self._note_newer(names)
         return self.cache.load_names(names, records)
 
@@ -139,6 +135,8 @@ class ZoneClient:
         """Write a batch in one request, and on success put it in the cache."""
         if not self.context.options.dry_run:
             request = as_request(batch)
+            if self.announcer:
+                self._confirm_absences(request)
             retrying(lambda: self._attempt(request, urgent), (Throttled,), self.context.clock)
         for transaction in batch:
             for change in transaction.changes + transaction.notices:
@@ -212,6 +210,33 @@ class ZoneClient:
     def _note_newer(self, names: Iterable[str]) -> None:
         if (newer := self._newer) is not None:
             newer.update(names)
+
+    def _confirm_absences(self, request: Sequence[Change]) -> None:
+        """A read is no snapshot, so it can show a peer's marker without the set that came with it.
+
+        No condition covers a set that a change does not name, and it would be left with no owner.
+        """
+        missing = {
+            (change.name, kind)
+            for change in request
+            for marker in change.old
+            for entry in (shared_entries(marker) if marker.type == "TXT" else ())
+            for kind in entry.types
+            if all(record.type != kind for record in self.cache.at(change.name))
+        }
+        if not missing:
+            return
+        self.settle()
+        found = self._fetch({name for name, _ in missing})
+        if names := sorted({r.name for r in found if (r.name, r.type) in missing}):
+            raise Conflict(f"{names[0]} is not as it was read; it will be read again", names)
+
+    def _fetch(self, names: Collection[str]) -> list[RecordSet]:
+        return self.context.zones.read(
+            self.zone.provider,
+            "read_names",
+            lambda: list(self.provider.read_names(self.zone, sorted(names))),
+        )
 
     def _attempt(self, request: Sequence[Change], urgent: bool) -> None:
         self.provider.wait_turn(request, urgent=urgent)

@@ -17,6 +17,7 @@ FOUND_BEFORE = {
     "--shared --replay 329": "another cluster's question was timed from one poll too late",
     "--setwise shared --replay 93": "a private name was created inside a shared one's transaction",
     "--setwise shared --replay 80": "an empty set that a transaction had left kept a CNAME out",
+    "--setwise shared --replay 1950": "a torn read left a drained cluster's AAAA set with no owner",
 }
 
 
