@@ -96,9 +96,11 @@ class Journal:
         deadline = clock.now() + clock.jitter(2 * (_PATIENCE + _PATIENCE_FOR_EACH_WRITE * size))
         while clock.now() < deadline:
             clock.sleep(clock.jitter(_POLL))
-            now = self._read()
-            if now is None or self._digest(now) != self._digest(entry):
-                return False
+            # Helping is always safe. To start the wait again after each failure might never end.
+            with suppress(Throttled, Unavailable):
+                now = self._read()
+                if now is None or self._digest(now) != self._digest(entry):
+                    return False
         return True
 
     def _prepare(self, changes: Sequence[Change], held: Held) -> list[Write]:

@@ -10,7 +10,7 @@ import pytest
 from protodns.model.clock import Clock
 from protodns.model.records import Change, RecordSet
 from protodns.model.txt import txt_from_text
-from protodns.providers.errors import Conflict, Denied, Rejected, ZoneFull
+from protodns.providers.errors import Conflict, Denied, Rejected, Unavailable, ZoneFull
 from protodns.providers.journal import Journal
 from tests.contract.backends.azure import AzureBackend
 from tests.contract.protodns_contract import ZONE
@@ -106,6 +106,22 @@ def test_after_a_crash_at_any_write_the_next_writer_sees_all_or_nothing(backend,
         outcomes.append([plain(START), plain(GROWN)].index(plain(contents(client))))
     assert outcomes == sorted(outcomes)
     assert set(outcomes) == {0, 1}
+
+
+def test_failed_polls_do_not_keep_an_abandoned_transaction_waiting(backend, client):
+    with pytest.raises(Crash):  # After the reservation and the commit.
+        journal(client, at_write(2, crash)).apply(changes([], START))
+    store, reads = client.provider.set_store(client.zone, urgent=True), itertools.count()
+    fetch = store.fetch
+
+    def fail_first_poll(keys):
+        if next(reads) == 1:
+            raise Unavailable("no answer")
+        return fetch(keys)
+
+    store.fetch = fail_first_poll
+    Journal(store, client.zone, Hasty()).settle()
+    assert backend.answer(API, "A") == ["10.0.0.1"]
 
 
 def test_a_writer_that_stalls_at_any_write_undoes_nothing_that_came_after(client):
