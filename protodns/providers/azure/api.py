@@ -3,7 +3,6 @@
 import io
 import json
 import re
-import threading
 import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -33,6 +32,7 @@ from protodns.providers.errors import (
     Unavailable,
 )
 from protodns.providers.limiter import Limiter, Quota, shared_limiter
+from protodns.providers.sessions import Sessions
 from protodns.providers.setwise import Key
 
 PAGE_SIZE = 1000
@@ -222,27 +222,17 @@ class Session:
             )
         group = f"resource group {printable(self.account.group)}"
         if status in (401, 403):
+            narrow = "" if written else ", or set 'visibility' to use one kind of zone only"
             return Denied(
-                f"{message}; give the {self.account.method} the role that 'protodns doctor' "
-                f"prints in {group}, or set 'visibility' if it is to use one kind of zone only"
+                f"{message}; give the identity ({self.account.method}) the role that "
+                f"'protodns doctor' prints, in {group}{narrow}"
             )
         return Denied(f"{message}; check the subscription, the {group} and its zones")
 
 
-class Api:
-    """Keeps one session, and replaces it when the account or its secret changes."""
-
+class Api(Sessions[Account, Session]):
     def __init__(self, settings: AzureSettings) -> None:
-        self._settings = settings
-        self._lock = threading.Lock()
-        self.current: Session | None = None
-
-    def session(self) -> Session:
-        with self._lock:
-            account = find_account(self._settings)
-            if self.current is None or self.current.account != account:
-                self.current = Session(self._settings, account)
-            return self.current
+        super().__init__(partial(find_account, settings), partial(Session, settings))
 
 
 def _origin(url: str) -> object:

@@ -3,9 +3,9 @@
 import logging
 import os
 import re
-import threading
 import time
 from collections.abc import Callable, Collection
+from functools import partial
 from inspect import signature
 from typing import Any
 from urllib.parse import quote
@@ -30,6 +30,7 @@ from protodns.providers.errors import (
     ZoneFull,
 )
 from protodns.providers.limiter import Limiter, shared_limiter
+from protodns.providers.sessions import Sessions
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,6 @@ class Session:
     """Requests that are made with one key."""
 
     def __init__(self, settings: CloudDnsSettings, key: str) -> None:
-        self.key = key
         credentials, own_project = find_credentials(settings, key)
         project = settings.project or os.environ.get("GOOGLE_CLOUD_PROJECT") or own_project
         if not project:
@@ -164,20 +164,9 @@ class Session:
         return Denied(f"{message}; check the project {printable(self._project)} and its zones")
 
 
-class Api:
-    """Keeps one session, and replaces it when the key file changes."""
-
+class Api(Sessions[str, Session]):
     def __init__(self, settings: CloudDnsSettings) -> None:
-        self._settings = settings
-        self._lock = threading.Lock()
-        self.current: Session | None = None
-
-    def session(self) -> Session:
-        with self._lock:
-            key = key_text(self._settings)
-            if self.current is None or self.current.key != key:
-                self.current = Session(self._settings, key)
-            return self.current
+        super().__init__(partial(key_text, settings), partial(Session, settings))
 
 
 def _blamed(message: str, body: dict[str, Any]) -> Collection[str]:

@@ -21,6 +21,7 @@ from protodns.providers.cloudflare.refusals import explain
 from protodns.providers.errors import Denied, Throttled, Unavailable
 from protodns.providers.limiter import Limiter, shared_limiter
 from protodns.providers.retry import retrying
+from protodns.providers.sessions import Sessions
 
 T = TypeVar("T")
 Query = dict[str, str | int]
@@ -166,20 +167,9 @@ class Session:
         )
 
 
-class Api:
-    """Keeps one session, and replaces it when the token changes."""
-
+class Api(Sessions[Credentials, Session]):
     def __init__(self, settings: CloudflareSettings) -> None:
-        self._settings = settings
-        self._lock = threading.Lock()
-        self.current: Session | None = None
-
-    def session(self) -> Session:
-        with self._lock:
-            credentials = current_credentials(self._settings)
-            if self.current is None or self.current.credentials != credentials:
-                self.current = Session(self._settings, credentials)
-            return self.current
+        super().__init__(partial(current_credentials, settings), partial(Session, settings))
 
     def pages(
         self, path: str, query: Query, kind: type[Reply[list[T]]], *, urgent: bool
