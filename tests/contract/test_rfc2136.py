@@ -289,7 +289,9 @@ def test_server_addresses(text, server):
     assert str(parse_server(text)) == server
 
 
-@pytest.mark.parametrize("text", ["dns://ns1", "ns1:0", "ns1:70000", "ns1:domain", "a b", "[x]"])
+@pytest.mark.parametrize(
+    "text", ["dns://ns1", "ns1:0", "ns1:70000", "ns1:domain", "a b", "[x]", "10.0.0.256"]
+)
 def test_bad_server_addresses(text):
     with pytest.raises(InvalidInput, match="is not a"):
         parse_server(text)

@@ -66,7 +66,9 @@ class Connection:
     @property
     def signer(self) -> str:
         """The identity that the server sees, worded for error messages."""
-        return f"the key {self.key.name}" if self.key else "this host, which has no tsigKeyFile"
+        if not self.key:
+            return "this host, which has no tsigKeyFile"
+        return f"the key {self.key.name.to_text(omit_final_dot=True)}"
 
     def close(self) -> None:
         self._stream.close()

@@ -82,7 +82,8 @@ def parse_server(text: str, default_port: int = 53) -> Server:
     if address := parse_ip(text):
         return Server(address, default_port)
     match = _HOST_PORT.fullmatch(text.strip())
-    if not match or not 0 < int(match[2] or default_port) < 2**16:
+    is_mistyped = match and not parse_ip(match[1]) and match[1].replace(".", "").isdigit()
+    if not match or is_mistyped or not 0 < int(match[2] or default_port) < 2**16:
         raise InvalidInput(
             f"{quoted(text)} is not a server; write it like 192.0.2.1, ns1.example.com:5353 "
             "or [2001:db8::1]:53"
