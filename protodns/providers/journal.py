@@ -8,6 +8,7 @@ Each write names the one version that it replaces, so it lands once, however man
 however late. Absence has no version, so a new set is first created empty, which gives no answer.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -17,6 +18,7 @@ from msgspec.structs import replace
 
 from protodns.model.clock import Clock
 from protodns.model.records import Change, RecordSet, Zone
+from protodns.model.txt import txt_text
 from protodns.providers.errors import (
     Conflict,
     Denied,
@@ -26,7 +28,7 @@ from protodns.providers.errors import (
     Unavailable,
 )
 from protodns.providers.journalentry import Write, decode, encode
-from protodns.providers.markers import is_any_marker, is_reservation, journal_name
+from protodns.providers.markers import is_any_marker, is_marker, is_reservation, journal_name
 from protodns.providers.retry import retrying
 from protodns.providers.setwise import Key, SetStore, Stored, check_sets, rival_keys
 from protodns.telemetry import heartbeat
@@ -37,6 +39,7 @@ _BACKOFF = (0.25, 2.0)
 _PATIENCE, _PATIENCE_FOR_EACH_WRITE = 2.0, 0.3
 _POLL = 1.0
 _RESERVATION_TTL = 10
+_MARKED_TYPES = re.compile(r" t=([A-Z,]+)")
 
 Held = dict[Key, Stored]
 
@@ -53,11 +56,17 @@ class Journal:
         """`Provider.apply`. It is whole unless a refusal's `partial` says otherwise."""
         keys = {(r.name, r.type) for change in changes for r in change.old + change.new}
         keys.update(key for change in changes for r in _created(change) for key in rival_keys(r))
+        unseen = {key for change in changes for key in _unseen(change)}
+        keys |= unseen
         for attempt in range(1, _ATTEMPTS + 1):
             # The journal comes first, so that any transaction after this read has changed it.
             idle = self.settle()
             held = dict(self._store.fetch(keys))
             check_sets(held, changes)
+            for record in (held[key].record for key in sorted(unseen & held.keys())):
+                if record.values and not (record.unstamped or record.routed):
+                    message = f"{record.name} has gained a record; it will be read again"
+                    raise Conflict(message, [record.name])
             try:
                 if not (writes := self._prepare(changes, held)):
                     return
@@ -210,6 +219,19 @@ def _rank(change: Change) -> int:
     if "SRV" in old | new:
         return 2
     return 1 if new else 3 if old else 0
+
+
+def _unseen(change: Change) -> set[Key]:
+    """The sets that a deleted marker lists and its change does not mention.
+
+    A read between another writer's marker and its records plans that, and would orphan them.
+    """
+    if any(is_marker(record.name) for record in change.new):
+        return set()
+    texts = (txt_text(v) for record in change.old if is_marker(record.name) for v in record.values)
+    lists = (found for text in texts for found in _MARKED_TYPES.findall(text))
+    keys = {(change.name, kind) for found in lists for kind in found.split(",")}
+    return keys - {(record.name, record.type) for record in change.old + change.new}
 
 
 def _created(change: Change) -> list[RecordSet]:

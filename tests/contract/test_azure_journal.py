@@ -124,6 +124,16 @@ def test_failed_polls_do_not_keep_an_abandoned_transaction_waiting(backend, clie
     assert backend.answer(API, "A") == ["10.0.0.1"]
 
 
+def test_a_marker_that_was_read_before_its_record_landed_is_not_deleted_alone(backend, client):
+    marker = rrset(f"_protodns.{API}", "TXT", '"protodns=1 o=us t=A k=fixed"')
+    journal(client).apply([Change(API, (), (marker, *START))])
+    with pytest.raises(Conflict):
+        journal(client).apply([Change(API, (marker,), ())])
+    backend.zone.plant(START[0])  # Another tool's set is not the marker's.
+    journal(client).apply([Change(API, (marker,), ())])
+    assert plain(contents(client)) == plain(START)
+
+
 def test_a_writer_that_stalls_at_any_write_undoes_nothing_that_came_after(client):
     for number in itertools.count():
         move_to(client, START)
