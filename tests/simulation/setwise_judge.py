@@ -14,7 +14,7 @@ from protodns.model.values import PLACEHOLDERS
 from protodns.providers.journalentry import decode
 from protodns.providers.markers import is_reservation, journal_name
 from tests.simulation.judge import Judge
-from tests.simulation.names import ROSTER, ROUND_ROBINS, member_name, srv_names
+from tests.simulation.names import BASTION, ROSTER, ROUND_ROBINS, member_name, srv_names
 from tests.simulation.network import Store
 from tests.simulation.timeline import Violation
 
@@ -106,6 +106,13 @@ class SetwiseJudge(Judge):
                 raise
             self.orphans.add((store, change.name))
 
+    def _expected(self, store):
+        """A fixed record that an outsider has replaced whole stays when it leaves the config."""
+        expected, record = super()._expected(store), store.get(BASTION, "A")
+        if record and record.unstamped and not expected[BASTION][0]:
+            expected[BASTION] = set(), set(record.values)
+        return expected
+
     def _pending(self, store):
         entry = store.hidden.get((journal_name(store.zone), "TXT"))
         return decode(store.zone, entry) if entry else []
@@ -173,7 +180,9 @@ class SetwiseJudge(Judge):
 
     def _check_marked(self, store, change):
         """For objects, `writing_set` excuses a set that its writer did not find there."""
-        if self._is_whole:
+        # A set that an outsider has replaced whole is no longer ours, so it outlasts our marker.
+        left = store.sets.get(change.name, {}).values()
+        if self._is_whole and (change.new or not all(record.unstamped for record in left)):
             super()._check_marked(store, change)
 
     def _check_srv(self, store, changes):
