@@ -188,9 +188,9 @@ class BulkReconciler(ObjectReconciler):
         for transaction in batch:
             change = transaction.changes[0]
             self.deletions.note_written(change.name, deleted=not change.new)
-            if change.old:
-                self.deletions.shared_id.note_marker(change)
-            else:
+            is_still_asked = not change.new and bool(self.index.desired(change.name))
+            self.deletions.shared_id.note_marker(change, is_still_asked=is_still_asked)
+            if not change.old:
                 self.deletions.guard.note_created(change.name)
             if change.name == self.deletions.shared_id.name:
                 self.requeue([change.name])
@@ -246,15 +246,18 @@ class BulkReconciler(ObjectReconciler):
             self._rechecks.add(name)
             self._recheck_at = min(self._recheck_at, self.context.clock.now() + _RECHECK)
         if not (plan.used or plan.change or plan.problems):
-            with self.lock:
-                if not self.index.desired(name):
-                    self._asked.discard(name)
+            self._forget_if_unasked(name)
         if not self.index.admission.is_reserved(name):
             return plan
         # Only a listing shows the reserved names that nothing asks for any more.
         if plan.change or plan.hold:
             self._hand_over(name)
         return Plan(owned=plan.owned)
+
+    def _forget_if_unasked(self, name: str) -> None:
+        with self.lock:
+            if not self.index.desired(name):
+                self._asked.discard(name)
 
     def _plan_events(self, skip: Collection[str] = ()) -> Sequence[Transaction]:
         names = list(self.take(self.events, skip))
@@ -302,6 +305,9 @@ class BulkReconciler(ObjectReconciler):
                     appeared=[n for n, p in differing if p.destructive and self._is_strange(n)],
                     vanished=[n for n, p in differing if n in self.owned and not p.owned],
                 )
+                # Having been asked for once explains a name at one listing, not at every one.
+                for name, _ in differing:
+                    self._forget_if_unasked(name)
             plans[check.shared_id.name] = self._plan_unchecked(check.shared_id.name)
             for name, plan in plans.items():
                 if check.is_counted(name, plan):

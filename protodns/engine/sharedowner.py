@@ -73,11 +73,17 @@ class SharedOwnerId:
         )
         return Problem(str(self._facts.cache.zone), Reason.SHARED_OWNER_ID, message)
 
-    def note_marker(self, change: Change) -> None:
-        """If a marker that we replaced comes back, the other cluster wants the same name."""
-        self._replaced.pop(change.name, None)
+    def note_marker(self, change: Change, *, is_still_asked: bool) -> None:
+        """If a marker that we replaced comes back, the other cluster wants the same name.
+
+        A name that is asked for can be replaced in two steps, of which the first deletes it.
+        """
+        was = self._replaced.pop(change.name, None)
+        replaced = entries_in(change.old) if change.old else [was] if was else []
+        if not (replaced and (change.new or is_still_asked)):
+            return
         after = {(e.set_identifier, hashed) for e in entries_in(change.new) for hashed in e.sources}
-        for entry in entries_in(change.old) if after else ():
+        for entry in replaced if after or not change.new else ():
             if entry.sources and after.isdisjoint((entry.set_identifier, s) for s in entry.sources):
                 self._replaced[change.name] = entry
         if len(self._replaced) > _REMEMBERED:

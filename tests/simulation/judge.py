@@ -3,6 +3,7 @@
 import re
 from contextlib import contextmanager
 
+from protodns.engine.sharedowner import SHARED_OWNER_PREFIX
 from protodns.model.values import PLACEHOLDERS
 from tests.simulation.names import (
     API,
@@ -41,6 +42,8 @@ class Judge:
         self.slot_addresses = set()
         # For each zone: the addresses that the public name's marker has ever tied to a slot.
         self._tied = {store: set() for store in stores}
+        # The zones in which a deposed leader has written an object's name.
+        self._written_late = set()
         # With a roster go its generation, the names that it retired, and the hosts without a slot.
         self.lost_roster = False
         self._forgotten = set()
@@ -69,6 +72,11 @@ class Judge:
     def is_foreign(self, store, name):
         return any((name, kind) in self._foreign[store] for kind in _ADDRESS_TYPES)
 
+    def keeps_leftovers(self, store):
+        """A deposed leader's late writes can pass for a second cluster's, which stops deletions."""
+        is_reported = any(SHARED_OWNER_PREFIX in name for name in store.sets)
+        return is_reported and store in self._written_late
+
     def sending(self, process, zone, changes):
         """What a controller may delete depends on what it knew when it decided."""
         controller = next((c for c in self._world.controllers if c.process is process), None)
@@ -90,6 +98,8 @@ class Judge:
         self._check_foreign(store)
         self._world.witness.check(process, changes)
         for change in changes:
+            if change.name in SERVICES and process is not self._world.controllers[-1].process:
+                self._written_late.add(store)
             if change.name == PUBLIC_API:
                 text = " ".join(v for r in change.new for v in r.values).replace('" "', "")
                 for addresses in re.findall(r"\w/\d+/([^/,]+)/[ac]/", text):
@@ -167,7 +177,8 @@ class Judge:
                 if service is not None and not self.is_foreign(store, name):
                     internal, target = service
                     values = {(store.zone.view == "internal" and internal) or target} - {""}
-                    expected[name] = values, values
+                    if values or not self.keeps_leftovers(store):
+                        expected[name] = values, values
         return expected
 
     def _check_foreign(self, store):

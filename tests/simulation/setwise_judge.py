@@ -8,7 +8,6 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from protodns.engine.sharedowner import SHARED_OWNER_PREFIX
 from protodns.model.records import Change
 from protodns.model.values import PLACEHOLDERS
 from protodns.providers.journalentry import decode
@@ -30,13 +29,6 @@ class SetwiseJudge(Judge):
         self._emptied_at = dict.fromkeys(self._due, 0)
         self._window_from = dict.fromkeys(self._due, 0)
         self._is_whole = False
-        # For each zone: the objects' names that a deposed leader has written.
-        self._written_late = {store: set() for store in self._due}
-
-    def keeps_leftovers(self, store):
-        """Several late names pass for a second cluster's, which stops such deletions."""
-        is_reported = any(SHARED_OWNER_PREFIX in name for name in store.sets)
-        return is_reported and len(self._written_late[store]) > 1
 
     def plant(self, store, record):
         super().plant(store, replace(record, unstamped=True))
@@ -92,8 +84,6 @@ class SetwiseJudge(Judge):
         if record and old and record.same_as(old):
             yield
             return
-        if process is not self._world.controllers[-1].process:
-            self._written_late[store].add(change.name)
         written = Change(key[0], (old,) if old else (), (record,) if record else ())
         with self.writing(process, store, [written]):
             yield

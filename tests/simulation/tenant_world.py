@@ -93,7 +93,8 @@ class TenantWorld(World):
 
     def start_controller(self, listed=True):
         controller = super().start_controller(listed)
-        self.knowledge.setdefault(controller.process, Knowledge())
+        # One whose listing failed has been told of no object, so all that it learns later is news.
+        self.knowledge.setdefault(controller.process, Knowledge(objects={}))
         return controller
 
     def start_second_cluster(self):

@@ -15,6 +15,9 @@ FOUND_BEFORE = {
     5908: "a replaced host took a slot that had been removed and declared again",
     728: "a host stood down for its own late write from a former address",
     2848: "the simulation itself caused a fault after the calm had begun",
+    9277: "two clusters with one owner id replaced each other's name in two steps, for good",
+    12145: "a name that we once asked for was deleted for good, though the other cluster had it",
+    10610: "a deposed leader's late write passed for a second cluster's, which is allowed",
 }
 
 
