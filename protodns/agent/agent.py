@@ -18,10 +18,10 @@ from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.providers.base import Provider
 from protodns.registry.zones import ZoneCatalog
-from protodns.service import monitor
-from protodns.service.api_prober import ApiProber
 from protodns.service.health import PROBE_PERIOD, Prober
 from protodns.service.lifecycle import Notifier, Reloader, require_same
+from protodns.service.monitor import Monitor
+from protodns.service.probes import ApiProber
 
 _ADDRESS_POLL = 10.0
 _ADDRESS_RETRY = 1.0
@@ -228,7 +228,7 @@ class AgentService:
         self._agent = agent
         self._reloader = reloader
         self._load = load
-        self._pages = monitor.Endpoint(self._serve)
+        self._pages = self._monitor()
 
     def run(self, stop: threading.Event) -> None:
         notifier, clock = Notifier(), self._agent.context.clock
@@ -269,16 +269,15 @@ class AgentService:
         new.start()
         log.info("the config was reloaded")
 
-    def _serve(self, listen: str) -> Callable[[], None]:
-        return monitor.serve(
-            listen,
+    def _monitor(self) -> Monitor:
+        return Monitor(
             healthy=lambda: self._agent.stalled_for() < STALL_LIMIT,
             ready=lambda: self._agent.is_published(),
             stats=lambda: self._agent.context.stats,
             problems=lambda: self._agent.problems(),
             stalled_for=lambda: self._agent.stalled_for(),
             gauges=self._reloader.gauges(lambda: self._agent.context.settings),
-        ).close
+        )
 
 
 def _identity(settings: Settings) -> dict[str, object]:

@@ -24,8 +24,8 @@ from protodns.planner.controlplane.roster import (
     fixed_declaration,
 )
 from protodns.planner.controlplane.writer import Writer, WriterView
-from protodns.service.api_prober import ApiProber
 from protodns.service.health import HealthSnapshot, Prober
+from protodns.service.probes import ApiProber
 
 FOUNDING_TIME = 600.0
 FENCED = (

@@ -17,8 +17,8 @@ from protodns.controller.terms import RecentChanges, Watch
 from protodns.controller.tuning import release_memory, share_one_heap, tune_interpreter
 from protodns.engine.client import Options
 from protodns.model.clock import Clock
-from protodns.service import monitor
 from protodns.service.lifecycle import Reloader, require_same
+from protodns.service.monitor import Monitor
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -115,7 +115,7 @@ class Controller:
         self._watch = Watch(client, settings, endpoint_slices=mode.endpoint_slices)
         # That of a reloaded config, until it has listed the cluster.
         self._next_watch: Watch | None = None
-        self._pages = monitor.Endpoint(self._serve)
+        self._pages = self._monitor()
         elect = settings.controller.leader_election and not mode.dry_run
         self._election = Election(client, settings, clock) if elect else None
         self._term: _Term | None = None
@@ -284,9 +284,8 @@ class Controller:
             if (term := self._term) and term.applied and term.feedback:
                 term.feedback.report(term.may_write)
 
-    def _serve(self, listen: str) -> Callable[[], None]:
-        return monitor.serve(
-            listen,
+    def _monitor(self) -> Monitor:
+        return Monitor(
             healthy=lambda: self._stalled_for() < _STALLED_AFTER,
             ready=self._ready,
             stats=lambda: term.pipeline.stats if (term := self._term) else None,
@@ -301,7 +300,7 @@ class Controller:
                 **self._reloader.gauges(lambda: self._settings),
             },
             more=lambda: self._mode.more_metrics(term.pipeline if (term := self._term) else None),
-        ).close
+        )
 
     def _unavailable_kinds(self) -> int:
         scopes = self._cluster.unavailable().keys() - self._cluster.optional()

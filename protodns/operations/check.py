@@ -20,9 +20,9 @@ from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.values import parse_ip
 from protodns.model.zonespec import parse_zone_spec, within_any
 from protodns.providers.factory import build_provider
-from protodns.service.api_prober import MAX_TOKEN_BYTES
 from protodns.service.http import MAX_PEM_BYTES, parse_url, tls_context
 from protodns.service.monitor import parse_listen
+from protodns.service.probes import MAX_TOKEN_BYTES
 
 
 class Findings(Struct):

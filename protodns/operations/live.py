@@ -13,10 +13,10 @@ from protodns.model.errors import InvalidInput
 from protodns.model.problems import Problem, Reason
 from protodns.model.values import parse_ip
 from protodns.operations.status import AgentStatus, MemberSlot, Status
-from protodns.service.api_prober import ApiProber
 from protodns.service.health import Health, ProbeResult
 from protodns.service.http import Url, describe, exchange
 from protodns.service.monitor import parse_listen
+from protodns.service.probes import ApiProber
 
 _DEADLINE = 3.0  # for one address
 _MAX_AT_ONCE = 16

@@ -1,25 +1,15 @@
-"""Probes: their results, running them side by side, their history, and flap damping."""
+"""Probes' results, their history, and flap damping."""
 
-import errno
 import logging
-import re
 import threading
-import time
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from enum import Enum
 from typing import Protocol
 
 from msgspec import Struct
 
 from protodns.model.clock import Clock
-from protodns.model.errors import InvalidInput
-from protodns.service.http import describe
 
-DEADLINE = 2.0
-_GRACE = 0.25  # for a probe that has timed out to say so
-_REMOTE_ERRORS = frozenset({errno.EHOSTUNREACH, errno.EHOSTDOWN})
-_NOT_YET_VALID = 9  # X509_V_ERR_CERT_NOT_YET_VALID
-_OUR_CERTIFICATE_REFUSED = re.compile("ALERT_.*(CERTIFICATE|UNKNOWN_CA)")
 log = logging.getLogger(__name__)
 PROBE_PERIOD = 2.0
 # Three failed probes in a row, so that one lost packet moves no address.
@@ -50,56 +40,13 @@ class ProbeResult(Struct, frozen=True):
     health: Health
     # What was seen, for a log line or a problem. It holds no secret.
     detail: str = ""
+    # No connection was made, so it holds for all that is asked at that address and port.
+    is_of_endpoint: bool = False
 
 
 class Prober(Protocol):
     def probe(self, addresses: Collection[str]) -> dict[str, ProbeResult]:
         """Probe all addresses at once, within one deadline. Never raises."""
-
-
-# A probe that could not even report its timeout says nothing about the server.
-NOT_RUN = ProbeResult(Health.UNKNOWN, "the probe did not run")
-
-
-def probe_all(
-    addresses: Collection[str], examine: Callable[[str, float], ProbeResult]
-) -> dict[str, ProbeResult]:
-    """`examine` takes an address and a time of `time.monotonic`. Its errors become results."""
-    results = dict.fromkeys(addresses, NOT_RUN)
-    deadline = time.monotonic() + DEADLINE
-
-    def run(address: str) -> None:
-        try:
-            results[address] = examine(address, deadline)
-        except (InvalidInput, ImportError) as error:
-            results[address] = ProbeResult(Health.UNKNOWN, str(error))
-        except OSError as error:
-            results[address] = result_of(error)
-
-    threads = []
-    for address in list(results):
-        thread = threading.Thread(target=run, args=(address,), daemon=True)
-        try:
-            thread.start()
-        except RuntimeError:
-            continue
-        threads.append(thread)
-    for thread in threads:
-        thread.join(max(0.0, deadline + _GRACE - time.monotonic()))
-    return dict(results)
-
-
-def result_of(error: OSError) -> ProbeResult:
-    health = Health.DEAD if _is_the_servers_fault(error) else Health.UNKNOWN
-    return ProbeResult(health, describe(error))
-
-
-def _is_the_servers_fault(error: OSError) -> bool:
-    if hasattr(error, "reason"):  # Only TLS errors have one, and their errno is no errno.
-        # A certificate from the future means that this host's clock is not set yet.
-        early = getattr(error, "verify_code", 0) == _NOT_YET_VALID
-        return not early and not _OUR_CERTIFICATE_REFUSED.search(error.reason or "")
-    return isinstance(error, ConnectionError | TimeoutError) or error.errno in _REMOTE_ERRORS
 
 
 _BEST_FIRST = (Health.READY, Health.ALIVE, Health.UNKNOWN, Health.DEAD)
@@ -112,6 +59,12 @@ class Observation(Struct, frozen=True):
     since: float = 0.0
     until: float = 0.0
     detail: str = ""
+    probes: int = 0
+
+    def followed_by(self, found: ProbeResult, now: float) -> "Observation":
+        if self.probes and (self.health is found.health or (self.serves and found.health.serves)):
+            return Observation(found.health, self.since, now, found.detail, self.probes + 1)
+        return Observation(found.health, now, now, found.detail, 1)
 
     @property
     def span(self) -> float:
@@ -195,28 +148,25 @@ class HealthTracker:
         now, changed = self._clock.now(), False
         with self._lock:
             for address, found in results.items():
-                health = found.health
                 if now - started > _MAX_AGE:
-                    health = Health.UNKNOWN  # The process was paused: a timeout proves nothing.
-                last = self._observations.get(address)
-                goes_on = last is not None and now - last.until <= _MAX_AGE
-                since = now
-                if last and goes_on and (last.health is health or (last.serves and health.serves)):
-                    since = last.since
-                else:
-                    log.info("probe of %s: %s (%s)", address, health.value, found.detail or "ok")
-                changed |= since == now or (last is not None and last.health is not health)
-                self._observations[address] = Observation(health, since, now, found.detail)
+                    # The process was paused: a timeout proves nothing.
+                    found = ProbeResult(Health.UNKNOWN, found.detail)
+                last = self.observation(address)
+                seen = self._observations[address] = last.followed_by(found, now)
+                if seen.probes == 1:
+                    log.info(
+                        "probe of %s: %s (%s)", address, seen.health.value, seen.detail or "ok"
+                    )
+                changed |= seen.probes == 1 or last.health is not seen.health
         return changed
 
 
 class FlapDamper:
     """If a correction is due again although the probe result never changed, it was undone."""
 
-    def __init__(self, clock: Clock, first_pause: float, longest: float = _LONGEST_PAUSE) -> None:
+    def __init__(self, clock: Clock, first_pause: float) -> None:
         self._clock = clock
         self._first_pause = first_pause
-        self._longest = longest
         # By key and state: when the probe result began, how often we acted on it, and when last.
         self._made: dict[tuple[str, str], tuple[float, int, float]] = {}
 
@@ -226,16 +176,12 @@ class FlapDamper:
         # Being undone once may be a race with a writer whose probe lagged behind ours.
         if known_since != since or count < 2:
             return False
-        pause = min(self._longest, self._first_pause * 2.0 ** min(count - 1, 30))
+        pause = min(_LONGEST_PAUSE, self._first_pause * 2.0 ** min(count - 1, 30))
         return self._clock.now() < made_at + pause
 
     def note(self, correction: Correction) -> None:
         key, state, since = correction
         now = self._clock.now()
         known_since, count, _ = self._made.get((key, state), (None, 0, 0.0))
-        self._made.pop((key, state), None)  # So the oldest entry is always the first.
-        while (
-            self._made and self._made[first := next(iter(self._made))][2] <= now - 2 * self._longest
-        ):
-            del self._made[first]
+        self._made = {k: m for k, m in self._made.items() if m[2] > now - 2 * _LONGEST_PAUSE}
         self._made[key, state] = since, count + 1 if known_since == since else 1, now

@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 MAX_BODY = 1 << 20
 MAX_PEM_BYTES = 1 << 20
+# In DER: the subjectAltName extension's OID, and its optional `critical` flag.
+_SAN_EXTENSION = re.compile(rb"\x06\x03\x55\x1d\x11(?:\x01\x01.)?(?=\x04)", re.DOTALL)
+_DNS_NAME, _IP_ADDRESS = 0x82, 0x87
 
 
 def time_left(deadline: float) -> float:
@@ -48,6 +51,20 @@ def bind_pools(manager: Any) -> Any:
     return manager
 
 
+def timed_session(session: Any) -> Any:
+    """As `bind_pools`, for a session of `requests`."""
+    from requests.adapters import HTTPAdapter
+
+    class TimedAdapter(HTTPAdapter):  # type: ignore[misc]
+        def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+            return bind_pools(super().proxy_manager_for(proxy, **options))
+
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, adapter := TimedAdapter())
+        bind_pools(adapter.poolmanager)
+    return session
+
+
 @functools.cache
 def timed_connection(plain: type) -> type:
     """A urllib3 connection class whose timeout runs from connecting to the last byte."""
@@ -55,7 +72,9 @@ def timed_connection(plain: type) -> type:
 
 
 @functools.cache
-def _timed_pool(plain: Any) -> type:
+def _timed_pool(plain: Any) -> Any:
+    if issubclass(plain.ConnectionCls, _TimedConnection):
+        return plain
     return type(plain.__name__, (plain,), {"ConnectionCls": timed_connection(plain.ConnectionCls)})
 
 
@@ -133,20 +152,38 @@ def parse_url(text: str, where: str) -> Url:
     raise InvalidInput(f"{where} is not a URL; write it like https://HOST:PORT")
 
 
-def tls_context(ca_file: str, cert_file: str, key_file: str) -> "ssl.SSLContext":
-    """A context that trusts only `ca_file`, or without one the system's authorities."""
+def trusting(authority: str | None, where: str) -> "ssl.SSLContext":
+    """A context that trusts only the CA in this PEM text, or with None the system's authorities.
+
+    From Python 3.13, urllib3's own context refuses certificates that Go accepts and that clusters
+    have, such as those with no Authority Key Identifier.
+    """
     import ssl
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # An intermediate CA is enough, as in Go.
-    if ca_file:
-        pem = read_text(ca_file, MAX_PEM_BYTES).encode("ascii", "ignore").decode()
-        try:
-            context.load_verify_locations(cadata=pem)
-        except (OSError, TypeError, ValueError):
-            raise InvalidInput(f"{ca_file} holds no certificate; give the CA as PEM") from None
-    else:
+    if authority is None:
         context.load_default_certs()
+        return context
+    try:
+        context.load_verify_locations(cadata=authority.encode("ascii", "ignore").decode())
+    except (OSError, TypeError, ValueError):
+        raise InvalidInput(f"{where} holds no certificate; give the CA as PEM") from None
+    return context
+
+
+def unverified_context() -> "ssl.SSLContext":
+    import ssl
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
+
+
+def tls_context(ca_file: str, cert_file: str, key_file: str) -> "ssl.SSLContext":
+    import ssl
+
+    context = trusting(read_text(ca_file, MAX_PEM_BYTES) if ca_file else None, ca_file)
     if cert_file:
         try:
             # With no password given, OpenSSL would ask the terminal for one.
@@ -173,18 +210,25 @@ def exchange(
     headers: Mapping[str, str] | None = None,
     body: bytes | None = None,
     tls: "ssl.SSLContext | None" = None,
-    server_name: str = "",
+    named: str = "",
     max_body: int = MAX_BODY,
     connection: socket.socket | None = None,
 ) -> tuple[int, bytes]:
-    """The answer's status and body. Every failure is an `OSError`."""
+    """The answer's status and body. Every failure is an `OSError`.
+
+    The certificate must have the name `named`, even if `tls` verifies nothing.
+    """
     import http.client
 
     connection = connection or connect(url.host, url.port, deadline)
     try:
         if tls:
             connection.settimeout(time_left(deadline))
-            connection = tls.wrap_socket(connection, server_hostname=server_name or url.host)
+            connection = tls.wrap_socket(connection, server_hostname=named or url.host)
+            if named and not tls.check_hostname:
+                hosts, _ = alternative_names(connection.getpeercert(binary_form=True) or b"")
+                if named not in hosts and f"*.{named.partition('.')[2]}" not in hosts:
+                    raise ConnectionAbortedError(f"its certificate does not name {named}")
         connection.settimeout(time_left(deadline))
         client = http.client.HTTPConnection(url.host, url.port)
         client.sock = connection
@@ -211,3 +255,27 @@ def describe(error: OSError) -> str:
     if reason := getattr(error, "reason", ""):
         return f"TLS failed ({reason.lower().replace('_', ' ')})"
     return printable(error.strerror or str(error))
+
+
+def alternative_names(certificate: bytes) -> tuple[list[str], list[bytes]]:
+    """Its host names and packed addresses. The ssl module decodes only what it has verified."""
+    extension = _SAN_EXTENSION.search(certificate)
+    _, octets, _ = _split(certificate[extension.end() :] if extension else b"")
+    _, rest, _ = _split(octets)
+    hosts, addresses = [], []
+    while rest:
+        tag, value, rest = _split(rest)
+        if tag == _DNS_NAME:
+            hosts.append(value.decode(errors="replace").lower())
+        elif tag == _IP_ADDRESS:
+            addresses.append(value)
+    return hosts, addresses
+
+
+def _split(data: bytes) -> tuple[int, bytes, bytes]:
+    """The first DER element's tag and content, and what follows it."""
+    tag, length, start = int.from_bytes(data[:1]), int.from_bytes(data[1:2]), 2
+    if length & 0x80:
+        start += length & 0x7F
+        length = int.from_bytes(data[2:start])
+    return tag, data[start : start + length], data[start + length :]

@@ -1,11 +1,12 @@
-"""`/healthz`, `/readyz` and `/metrics`."""
+"""Where a daemon serves `/healthz`, `/readyz` and `/metrics`, and what they show."""
 
 import errno
 import re
 import socket
 from collections.abc import Callable, Iterable, Mapping
-from types import MappingProxyType
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.problems import Problem
@@ -15,7 +16,7 @@ from protodns.service.telemetry import Stats
 if TYPE_CHECKING:
     from prometheus_client import Metric
 
-    from protodns.service.pages import Page, PageServer
+    from protodns.service.pages import PageServer
 
 # A metric's name without the prefix, its help text, and the function that reads it.
 Gauges = Mapping[str, tuple[str, Callable[[], float]]]
@@ -27,49 +28,18 @@ _FIXES = {
 }
 
 
-def serve(
-    listen: str,
-    *,
-    healthy: Callable[[], bool],
-    ready: Callable[[], bool],
-    stats: Callable[[], Stats | None],
-    problems: Callable[[], Iterable[Problem]],
-    stalled_for: Callable[[], float],
-    gauges: Gauges = MappingProxyType({}),
-    more: Callable[[], Iterable["Metric"]] = tuple,
-) -> "PageServer":
-    """Serve the three pages in the background until the result's `close` is called."""
-    from protodns.service.pages import PageServer
+class Monitor(Struct, kw_only=True):
+    """The defaults are those of a process that is still starting."""
 
-    def metrics() -> "Page":
-        from protodns.service.pages import CONTENT_TYPE, render
-
-        stalled = ("How long the slowest worker has been inside one step.", stalled_for)
-        body = render(stats(), problems(), {"stalled_seconds": stalled, **gauges}, more())
-        return 200, CONTENT_TYPE, body
-
-    pages = {
-        "/healthz": lambda: _check(healthy(), "stalled"),
-        "/readyz": lambda: _check(ready(), "not ready"),
-        "/metrics": metrics,
-    }
-    host, port = parse_listen(listen)
-    try:
-        return PageServer(_open(host, port), pages)
-    except OSError as error:
-        fix = _FIXES.get(error.errno or 0, "give an address of this host, or only :PORT")
-        cause = (error.strerror or str(error)).partition(" (while")[0]
-        raise ProtodnsError(f"cannot listen on {quoted(listen)}: {cause}; {fix}") from None
-
-
-class Endpoint:
-    """The pages at an address that a reload may change."""
-
-    def __init__(self, start: Callable[[str], Callable[[], None]]) -> None:
-        """`start` serves them at an address, and returns the function that stops that."""
-        self._start = start
-        self._listen = ""
-        self._stop: Callable[[], None] | None = None
+    healthy: Callable[[], bool] = lambda: True
+    ready: Callable[[], bool] = lambda: False
+    stats: Callable[[], Stats | None] = lambda: None
+    problems: Callable[[], Iterable[Problem]] = tuple
+    stalled_for: Callable[[], float] = lambda: 0.0
+    gauges: Gauges = {}
+    more: Callable[[], Iterable["Metric"]] = tuple
+    _listen: str = ""
+    _server: "PageServer | None" = None
 
     def move_to(self, listen: str) -> None:
         """Empty means nowhere. If the new address cannot be used, the old one serves again."""
@@ -77,15 +47,29 @@ class Endpoint:
             return
         self.close()  # First, since both addresses may have the same port.
         try:
-            self._stop, self._listen = self._start(listen) if listen else None, listen
+            self._server, self._listen = self.serve(listen) if listen else None, listen
         except ProtodnsError:
             self.move_to(before)
             raise
 
     def close(self) -> None:
-        if self._stop:
-            self._stop()
-        self._stop, self._listen = None, ""
+        if self._server:
+            self._server.close()
+        self._server, self._listen = None, ""
+
+    def serve(self, listen: str) -> "PageServer":
+        from protodns.service.pages import PageServer  # A slow import, which few agents need.
+
+        host, port = parse_listen(listen)
+        both = host in ("", "::") and socket.has_dualstack_ipv6()
+        family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
+        try:
+            listener = socket.create_server((host, port), family=family, dualstack_ipv6=both)
+        except OSError as error:
+            fix = _FIXES.get(error.errno or 0, "give an address of this host, or only :PORT")
+            cause = (error.strerror or str(error)).partition(" (while")[0]
+            raise ProtodnsError(f"cannot listen on {quoted(listen)}: {cause}; {fix}") from None
+        return PageServer(listener, self)
 
 
 def parse_listen(text: str) -> tuple[str, int]:
@@ -97,14 +81,3 @@ def parse_listen(text: str) -> tuple[str, int]:
             "write it like :8080, 127.0.0.1:8080 or [::1]:8080"
         )
     return match[1] or match[2], int(match[3])
-
-
-def _open(host: str, port: int) -> socket.socket:
-    both = host in ("", "::") and socket.has_dualstack_ipv6()
-    family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
-    return socket.create_server((host, port), family=family, dualstack_ipv6=both)
-
-
-def _check(passed: bool, failure: str) -> "Page":
-    status, text = (200, "ok") if passed else (503, failure)
-    return status, "text/plain; charset=utf-8", f"{text}\n".encode()

@@ -3,7 +3,8 @@
 import pytest
 import yaml
 
-from protodns.service.health import DEADLINE, EVICT_AFTER
+from protodns.service.health import EVICT_AFTER
+from protodns.service.probes import DEADLINE
 from tests.e2e.controller_kit import EXTERNAL, ZONE, without_cluster_record
 from tests.e2e.sharing_kit import (
     CHECK,

@@ -9,9 +9,9 @@ import pytest
 
 from protodns.config.bootstrap import ApiSettings
 from protodns.model.values import PLACEHOLDER_V4, PLACEHOLDER_V6
-from protodns.service import health as probing
-from protodns.service.api_prober import ApiProber
+from protodns.service import probes as probing
 from protodns.service.health import Health, ProbeResult
+from protodns.service.probes import ApiProber
 from tests.lab import black_hole, free_port
 from tests.lab.pki import Pki
 from tests.standins.pages import serving

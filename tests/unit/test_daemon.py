@@ -9,21 +9,14 @@ from prometheus_client.parser import text_string_to_metric_families
 from protodns import __version__
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
-from protodns.service import monitor
 from protodns.service.lifecycle import Notifier
+from protodns.service.monitor import Monitor
 from protodns.service.pages import MAX_CLIENTS
 from protodns.service.telemetry import Stats
 
 
 def serve(listen="127.0.0.1:0", **given):
-    defaults = {
-        "healthy": lambda: True,
-        "ready": lambda: True,
-        "stats": lambda: None,
-        "problems": list,
-        "stalled_for": lambda: 0.0,
-    }
-    return closing(monitor.serve(listen, **defaults | given))
+    return closing(Monitor(**given).serve(listen))
 
 
 def get(server, path, host="127.0.0.1"):

@@ -147,7 +147,7 @@ def test_the_host_modules_load_nothing_heavy():
     code = """if True:
         import sys
         import protodns.agent.membership, protodns.agent.identity, protodns.cli.wait
-        import protodns.service.monitor, protodns.service.lifecycle, protodns.service.api_prober
+        import protodns.service.monitor, protodns.service.lifecycle, protodns.service.probes
         print(sorted({"ssl", "http", "dns", "prometheus_client"} & set(sys.modules)))
     """
     assert run([sys.executable, "-c", code]).stdout == "[]\n"

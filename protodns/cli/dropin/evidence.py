@@ -35,7 +35,7 @@ from protodns.operations.snapshot import read_zones
 from protodns.registry.cache import ZoneCache
 from protodns.registry.externaldns import is_typed_name, location
 from protodns.registry.ownership import is_marker_set
-from protodns.service import monitor
+from protodns.service.monitor import Monitor
 
 log = logging.getLogger(__name__)
 # The published names that some settings would not leave as they are, and what they would ask there.
@@ -78,15 +78,8 @@ def infer_while_healthy(
 
     # The chart's liveness probe would kill a pod that is silent while it lists large zones.
     settings, _ = drop_in_settings(flags, releases)
-    pages = monitor.serve(
-        settings.controller.listen,
-        healthy=lambda: True,
-        ready=lambda: False,
-        stats=lambda: None,
-        problems=tuple,
-        stalled_for=float,
-        more=lambda: ExternalDnsMetrics(settings).collect(None),
-    )
+    pages = Monitor(more=lambda: ExternalDnsMetrics(settings).collect(None))
+    pages.move_to(settings.controller.listen)
     threading.Thread(target=keep_trying, daemon=True).start()
     while not (stop.is_set() or result.done()):
         wait([result], 0.1)

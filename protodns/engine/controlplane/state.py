@@ -20,8 +20,8 @@ from protodns.registry.cache import ZoneCache
 from protodns.registry.ownership import UNREADABLE, Refusal, claimants, other_owner
 from protodns.registry.state import NameState
 from protodns.registry.zones import ZoneCatalog
-from protodns.service.api_prober import ApiProber
 from protodns.service.health import HealthTracker, Prober
+from protodns.service.probes import ApiProber
 
 CUT_OFF = Refusal(
     Reason.STATE_UNUSABLE, "is cut off; start an agent, which rebuilds it from the members' markers"

@@ -11,7 +11,7 @@ from protodns.planner.shared import SharedClaim
 from protodns.providers.base import ProviderLimits
 from protodns.registry.ownership import TAKE_OVER, Refusal
 from protodns.service.health import EVICT_AFTER, UNSEEN, Health, Observation
-from protodns.service.target_prober import probe_key
+from protodns.service.probes import probe_key
 
 NO_ROOM = Refusal(
     Reason.CANNOT_SHARE,

@@ -44,7 +44,7 @@ from protodns.registry.matcher import ZoneMatcher
 from protodns.registry.ownership import Refusal, claimants
 from protodns.registry.state import NameState
 from protodns.service.health import UNSEEN, Observation
-from protodns.service.target_prober import FORBIDDEN
+from protodns.service.probes import FORBIDDEN
 
 
 class Outcome(Struct, frozen=True):

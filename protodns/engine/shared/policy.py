@@ -19,7 +19,7 @@ from protodns.engine.workers import Worker
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Transaction
 from protodns.service.health import EVICT_AFTER, PROBE_PERIOD, UNSEEN, Health, HealthTracker, Prober
-from protodns.service.target_prober import TargetProber
+from protodns.service.probes import TargetProber
 
 # For targets that the rate of probes has left out.
 _RETRY = 0.25

@@ -19,8 +19,7 @@ from protodns.model.errors import InvalidInput
 from protodns.operations.doctor.check import Check, Result
 from protodns.planner.controlplane.roster import Roster
 from protodns.registry.lookup import NoAnswer, ask_resolver
-from protodns.service.certificates import alternative_names
-from protodns.service.http import MAX_PEM_BYTES, connect, describe, tls_context
+from protodns.service.http import MAX_PEM_BYTES, alternative_names, connect, describe, tls_context
 
 _DEADLINE = 2.0
 _MAX_AT_ONCE = 16

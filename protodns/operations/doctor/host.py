@@ -20,7 +20,7 @@ from protodns.operations.snapshot import ZoneSnapshot
 from protodns.planner.controlplane.changeset import sets_of
 from protodns.planner.controlplane.roster import Roster
 from protodns.registry.ownership import only_placeholders
-from protodns.service.api_prober import ApiProber
+from protodns.service.probes import ApiProber
 
 _KEEP_THE_BALANCER = "set bootstrap.api.publish to false, or declare it in bootstrap.records"
 

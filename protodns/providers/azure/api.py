@@ -34,7 +34,7 @@ from protodns.providers.errors import (
 )
 from protodns.providers.limiter import Limiter, Quota, shared_limiter
 from protodns.providers.setwise import Key, Stored
-from protodns.service.sessions import timed_session
+from protodns.service.http import timed_session
 
 # The metadata key that tells a set that protodns wrote from one that came after its marker.
 _STAMP = "protodns"

@@ -31,7 +31,7 @@ from protodns.providers.errors import (
 )
 from protodns.providers.limiter import Limiter, shared_limiter
 from protodns.providers.sessions import credentials_text, variable
-from protodns.service.sessions import timed_session
+from protodns.service.http import timed_session
 
 _SCOPES = ("https://www.googleapis.com/auth/ndev.clouddns.readwrite",)
 _METADATA_TIMEOUT = 2.0

@@ -11,7 +11,7 @@ from protodns.operations.sharing import drain_shared
 from protodns.operations.snapshot import read_zones
 from protodns.providers.errors import Rejected
 from protodns.registry.zones import ZoneCatalog
-from protodns.service import target_prober
+from protodns.service import probes
 from protodns.service.health import Health, ProbeResult
 from tests.unit.engine.kit import ELB, asks, gone, settings
 from tests.unit.engine.sharing_kit import (
@@ -111,7 +111,7 @@ def test_a_replaced_target_is_no_longer_probed(memory, fleet, monkeypatch):
     probe = east.probe
     monkeypatch.setattr(east, "probe", lambda keys: probed.update(keys) or probe(keys))
     fleet.wait(10)
-    assert (memory.values("www"), probed) == ([NORTH], {target_prober.probe_key(TCP, NORTH, "")})
+    assert (memory.values("www"), probed) == ([NORTH], {probes.probe_key(TCP, NORTH, "")})
 
 
 @pytest.mark.parametrize("restart_at", [9, 15, 21, 28, 34])
@@ -136,13 +136,13 @@ def test_a_tenants_targets_do_not_delay_the_probes_of_another_namespace(memory, 
     def replan(names, has_only_passed):
         told.extend(names)
 
-    monkeypatch.setattr(target_prober, "probe_all", probe_all)
+    monkeypatch.setattr(probes, "probe_all", probe_all)
     watcher = TargetWatcher(Context(ZoneCatalog(settings(), [memory], fleet.clock)), None)
     fleet.clock.add(watcher)
     for n in range(200):
-        keys = [target_prober.probe_key(TCP, f"10.0.{n}.{host}", "") for host in range(32)]
+        keys = [probes.probe_key(TCP, f"10.0.{n}.{host}", "") for host in range(32)]
         watcher.watch(replan, f"n{n}", keys, "tenant")
-    watcher.watch(replan, "www", [key := target_prober.probe_key(TCP, EAST, "")], "shop")
+    watcher.watch(replan, "www", [key := probes.probe_key(TCP, EAST, "")], "shop")
     fleet.wait(2.1)
     assert watcher.tracker.observation(key).serves
     dead.add(key)

@@ -8,10 +8,9 @@ from contextlib import suppress
 import pytest
 
 from protodns.model.desired import may_probe, parse_check
-from protodns.service import health as probing
-from protodns.service import target_prober as prober
+from protodns.service import probes as prober
 from protodns.service.health import Health
-from protodns.service.target_prober import FORBIDDEN, MOST_AT_ONCE, TargetProber, probe_key
+from protodns.service.probes import FORBIDDEN, MOST_AT_ONCE, TargetProber, probe_all, probe_key
 from tests.lab.pki import Pki
 from tests.unit.engine.kit import Steps
 from tests.unit.engine.sharing_kit import EAST, WEST
@@ -138,13 +137,13 @@ def test_a_resolver_that_hangs_takes_few_threads_and_stops_no_probe_of_an_addres
     network, monkeypatch
 ):
     monkeypatch.setattr(prober, "MOST_AT_ONCE", 4)
-    monkeypatch.setattr(probing, "DEADLINE", 0.0)
+    monkeypatch.setattr(prober, "DEADLINE", 0.0)
     probes = TargetProber(clock := Steps())
     hosts = [key(f"lb{n}.example.net.") for n in range(4)]
     for _ in range(3):
         assert {result.health for result in probes.probe(hosts).values()} == {Health.UNKNOWN}
         clock.sleep(2)
-    monkeypatch.setattr(probing, "DEADLINE", 10.0)
+    monkeypatch.setattr(prober, "DEADLINE", 10.0)
     assert probes.probe([key(EAST)])[key(EAST)].health is Health.READY
     assert len(network.looked_up) <= 4
 
@@ -165,7 +164,7 @@ def test_an_answer_that_is_late_only_among_many_probes_fails_no_target(network, 
 
     def counted(keys, examine):
         rounds.append(len(keys))
-        return probing.probe_all(keys, examine)
+        return probe_all(keys, examine)
 
     def exchange(method, url, deadline, **_):
         if rounds[-1] > prober.FEW or url.host == "n7.example.com":
