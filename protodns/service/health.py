@@ -154,9 +154,7 @@ class HealthTracker:
                 last = self.observation(address)
                 seen = self._observations[address] = last.followed_by(found, now)
                 if seen.probes == 1:
-                    log.info(
-                        "probe of %s: %s (%s)", address, seen.health.value, seen.detail or "ok"
-                    )
+                    log.info("probe of %s: %s (%s)", address, seen.health.value, seen.detail)
                 changed |= seen.probes == 1 or last.health is not seen.health
         return changed
 

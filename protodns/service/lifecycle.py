@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from protodns.config.settings import Settings
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.text import printable
-from protodns.service.monitor import Gauges
+from protodns.service.telemetry import Gauges
 
 log = logging.getLogger(__name__)
 

@@ -3,23 +3,14 @@
 import errno
 import re
 import socket
-from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
 from protodns.model.errors import InvalidInput, ProtodnsError
-from protodns.model.problems import Problem
 from protodns.model.text import quoted
-from protodns.service.telemetry import Stats
+from protodns.service.telemetry import Status
 
 if TYPE_CHECKING:
-    from prometheus_client import Metric
-
     from protodns.service.pages import PageServer
-
-# A metric's name without the prefix, its help text, and the function that reads it.
-Gauges = Mapping[str, tuple[str, Callable[[], float]]]
 
 _LISTEN = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9.-]*)):([0-9]{1,5})")
 _FIXES = {
@@ -28,16 +19,9 @@ _FIXES = {
 }
 
 
-class Monitor(Struct, kw_only=True):
-    """The defaults are those of a process that is still starting."""
+class Monitor(Status, kw_only=True):
+    """Serves a status at an address that a reload may change."""
 
-    healthy: Callable[[], bool] = lambda: True
-    ready: Callable[[], bool] = lambda: False
-    stats: Callable[[], Stats | None] = lambda: None
-    problems: Callable[[], Iterable[Problem]] = tuple
-    stalled_for: Callable[[], float] = lambda: 0.0
-    gauges: Gauges = {}
-    more: Callable[[], Iterable["Metric"]] = tuple
     _listen: str = ""
     _server: "PageServer | None" = None
 

@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -16,10 +16,7 @@ from prometheus_client.registry import Collector
 
 from protodns import __version__
 from protodns.model.problems import Reason
-from protodns.service.telemetry import METRICS
-
-if TYPE_CHECKING:
-    from protodns.service.monitor import Monitor
+from protodns.service.telemetry import METRICS, Status
 
 log = logging.getLogger(__name__)
 
@@ -29,10 +26,10 @@ MAX_CLIENTS = 32
 class PageServer(Collector):
     """It serves in the background until it is closed."""
 
-    def __init__(self, listener: socket.socket, monitor: "Monitor") -> None:
+    def __init__(self, listener: socket.socket, status: Status) -> None:
         self.port: int = listener.getsockname()[1]
         self._listener = listener
-        self._monitor = monitor
+        self._status = status
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._accept, name="monitor", daemon=True)
         self._thread.start()
@@ -45,27 +42,27 @@ class PageServer(Collector):
 
     def page(self, path: str) -> tuple[int, bytes]:
         if path == "/healthz":
-            return (200, b"ok\n") if self._monitor.healthy() else (503, b"stalled\n")
+            return (200, b"ok\n") if self._status.healthy() else (503, b"stalled\n")
         if path == "/readyz":
-            return (200, b"ok\n") if self._monitor.ready() else (503, b"not ready\n")
+            return (200, b"ok\n") if self._status.ready() else (503, b"not ready\n")
         if path == "/metrics":
             return 200, generate_latest(self)
         return 404, b"try /healthz, /readyz, /metrics\n"
 
     def collect(self) -> Iterator[Metric]:
-        monitor, stats = self._monitor, self._monitor.stats()
+        status, stats = self._status, self._status.stats()
         for name, (labels, text) in METRICS.items():
             yield family(f"protodns_{name}", text, stats.read(name) if stats else {}, *labels)
-        counts = Counter(problem.reason for problem in monitor.problems())
+        counts = Counter(problem.reason for problem in status.problems())
         # Every reason has a series, so that an alert sees it rise from zero.
         by_reason: dict[tuple[str, ...], float] = {(r.value,): counts[r] for r in Reason}
         yield family("protodns_problems", "Current problems.", by_reason, "reason")
         build: dict[tuple[str, ...], float] = {(__version__, platform.python_version()): 1}
         yield family("protodns_build_info", "The running version.", build, "version", "python")
-        stalled = ("How long the slowest worker has been inside one step.", monitor.stalled_for)
-        for name, (text, read) in {"stalled_seconds": stalled, **monitor.gauges}.items():
+        stalled = ("How long the slowest worker has been inside one step.", status.stalled_for)
+        for name, (text, read) in {"stalled_seconds": stalled, **status.gauges}.items():
             yield family(f"protodns_{name}", text, {(): read()})
-        yield from (*monitor.more(), *PROCESS_COLLECTOR.collect())
+        yield from (*status.more(), *PROCESS_COLLECTOR.collect())
 
     def _accept(self) -> None:
         clients: deque[socket.socket] = deque()

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import chain, zip_longest
 
 from msgspec.structs import replace
@@ -53,6 +54,7 @@ _LATE = ProbeResult(Health.DEAD, describe(TimeoutError()))
 _NOT_RUN = ProbeResult(Health.UNKNOWN, "the probe did not run", is_of_endpoint=True)
 _NOT_LOOKED_UP = ProbeResult(Health.UNKNOWN, "its name was not looked up in time")
 _UNPROBED = Observation(Health.UNKNOWN, until=-math.inf)
+_unverified = cache(unverified_context)
 
 
 def probe_all(
@@ -135,7 +137,7 @@ class ApiProber:
         """The files are read for each probe, since they may come late, or change."""
         # Connect first: a new host may have no CA file yet, and needs none to see an old one gone.
         with connect(url.host, url.port, deadline) as connection:
-            tls, headers = unverified_context() if url.secure else None, {}
+            tls, headers = _unverified() if url.secure else None, {}
             if url.secure and api.ca_file:
                 tls, headers = tls_context(api.ca_file, api.cert_file, api.key_file), _bearer(api)
             name = self._server_name
@@ -253,7 +255,7 @@ class TargetProber:
             url = Url(check.scheme == "https", "".join(host), check.port, check.path)
             headers = {"Host": url.host, "User-Agent": "protodns-health-check"}
             # As for the kubelet's probes: nothing secret is sent, and only the status is read.
-            tls = unverified_context() if url.secure else None
+            tls = _unverified() if url.secure else None
             status, _ = exchange(
                 "GET", url, deadline, headers=headers, tls=tls, max_body=0, connection=connection
             )

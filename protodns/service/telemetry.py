@@ -3,8 +3,11 @@
 import logging
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextvars import ContextVar
+from typing import Any
+
+from msgspec import Struct
 
 from protodns.model.problems import Problem, Reason
 
@@ -12,6 +15,8 @@ from protodns.model.problems import Problem, Reason
 listener: ContextVar[Callable[[], None]] = ContextVar("heartbeat", default=lambda: None)
 # Values by their labels.
 Series = dict[tuple[str, ...], float]
+# A metric's name without the prefix, its help text, and the function that reads it.
+Gauges = Mapping[str, tuple[str, Callable[[], float]]]
 # Name: label names, and help. A name that ends in `_total` is a counter, any other a gauge.
 METRICS: dict[str, tuple[tuple[str, ...], str]] = {
     "provider_calls_total": (("provider", "call", "result"), "Calls to a provider."),
@@ -60,6 +65,19 @@ class Stats:
             return measure()
         with self._lock:
             return dict(self._values[name])
+
+
+class Status(Struct, kw_only=True):
+    """What a daemon's pages show. The defaults are those of one that is still starting."""
+
+    healthy: Callable[[], bool] = lambda: True
+    ready: Callable[[], bool] = lambda: False
+    stats: Callable[[], Stats | None] = lambda: None
+    problems: Callable[[], Iterable[Problem]] = tuple
+    stalled_for: Callable[[], float] = lambda: 0.0
+    gauges: Gauges = {}
+    # Further metrics, as those of prometheus_client.
+    more: Callable[[], Iterable[Any]] = tuple
 
 
 class ProblemBoard:
