@@ -1,13 +1,12 @@
 """Requests to Azure's DNS APIs, the JSON of their record sets, and what their errors mean."""
 
-import io
 import json
 import re
 import time
-from collections.abc import Callable, Hashable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import requests
@@ -17,7 +16,9 @@ from azure.core.pipeline.transport import RequestsTransport
 from azure.mgmt.dns import DnsManagementClient
 from azure.mgmt.privatedns import PrivateDnsManagementClient
 from msgspec import Struct
+from msgspec.structs import replace
 
+from protodns.model.clock import Clock
 from protodns.model.records import RecordSet, Zone
 from protodns.model.text import printable
 from protodns.model.values import MAX_STRING, quote_string, txt_from_strings, txt_strings
@@ -32,8 +33,8 @@ from protodns.providers.errors import (
     Throttled,
     Unavailable,
 )
-from protodns.providers.limiter import Limiter, Quota, shared_limiter
-from protodns.providers.setwise import Key, Stored
+from protodns.providers.limiter import Limiter, Quota, retrying, shared_limiter
+from protodns.providers.setwise import Stored
 from protodns.service.http import timed_session
 
 # The metadata key that tells a set that protodns wrote from one that came after its marker.
@@ -52,34 +53,20 @@ _LAYOUT = {
 }
 _NUMBERS = frozenset({"flags", "preference", "priority", "weight", "port"})
 _HOSTS = frozenset({"cname", "exchange", "nsdname", "ptrdname", "target"})
-PAGE_SIZE = 1000
 _MAX_MESSAGE = 400
 _LONGEST_RETRY_AFTER = 600
 _PENDING = re.compile(r"another operation|operation is (pending|in progress)", re.IGNORECASE)
-# A zone takes 200 creations, 200 updates and 200 deletions a minute, or 60 of each if private.
-# A full bucket and one minute's refill add up to that.
-_PUBLIC_WRITES = Quota(rate=150 / 60, burst=50, reserve=10)
-_PRIVATE_WRITES = Quota(rate=36 / 60, burst=24, reserve=6)
-# It takes 2,000 reads of a set a minute, or 200 if private.
-_PUBLIC_READS = Quota(rate=1500 / 60, burst=500, reserve=100)
-_PRIVATE_READS = Quota(rate=130 / 60, burst=70, reserve=30)
-_NOT_AZURE = "the answer was not Azure's; check endpointUrl and any proxy"
-# The entries of one page, and the link to the next if there is one.
-Page = tuple[list[Any], str]
+# For a public and for a private zone. It takes 200 or 60 creations a minute, as many updates and
+# deletions, and 2,000 or 200 reads of a set. A full bucket and one minute's refill add up to that.
+_WRITES = Quota(rate=150 / 60, burst=50, reserve=10), Quota(rate=36 / 60, burst=24, reserve=6)
+_READS = Quota(rate=1500 / 60, burst=500, reserve=100), Quota(rate=130 / 60, burst=70, reserve=30)
+Verb = Literal["zones", "list", "get", "create", "update", "delete"]
 
 
 class Version(Struct, frozen=True):
     etag: str
     # A write replaces a set's metadata, so what others put there is sent back.
     metadata: dict[str, str]
-
-
-def is_private(zone: Zone) -> bool:
-    return zone.id.startswith("private:")
-
-
-def relative_name(zone: Zone, name: str) -> str:
-    return "@" if name == zone.name else name.removesuffix(f".{zone.name}")
 
 
 def read_set(zone: Zone, entry: Any) -> Stored:
@@ -89,7 +76,10 @@ def read_set(zone: Zone, entry: Any) -> Stored:
         properties = {key.lower(): value for key, value in entry["properties"].items()}
         found = properties.get(_LAYOUT[kind][0].lower()) if kind in _LAYOUT else None
         items = [found] if found and isinstance(found, dict) else found or []
-        values = _read_values(kind, items)
+        values: tuple[str, ...] = ()
+        # A set in which a value lacks a field is left alone, and its zone still works.
+        with suppress(LookupError, TypeError, AttributeError):
+            values = read_values(kind, [_read_value(kind, item) for item in items])
         is_alias = any(
             (properties.get(key) or {}).get("id")
             for key in ("targetresource", "trafficmanagementprofile")
@@ -114,18 +104,17 @@ def read_set(zone: Zone, entry: Any) -> Stored:
         raise Unavailable("a record set was not in Azure's format; check endpointUrl") from None
 
 
-def set_body(zone: Zone, record: RecordSet, metadata: dict[str, str]) -> dict[str, Any]:
-    public, private, _ = _LAYOUT[record.type]
+def set_body(record: RecordSet, metadata: dict[str, str], *, private: bool) -> bytes:
     items = [_write_value(record.type, value) for value in record.values]
     metadata = {key: text for key, text in metadata.items() if key != _STAMP}
     properties: dict[str, Any] = {
-        "ttl" if is_private(zone) else "TTL": record.ttl,
+        "ttl" if private else "TTL": record.ttl,
         "metadata": metadata if record.unstamped else metadata | {_STAMP: "1"},
     }
     if items:
-        field = private if is_private(zone) else public
+        field = _LAYOUT[record.type][1] if private else _LAYOUT[record.type][0]
         properties[field] = items[0] if record.type == "CNAME" else items
-    return {"properties": properties}
+    return json.dumps({"properties": properties}).encode()
 
 
 def whole_characters(value: str) -> str:
@@ -139,14 +128,6 @@ def whole_characters(value: str) -> str:
         strings.append(head.encode())
         rest = rest[len(head) :]
     return txt_from_strings(strings)
-
-
-def _read_values(kind: str, items: list[Any]) -> tuple[str, ...]:
-    """None at all if one lacks a field. The set is then left alone, and its zone still works."""
-    try:
-        return read_values(kind, [_read_value(kind, item) for item in items])
-    except (LookupError, TypeError, AttributeError):
-        return ()
 
 
 def _read_value(kind: str, item: dict[str, Any]) -> str:
@@ -172,12 +153,23 @@ def _write_value(kind: str, value: str) -> dict[str, Any]:
     return item
 
 
+class Request(Struct, frozen=True):
+    """A call of the SDK. Quotas and pauses are for each kind of request to each zone."""
+
+    zone_id: str
+    verb: Verb
+    send: Callable[..., Any]
+    urgent: bool
+    # The name of the set that it writes.
+    written: str = ""
+
+
 class Session:
-    """Requests that are made with one account. Each is one attempt."""
+    """Requests that are made with one account."""
 
     def __init__(self, settings: AzureSettings, account: Account) -> None:
-        self.account = account
-        self._settings = settings
+        self.group, self._method, self._settings = account.group, account.method, settings
+        self._endpoint = settings.endpoint_url.rstrip("/") or f"https://{account.manager}"
         self._http = timed_session(requests.Session())
         transport = RequestsTransport(
             session=self._http,
@@ -187,175 +179,135 @@ class Session:
         )
         credential = Credential(account, transport)
         # Without the default policies, the SDKs neither retry nor follow redirects.
-        tokens: Any = policies.BearerTokenCredentialPolicy(credential, account.scope)
-        self._public: Any
-        self._private: Any
-        self._public, self._private = (
-            client(
-                credential,
-                account.subscription,
-                base_url=account.endpoint,
-                transport=transport,
-                policies=[
-                    policies.UserAgentPolicy("protodns"),
-                    policies.ContentDecodePolicy(),
-                    tokens,
-                    policies.CustomHookPolicy(),
-                ],
-            )
-            for client in (DnsManagementClient, PrivateDnsManagementClient)
-        )
-        self._subscription = (settings.type, account.endpoint, account.subscription)
+        chain = [
+            policies.UserAgentPolicy("protodns"),
+            policies.ContentDecodePolicy(),
+            policies.BearerTokenCredentialPolicy(credential, f"https://{account.manager}/.default"),
+            policies.CustomHookPolicy(),
+        ]
+        options: Any = {"base_url": self._endpoint, "transport": transport, "policies": chain}
+        self.public: Any = DnsManagementClient(credential, account.subscription, **options)
+        self.private: Any = PrivateDnsManagementClient(credential, account.subscription, **options)
+        self._subscription = (settings.type, self._endpoint, account.subscription)
         self._limiter = shared_limiter(self._subscription, settings.rate_limit)
         self._zone_limiters: dict[Hashable, Limiter] = {}
-        # For each kind of request to each zone: when its `Retry-After` ends, and Azure's words.
+        # When each `Retry-After` ends, and Azure's words.
         self._paused: dict[Hashable, tuple[float, str]] = {}
-
-    def zones_page(self, private: bool, link: str) -> Page:
-        operations = self._private.private_zones if private else self._public.zones
-        pager = partial(operations.list_by_resource_group, self.account.group)
-        return self._page("zones", pager, link, urgent=True)
-
-    def sets_page(self, zone: Zone, suffix: str, link: str, *, urgent: bool) -> Page:
-        """With a `suffix`, only the sets below that relative name."""
-        where = self.account.group, zone.name.removesuffix(".")
-        if is_private(zone):
-            pager = partial(self._private.record_sets.list, recordsetnamesuffix=suffix or None)
-        else:
-            listing = self._public.record_sets.list_all_by_dns_zone
-            pager = partial(listing, record_set_name_suffix=suffix or None)
-        return self._page((zone, "list"), partial(pager, *where, top=PAGE_SIZE), link, urgent)
-
-    def is_full(self, zone: Zone) -> bool:
-        operations = self._private.private_zones if is_private(zone) else self._public.zones
-        get = partial(operations.get, self.account.group, zone.name.removesuffix("."))
-        with suppress(ProviderError, LookupError, TypeError):
-            counts = self._request("zones", get, urgent=True)[1]["properties"]
-            return bool(counts["numberOfRecordSets"] >= counts["maxNumberOfRecordSets"])
-        return False
-
-    def get(self, zone: Zone, key: Key, *, urgent: bool) -> Any:
-        """None if there is no such set."""
-        quota = _PRIVATE_READS if is_private(zone) else _PUBLIC_READS
-        with self._paced(zone, "get", quota, urgent), suppress(Conflict):
-            return self._request((zone, "get"), self._on_set(zone, key, "get"), urgent)[1]
-        return None
-
-    def put(self, zone: Zone, key: Key, body: object, etag: str, *, urgent: bool) -> Any:
-        """With no `etag`, the set must not exist."""
-        # The SDKs spell conditions differently, but both take headers.
-        headers = {"If-Match": etag} if etag else {"If-None-Match": "*"}
-        data = io.BytesIO(json.dumps(body).encode())
-        call = partial(self._on_set(zone, key, "create_or_update"), data, headers=headers)
-        return self._write(zone, "update" if etag else "create", call, key[0], urgent)[1]
-
-    def delete(self, zone: Zone, key: Key, etag: str, *, urgent: bool) -> None:
-        call = partial(self._on_set(zone, key, "delete"), headers={"If-Match": etag})
-        if self._write(zone, "delete", call, key[0], urgent)[0] == 204:
-            raise Conflict(f"{key[0]} {key[1]} is gone already; it will be read again", [key[0]])
 
     def close(self) -> None:
         self._http.close()
 
-    def _on_set(self, zone: Zone, key: Key, method: str) -> Callable[..., Any]:
-        name, kind = relative_name(zone, key[0]), key[1]
-        where = self.account.group, zone.name.removesuffix(".")
-        if is_private(zone):
-            return partial(getattr(self._private.record_sets, method), *where, kind, name)
-        return partial(getattr(self._public.record_sets, method), *where, name, kind)
+    def read(self, request: Request) -> Any:
+        return retrying(partial(self.attempt, request), (Throttled,), Clock())
 
-    def _write(
-        self, zone: Zone, verb: str, call: Callable[..., Any], name: str, urgent: bool
-    ) -> tuple[int, Any]:
-        quota = _PRIVATE_WRITES if is_private(zone) else _PUBLIC_WRITES
-        with self._paced(zone, verb, quota, urgent):
-            return self._request((zone, verb), call, urgent, written=name)
+    def page(self, listing: Request, link: str = "") -> tuple[list[Any], str]:
+        """The entries of one page, and the link to the next if there is one."""
 
-    def _paced(
-        self, zone: Zone, verb: str, quota: Quota, urgent: bool
-    ) -> AbstractContextManager[None]:
-        """Each zone has a quota for each kind of request on a set."""
-        owner = (self._subscription, self.account.group, zone.id, verb)
-        limiter = shared_limiter(owner, self._settings.rate_limit, quota)
-        self._zone_limiters[owner] = limiter  # A shared limiter lasts only while it is held.
-        limiter.wait_turn(1, urgent=urgent)
-        return limiter.writing(1)
-
-    def _page(self, kind: Hashable, pager: Callable[..., Any], link: str, urgent: bool) -> Page:
         def fetch(**options: Any) -> None:
-            next(pager(**options).by_page(link or None))
+            next(listing.send(**options).by_page(link or None))
 
-        page = self._request(kind, fetch, urgent)[1]
+        page = self.read(replace(listing, send=fetch))
         if not isinstance(page, dict) or not isinstance(page.get("value"), list):
-            raise Unavailable(_NOT_AZURE)
+            raise Unavailable("the answer was not Azure's; check endpointUrl and any proxy")
         following = str(page.get("nextLink") or "")
         # The SDKs would send the access token wherever the link leads.
-        if following and _origin(following) != _origin(self.account.endpoint):
+        if following and _origin(following) != _origin(self._endpoint):
             raise Unavailable("the next page is on another host; check endpointUrl and any proxy")
         return page["value"], following
 
-    def _request(
-        self, kind: Hashable, call: Callable[..., Any], urgent: bool, written: str = ""
-    ) -> tuple[int, Any]:
-        """The status and the JSON. The SDKs' models drop fields, such as some kinds of alias."""
+    def all_pages(self, listing: Request) -> Iterator[Any]:
+        link, links = "", set()
+        while link not in links:
+            links.add(link)
+            entries, link = self.page(listing, link)
+            yield from entries
+        if link:
+            raise Unavailable("Azure gave the same page twice; it is tried again")
+
+    def attempt(self, request: Request) -> Any:
+        """The reply's JSON, or None for a read of a set that does not exist.
+
+        The SDKs' models drop fields, such as some kinds of alias.
+        """
+        kind = request.zone_id, request.verb
         until, said = self._paused.get(kind, (0.0, ""))
         if time.monotonic() < until:
             raise Throttled(said)
-        replies: list[Any] = []
-        with self._limiter.reading(urgent=urgent):
-            try:
-                call(raw_response_hook=lambda reply: replies.append(reply.http_response))
-            except ProviderError:
-                raise
-            except Exception as error:
-                # Once there is a reply, it decides, whatever the SDK made of it.
-                if not replies:
-                    if not isinstance(error, AzureError | OSError | ValueError):
-                        raise
-                    raise Unavailable(
-                        f"no answer came from Azure within {self._settings.timeout:g} s "
-                        f"({type(error).__name__}); check the route to it and its certificate"
-                    ) from None
-            reply, body = replies[-1], None
+        with self._zone_quota(request), self._limiter.reading(urgent=request.urgent):
+            reply, body = self._send(request), None
             with suppress(ValueError, AzureError):
                 body = json.loads(reply.text())
-            if not 200 <= reply.status_code < 300:
-                raise self._explain(kind, reply, body, written)
-            return reply.status_code, body
+            if (request.verb, reply.status_code) == ("delete", 204):
+                gone = request.written
+                raise Conflict(f"{gone} is gone already; it will be read again", [gone])
+            if 200 <= reply.status_code < 300:
+                return body
+            error = self._explain(request, reply.status_code, body)
+            if isinstance(error, Conflict) and request.verb == "get":
+                return None
+            if isinstance(error, Throttled):
+                with suppress(ValueError):
+                    pause = min(int(reply.headers.get("Retry-After", "")), _LONGEST_RETRY_AFTER)
+                    self._paused[kind] = time.monotonic() + pause, str(error)
+            raise error
 
-    def _explain(self, kind: Hashable, reply: Any, body: Any, written: str) -> ProviderError:
+    def _zone_quota(self, request: Request) -> AbstractContextManager[None]:
+        if request.verb in ("zones", "list"):
+            return nullcontext()
+        quota = (_WRITES if request.written else _READS)[is_private(request.zone_id)]
+        owner = (self._subscription, self.group, request.zone_id, request.verb)
+        limiter = shared_limiter(owner, self._settings.rate_limit, quota)
+        self._zone_limiters[owner] = limiter  # A shared limiter lasts only while it is held.
+        limiter.wait_turn(1, urgent=request.urgent)
+        return limiter.writing(1)
+
+    def _send(self, request: Request) -> Any:
+        """Once there is a reply, it decides, whatever the SDK made of it."""
+        replies: list[Any] = []
+        try:
+            request.send(raw_response_hook=lambda reply: replies.append(reply.http_response))
+        except Exception as error:
+            if isinstance(error, AzureError | OSError | ValueError) and not replies:
+                raise Unavailable(
+                    f"no answer came from Azure within {self._settings.timeout:g} s "
+                    f"({type(error).__name__}); check the route to it and its certificate"
+                ) from None
+            if isinstance(error, ProviderError) or not replies:
+                raise
+        return replies[-1]
+
+    def _explain(self, request: Request, status: int, body: Any) -> ProviderError:
         # Resource Manager wraps its errors, and the DNS service does not.
         error = body.get("error", body) if isinstance(body, dict) else {}
         error = error if isinstance(error, dict) else {}
-        status, code = reply.status_code, str(error.get("code", ""))
+        code, written = str(error.get("code", "")), request.written
         said = printable(f"{code}: {error.get('message', '')}"[:_MAX_MESSAGE]).strip(":. ")
         message = f"Azure answered {status} {said}".strip()
         if status == 429 or (status == 409 and _PENDING.search(said)):
-            message += "; it is tried again, and lower rateLimit if this goes on"
-            with suppress(ValueError):
-                pause = min(int(reply.headers.get("Retry-After", "")), _LONGEST_RETRY_AFTER)
-                self._paused[kind] = time.monotonic() + pause, message
-            return Throttled(message)
+            return Throttled(f"{message}; it is tried again, and lower rateLimit if this goes on")
         if status >= 500 or status == 408:
             return Unavailable(f"{message}; it is tried again")
-        is_on_set = bool(written) or (isinstance(kind, tuple) and kind[1] == "get")
         # Other codes of a 404 are for the zone, the resource group or the subscription.
-        if is_on_set and (status == 412 or (status, code) == (404, "NotFound")):
+        is_stale = status == 412 or (status, code) == (404, "NotFound")
+        if is_stale and (written or request.verb == "get"):
             return Conflict(message, [written])
         if code == "ScopeLocked":
             return Denied(f"{message}; remove the lock from the zone or its resource group")
         if written and status in (400, 409, 413):
-            return Rejected(
-                f"{message}; correct the record, or remove what is in its way", [written]
-            )
-        group = f"resource group {printable(self.account.group)}"
+            fix = "correct the record, or remove what is in its way"
+            return Rejected(f"{message}; {fix}", [written])
+        group = f"resource group {printable(self.group)}"
         if status in (401, 403):
             narrow = "" if written else ", or set 'visibility' to use one kind of zone only"
             return Denied(
-                f"{message}; give the identity ({self.account.method}) the role that "
+                f"{message}; give the identity ({self._method}) the role that "
                 f"'protodns doctor' prints, in {group}{narrow}"
             )
         return Denied(f"{message}; check the subscription, the {group} and its zones")
+
+
+def is_private(zone_id: str) -> bool:
+    return zone_id.startswith("private:")
 
 
 def _origin(url: str) -> object:
