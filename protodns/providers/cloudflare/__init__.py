@@ -3,18 +3,35 @@
 from collections.abc import Collection
 
 from protodns.config.scalars import FilePath, Rate
+from protodns.model.desired import PROXIED
 from protodns.model.errors import InvalidInput
-from protodns.providers.base import ProviderSettings
-from protodns.providers.cloudflare.plans import FREE, MAX_COMMENT, capabilities_of
+from protodns.providers.base import Capabilities, ProviderSettings
 from protodns.providers.factory import lazy_export
 
 __all__ = ["CloudflareProvider", "CloudflareSettings"]
+
+# The operations in a batch, by whether the zone's plan is a paid one.
+BATCH_SIZES = {False: 200, True: 3500}
+# Every batch deletes the zone's guard record and creates it again.
+_GUARD_OPERATIONS = 2
+# The longest comment that every plan takes.
+MAX_COMMENT = 100
+
+
+def limits_of(*, paid: bool, proxied: bool = False) -> Capabilities:
+    return Capabilities(
+        # Few enough that one batch can replace all of a name's A and AAAA records, and its markers.
+        max_values=100 if paid else 45,
+        batch_limits=(BATCH_SIZES[paid] - _GUARD_OPERATIONS,),
+        properties=frozenset({PROXIED}),
+        default_properties=((PROXIED, "true"),) if proxied else (),
+    )
 
 
 class CloudflareSettings(ProviderSettings, frozen=True, kw_only=True, tag="cloudflare"):
     implementation = f"{__name__}.provider:CloudflareProvider"
     extra = "protodns[cloudflare]"
-    capabilities = capabilities_of(FREE)
+    capabilities = limits_of(paid=False)
 
     token_file: FilePath = ""
     """A file that holds an API token. Default: the token in `CF_API_TOKEN`, else the Global API Key

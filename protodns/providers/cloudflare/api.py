@@ -1,13 +1,12 @@
 """Requests to Cloudflare's API: the credentials, and what its errors mean."""
 
-import math
 import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from hashlib import sha256
+from math import ceil, inf
 from typing import Generic, TypeVar
 
 import httpx
@@ -27,7 +26,7 @@ from protodns.providers.errors import (
     Unavailable,
     ZoneFull,
 )
-from protodns.providers.limiter import Limiter, retrying, shared_limiter
+from protodns.providers.limiter import retrying, shared_limiter
 from protodns.providers.sessions import credentials_text, variable
 
 _VARIABLE = "CF_API_TOKEN"
@@ -42,6 +41,7 @@ _TOKEN_CODES = frozenset({6003, 6111, 9106, 9109, 10000, 10001})
 _NO_ROUTE_CODES = frozenset({7000, 7003})
 _MAX_MESSAGE = 400
 T = TypeVar("T")
+E = TypeVar("E", bound="Entry")
 Query = dict[str, str | int]
 _ENDPOINT = "https://api.cloudflare.com/client/v4"
 # The seconds for which Cloudflare refuses all requests of a user who has exceeded the limit.
@@ -67,22 +67,17 @@ class Credentials(Struct, frozen=True):
 def current_credentials(settings: CloudflareSettings) -> Credentials:
     """As they are now, so that a file can be replaced with no restart."""
     path = settings.token_file
-    text = "" if path else variable(_VARIABLE)
-    if text.startswith("file:"):  # external-dns's way to name a file
-        path = text.removeprefix("file:")
-    if path:
-        text = credentials_text(path, _MAX_FILE).strip()
-    elif not text:
-        return _global_key()
-    if not _BEARER_TOKEN.fullmatch(text):
+    token = "" if path else variable(_VARIABLE)
+    if token.startswith("file:"):  # external-dns's way to name a file
+        path = token.removeprefix("file:")
+    if path or token:
+        token = credentials_text(path, _MAX_FILE).strip() if path else token
+        if _BEARER_TOKEN.fullmatch(token):
+            return Credentials(token)
         raise Denied(
             f"{path or _VARIABLE} does not hold an API token; "
             "put the token there alone, with no quotes, name or 'Bearer'"
         )
-    return Credentials(text)
-
-
-def _global_key() -> Credentials:
     key, email = (os.environ.get(name, "").strip() for name in ("CF_API_KEY", "CF_API_EMAIL"))
     if not (key or email):
         raise Denied(f"no Cloudflare API token was found; set tokenFile or {_VARIABLE}")
@@ -94,19 +89,37 @@ def _global_key() -> Credentials:
     return Credentials(key, email)
 
 
+class Entry(Struct):
+    id: str
+
+
+class _PageInfo(Struct):
+    total_count: int
+
+
+class Reply(Struct, Generic[T]):
+    success: bool
+    result: T
+    result_info: _PageInfo | None = None
+
+
 class _Error(Struct):
+    """A failed reply lists errors, and each of those may list its causes."""
+
     code: int = 0
     message: str = ""
+    errors: "list[_Error] | None" = None
     error_chain: "list[_Error] | None" = None
 
+    def causes(self) -> Iterator["_Error"]:
+        for error in self.errors or self.error_chain or ():
+            yield error
+            yield from error.causes()
 
-class _Failure(Struct):
-    errors: list[_Error]
 
-
-def explain(status: int, body: bytes, *, is_write: bool) -> ProviderError:
+def _explain(status: int, body: bytes, *, is_write: bool) -> ProviderError:
     try:
-        errors = list(_flattened(msgspec.json.decode(body, type=_Failure).errors))
+        errors = list(msgspec.json.decode(body, type=_Error).causes())
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         errors = []
     codes = {error.code for error in errors}
@@ -129,22 +142,6 @@ def explain(status: int, body: bytes, *, is_write: bool) -> ProviderError:
             return Rejected(f"{message}; give it a public target, or cloudflare-proxied: false")
         return Rejected(f"{message}; correct the record")
     return Denied(f"{message}; check that the zone still exists, and endpointUrl if it is set")
-
-
-def _flattened(errors: list[_Error]) -> Iterator[_Error]:
-    for error in errors:
-        yield error
-        yield from _flattened(error.error_chain or [])
-
-
-class PageInfo(Struct):
-    total_count: int
-
-
-class Reply(Struct, Generic[T]):
-    success: bool
-    result: T
-    result_info: PageInfo | None = None
 
 
 class _TimedBody(httpx.SyncByteStream):
@@ -171,17 +168,20 @@ class Session:
     """
 
     def __init__(self, settings: CloudflareSettings, credentials: Credentials) -> None:
-        self.credentials, token = credentials, credentials.secret
-        account = (settings.type, settings.endpoint_url, sha256(token.encode()).digest())
-        self.limiter: Limiter = shared_limiter(account, settings.rate_limit)
+        self._secret = credentials.secret.encode()
+        account = (settings.type, settings.endpoint_url, sha256(self._secret).digest())
+        self.limiter = shared_limiter(account, settings.rate_limit)
         self._timeout = settings.timeout
         self._request = threading.local()
         # Until when no request is sent, by whether it is urgent.
         self._paused_until = {True: 0.0, False: 0.0}
+        # The SDK sends only one of a Global API Key's two headers by itself.
+        headers = {"Authorization": f"Bearer {credentials.secret}"}
+        if credentials.email:
+            headers = {"X-Auth-Key": credentials.secret, "X-Auth-Email": credentials.email}
         try:
             self._sdk = Cloudflare(
-                # The SDK sends only one of a Global API Key's two headers by itself.
-                default_headers=_headers(credentials),
+                default_headers=headers,
                 base_url=settings.endpoint_url or _ENDPOINT,
                 timeout=settings.timeout,
                 max_retries=0,
@@ -200,31 +200,48 @@ class Session:
         def attempt() -> Reply[T]:
             self._check_pause(urgent)
             with self.limiter.reading(urgent=urgent):
-                send = partial(self._sdk.get, cast_to=httpx.Response, options={"params": query})
-                return self._send(lambda: send(path), kind, is_write=False)
+                return self._send("get", path, kind, options={"params": query})
 
         return retrying(attempt, (Throttled,), Clock())
+
+    def entries(
+        self, path: str, query: Query, kind: type[Reply[list[E]]], urgent: bool, most: float = inf
+    ) -> tuple[list[E], int]:
+        """A list and its length. If that is over `most`, only the first page of it."""
+        found: dict[str, E] = {}
+        page, first_total = 1, None
+        while True:
+            reply = self.get(path, query | {"page": page}, kind, urgent=urgent)
+            if reply.result_info is None:
+                raise Unavailable("a list was not in Cloudflare's format; check endpointUrl")
+            total, new = reply.result_info.total_count, {entry.id: entry for entry in reply.result}
+            # Pages are offsets, so a change between two of them would hide or repeat an entry.
+            has_shifted = first_total not in (None, total) or not found.keys().isdisjoint(new)
+            if has_shifted or (len(found) < total and not new):
+                raise Unavailable("a list changed while its pages were read; it is tried again")
+            found |= new
+            if len(found) >= total or total > most:
+                return list(found.values()), total
+            page, first_total = page + 1, total
 
     def post(self, path: str, body: object, *, urgent: bool) -> None:
         self._check_pause(urgent)
         with self.limiter.writing(0):
-            send = partial(self._sdk.post, cast_to=httpx.Response, body=body)
-            self._send(lambda: send(path), Reply[msgspec.Raw], is_write=True)
+            self._send("post", path, Reply[msgspec.Raw], body=body)
 
     def close(self) -> None:
         self._sdk.close()
 
-    def _send(
-        self, send: Callable[[], httpx.Response], kind: type[Reply[T]], *, is_write: bool
-    ) -> Reply[T]:
+    def _send(self, method: str, path: str, kind: type[Reply[T]], **arguments: object) -> Reply[T]:
         self._request.deadline = time.monotonic() + self._timeout
         try:
-            reply = msgspec.json.decode(send().content, type=kind)
+            response = getattr(self._sdk, method)(path, cast_to=httpx.Response, **arguments)
+            reply = msgspec.json.decode(response.content, type=kind)
         except APIStatusError as error:
             if error.status_code == 429:
                 raise self._throttled(urgent=True) from None
-            body = error.response.content.replace(self.credentials.secret.encode(), b"[token]")
-            raise explain(error.status_code, body, is_write=is_write) from None
+            body = error.response.content.replace(self._secret, b"[token]")
+            raise _explain(error.status_code, body, is_write=method == "post") from None
         except APITimeoutError:
             raise Unavailable(
                 f"Cloudflare did not answer within {self._timeout:g} s; check the route to it"
@@ -262,32 +279,8 @@ class Session:
             raise self._throttled(urgent=urgent)
 
     def _throttled(self, *, urgent: bool) -> Throttled:
-        left = max(0, math.ceil(self._paused_until[urgent] - time.monotonic()))
+        left = max(0, ceil(self._paused_until[urgent] - time.monotonic()))
         return Throttled(
             "Cloudflare's limit of 1,200 requests in 5 minutes is used up, so requests wait "
             f"for {left} s; lower rateLimit, or give other tools a token of another user"
         )
-
-    def pages(
-        self, path: str, query: Query, kind: type[Reply[list[T]]], *, urgent: bool
-    ) -> Iterator[tuple[list[T], int]]:
-        """Each page, with the number of entries on all pages."""
-        page, seen, first_total = 1, 0, None
-        while True:
-            reply = self.get(path, query | {"page": page}, kind, urgent=urgent)
-            if reply.result_info is None:
-                raise Unavailable("a list was not in Cloudflare's format; check endpointUrl")
-            total = reply.result_info.total_count
-            # Pages are offsets, so a deletion between two of them would hide an entry.
-            if first_total not in (None, total) or (seen < total and not reply.result):
-                raise Unavailable("a list changed while its pages were read; it is tried again")
-            yield reply.result, total
-            page, seen, first_total = page + 1, seen + len(reply.result), total
-            if seen >= total:
-                return
-
-
-def _headers(credentials: Credentials) -> dict[str, str]:
-    if credentials.email:
-        return {"X-Auth-Key": credentials.secret, "X-Auth-Email": credentials.email}
-    return {"Authorization": f"Bearer {credentials.secret}"}

@@ -18,6 +18,7 @@ from protodns.model.names import parse_name
 from protodns.model.records import RecordSet, Zone
 from protodns.model.values import ADDRESS_TYPES, group_of, quote_string, txt_strings
 from protodns.providers.canonical import read_name, read_value
+from protodns.providers.cloudflare.api import Entry
 from protodns.providers.errors import Unsupported
 from protodns.providers.zonerules import Swap
 
@@ -39,8 +40,7 @@ class _Meta(Struct):
     read_only: bool | None = None
 
 
-class Record(Struct):
-    id: str
+class Record(Entry):
     name: str
     type: str
     ttl: int
@@ -76,23 +76,27 @@ def canonical_name(text: str) -> str:
 
 
 def to_sets(zone: Zone, records: Iterable[Record]) -> list[RecordSet]:
+    """Without the guard."""
+    sets = []
+    for (name, kind), group in _grouped(r for r in records if not _is_guard(zone, r)).items():
+        found = RecordSet(
+            name,
+            kind,
+            min(record.ttl for record in group),
+            tuple(sorted({record.value for record in group})),
+            routed=any(record.meta and record.meta.read_only for record in group),
+            # One proxied record makes Cloudflare proxy them all.
+            properties=_IS_PROXIED if any(record.proxied for record in group) else (),
+        )
+        sets.append(flattened(zone, found))
+    return sets
+
+
+def _grouped(records: Iterable[Record]) -> dict[tuple[str, str], list[Record]]:
     groups: dict[tuple[str, str], list[Record]] = {}
     for record in records:
         groups.setdefault((record.name, record.type), []).append(record)
-    return [_to_set(zone, group) for group in groups.values()]
-
-
-def _to_set(zone: Zone, group: list[Record]) -> RecordSet:
-    found = RecordSet(
-        group[0].name,
-        group[0].type,
-        min(record.ttl for record in group),
-        tuple(sorted({record.value for record in group})),
-        routed=any(record.meta and record.meta.read_only for record in group),
-        # One proxied record makes Cloudflare proxy them all.
-        properties=_IS_PROXIED if any(record.proxied for record in group) else (),
-    )
-    return flattened(zone, found)
+    return groups
 
 
 def flattened(zone: Zone, record: RecordSet) -> RecordSet:
@@ -158,16 +162,14 @@ def guard_name(zone: Zone) -> str:
     return _GUARD_LABEL + zone.name
 
 
-def is_guard(zone: Zone, record: Record) -> bool:
+def _is_guard(zone: Zone, record: Record) -> bool:
     return record.name == guard_name(zone) and record.value == _GUARD_VALUE
 
 
-def guarded(zone: Zone, batch: Batch, guards: Sequence[Record]) -> Batch:
-    guard = to_api(RecordSet(guard_name(zone), "TXT", _GUARD_TTL, ()), _GUARD_VALUE)
-    return batch | {
-        "deletes": [*({"id": record.id} for record in guards), *batch["deletes"]],
-        "posts": [guard, *batch["posts"]],
-    }
+def guarded(zone: Zone, batch: Batch, at_guard: Sequence[Record]) -> Batch:
+    old = [{"id": record.id} for record in at_guard if _is_guard(zone, record)]
+    new = to_api(RecordSet(guard_name(zone), "TXT", _GUARD_TTL, ()), _GUARD_VALUE)
+    return batch | {"deletes": old + batch["deletes"], "posts": [new, *batch["posts"]]}
 
 
 def operations(swaps: Sequence[Swap], records: Sequence[Record], comment: str) -> Batch:
@@ -176,9 +178,7 @@ def operations(swaps: Sequence[Swap], records: Sequence[Record], comment: str) -
     Cloudflare's servers learn of each operation separately. So a value that stays is not touched,
     and one that is replaced is patched: the name never lacks an answer, and comments and tags stay.
     """
-    stored: dict[tuple[str, str], list[Record]] = {}
-    for record in records:
-        stored.setdefault((record.name, record.type), []).append(record)
+    stored = _grouped(records)
     batch: Batch = {"deletes": [], "patches": [], "posts": []}
     notes = {"comment": comment} if comment else {}
     for swap in swaps:
@@ -211,9 +211,8 @@ def _reuse(wanted: RecordSet, leaving: list[Record], batch: Batch) -> list[dict[
 def _inherited(fields: dict[str, Any], leaving: Sequence[Record]) -> dict[str, Any]:
     """The comment and tags of a record whose type changes, as from A to CNAME."""
     for record in leaving:
-        is_replaced = record.name[:-1] == fields["name"]
-        if is_replaced and group_of(record.type) == group_of(fields["type"]):
-            notes = {"comment": record.comment, "tags": record.tags}
-            if any(notes.values()):
-                return {key: value for key, value in notes.items() if value}
+        notes = {"comment": record.comment, "tags": record.tags}
+        is_alike = group_of(record.type) == group_of(fields["type"])
+        if is_alike and record.name[:-1] == fields["name"] and any(notes.values()):
+            return {key: value for key, value in notes.items() if value}
     return {}
