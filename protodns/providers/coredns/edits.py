@@ -1,6 +1,6 @@
 """From a batch to the keys that it puts and deletes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from protodns.model.names import is_within, parent
 from protodns.model.records import RecordSet
@@ -16,13 +16,14 @@ from protodns.providers.zonerules import Swap, is_external_dns_marker, is_marker
 COPIED_TYPES = frozenset({"CNAME", "TXT", "PTR"})
 # From 1.9.2 on, CoreDNS mixes these in a TXT answer. See `Layout.text_group_keys`.
 TEXT_GROUP_TYPES = frozenset({"TXT", "MX", "SRV"})
+_FENCED_TYPES = ADDRESS_TYPES | TEXT_GROUP_TYPES
 # How many keys below an ancestor are read to find a `group` that another tool has set.
 _NEARBY_KEYS = 64
 _MIXED = "CoreDNS would mix MX or SRV targets into the name's addresses; use separate names"
 
 
 class Edits:
-    """The etcd edits for a batch: `keys` maps each key to its new item, or None to delete it.
+    """The etcd edits for a batch: each key's new item, or None to delete it.
 
     Raises `Rejected` if CoreDNS would then answer wrongly for this name or another. `layout`
     explains groups and fences.
@@ -36,61 +37,52 @@ class Edits:
         layout: Layout,
         read: Callable[[Iterable[Span]], Snapshot],
     ) -> None:
-        self.keys: dict[bytes, Item | None] = {}
-        self._layout = layout
-        self._seen = seen
+        self._layout, self._seen = layout, seen
         self._before = {item.key: item for item in seen.distinct()}
-        written = [(swap, record) for swap in swaps for record in swap.written]
-        edited = [record for swap in swaps for record in swap.written + swap.deleted]
-        leaving = {(record.name, record.type) for record in edited}
-        for fact in facts:
-            if (fact.name, fact.type) in leaving:
-                self._remove(fact)
-        self._freed = {key for key, item in self.keys.items() if item is None}
-        for _, record in written:
-            self._write(record)
-
-        fences = self._move_fences(edited)
-        created = [(s, r) for s, r in written if not is_marker(r.name) and r.type != "PTR"]
-        places = {
-            place
-            for _, record in created
-            for place in (record.name, *layout.ancestors(layout.home(record.name, record.type)))
-        }
+        edited = {(r.name, r.type) for swap in swaps for r in swap.written + swap.deleted}
+        self._staying = [fact for fact in facts if (fact.name, fact.type) not in edited]
+        self._served = [r for swap in swaps for r in swap.written if _is_served(r)]
+        places = {place for record in self._served for place in self._places(record)}
         self._nearby = read(span for place in places for span in self._nearby_spans(place))
-        for key, (place, grouped) in fences.items():
-            self._put(key, entries.write_fence(place, self._group_at(place) if grouped else ""))
-        for name in {
-            r.name for r in edited if r.type in TEXT_GROUP_TYPES and not is_marker(r.name)
-        }:
+
+        self._keys: dict[bytes, Item | None] = {}
+        for fact in facts:
+            if (fact.name, fact.type) in edited:
+                self._remove(fact)
+        self._freed = {key for key, item in self._keys.items() if item is None}
+        for swap in swaps:
+            for record in swap.written:
+                self._write(record)
+        edited = {(name, kind) for name, kind in edited if not is_marker(name)}
+        for home in {layout.home(name, kind) for name, kind in edited}:
+            self._move_fences(home)
+        for name in {name for name, kind in edited if kind in TEXT_GROUP_TYPES}:
             self._group_text(name, may_add=name in places)
 
-        self._staying = [fact for fact in facts if (fact.name, fact.type) not in leaving]
-        self._written = [record for _, record in created]
-        for swap, record in created:
-            fault = self._hides(record) or self._mixes(record)
-            if not fault and record in swap.created:
-                fault = self._foreign_entries_below(record) or self._mixes_with_foreign(record)
-                fault = fault or self._spoils_text(record)
-            if fault:
-                raise Rejected(refusal(record, fault), [swap.name])
-        self.keys = {key: item for key, item in self.keys.items() if self._differs(key, item)}
+        for swap in swaps:
+            for record in filter(_is_served, swap.written):
+                fault = self._hides(record) or self._mixes(record)
+                if not fault and record in swap.created:
+                    fault = self._foreign_entries_below(record) or self._spoils_text(record)
+                if fault:
+                    raise Rejected(refusal(record, fault), [swap.name])
+
+    def changed(self) -> dict[bytes, Item | None]:
+        """Without the keys that would be put as they are."""
+        as_put = {Item(item.key, item.value, lease=item.lease) for item in self._before.values()}
+        return {key: item for key, item in self._keys.items() if item not in as_put}
 
     def _now(self, key: bytes) -> Item | None:
-        return self.keys[key] if key in self.keys else self._before.get(key)
-
-    def _differs(self, key: bytes, item: Item | None) -> bool:
-        before = self._before.get(key)
-        return not (item and before and (item.value, item.lease) == (before.value, before.lease))
+        return self._keys[key] if key in self._keys else self._before.get(key)
 
     def _put(self, key: bytes, value: bytes, lease: int = 0) -> None:
-        self.keys[key] = Item(key, value, lease=lease)
+        self._keys[key] = Item(key, value, lease=lease)
 
     def _remove(self, fact: Fact) -> None:
         item = self._now(fact.item.key)
         if item is None:
             return
-        self.keys[item.key] = None
+        self._keys[item.key] = None
         # external-dns may keep a host and a text in one key, and only one of them is leaving.
         if not self._layout.is_marker_key(item.key) and (
             rest := entries.without(item.value, "text" if fact.type == "TXT" else "host")
@@ -115,25 +107,15 @@ class Edits:
         elif record.type == "PTR":
             raise Rejected(refusal(record, f"{_show(own_key)} is taken; delete it"), [record.name])
 
-    def _move_fences(self, edited: Iterable[RecordSet]) -> dict[bytes, tuple[str, bool]]:
-        """Delete the fences that are no longer needed, and return the new ones.
-
-        Each new key maps to the ancestor that it is under, and whether it carries a group.
-        """
-        new = {}
-        for home in {self._layout.home(r.name, r.type) for r in edited if not is_marker(r.name)}:
-            before, after = self._fences(home, self._before.get), self._fences(home, self._now)
-            self.keys.update(dict.fromkeys(before.keys() - after.keys()))
-            for key in after.keys() - before.keys():
-                new[key] = (after[key] or parent(home), bool(after[key]))
-        return new
+    def _move_fences(self, home: str) -> None:
+        before, after = self._fences(home, self._before.get), self._fences(home, self._now)
+        self._keys.update(dict.fromkeys(before.keys() - after.keys()))
+        for key in after.keys() - before.keys():
+            group = self._group_at(after[key]) if after[key] else ""
+            self._put(key, entries.write_fence(after[key] or parent(home), group))
 
     def _fences(self, home: str, item_at: Callable[[bytes], Item | None]) -> dict[bytes, str]:
-        held = {
-            record_type
-            for record_type in ("A", "AAAA", "CNAME", "SRV", "MX", "TXT")
-            if item_at(self._layout.value_key(home, record_type, 0))
-        }
+        held = {kind for kind in _FENCED_TYPES if item_at(self._layout.value_key(home, kind, 0))}
         return self._layout.fences(home, copied=bool(held & COPIED_TYPES)) if held else {}
 
     def _group_text(self, name: str, *, may_add: bool) -> None:
@@ -144,7 +126,7 @@ class Edits:
         has_hosts = any(self._now(layout.value_key(name, kind, 0)) for kind in ("MX", "SRV"))
         # Only external-dns's markers have `targetstrip`, and nobody queries those.
         if not (entry and has_hosts) or entry.targetstrip:
-            self.keys.update({key: None for key in keys if self._now(key)})
+            self._keys.update({key: None for key in keys if self._now(key)})
         elif may_add and self._group_at(name) == group_of(name):
             self._put(text_key, entries.write_grouped_text(entry))
             self._put(first_fence, entries.write_fence(name, group_of(name)))
@@ -153,22 +135,13 @@ class Edits:
     def _spoils_text(self, record: RecordSet) -> str:
         """Why the name's TXT answer would hold a false CNAME. Only our own keys can be grouped."""
         name = record.name
-        if record.type not in TEXT_GROUP_TYPES or is_external_dns_marker(record):
-            return ""
-        facts = [fact for fact in self._staying if fact.name == name and _is_in_text_answer(fact)]
-        values = [(fact.type, fact.value) for fact in facts]
-        sets = (r for r in self._written if r.name == name and not is_external_dns_marker(r))
-        values += [(r.type, value) for r in sets for value in r.values]
-        has_text = any(kind == "TXT" for kind, _ in values)
-        if not (has_text and any(_is_followed(name, kind, value) for kind, value in values)):
+        if not (_is_in_text_answer(record) and self._has_targets_beside(name, {"TXT"})):
             return ""
         own_key = self._layout.key(name)
         is_grouped = self._now(self._layout.text_group_keys(name)[0]) is not None
-        foreign = [
-            fact.item.key
-            for fact in facts
-            if b"/#" not in fact.item.key and not (is_grouped and fact.item.key == own_key)
-        ]
+        facts = (fact for fact in self._staying if fact.name == name)
+        kept = (fact.item.key for fact in facts if _is_in_text_answer(fact.as_set()))
+        foreign = [key for key in kept if b"/#" not in key and not (is_grouped and key == own_key)]
         if is_grouped and not foreign:
             return ""
         keys = f"the key {_show(foreign[0])}" if foreign else f"others' keys in {_show(own_key)}"
@@ -176,6 +149,10 @@ class Edits:
             "CoreDNS 1.9.2 and later would put MX or SRV targets into the name's TXT answer; "
             f"delete {keys} and let protodns write all its records, or use separate names"
         )
+
+    def _places(self, record: RecordSet) -> list[str]:
+        """The names that gain keys below them."""
+        return [record.name, *self._layout.ancestors(self._layout.home(record.name, record.type))]
 
     def _nearby_spans(self, place: str) -> tuple[Span, Span, Span]:
         """A name's own key, the first of our keys below it, and the first foreign keys below it."""
@@ -195,17 +172,13 @@ class Edits:
 
     def _hides(self, record: RecordSet) -> str:
         """CoreDNS stops serving a key once there are keys below it. Says which would be hidden."""
-        home = self._layout.home(record.name, record.type)
-        hidden = []
-        for place in (record.name, *self._layout.ancestors(home)):
+        for place in self._places(record):
             own, ours, others = (self._nearby.items[span] for span in self._nearby_spans(place))
-            if not ours and not others:
-                hidden += [item for item in own if item.key not in self._freed]
-        if hidden:
-            key = _show(hidden[0].key)
-            facts = entries.read_facts(hidden[:1], self._layout)
-            verb = "copy" if any(fact.type in COPIED_TYPES for fact in facts) else "move"
-            return f"CoreDNS would stop serving the key {key}; {verb} that entry to {key}/x1"
+            if own and not (ours or others or own[0].key in self._freed):
+                key, facts = _show(own[0].key), entries.read_facts(own, self._layout)
+                verb = "copy" if any(fact.type in COPIED_TYPES for fact in facts) else "move"
+                return f"CoreDNS would stop serving the key {key}; {verb} that entry to {key}/x1"
+        home = self._layout.home(record.name, record.type)
         if home != record.name:
             inside = self._layout.key(home)
             for fact in self._staying:
@@ -217,71 +190,61 @@ class Edits:
 
     def _foreign_entries_below(self, record: RecordSet) -> str:
         """Why foreign entries below the name would show up in its answers, if they would."""
-        if record.type not in ADDRESS_TYPES or record.name in self._layout.zones:
+        name, layout = record.name, self._layout
+        if name in layout.zones:
             return ""
-        key = self._layout.key(record.name)
-        for item in self._left_below(key):
-            if b"/#" in item.key:
+        key = layout.key(name)
+        for item in filter(None, (self._now(old.key) for old in self._seen.items[below(key)])):
+            facts = list(entries.read_facts([item], layout))
+            shown, is_child = _show(item.key), item.key.rpartition(b"/")[0] == key
+            # We read a key like `<key>/x1` as another name, but CoreDNS serves it for this one.
+            if is_child and _leads_away(record) and any(fact.type in IP_TYPES for fact in facts):
+                return f"CoreDNS would mix its targets with the address in {shown}; rename it"
+            if record.type not in ADDRESS_TYPES or b"/#" in item.key:
                 continue
             entry = entries.read_entry(item.value)
             if entry is None:
-                return f"CoreDNS cannot read the key {_show(item.key)} below it; fix or delete it"
-            if not any(
-                fact.name != record.name and fact.type != "TXT"
-                for fact in entries.read_facts([item], self._layout)
-            ):
+                return f"CoreDNS cannot read the key {shown} below it; fix or delete it"
+            if all(fact.name == name or fact.type == "TXT" for fact in facts):
                 continue
-            added = f"CoreDNS would add the entry {_show(item.key)} to its answers"
+            added = f"CoreDNS would add the entry {shown} to its answers"
             if not entry.group:
                 return f"{added}; give that entry a group, or use another name"
             # A second group as shallow as the name's own values makes CoreDNS ignore all groups.
-            if item.key.rpartition(b"/")[0] == key and not self._is_fenced_copy(item.key):
-                return f"{added}; move that entry to {_show(item.key)}/x1, or use another name"
+            # The copy of one of our CNAMEs has a fence against that.
+            child = name_at(layout.parts(item.key))
+            if is_child and not self._now(layout.value_key(child, "CNAME", 0)):
+                return f"{added}; move that entry to {shown}/x1, or use another name"
         return ""
-
-    def _mixes_with_foreign(self, record: RecordSet) -> str:
-        """Why the MX or SRV targets would be mixed into the name's addresses, if they would.
-
-        We read a foreign key like `<key>/x1` as another name, but CoreDNS serves it for this one.
-        """
-        if record.name in self._layout.zones or not any(
-            _is_followed(record.name, record.type, value) for value in record.values
-        ):
-            return ""
-        key = self._layout.key(record.name)
-        leaves = [item for item in self._left_below(key) if item.key.rpartition(b"/")[0] == key]
-        for fact in entries.read_facts(leaves, self._layout):
-            if fact.type in IP_TYPES:
-                shown = _show(fact.item.key)
-                return f"CoreDNS would mix its targets with the address in {shown}; rename it"
-        return ""
-
-    def _left_below(self, key: bytes) -> list[Item]:
-        return [item for old in self._seen.items[below(key)] if (item := self._now(old.key))]
-
-    def _is_fenced_copy(self, key: bytes) -> bool:
-        name = name_at(self._layout.parts(key))
-        return self._now(self._layout.value_key(name, "CNAME", 0)) is not None
 
     def _mixes(self, record: RecordSet) -> str:
         """Refuses MX or SRV beside addresses: CoreDNS would add their targets' addresses."""
         name = record.name
         if name in self._layout.zones or record.type not in ("A", "AAAA", "MX", "SRV"):
             return ""
-        values = [(fact.type, fact.value) for fact in self._staying if fact.name == name]
-        values += [(r.type, value) for r in self._written if r.name == name for value in r.values]
-        has_address = any(kind in IP_TYPES for kind, _ in values)
-        return _MIXED if has_address and any(_is_followed(name, *pair) for pair in values) else ""
+        return _MIXED if self._has_targets_beside(name, IP_TYPES) else ""
+
+    def _has_targets_beside(self, name: str, types: Collection[str]) -> bool:
+        """Whether the name will have one of these types, and an MX or SRV that leads elsewhere."""
+        sets = [fact.as_set() for fact in self._staying if fact.name == name]
+        sets += [record for record in self._served if record.name == name]
+        has_type = any(r.type in types and not is_external_dns_marker(r) for r in sets)
+        return has_type and any(map(_leads_away, sets))
 
 
-def _is_followed(name: str, record_type: str, value: str) -> bool:
-    """Whether CoreDNS would resolve this value's target in answer to an address query."""
-    return record_type in ("MX", "SRV") and not is_within(value.rpartition(" ")[2], name)
+def _is_served(record: RecordSet) -> bool:
+    """Whether it gets keys below its name."""
+    return not is_marker(record.name) and record.type != "PTR"
 
 
-def _is_in_text_answer(fact: Fact) -> bool:
-    as_set = RecordSet(fact.name, fact.type, fact.ttl, (fact.value,))
-    return fact.type in TEXT_GROUP_TYPES and not is_external_dns_marker(as_set)
+def _leads_away(record: RecordSet) -> bool:
+    """Whether CoreDNS would resolve one of its targets in answer to an address query."""
+    targets = (value.rpartition(" ")[2] for value in record.values)
+    return record.type in ("MX", "SRV") and not all(is_within(t, record.name) for t in targets)
+
+
+def _is_in_text_answer(record: RecordSet) -> bool:
+    return record.type in TEXT_GROUP_TYPES and not is_external_dns_marker(record)
 
 
 def _show(key: bytes) -> str:

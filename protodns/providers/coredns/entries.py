@@ -184,6 +184,9 @@ class Fact(Struct, frozen=True, gc=False):
     value: str
     item: Item
 
+    def as_set(self) -> RecordSet:
+        return RecordSet(self.name, self.type, self.ttl, (self.value,))
+
 
 def read_entry(value: bytes) -> Entry | None:
     """None for a value that CoreDNS cannot read either."""
@@ -207,10 +210,11 @@ def without(value: bytes, field: str) -> bytes | None:
 def read_facts(items: Iterable[Item], layout: Layout) -> Iterator[Fact]:
     for item in items:
         parts = layout.parts(item.key)
+        is_fence = parts[-1].startswith(("#FENCE-", "#0-")) or OWN_LEAF in parts
         if layout.is_marker_key(item.key):
             if is_storable(name := name_at(parts)):
                 yield from _marker_facts(name, item)
-        elif not _is_fence(parts) and (entry := read_entry(item.value)):
+        elif not is_fence and (entry := read_entry(item.value)):
             yield from _entry_facts(parts, entry, item, layout)
 
 
@@ -249,12 +253,11 @@ def write_entry(record: RecordSet, value: str, group: str, *, copy: bool = False
         fields = {"text": value, "targetstrip": 1}  # which external-dns stores with its quotes
     elif record.type == "TXT":
         fields = {"text": write_text(value)}
-    elif record.type == "SRV":
-        priority, weight, port, host = value.split()
-        fields = _service(host, priority) | {"port": int(port), "weight": int(weight)}
-    elif record.type == "MX":
-        priority, host = value.split()
-        fields = _service(host, priority) | {"port": _NO_SRV, "mail": True}
+    elif record.type in ("SRV", "MX"):
+        priority, *numbers, host = value.split()
+        weight, port = map(int, numbers) if numbers else (0, _NO_SRV)
+        fields = {"host": host[:-1] or ".", "priority": int(priority) or _ZERO_PRIORITY}
+        fields |= {"port": port, "weight": weight, "mail": record.type == "MX"}
     else:
         fields = {"host": value.removesuffix("."), "port": _NO_SRV, "priority": _NO_SRV}
         fields["targetstrip"] = 0 if copy else 1
@@ -277,14 +280,6 @@ def write_text(value: str) -> str:
         with suppress(UnicodeDecodeError):
             return data.decode()
     return value[1:-1]
-
-
-def _service(host: str, priority: str) -> dict[str, Any]:
-    return {"host": host[:-1] or ".", "priority": int(priority) or _ZERO_PRIORITY}
-
-
-def _is_fence(parts: list[str]) -> bool:
-    return parts[-1].startswith(("#FENCE-", "#0-")) or OWN_LEAF in parts
 
 
 def _marker_facts(name: str, item: Item) -> Iterator[Fact]:

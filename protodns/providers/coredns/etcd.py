@@ -5,27 +5,16 @@ will not do: its failover is not thread-safe, and it drops the server's error me
 """
 
 import os
-import ssl
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
 import grpc
 from msgspec import Struct
-from pyetcd.etcdrpc import (
-    AuthenticateRequest,
-    AuthStub,
-    Compare,
-    DeleteRangeRequest,
-    KVStub,
-    PutRequest,
-    RangeRequest,
-    RequestOp,
-    TxnRequest,
-)
+from pyetcd import etcdrpc
 
 from protodns.model.errors import InvalidInput
 from protodns.model.text import printable
@@ -33,7 +22,7 @@ from protodns.providers.coredns import MAX_OPERATIONS, CoreDnsSettings
 from protodns.providers.coredns.entries import Item, Span
 from protodns.providers.errors import Denied, ProviderError, Rejected, Throttled, Unavailable
 from protodns.providers.sessions import credentials_text
-from protodns.service.http import MAX_PEM_BYTES, Url
+from protodns.service.http import MAX_PEM_BYTES, Url, tls_context
 
 _PAGE = 2000
 _OPTIONS = (
@@ -64,8 +53,6 @@ class Etcd:
         self._lock = threading.Lock()
         self._current = 0
         self._channel: Any = None
-        self._stub: Any = None
-        self._login: Any = None
         self._token = ""
         self._pems: tuple[bytes | None, ...] = ()
 
@@ -91,25 +78,11 @@ class Etcd:
         self, seen: Snapshot, needed: Iterable[Item], edits: Mapping[bytes, Item | None]
     ) -> bool:
         """Apply the edits unless a key in the spans of `seen` changed or a `needed` one is gone."""
-        guards = [
-            Compare(
-                key=span.key,
-                range_end=span.end,
-                target=Compare.MOD,
-                result=Compare.LESS,
-                mod_revision=seen.revision + 1,
-            )
-            for span in seen.items
-        ]
+        guards = [_compare(span, "LESS", seen.revision + 1) for span in seen.items]
         # A deleted key leaves no revision in a range, so each needs a comparison of its own.
-        guards += [
-            Compare(
-                key=item.key, target=Compare.MOD, result=Compare.EQUAL, mod_revision=item.revision
-            )
-            for item in needed
-        ]
+        guards += [_compare(Span(item.key), "EQUAL", item.revision) for item in needed]
         operations = [_edit(key, item) for key, item in edits.items()]
-        request = TxnRequest(compare=guards, success=operations)
+        request = etcdrpc.TxnRequest(compare=guards, success=operations)
         # No failover here: a write that got no answer may have been applied.
         return bool(self._call(request, self._settings.timeout).succeeded)
 
@@ -117,10 +90,10 @@ class Etcd:
         with self._lock:
             if self._channel:
                 self._channel.close()
-            self._channel = self._stub = self._login = None
+            self._channel = None
 
     def _read(self, ranges: Sequence[Any]) -> Any:
-        request = TxnRequest(success=ranges)
+        request = etcdrpc.TxnRequest(success=ranges)
         share = self._settings.timeout / len(self._addresses)
         for _ in self._addresses[1:]:
             with suppress(Unavailable):
@@ -128,84 +101,85 @@ class Etcd:
         return self._call(request, share)
 
     def _call(self, request: Any, timeout: float) -> Any:
-        stub, login, address = self._connect()
-        try:
-            if self._settings.username:
-                return self._call_as_user(stub, login, request, timeout)
-            return stub.Txn(request, timeout, metadata=_METADATA)
-        except grpc.RpcError as error:
-            code = error.code().name
-            if code in _ENDPOINT_FAULTS:
-                self._move_on(stub)
-            raise _explain(code, error.details() or "", address) from None
+        channel, address = self._connect()
+        stub, deadline = etcdrpc.KVStub(channel), time.monotonic() + timeout
 
-    def _call_as_user(self, stub: Any, login: Any, request: Any, timeout: float) -> Any:
-        deadline = time.monotonic() + timeout
-
-        def call() -> Any:
+        def send() -> Any:
             metadata = (*_METADATA, ("token", self._token)) if self._token else _METADATA
             return stub.Txn(request, deadline - time.monotonic(), metadata=metadata)
 
         try:
             if self._token:
-                return call()
+                with _ignoring(*_NEEDS_LOGIN):
+                    return send()
+            if self._settings.username:
+                self._token = self._new_token(channel, deadline - time.monotonic())
+            return send()
         except grpc.RpcError as error:
-            if not any(words in (error.details() or "") for words in _NEEDS_LOGIN):
-                raise
-        self._token = self._new_token(login, deadline - time.monotonic())
-        return call()
+            code = error.code().name
+            with self._lock:
+                if code in _ENDPOINT_FAULTS and self._channel is channel:
+                    self._current, self._channel = (self._current + 1) % len(self._addresses), None
+            raise _explain(code, error.details() or "", address) from None
 
-    def _new_token(self, login: Any, timeout: float) -> str:
+    def _new_token(self, channel: Any, timeout: float) -> str:
         """Empty if etcd asks for no login."""
         password = os.environ.get(self._settings.password_env)
         if password is None:
             raise Denied("the variable that passwordEnv names is not set; put the password there")
-        request = AuthenticateRequest(name=self._settings.username, password=password)
-        try:
-            return str(login.Authenticate(request, timeout, metadata=_METADATA).token)
-        except grpc.RpcError as error:
-            if "authentication is not enabled" in (error.details() or ""):
-                return ""
-            raise
+        request = etcdrpc.AuthenticateRequest(name=self._settings.username, password=password)
+        with _ignoring("authentication is not enabled"):
+            reply = etcdrpc.AuthStub(channel).Authenticate(request, timeout, metadata=_METADATA)
+            return str(reply.token)
+        return ""
 
-    def _connect(self) -> tuple[Any, Any, Url]:
+    def _connect(self) -> tuple[Any, Url]:
         settings = self._settings
         pems = tuple(map(_read_pem, (settings.ca_file, settings.key_file, settings.cert_file)))
         with self._lock:
             address = self._addresses[self._current]
-            if self._stub is None or pems != self._pems:
-                _check_tls_files(settings, pems[0])
+            if self._channel is None or pems != self._pems:
                 # The old channel closes when the calls of other threads have let go of it.
-                self._channel = _open_channel(address, pems, settings.tls_server_name)
-                self._stub, self._pems = KVStub(self._channel), pems
-                self._login = AuthStub(self._channel)
-            return self._stub, self._login, address
-
-    def _move_on(self, failed: Any) -> None:
-        with self._lock:
-            if self._stub is failed:
-                self._current = (self._current + 1) % len(self._addresses)
-                self._channel = self._stub = self._login = None
+                self._channel, self._pems = _open_channel(address, pems, settings), pems
+            return self._channel, address
 
 
-def _open_channel(address: Url, pems: Sequence[bytes | None], server_name: str) -> Any:
-    target = address.authority
-    if address.secure:
-        named = [("grpc.ssl_target_name_override", server_name)] if server_name else []
-        return grpc.secure_channel(target, grpc.ssl_channel_credentials(*pems), [*_OPTIONS, *named])
-    return grpc.insecure_channel(target, _OPTIONS)
+@contextmanager
+def _ignoring(*details: str) -> Iterator[None]:
+    try:
+        yield
+    except grpc.RpcError as error:
+        if not any(words in (error.details() or "") for words in details):
+            raise
+
+
+def _open_channel(address: Url, pems: Sequence[bytes | None], settings: CoreDnsSettings) -> Any:
+    if not address.secure:
+        return grpc.insecure_channel(address.authority, _OPTIONS)
+    try:  # gRPC would report a bad file only as a failed connection.
+        tls_context(settings.ca_file, settings.cert_file, settings.key_file)
+    except InvalidInput as error:
+        raise Denied(str(error)) from None
+    name = settings.tls_server_name
+    options = [*_OPTIONS, ("grpc.ssl_target_name_override", name)] if name else _OPTIONS
+    return grpc.secure_channel(address.authority, grpc.ssl_channel_credentials(*pems), options)
+
+
+def _compare(span: Span, result: str, revision: int) -> Any:
+    return etcdrpc.Compare(
+        key=span.key, range_end=span.end, target="MOD", result=result, mod_revision=revision
+    )
 
 
 def _range(span: Span, start: bytes, revision: int) -> Any:
-    page = RangeRequest(key=start, range_end=span.end, limit=span.limit or _PAGE, revision=revision)
-    return RequestOp(request_range=page)
+    page = {"key": start, "range_end": span.end, "limit": span.limit or _PAGE, "revision": revision}
+    return etcdrpc.RequestOp(request_range=page)
 
 
 def _edit(key: bytes, item: Item | None) -> Any:
     if item is None:
-        return RequestOp(request_delete_range=DeleteRangeRequest(key=key))
-    put = PutRequest(key=key, value=item.value, lease=item.lease)
-    return RequestOp(request_put=put)
+        return etcdrpc.RequestOp(request_delete_range={"key": key})
+    return etcdrpc.RequestOp(request_put={"key": key, "value": item.value, "lease": item.lease})
 
 
 def _parse_endpoint(url: str, settings: CoreDnsSettings) -> Url:
@@ -231,24 +205,6 @@ def _parse_endpoint(url: str, settings: CoreDnsSettings) -> Url:
 
 def _read_pem(path: str) -> bytes | None:
     return credentials_text(path, MAX_PEM_BYTES).encode("ascii", "ignore") if path else None
-
-
-def _check_tls_files(settings: CoreDnsSettings, ca: bytes | None) -> None:
-    """gRPC would report a bad file only as a failed connection."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        if ca is not None:
-            context.load_verify_locations(cadata=ca.decode())
-    except (OSError, TypeError, ValueError):
-        raise Denied(f"{settings.ca_file} holds no certificate; give etcd's CA as PEM") from None
-    try:
-        if settings.cert_file:
-            context.load_cert_chain(settings.cert_file, settings.key_file, password="")
-    except OSError:
-        raise Denied(
-            f"{settings.cert_file} and {settings.key_file} are no pair; give a certificate and "
-            "its unencrypted key, as PEM files in UTF-8"
-        ) from None
 
 
 def _explain(code: str, details: str, address: Url) -> ProviderError:

@@ -9,19 +9,9 @@ from protodns.model.names import is_within
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.values import MAX_STRING, txt_from_strings, txt_strings
 from protodns.providers.base import Provider
-from protodns.providers.coredns import CoreDnsSettings
+from protodns.providers.coredns import CoreDnsSettings, entries
 from protodns.providers.coredns.edits import COPIED_TYPES, TEXT_GROUP_TYPES, Edits
-from protodns.providers.coredns.entries import (
-    APEX,
-    REVERSE_DOMAINS,
-    Layout,
-    Span,
-    below,
-    collect_sets,
-    is_storable,
-    read_facts,
-    write_text,
-)
+from protodns.providers.coredns.entries import APEX, Layout, Span, below, is_storable
 from protodns.providers.coredns.etcd import Etcd, Snapshot
 from protodns.providers.errors import Conflict, Rejected, Unsupported
 from protodns.providers.zonerules import (
@@ -63,7 +53,7 @@ def _name_fault(record: RecordSet, layout: Layout) -> str:
     zone = layout.zone_of(record.name)
     if is_within(record.name, APEX + zone) or is_within(record.name, "ns.dns." + zone):
         return "CoreDNS keeps this name for the zone's own records; choose another"
-    reverse = record.name.endswith(REVERSE_DOMAINS)
+    reverse = record.name.endswith(entries.REVERSE_DOMAINS)
     if record.type == "PTR" and not reverse:
         return "CoreDNS cannot tell a PTR from a CNAME; keep PTRs under in-addr.arpa or ip6.arpa"
     if record.type != "PTR" and reverse:
@@ -89,7 +79,7 @@ def _value_fault(record: RecordSet) -> str:
 
 
 def _text_fault(value: str) -> str:
-    text = write_text(value)
+    text = entries.write_text(value)
     if not text:
         return "CoreDNS serves no empty text; give it some"
     if txt_from_strings([b"".join(txt_strings(value))]) != value:
@@ -138,9 +128,9 @@ class CoreDnsProvider(Provider):
         spans = self._spans({name for change in changes for name in change.touched_names()})
         expected = {(record.name, record.type) for swap in swaps for record in swap.expected}
         seen = self._etcd.snapshot(spans)
-        facts = list(read_facts(seen.distinct(), self._layout))
-        check_preconditions(swaps, index_sets(collect_sets(facts)))
-        edits = Edits(swaps, seen, facts, self._layout, self._etcd.snapshot).keys
+        facts = list(entries.read_facts(seen.distinct(), self._layout))
+        check_preconditions(swaps, index_sets(entries.collect_sets(facts)))
+        edits = Edits(swaps, seen, facts, self._layout, self._etcd.snapshot).changed()
         needed = {fact.item for fact in facts if (fact.name, fact.type) in expected}
 
         def commit() -> None:
@@ -157,15 +147,12 @@ class CoreDnsProvider(Provider):
         swap = split_change(change)
         comparisons = sum(1 if is_marker(name) else 2 for name in change.touched_names())
         comparisons += sum(_keys(record) + _foreign_keys(record) for record in change.old)
-        old = {(record.name, record.type): record for record in change.old}
-        operations = 0
-        homes = set()
-        for record in swap.written + swap.deleted:
-            before = old.get((record.name, record.type))
+        old, edited = {record.key: record for record in change.old}, swap.written + swap.deleted
+        homes = {self._layout.home(r.name, r.type) for r in edited if not is_marker(r.name)}
+        operations = sum(len(self._layout.ancestors(home)) + 2 for home in homes)
+        for record in edited:
+            before = old.get(record.key, record)
             operations += max(_keys(record), _keys(before)) + _foreign_keys(before)
-            if not is_marker(record.name):
-                homes.add(self._layout.home(record.name, record.type))
-        operations += sum(len(self._layout.ancestors(home)) + 2 for home in homes)
         kinds = {r.type for r in change.old + change.new if not is_marker(r.name)}
         if kinds & TEXT_GROUP_TYPES:
             comparisons, operations = comparisons + 1, operations + _TEXT_GROUP_KEYS
@@ -187,15 +174,13 @@ class CoreDnsProvider(Provider):
         return [span for name in names if is_storable(name) for span in self._layout.spans(name)]
 
     def _sets(self, zone: Zone, snapshot: Snapshot) -> list[RecordSet]:
-        found = collect_sets(read_facts(snapshot.distinct(), self._layout))
+        found = entries.collect_sets(entries.read_facts(snapshot.distinct(), self._layout))
         return [record for record in found if self._layout.zone_of(record.name) == zone.name]
 
 
-def _keys(record: RecordSet | None) -> int:
-    if record is None:
-        return 0
+def _keys(record: RecordSet) -> int:
     return 1 if is_marker(record.name) else len(record.values) + (record.type in COPIED_TYPES)
 
 
-def _foreign_keys(record: RecordSet | None) -> int:
-    return record.native if record and isinstance(record.native, int) else 0
+def _foreign_keys(record: RecordSet) -> int:
+    return record.native if isinstance(record.native, int) else 0
