@@ -10,14 +10,17 @@ beside the marker lists them, as hashes, so that a new process knows them too.
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from hashlib import sha256
+from typing import Any, cast
 from urllib.parse import unquote
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from protodns.model.desired import PLAIN_PROPERTY
 from protodns.model.errors import InvalidInput
-from protodns.model.records import Properties, RecordSet
+from protodns.model.records import RecordSet
 from protodns.model.values import (
     IP_TYPES,
     MAX_STRING,
@@ -27,7 +30,6 @@ from protodns.model.values import (
     txt_text,
 )
 from protodns.providers.canonical import read_name, read_values
-from protodns.providers.webhook.protocol import Endpoint
 from protodns.providers.zonerules import Swap, is_any_marker, is_marker
 
 _MARKERS = ("protodns=", "heritage=external-dns,")
@@ -40,25 +42,28 @@ _LABEL = "_protodns-properties"
 _TTL = 300
 
 
-def drops_quotes(targets: Sequence[str]) -> bool:
-    """Whether a listing with these TXT targets comes from such a webhook.
+class Endpoint(Struct, frozen=True, rename="camel", omit_defaults=True):
+    dns_name: str = ""
+    targets: list[str] | None = None
+    record_type: str = ""
+    set_identifier: str | None = None
+    record_ttl: int | None = field(default=None, name="recordTTL")
+    labels: dict[str, Any] | None = None
+    provider_specific: list[dict[str, Any]] | None = None
 
-    Markers tell for sure, since they are always sent in quotes.
-    """
-    markers = [target for target in targets if target.lstrip('"').startswith(_MARKERS)]
-    return bool(targets) and not any(target.startswith('"') for target in markers or targets)
 
-
-def requoted(targets: Iterable[str]) -> list[str]:
+def _requoted(targets: Iterable[str]) -> list[str]:
     """The values as they were written. A string of the full length goes on in the next."""
     values: list[str] = []
     goes_on = False
     for target in targets:
-        try:
-            value = f'"{target}"' if _INNER.fullmatch(target) else _as_text(target)
+        value, strings = target, []
+        with suppress(InvalidInput):
+            if _INNER.fullmatch(target):
+                value = f'"{target}"'
+            elif not target[0] == target[-1] == '"':
+                value = txt_from_text(target)
             strings = txt_strings(value)
-        except InvalidInput:
-            value, strings = target, []
         if goes_on:
             values[-1] += f" {value}"
         else:
@@ -85,10 +90,6 @@ def lost_final_dot(listed: RecordSet | None, sent: RecordSet | None) -> bool:
     return {re.sub(r'\."$', '"', value) for value in sent.values} == set(listed.values)
 
 
-def _as_text(target: str) -> str:
-    return target if target[0] == target[-1] == '"' else txt_from_text(target)
-
-
 class Listing(dict[Key, RecordSet]):
     """Sets with all their properties. Each keeps, as `native`, the endpoint that deletes it."""
 
@@ -99,15 +100,15 @@ class Listing(dict[Key, RecordSet]):
             name, record_type = read_name(endpoint.dns_name), endpoint.record_type.upper()
             key = name, record_type, endpoint.set_identifier or ""
             grouped.setdefault(key, []).append(endpoint)
-        texts = (found for key, found in grouped.items() if key[1] == "TXT")
-        self.drops_quotes: bool = drops_quotes(
-            [target for found in texts for endpoint in found for target in endpoint.targets or ()]
-        )
+        texts = [t for e in endpoints if e.record_type.upper() == "TXT" for t in e.targets or ()]
+        # Markers tell for sure, since they are always sent in quotes.
+        telling = [text for text in texts if text.lstrip('"').startswith(_MARKERS)] or texts
+        self.drops_quotes: bool = bool(texts) and not any(text.startswith('"') for text in telling)
         super().__init__((key, self._merge(key, found)) for key, found in grouped.items())
 
     def _merge(self, key: Key, found: list[Endpoint]) -> RecordSet:
         name, record_type, identifier = key
-        read = requoted if self.drops_quotes and record_type == "TXT" else list
+        read = _requoted if self.drops_quotes and record_type == "TXT" else list
         targets = [target for endpoint in found for target in read(endpoint.targets or ())]
         listed = (extra for extra in found[0].provider_specific or () if extra.get("name"))
         properties = {str(extra["name"]): str(extra.get("value") or "") for extra in listed}
@@ -123,18 +124,18 @@ class Listing(dict[Key, RecordSet]):
         )
 
 
-def to_endpoint(record: RecordSet, properties: Properties, labels: dict[str, str]) -> Endpoint:
+def to_endpoint(record: RecordSet, listing: Listing, labels: dict[str, str]) -> Endpoint:
+    """With the desired properties, and those of the listed set that are not ours."""
     values = list(record.values)
     if record.type in ("CNAME", "NS", "PTR", "MX"):
         values = [value if value.endswith(" .") else value[:-1] for value in values]
+    stored = listing.get(record.key)
+    properties = dict(set(stored.properties) - set(_ours(stored, listing))) if stored else {}
+    properties |= {key.removeprefix(PLAIN_PROPERTY): text for key, text in record.properties}
+    specific = [{"name": name, "value": text} for name, text in sorted(properties.items())]
+    identifier = record.set_identifier or None
     return Endpoint(
-        record.name[:-1],
-        values,
-        record.type,
-        record.set_identifier or None,
-        record.ttl,
-        labels,
-        [{"name": name, "value": value} for name, value in properties] or None,
+        record.name[:-1], values, record.type, identifier, record.ttl, labels, specific or None
     )
 
 
@@ -154,16 +155,13 @@ def labels_of(swap: Swap) -> dict[Key, dict[str, str]]:
 
 def labelled(record: RecordSet | None, labels: dict[str, str]) -> Endpoint | None:
     """The endpoint of a set that was listed or adjusted. The webhook's own labels stay."""
-    if record is None:
-        return None
-    assert isinstance(record.native, Endpoint)
-    return replace(record.native, labels=labels | (record.native.labels or {}))
+    endpoint = cast(Endpoint, record.native) if record else None
+    return endpoint and replace(endpoint, labels=labels | (endpoint.labels or {}))
 
 
 def with_values(listed: RecordSet, values: Iterable[str]) -> RecordSet:
-    assert isinstance(listed.native, Endpoint)
-    targets = sorted(values)
-    return replace(listed, values=tuple(targets), native=replace(listed.native, targets=targets))
+    endpoint = replace(cast(Endpoint, listed.native), targets=sorted(values))
+    return replace(listed, values=tuple(sorted(values)), native=endpoint)
 
 
 def note_name(name: str) -> str:
@@ -172,21 +170,12 @@ def note_name(name: str) -> str:
 
 def visible_sets(listing: Listing) -> dict[Key, RecordSet]:
     """Without the notes, and with only our properties."""
-    return {
-        key: replace(record, native=None, properties=_ours(record, listing))
-        for key, record in listing.items()
-        if not record.name.startswith((f"{_LABEL}.", f"{_LABEL}-wildcard."))
-    }
-
-
-def to_send(record: RecordSet, listing: Listing) -> Properties:
-    """The desired properties, and those of the stored set that are not ours."""
-    stored = listing.get(record.key)
-    kept = dict(stored.properties if stored else ())
-    for key, _ in _ours(stored, listing) if stored else ():
-        del kept[_sent_name(key)]
-    kept |= {_sent_name(key): value for key, value in record.properties}
-    return tuple(sorted(kept.items()))
+    visible = {}
+    for key, record in listing.items():
+        if not record.name.startswith((f"{_LABEL}.", f"{_LABEL}-wildcard.")):
+            ours = ((k if "/" in k else PLAIN_PROPERTY + k, v) for k, v in _ours(record, listing))
+            visible[key] = replace(record, native=None, properties=tuple(sorted(ours)))
+    return visible
 
 
 def with_note(swap: Swap, listing: Listing) -> Swap:
@@ -196,9 +185,10 @@ def with_note(swap: Swap, listing: Listing) -> Swap:
     old = listing.get((note_name(swap.name), "TXT", ""))
     edited = {_hash(record.type, record.set_identifier) for record in swap.written + swap.deleted}
     entries = {entry for entry in _entries(old) if entry.partition(".")[0] not in edited}
-    if _has_marker(swap.deleted) and not _has_marker(swap.written):
+    unmarks, marks = (any(is_marker(r.name) for r in sets) for sets in (swap.deleted, swap.written))
+    if unmarks and not marks:
         entries = set()
-    entries |= {_entry(r, _sent_name(key)) for r in swap.written for key, _ in r.properties}
+    entries |= {_entry(r, key) for r in swap.written for key, _ in r.properties}
     if entries == _entries(old):
         return swap
     if old and not entries:
@@ -209,16 +199,10 @@ def with_note(swap: Swap, listing: Listing) -> Swap:
     return replace(swap, created=(*swap.created, new))
 
 
-def _ours(record: RecordSet, listing: Listing) -> Properties:
-    if not record.properties:
-        return ()
-    entries = _entries(listing.get((note_name(record.name), "TXT", "")))
-    ours = (pair for pair in record.properties if entries and _entry(record, pair[0]) in entries)
-    return tuple(sorted((key if "/" in key else PLAIN_PROPERTY + key, text) for key, text in ours))
-
-
-def _sent_name(key: str) -> str:
-    return key.removeprefix(PLAIN_PROPERTY)
+def _ours(record: RecordSet, listing: Listing) -> list[tuple[str, str]]:
+    note = listing.get((note_name(record.name), "TXT", "")) if record.properties else None
+    entries = _entries(note)
+    return [pair for pair in record.properties if entries and _entry(record, pair[0]) in entries]
 
 
 def _entries(note: RecordSet | None) -> set[str]:
@@ -227,12 +211,8 @@ def _entries(note: RecordSet | None) -> set[str]:
 
 
 def _entry(record: RecordSet, name: str) -> str:
-    return f"{_hash(record.type, record.set_identifier)}.{_hash(name)}"
+    return f"{_hash(record.type, record.set_identifier)}.{_hash(name.removeprefix(PLAIN_PROPERTY))}"
 
 
 def _hash(*parts: str) -> str:
     return sha256(" ".join(parts).encode(errors="replace")).hexdigest()[:6]
-
-
-def _has_marker(records: tuple[RecordSet, ...]) -> bool:
-    return any(is_marker(record.name) for record in records)

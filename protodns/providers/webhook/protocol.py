@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 import urllib3
@@ -17,6 +17,7 @@ from protodns.model.zonespec import compile_pattern
 from protodns.providers.canonical import read_name
 from protodns.providers.errors import Denied, ProviderError, Rejected, Throttled, Unavailable
 from protodns.providers.webhook import WebhookSettings
+from protodns.providers.webhook.endpoints import Endpoint, Listing
 from protodns.service.http import bind_pools
 
 T = TypeVar("T")
@@ -27,16 +28,6 @@ MAX_BODY = 32 << 20
 
 class Failed(Unavailable):
     """Status 500 to a POST. external-dns's server library gives it for an outage and a refusal."""
-
-
-class Endpoint(Struct, frozen=True, rename="camel", omit_defaults=True):
-    dns_name: str = ""
-    targets: list[str] | None = None
-    record_type: str = ""
-    set_identifier: str | None = None
-    record_ttl: int | None = msgspec.field(default=None, name="recordTTL")
-    labels: dict[str, Any] | None = None
-    provider_specific: list[dict[str, Any]] | None = None
 
 
 class DomainFilter(Struct, frozen=True, rename="camel"):
@@ -87,7 +78,7 @@ class Webhook:
         self._pool = bind_pools(urllib3.PoolManager(retries=False, maxsize=4))
 
     def negotiate(self) -> DomainFilter:
-        content_type, body = self._request("GET", "/", None, 200)
+        content_type, body = self._request("GET /")
         if content_type.replace(" ", "") != MEDIA_TYPE:
             raise Denied(
                 f"{self._label} answers as {quoted(content_type)}, not as version 1 of "
@@ -104,13 +95,13 @@ class Webhook:
             ) from None
         return found
 
-    def records(self) -> list[Endpoint]:
-        _, body = self._request("GET", "/records", None, 200)
-        return self._decode(body, list[Endpoint], "list of records") or []
+    def records(self) -> Listing:
+        _, body = self._request("GET /records")
+        return Listing(self._decode(body, list[Endpoint], "list of records") or [])
 
-    def adjust(self, endpoints: Sequence[Endpoint]) -> list[Endpoint]:
-        _, body = self._request("POST", "/adjustendpoints", endpoints, 200)
-        return self._decode(body, list[Endpoint], "list of adjusted records") or []
+    def adjust(self, endpoints: Sequence[Endpoint]) -> Listing:
+        _, body = self._request("POST /adjustendpoints", endpoints)
+        return Listing(self._decode(body, list[Endpoint], "list of adjusted records") or [])
 
     def write(self, swaps: Sequence[tuple[Endpoint | None, Endpoint | None]]) -> None:
         """Each pair is the current endpoint and the desired one."""
@@ -123,7 +114,7 @@ class Webhook:
         # Older versions of the protocol capitalised the keys. Webhooks in Go read either form but
         # others read only one, so send both.
         changes |= {key[0].upper() + key[1:]: value for key, value in changes.items()}
-        self._request("POST", "/records", changes, 204)
+        self._request("POST /records", changes, success=204)
 
     def close(self) -> None:
         self._pool.clear()
@@ -137,9 +128,11 @@ class Webhook:
                 "see its log"
             ) from None
 
-    def _request(self, method: str, path: str, body: object, success: int) -> tuple[str, bytes]:
+    def _request(self, call: str, body: object = None, success: int = 200) -> tuple[str, bytes]:
+        """The reply's content type and body. `call` is a method and a path."""
+        method, path = call.split()
         deadline = time.monotonic() + self._timeout
-        self.sent[f"{method} {path}"] += 1
+        self.sent[call] += 1
         try:
             response = self._pool.request(
                 method,
@@ -154,7 +147,7 @@ class Webhook:
             with closing(response):
                 data = response.read(MAX_BODY + 1)
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            self.failed[f"{method} {path}"] += 1
+            self.failed[call] += 1
             late = time.monotonic() >= deadline
             cause = f"within {self._timeout:g} s" if late else f"({type(error).__name__})"
             raise Unavailable(
@@ -163,20 +156,17 @@ class Webhook:
         if len(data) > MAX_BODY:
             raise Denied(f"{self._label} sent over {MAX_BODY >> 20} MiB; narrow its domain filter")
         if response.status != success:
-            self.failed[f"{method} {path}"] += 1
-            raise self._explain(method, path, response.status, data)
+            self.failed[call] += 1
+            raise self._explain(call, response.status, data)
         return response.headers.get("Content-Type", ""), data
 
-    def _explain(self, method: str, path: str, status: int, body: bytes) -> ProviderError:
+    def _explain(self, call: str, status: int, body: bytes) -> ProviderError:
         text = body[:200].decode(errors="replace").strip()
-        said = f"{self._label} answered {method} {path} with {status}"
-        said += f" {quoted(text)}" if text else ""
+        said = f"{self._label} answered {call} with {status} {quoted(text) if text else ''}".strip()
         if status == 429:
             return Throttled(f"{said}; it is tried again")
-        if method == "POST" and status == 500:
-            return Failed(f"{said}; its log says why")
-        if method == "POST" and status in (400, 409, 413, 422):
-            return Rejected(f"{said}; its log says why")
+        if call.startswith("POST") and status in (400, 409, 413, 422, 500):
+            return (Failed if status == 500 else Rejected)(f"{said}; its log says why")
         if status >= 500 or status == 408 or status < 300:
             return Unavailable(f"{said}; its log says why")
         return Denied(f"{said}; check 'url', and the webhook's own credentials")

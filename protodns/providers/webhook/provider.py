@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from heapq import nsmallest
 
 from msgspec.structs import replace
 
@@ -9,11 +11,11 @@ from protodns.model.names import MAX_NAME, lineage, parent
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.zonespec import parse_zone_spec
 from protodns.providers.base import Provider
-from protodns.providers.errors import RefusedChange, Rejected, Unsupported
+from protodns.providers.errors import ProviderError, RefusedChange, Rejected, Unsupported
 from protodns.providers.webhook import WebhookSettings
 from protodns.providers.webhook.endpoints import Key, Listing, note_name, visible_sets
 from protodns.providers.webhook.protocol import DomainFilter, Failed, Webhook
-from protodns.providers.webhook.writing import NO_IDENTIFIERS, Batch, Failures, IgnoresIdentifiers
+from protodns.providers.webhook.writing import NO_IDENTIFIERS, Batch, IgnoresIdentifiers
 from protodns.providers.zonerules import (
     Index,
     Swap,
@@ -26,6 +28,11 @@ from protodns.providers.zonerules import (
 )
 
 _FILTERED = "the webhook's domain filter leaves it out; widen the filter or choose another name"
+# So many changes of a failed batch are tried alone. One bad name cannot then pass for an outage.
+_PROBES = 2
+# With no other write to compare it with, a change is blamed after failing alone this often.
+_STRIKES = 5
+_MAX_REMEMBERED = 10_000
 
 
 def listed_zones(records: Collection[RecordSet]) -> set[str]:
@@ -59,9 +66,10 @@ class WebhookProvider(Provider):
         self._listed_zones = {"."}
         # For sets that the webhook adjusted, as by raising the TTL: its version and ours.
         self._adjusted: dict[Key, tuple[RecordSet, RecordSet]] = {}
-        # The changes of refused batches, by name. The webhook may have applied some of them anyway.
-        self._refused: dict[str, Swap] = {}
-        self._failures = Failures()
+        # The changes of failed batches, and how often each has failed alone. The webhook may have
+        # applied some of them anyway.
+        self._strikes: dict[Swap, int] = {}
+        self._last_write_landed = False
         self._ignores_identifiers = False
         self._writing = threading.Lock()
 
@@ -79,7 +87,7 @@ class WebhookProvider(Provider):
         zones = {zone.name, *self._zone_names}
         return [
             record
-            for record in self._as_asked(self._list())
+            for record in self._as_asked(self.webhook.records())
             if next((name for name in lineage(record.name) if name in zones), "") == zone.name
         ]
 
@@ -95,18 +103,23 @@ class WebhookProvider(Provider):
                 if not self._filter.allows(record.name):
                     raise Rejected(refusal(record, _FILTERED), [swap.name])
         with self._writing:
-            before = self._list()
+            before = self.webhook.records()
             index = index_sets(self._as_asked(before))
             pending = [swap for swap in swaps if not self._has_landed(swap, index)]
             check_preconditions(pending, index)
+            batch = Batch(self.webhook, pending, before)
             try:
-                self._write(pending, before)
+                self._write(batch, pending)
+            except Failed as error:
+                raise self._judge(error, pending, batch, before) from None
             except RefusedChange as error:
-                self._refused |= {swap.name: swap for swap in pending}
+                self._remember(pending)
+                self._last_write_landed |= isinstance(error, Rejected)
                 self._ignores_identifiers |= isinstance(error, IgnoresIdentifiers)
                 raise
+            self._last_write_landed |= batch.state is not before
             for swap in swaps:
-                self._refused.pop(swap.name, None)
+                self._strikes.pop(swap, None)
 
     def cost(self, change: Change) -> tuple[int, ...]:
         records = change.old + change.new
@@ -127,46 +140,50 @@ class WebhookProvider(Provider):
     def close(self) -> None:
         self.webhook.close()
 
-    def _list(self) -> Listing:
-        return Listing(self.webhook.records())
-
     def _find_zones(self) -> list[str]:
         # Some webhooks list nothing when their service fails. The zones have not gone then.
-        self._listed_zones = listed_zones(self._list().values()) or self._listed_zones
+        self._listed_zones = listed_zones(self.webhook.records().values()) or self._listed_zones
         return sorted(self._listed_zones)
 
-    def _write(self, swaps: Sequence[Swap], before: Listing) -> None:
-        batch = Batch(self.webhook, swaps, before)
+    def _judge(
+        self, error: Failed, swaps: list[Swap], batch: Batch, before: Listing
+    ) -> ProviderError:
+        """`Rejected` blames names, or starts the search for them. `Failed` backs the zone off.
 
-        def lands_alone(swap: Swap) -> bool:
-            alone = Batch(self.webhook, [swap], batch.state)
-            try:
-                check_preconditions([swap], index_sets(self._as_asked(batch.state)))
-                alone.write()
-            except Failed:
-                return False
-            finally:
-                batch.state = alone.state
-            self._note_adjustments([swap], alone.state)
-            return True
+        The protocol defines status 500 as transient, yet webhooks answer every refusal with it too.
+        So it counts against a name only when other writes land.
+        """
+        strikes, state = self._strikes, batch.state
+        suspects = [swap for swap in swaps if swap.name in batch.suspects]
+        fails_again = self._last_write_landed and all(swap in strikes for swap in suspects)
+        rest_landed = len(suspects) < len(swaps) and state != before
+        # If many are left over, the service may have failed halfway.
+        others_land = fails_again or (rest_landed and len(suspects) <= _PROBES)
+        self._remember(swaps)
+        self._last_write_landed = False
+        # From the end, since a webhook that stops at its first refusal never got that far.
+        for swap in nsmallest(_PROBES, reversed(suspects), key=strikes.__getitem__):
+            if len(suspects) > 1 and strikes[swap] < _STRIKES:
+                check_preconditions([swap], index_sets(self._as_asked(state)))
+                alone = Batch(self.webhook, [swap], state)
+                with suppress(Failed):
+                    self._write(alone, [swap])
+                    self._last_write_landed = True
+                    return Rejected(str(error))
+                state = alone.state
+            strikes[swap] += _STRIKES if others_land else 1
+        blamed = [swap.name for swap in suspects if strikes[swap] >= _STRIKES]
+        return Rejected(str(error), blamed) if blamed else error
 
-        try:
-            batch.write()
-        except Failed as error:
-            suspects = [swap for swap in swaps if swap.name in batch.suspects]
-            rest_landed = len(suspects) < len(swaps) and batch.state != before
-            raise self._failures.judge(
-                error, suspects, lands_alone, rest_landed=rest_landed
-            ) from None
-        except Rejected:
-            self._failures.note_rejected(swaps)
-            raise
-        self._note_adjustments(swaps, batch.state)
-        if batch.state is not before:
-            self._failures.note_landed(swaps)
+    def _remember(self, swaps: list[Swap]) -> None:
+        if len(self._strikes) > _MAX_REMEMBERED:
+            self._strikes.clear()
+        for swap in swaps:
+            self._strikes.setdefault(swap, 0)
 
-    def _note_adjustments(self, swaps: Sequence[Swap], after: Listing) -> None:
-        stored = visible_sets(after)
+    def _write(self, batch: Batch, swaps: list[Swap]) -> None:
+        batch.write()
+        stored = visible_sets(batch.state)
         for swap in swaps:
             for record in swap.written + swap.deleted:
                 self._adjusted.pop(record.key, None)
@@ -179,7 +196,7 @@ class WebhookProvider(Provider):
 
         The reconciler resends such a batch in parts. This part must then succeed, not conflict.
         """
-        if self._refused.get(swap.name) != swap:
+        if swap not in self._strikes:
             return False
         held = {found.key for r in swap.deleted for found in index.get(r.name, {}).values()}
         are_gone = held.isdisjoint(record.key for record in swap.deleted)
