@@ -33,7 +33,7 @@ from protodns.providers.errors import (
     Unavailable,
 )
 from protodns.providers.limiter import retrying
-from protodns.providers.setwise import Key, SetStore, Stored, check_sets, rival_keys
+from protodns.providers.setwise import Key, SetStore, Stored, check_sets, keys_of, rival_keys
 from protodns.providers.zonerules import is_any_marker, is_marker, is_reservation, journal_name
 from protodns.service import telemetry
 
@@ -104,14 +104,11 @@ class Journal:
         self._zone = zone
         self._clock = clock
         self._key = journal_name(zone), "TXT"
-        self._has_altered = False
 
     def apply(self, changes: Sequence[Change]) -> None:
         """`Provider.apply`. It is whole unless a refusal's `partial` says otherwise."""
-        keys = {(r.name, r.type) for change in changes for r in change.old + change.new}
-        keys.update(key for change in changes for r in _created(change) for key in rival_keys(r))
         unseen = {key for change in changes for key in _unseen(change)}
-        keys |= unseen
+        keys = keys_of(*changes).union(unseen, *map(_rivals, changes))
         for attempt in range(1, _ATTEMPTS + 1):
             # The journal comes first, so that any transaction after this read has changed it.
             idle = self.settle()
@@ -168,25 +165,16 @@ class Journal:
 
     def _prepare(self, changes: Sequence[Change], held: Held) -> list[Write]:
         """The writes, in order. It reserves the new sets, so a full zone fails before any."""
-        planned = [pair for change in sorted(changes, key=_rank) for pair in _steps(change, held)]
-        deleted = {(record.name, record.type) for record, deletes in planned if deletes}
-        # It must fit before anything is reserved for it.
-        encode(self._zone, [Write(r.name, r.type, "", r.ttl, r.values) for r, _ in planned])
-        writes = []
-        for record, deletes in planned:
-            key = record.name, record.type
-            if key not in held and deleted.isdisjoint(rival_keys(record)):
-                held[key] = self._reserve(key)
-            over = self._digest(held[key]) if key in held else ""
-            write = Write(*key, over)
-            writes.append(
-                write if deletes else replace(write, ttl=record.ttl, values=record.values)
-            )
-        return writes
+        planned = [w for change in sorted(changes, key=_rank) for w in _writes(change, held)]
+        encode(self._zone, planned)  # It must fit before anything is reserved for it.
+        deleted = {write.key for write in planned if not write.values}
+        for write in planned:
+            if write.key not in held and deleted.isdisjoint(rival_keys(*write.key)):
+                held[write.key] = self._reserve(write.key)
+        return [replace(w, over=self._digest(held[w.key])) if w.key in held else w for w in planned]
 
     def _finish(self, entry: Stored, writes: list[Write], held: Held) -> bool:
         """Make the writes, and empty the journal. False if another writer has taken over."""
-        self._has_altered = False
         for index, write in enumerate(writes):
             try:
                 if not write.over:
@@ -197,7 +185,7 @@ class Journal:
             except Conflict:
                 return False
             except (Rejected, Denied) as error:
-                error.partial, error.stopped_at = self._has_altered, write.name
+                error.partial, error.stopped_at = index > 0, write.name
                 self._abort(entry, writes[index:], held)
                 raise
         with suppress(Conflict):
@@ -213,7 +201,6 @@ class Journal:
                     self._put(RecordSet(*write.key, write.ttl, write.values), stored)
                 else:
                     retrying(partial(self._store.delete, stored), (Throttled,), self._clock)
-        self._has_altered = True
 
     def _with_reservation(self, write: Write, held: Held) -> Write:
         stored = held.get(write.key) or self._reserve(write.key)
@@ -245,26 +232,23 @@ class Journal:
         return Throttled(f"other protodns processes keep writing {self._zone.name}; it is retried")
 
 
-def _steps(change: Change, held: Held) -> Iterator[tuple[RecordSet, bool]]:
-    """Each set to write, and whether it is deleted. A name loses a type only after it has gained
-    the next, unless a CNAME forbids that.
-    """
-    kept = {record.key for record in change.new}
+def _writes(change: Change, held: Held) -> Iterator[Write]:
+    """A name loses a type only after it has gained the next, unless a CNAME forbids that."""
+    kept, rivals = {record.key for record in change.new}, _rivals(change)
     leaving = [record for record in change.old if record.key not in kept]
-    rivals = {key for record in _created(change) for key in rival_keys(record)}
     in_the_way = [record for record in leaving if (record.name, record.type) in rivals]
-    left_over = (held[key].record for key in sorted(rivals) if key in held)
-    in_the_way += filter(is_reservation, left_over)
+    in_the_way += filter(is_reservation, (held[key].record for key in sorted(rivals & held.keys())))
     written = []
     for record in change.new:
         before = held.get((record.name, record.type))
         needs_stamp = before and before.record.unstamped and not is_any_marker(record)
         if before is None or needs_stamp or not before.record.same_as(record):
             written.append(record)
-    yield from ((record, False) for record in written if is_any_marker(record))
-    yield from ((record, True) for record in in_the_way)
-    yield from ((record, False) for record in written if not is_any_marker(record))
-    yield from ((r, True) for r in sorted(leaving, key=is_any_marker) if r not in in_the_way)
+    yield from (Write(r.name, r.type, "", r.ttl, r.values) for r in written if is_any_marker(r))
+    yield from (Write(r.name, r.type, "") for r in in_the_way)
+    yield from (Write(r.name, r.type, "", r.ttl, r.values) for r in written if not is_any_marker(r))
+    last = sorted((record for record in leaving if record not in in_the_way), key=is_any_marker)
+    yield from (Write(r.name, r.type, "") for r in last)
 
 
 def _rank(change: Change) -> int:
@@ -285,9 +269,10 @@ def _unseen(change: Change) -> set[Key]:
     texts = (txt_text(v) for record in change.old if is_marker(record.name) for v in record.values)
     lists = (found for text in texts for found in _MARKED_TYPES.findall(text))
     keys = {(change.name, kind) for found in lists for kind in found.split(",")}
-    return keys - {(record.name, record.type) for record in change.old + change.new}
+    return keys - keys_of(change)
 
 
-def _created(change: Change) -> list[RecordSet]:
+def _rivals(change: Change) -> set[Key]:
+    """The sets that cannot stand beside those that it creates."""
     known = {record.key for record in change.old}
-    return [record for record in change.new if record.key not in known]
+    return {key for r in change.new if r.key not in known for key in rival_keys(r.name, r.type)}

@@ -125,37 +125,40 @@ def prepare_sets(store: SetStore, changes: Sequence[Change], clock: Clock) -> Ca
 def _write(store: SetStore, writing: list[Change], held: dict[Key, Stored], clock: Clock) -> None:
     has_written = False
     for change in writing:
-        # Each set that this change has altered, and what it was before.
-        altered: list[tuple[RecordSet, Stored | None]] = []
+        # The steps that put back what this change has altered.
+        undoing: list[Step] = []
         try:
             for step in steps_of(change):
-                before = held.get(_key(step.record))
+                before = held.get((step.record.name, step.record.type))
                 retrying(partial(_take, store, step, held), (Throttled,), clock)
                 if step.deletes or before is None or not before.record.same_as(step.record):
-                    altered.append((step.record, before))
+                    undoing.append(Step(before.record) if before else Step(step.record, True))
         except Throttled as error:
             # The caller would send the same batch again, though part of it may have landed.
             raise Unavailable(str(error)) from None
         except (RefusedChange, Denied) as error:
+            error.partial = True
             # After a lost race, the winner may already have built on our writes.
-            is_undone = not isinstance(error, Conflict) and _undo(store, altered, held)
-            error.partial = has_written or not is_undone
+            if not isinstance(error, Conflict):
+                with suppress(ProviderError):
+                    for step in reversed(undoing):
+                        _take(store, step, held)
+                    error.partial = has_written
             raise
-        has_written |= bool(altered)
+        has_written |= bool(undoing)
 
 
 def _checked(store: SetStore, changes: Sequence[Change]) -> dict[Key, Stored]:
-    """The stored sets that the changes concern. Raises `Conflict` unless they are as expected."""
-    keys = {_key(record) for change in changes for record in change.old + change.new}
-    held = dict(store.fetch(keys)) if keys else {}
+    held = dict(store.fetch(keys)) if (keys := keys_of(*changes)) else {}
     check_sets(held, changes)
     return held
 
 
 def check_sets(held: Mapping[Key, Stored], changes: Sequence[Change]) -> None:
+    """Raises `Conflict` unless the sets are as the changes expect."""
+
     def is_stale(change: Change) -> bool:
-        concerned = {_key(record) for record in change.old + change.new}
-        found = [held[key].record for key in concerned if key in held]
+        found = [held[key].record for key in keys_of(change) if key in held]
         found = [record for record in found if not is_reservation(record)]
         return any(record.routed for record in found) or not same_sets(found, change.old)
 
@@ -164,44 +167,32 @@ def check_sets(held: Mapping[Key, Stored], changes: Sequence[Change]) -> None:
 
 
 def _take(store: SetStore, step: Step, held: dict[Key, Stored]) -> None:
-    key = _key(step.record)
+    key = step.record.name, step.record.type
     if step.deletes:
         store.delete(held[key])
         del held[key]
-    else:
-        try:
-            held[key] = store.put(step.record, held.get(key))
-        except Rejected:
-            if key in held or not _clear_reservations(store, step.record):
-                raise
-            held[key] = store.put(step.record, None)
+        return
+    try:
+        held[key] = store.put(step.record, held.get(key))
+    except Rejected:
+        # A transaction that never committed can leave an empty set in a new one's way.
+        rivals = store.fetch(rival_keys(*key)) if key not in held and rival_keys(*key) else {}
+        if not (left_over := [one for one in rivals.values() if is_reservation(one.record)]):
+            raise
+        for stored in left_over:
+            store.delete(stored)
+        held[key] = store.put(step.record, None)
 
 
-def _clear_reservations(store: SetStore, record: RecordSet) -> bool:
-    """A transaction that never committed can leave an empty set in this one's way."""
-    found = store.fetch(keys).values() if (keys := rival_keys(record)) else ()
-    left_over = [stored for stored in found if is_reservation(stored.record)]
-    for stored in left_over:
-        store.delete(stored)
-    return bool(left_over)
+def keys_of(*changes: Change) -> set[Key]:
+    return {(record.name, record.type) for change in changes for record in change.old + change.new}
 
 
-def rival_keys(record: RecordSet) -> list[Key]:
+def rival_keys(name: str, record_type: str) -> list[Key]:
     """The address sets that cannot stand beside this one."""
-    if record.type == "CNAME":
-        return [(record.name, "A"), (record.name, "AAAA")]
-    return [(record.name, "CNAME")] if record.type in ("A", "AAAA") else []
-
-
-def _undo(
-    store: SetStore, altered: list[tuple[RecordSet, Stored | None]], held: dict[Key, Stored]
-) -> bool:
-    """Put a refused name back as it was. Returns whether that worked."""
-    with suppress(ProviderError):
-        for record, before in reversed(altered):
-            _take(store, Step(before.record) if before else Step(record, deletes=True), held)
-        return True
-    return False
+    if record_type == "CNAME":
+        return [(name, "A"), (name, "AAAA")]
+    return [(name, "CNAME")] if record_type in IP_TYPES else []
 
 
 def _swaps_address_family(change: Change) -> bool:
@@ -211,7 +202,3 @@ def _swaps_address_family(change: Change) -> bool:
 
 def _is_condition(change: Change) -> bool:
     return same_sets(change.old, change.new)
-
-
-def _key(record: RecordSet) -> Key:
-    return record.name, record.type
