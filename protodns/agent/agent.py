@@ -186,7 +186,7 @@ class _RosterWatch(Worker):
         if self._plane.roster != self._roster:
             self._roster, self._until = self._plane.roster, now + _ROSTER_WATCH
         if now < self._until:
-            self._plane.state.refresh_roster()
+            self._plane.refresh_roster()
         return PROBE_PERIOD
 
 

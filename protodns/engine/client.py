@@ -275,7 +275,11 @@ class ZoneClient:
         return all(same_sets(self._cached(c), c.old) for c in transaction.expectations())
 
     def fill_batch(
-        self, changes: Iterable[Change], announcer: Announcer | None = None, *, paced: bool = False
+        self,
+        changes: Iterable[Change],
+        announcers: Sequence[Announcer] = (),
+        *,
+        paced: bool = False,
     ) -> tuple[list[Transaction], Change | None]:
         """As many changes as fit the provider's limits, and the first one that did not.
 
@@ -284,7 +288,7 @@ class ZoneClient:
         left = self.provider.capabilities.batch_limits
         if paced and (spare := self.provider.spare_quota()) is not None:
             left = (min(left[0], max(spare, _LEAST_PACED_BATCH)), *left[1:])
-        if announcer:
+        for announcer in announcers:
             left = tuple(map(sub, left, self.provider.cost(announcer.largest_notice())))
         batch: list[Transaction] = []
         too_many = None
@@ -294,7 +298,9 @@ class ZoneClient:
                 too_many = change
                 break
             batch.append(Transaction((change,)))
-        return announcer.announce(batch) if announcer else batch, too_many
+        for announcer in announcers:
+            batch = announcer.announce(batch)
+        return batch, too_many
 
     def _other_markers(self, names: Iterable[str], writes_external: bool) -> set[str]:
         """Where else these names may have markers, given the records that were read at them."""

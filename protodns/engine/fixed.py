@@ -24,12 +24,12 @@ def write_changes(
     client: ZoneClient,
     changes: Callable[[], Iterable[Change]],
     advance: Callable[[int], None] = lambda count: None,
-    announcer: Announcer | None = None,
+    announcers: Sequence[Announcer] = (),
 ) -> Written:
     """Write in the caller's thread. `changes` gives those that are left, by the client's cache."""
     clock = client.context.clock
     queue, refusals = NameQueue(clock), Refusals(clock)
-    policy = _FixedPolicy(client, refusals, changes, advance, announcer)
+    policy = _FixedPolicy(client, refusals, changes, advance, announcers)
     reconciler = ZoneReconciler(client, policy, queue, refusals)
     while not reconciler.idle:
         reconciler.step()
@@ -46,13 +46,13 @@ class _FixedPolicy(Policy):
         refusals: Refusals,
         changes: Callable[[], Iterable[Change]],
         advance: Callable[[int], None],
-        announcer: Announcer | None,
+        announcers: Sequence[Announcer],
     ) -> None:
         self._client = client
         self._rejections = refusals.rejections
         self._changes = changes
         self._advance = advance
-        self._announcer = announcer
+        self._announcers = announcers
         self._waiting: dict[str, Change] = {}
         self.written: list[Change] = []
 
@@ -64,7 +64,7 @@ class _FixedPolicy(Policy):
         asked = list(turn)
         names = asked if turn.is_search else self._waiting
         waiting = (self._waiting[name] for name in names if name in self._waiting)
-        return Batch(self._client.fill_batch(waiting, self._announcer)[0])
+        return Batch(self._client.fill_batch(waiting, self._announcers)[0])
 
     def landed(self, transactions: Sequence[Transaction]) -> None:
         self.written += (change for transaction in transactions for change in transaction.changes)

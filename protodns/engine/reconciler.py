@@ -82,10 +82,6 @@ class Policy(Protocol):
     def rest(self) -> Rest:
         """There is nothing to send."""
 
-    def note_failure(self, failure: Problem | None) -> None:
-        """The step has ended, with or without a failure of the whole zone."""
-        return
-
     def priority(self) -> Priority:
         return Priority.URGENT
 
@@ -127,11 +123,6 @@ class ZoneReconciler(ZoneWorker):
         due = min(self._late[0][0] if self._late else math.inf, refusals.next_due)
         waiting = queue.seconds_until_due(self._policy.open_lanes())
         return min(rest.seconds, waiting, due - self.context.clock.now())
-
-    def step(self) -> float:
-        pause = super().step()
-        self._policy.note_failure(self.failure)
-        return pause
 
     def place(self) -> tuple[str, Priority, str]:
         priority = self._policy.priority()

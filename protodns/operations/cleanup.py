@@ -100,7 +100,7 @@ class Cleanup:
         """Returns whether all of it was removed."""
         zone = client.zone
         run = write_changes(
-            client, lambda: self._changes(client), advance, self._departures[client].announcer
+            client, lambda: self._changes(client), advance, self._departures[client].records
         )
         removal.changes += [(zone, change) for change in run.changes]
         if run.failure:

@@ -228,8 +228,8 @@ def _write(
 
     settings = client.context.settings
     sharing = settings.controller.sharing
-    group = GroupRecord(client, sharing.group, settings.owner) if sharing else None
-    run = write_changes(client, still_valid, advance, group)
+    groups = [GroupRecord(client, sharing.group, settings.owner)] if sharing else []
+    run = write_changes(client, still_valid, advance, groups)
     failures = dict.fromkeys(
         (c.name for c in changes), run.failure.message if run.failure else _CHANGED_MEANWHILE
     )

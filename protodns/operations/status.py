@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from protodns.agent.membership import membership_problems, read_members
 from protodns.config.bootstrap import ControlPlaneNames
 from protodns.config.settings import Settings
-from protodns.engine.controlplane.state import RosterUnusable, roster_in
+from protodns.engine.controlplane.amendment import RosterUnusable, roster_in
 from protodns.engine.objects.identity import shared_owner_id
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason

@@ -2,31 +2,63 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable
+from typing import TYPE_CHECKING
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from protodns.config.bootstrap import ControlPlaneNames, EtcdCluster
-from protodns.engine.controlplane.state import CUT_OFF, ControlPlaneState, RosterUnusable
-from protodns.model.records import View
+from protodns.config.settings import Settings
+from protodns.engine.workers import ZoneUnusable
+from protodns.model.errors import InvalidInput
+from protodns.model.problems import Problem, Reason
+from protodns.model.records import View, Zone
 from protodns.planner.controlplane.changeset import ChangeSet, sets_of
 from protodns.planner.controlplane.claims import UNOWNED, Claim, parse_claims
-from protodns.planner.controlplane.roster import MAX_GONE, Roster, Slot
+from protodns.planner.controlplane.roster import MAX_GONE, Roster, Slot, parse_roster
 from protodns.planner.controlplane.static import srv_targets
-from protodns.registry.ownership import is_placeholder
+from protodns.registry.ownership import UNREADABLE, Refusal, claimants, is_placeholder, other_owner
+from protodns.registry.state import NameState
 from protodns.service.health import HealthSnapshot
 
+if TYPE_CHECKING:
+    from protodns.engine.controlplane.coordinator import ControlPlane
+
 log = logging.getLogger(__name__)
+_CUT_OFF = Refusal(
+    Reason.STATE_UNUSABLE, "is cut off; start an agent, which rebuilds it from the members' markers"
+)
 
 
-class Evidence:
+class RosterUnusable(ZoneUnusable):
+    """Without the roster, no control-plane name can be written safely."""
+
+    def __init__(self, zone: Zone, name: str, refusal: Refusal) -> None:
+        message = f"the control plane's roster, _protodns.{name}, {refusal.message}"
+        super().__init__(Problem(str(zone), refusal.reason, message, name))
+
+
+def roster_in(current: NameState, zone: Zone, settings: Settings) -> Roster:
+    """The roster that a name's marker holds. An empty one if there is no marker."""
+    if current.marker_set is None:
+        return Roster()
+    refusal = UNREADABLE
+    if current.marker and current.marker.owner not in claimants(settings):
+        refusal = other_owner(current.marker.owner)
+    elif current.marker:
+        try:
+            return parse_roster(current.marker, ControlPlaneNames(settings.cluster).domain)
+        except (ValueError, InvalidInput):
+            pass
+    raise RosterUnusable(zone, current.name, refusal)
+
+
+class Evidence(Struct):
     """Reads the home zone's cache. The names that `members` gives must have been read into it."""
 
-    def __init__(
-        self, zone: ChangeSet, names: ControlPlaneNames, api_names: dict[str, View]
-    ) -> None:
-        self._zone = zone
-        self._names = names
-        self._api_names = api_names
+    _zone: ChangeSet
+    _names: ControlPlaneNames
+    _api_names: dict[str, View]
 
     def members(self, etcd: EtcdCluster) -> dict[str, str]:
         """The members that are declared or in our SRV sets, each with its DNS name."""
@@ -93,13 +125,6 @@ class Evidence:
             return []
 
 
-def readable_part(roster: Roster) -> Roster:
-    """A roster without the part in which it may have been cut off."""
-    if not roster.is_cut_off:
-        return roster
-    return replace(roster, etcd=None) if roster.etcd else Roster(roster.revision)
-
-
 def without_hosts(deleted: Roster) -> Roster:
     """A new cluster's roster. The old hosts count as replaced, so they leave every zone."""
     gone = (*deleted.gone, *(replace(slot, drained=False) for slot in deleted.slots))
@@ -112,23 +137,23 @@ def declared_names(roster: Roster, names: ControlPlaneNames) -> list[str]:
 
 
 def amended_roster(
-    state: ControlPlaneState,
+    plane: "ControlPlane",
     home: ChangeSet,
     probes: HealthSnapshot,
     read: Callable[[Collection[str], bool], None],
 ) -> Roster:
     """`read` loads names into the zone's cache: those that it lacks, or with True all of them."""
-    writer, names, roster = state.writer, state.names, home.roster
+    writer, names, roster = plane.writer, plane.names, home.roster
     if not writer.keeps_etcd:
         if roster.is_cut_off:
-            raise RosterUnusable(home.zone, names.roster, CUT_OFF)
-        return writer.amend(roster, probes, state.claims)
-
-    roster = readable_part(roster)
-    evidence = Evidence(home, names, state.round_robins)
+            raise RosterUnusable(home.zone, names.roster, _CUT_OFF)
+        return writer.amend(roster, probes, plane.claims)
+    if roster.is_cut_off:  # The part in which that may have happened is rebuilt.
+        roster = replace(roster, etcd=None) if roster.etcd else Roster(roster.revision)
+    evidence = Evidence(home, names, plane.round_robins)
 
     def clusters_of(of: Roster) -> tuple[EtcdCluster, ...]:
-        return of.etcd.clusters if of.etcd else state.bootstrap.etcd or ()
+        return of.etcd.clusters if of.etcd else plane.bootstrap.etcd or ()
 
     def read_members(of: Roster) -> list[str]:
         clusters = clusters_of(of)
@@ -148,7 +173,7 @@ def amended_roster(
             if verdict is None:
                 return roster
             is_deleted = verdict
-    amended = writer.amend(without_hosts(roster) if is_deleted else roster, probes, state.claims)
+    amended = writer.amend(without_hosts(roster) if is_deleted else roster, probes, plane.claims)
     if writer.view(amended) is None:
         return roster
     if is_deleted:

@@ -1,38 +1,59 @@
-"""Gives each zone that holds a control-plane name a reconciler, and wakes them when needed."""
+"""What the control plane's zones share, above all the roster. Each zone has a reconciler."""
 
+import threading
+from collections.abc import Sequence
 from itertools import combinations
 
+from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames
 from protodns.engine.client import Context
+from protodns.engine.controlplane.amendment import RosterUnusable, roster_in
 from protodns.engine.controlplane.policy import ControlPlanePolicy
-from protodns.engine.controlplane.state import ControlPlaneState
 from protodns.engine.manager import Manager
 from protodns.engine.workers import Worker
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import View, Zone
+from protodns.planner.controlplane.claims import Claim
 from protodns.planner.controlplane.roster import Roster, view_of
 from protodns.planner.controlplane.writer import Writer
-from protodns.service.health import PROBE_PERIOD, HealthSnapshot, Prober
+from protodns.providers.errors import ProviderError
+from protodns.providers.limiter import counted
+from protodns.registry.cache import ZoneCache
+from protodns.service.health import PROBE_PERIOD, HealthSnapshot, HealthTracker, Prober
+from protodns.service.probes import ApiProber
 from protodns.service.telemetry import Series
 
 
 class ControlPlane:
+    """Only its own methods change it. Any thread may read its attributes."""
+
     def __init__(
         self, context: Context, manager: Manager, writer: Writer, prober: Prober | None
     ) -> None:
         self.context = context
         self.writer = writer
-        self.state = ControlPlaneState(context, writer, prober, self)
-        self.bootstrap, self.names = self.state.bootstrap, self.state.names
+        self.bootstrap = context.settings.bootstrap or BootstrapSettings()
+        self.names = ControlPlaneNames(context.settings.cluster, context.settings.bootstrap)
+        self.round_robins = self.names.round_robins(self.bootstrap.api)
+        prober = prober or ApiProber(self.bootstrap.api, self.names.api_internal)
+        self.tracker = HealthTracker(prober, context.clock)
         self._manager = manager
+        # For the roster and the floor, which every zone's thread may raise.
+        self._lock = threading.Lock()
+        # The zone that holds the roster, and the newest roster seen there.
+        self.home: Zone | None = None
+        self.roster: Roster | None = None
+        # The highest revision that a marker in another zone follows. The roster must reach it,
+        # even after the home zone was restored from a backup.
+        self.floor = 0
+        # The internal API name's addresses that belong to no member. None if it is no round robin.
+        self.internal_unowned: Sequence[str] | None = None
+        # That name's claims as last read, in its first zone.
+        self.claims: Sequence[Claim] | None = None
         # Replaced whole, under the manager's lock, so that other threads can walk it.
         self.policies: dict[Zone, ControlPlanePolicy] = {}
         # The problems of names that must be published and that no zone can hold.
         self.zoneless: list[Problem] = []
         context.stats.gauge("api_addresses", self._count_api_addresses)
-
-    @property
-    def roster(self) -> Roster | None:
-        return self.state.roster
 
     def start(self) -> None:
         self._manager.add(_ProbeLoop(self))
@@ -50,6 +71,14 @@ class ControlPlane:
         amiss = any(problem.name == name for problem in self.context.board.problems())
         return self._manager.is_idle() and not (amiss or self._manager.has_failed())
 
+    def managed_names(self, roster: Roster | None) -> set[str]:
+        names = {*self.round_robins, self.names.api_internal, self.names.roster}
+        names.update(record.name for record in self.bootstrap.records)
+        if self.writer.keeps_etcd:
+            declared = roster.etcd.clusters if roster and roster.etcd else self.bootstrap.etcd
+            names.update(self.names.etcd_names(declared or ()))
+        return names.union(roster.retired if roster else ())
+
     def assign_zones(self) -> None:
         """Called whenever the zones or the roster have changed."""
         with self._manager.lock:
@@ -57,13 +86,13 @@ class ControlPlane:
             home = matcher.first_zone(name)
             # A controller can keep the public names although no zone can hold a roster.
             no_home = home is None and not matcher.match(name, "internal").uncertain
-            alone = no_home and not self.writer.keeps_etcd
-            unstored = self.writer.amend(Roster(), HealthSnapshot({}), None) if alone else None
-            moved = self.state.set_home(home, unstored)
+            if no_home and not self.writer.keeps_etcd:
+                self.roster = self.writer.amend(Roster(), HealthSnapshot({}), None)
+            moved, self.home = home != self.home, home
             self._note_zoneless()
             zones = dict.fromkeys(
                 zone
-                for name in sorted(self.state.managed_names(self.roster))
+                for name in sorted(self.managed_names(self.roster))
                 for view in self._views(name)
                 for zone in matcher.match(name, view).zones
             )
@@ -71,7 +100,7 @@ class ControlPlane:
             for zone in before.keys() - zones.keys():
                 before[zone].retire()
             self.policies = {
-                zone: before.get(zone) or ControlPlanePolicy(self.state, zone) for zone in zones
+                zone: before.get(zone) or ControlPlanePolicy(self, zone) for zone in zones
             }
             for zone, policy in self.policies.items():
                 if zone in before:
@@ -79,21 +108,65 @@ class ControlPlane:
                 else:
                     self._manager.add(policy.reconciler)
 
-    def on_roster(self, roster: Roster, *, changed: bool) -> None:
+    def set_roster(self, roster: Roster, *, if_newer: bool = False) -> bool:
+        """Take a roster that the home zone is known to hold. Returns whether it was taken."""
+        with self._lock:
+            if if_newer and self.roster and roster.revision <= self.roster.revision:
+                return False
+            changed, self.roster = roster != self.roster, roster
         problems = self.writer.problems(roster) + self._unplaced(roster)
         self.context.board.post(self.writer, problems + _duplicate_addresses(roster))
         if changed:
             self.assign_zones()
+        return True
 
-    def reread_home(self) -> None:
-        home = self.state.home
-        if home and (policy := self.policies.get(home)):
-            policy.enqueue(reread=True)
+    def refresh_roster(self) -> bool:
+        """Look at the home zone's roster, if that zone answers. Returns whether it was newer."""
+        home = self.home
+        if home is None or ((policy := self.policies.get(home)) and policy.is_unreachable):
+            return False
+        try:
+            roster = self._peek_roster(home)
+        except (ProviderError, RosterUnusable):
+            return False  # The home zone's own reconciler reports it.
+        if roster.is_cut_off or not self.set_roster(roster, if_newer=True):
+            return False
+        self._reread_home()
+        return True
 
-    def replan_other_zones(self) -> None:
+    def raise_floor(self, revision: int) -> None:
+        """Another zone follows a newer roster than ours, or one that the home zone has lost."""
+        with self._lock:
+            raised, self.floor = revision > self.floor, max(revision, self.floor)
+        if raised:
+            self._reread_home()
+
+    def set_internal_unowned(self, addresses: Sequence[str] | None) -> None:
+        changed, self.internal_unowned = addresses != self.internal_unowned, addresses
         for zone, policy in self.policies.items():
-            if zone != self.state.home:
+            if changed and zone != self.home:
                 policy.enqueue()
+
+    def set_claims(self, claims: Sequence[Claim], zone: Zone) -> None:
+        changed, self.claims = claims != self.claims, claims
+        if changed and zone != self.home:
+            self._reread_home()
+
+    def _peek_roster(self, home: Zone) -> Roster:
+        """With no retry, since a write to another zone waits for this."""
+        context, provider = self.context, self.context.zones.provider(home)
+        cache = ZoneCache(home, context.settings.registry.external_dns)
+        markers = cache.marker_names(self.names.roster)
+
+        def read() -> set[str]:
+            return cache.load_names(markers, provider.read_names(home, markers))
+
+        counted(context.stats, home.provider, "read_names", read)
+        return roster_in(cache.state(self.names.roster), home, context.settings)
+
+    def _reread_home(self) -> None:
+        if (home := self.home) and (policy := self.policies.get(home)):
+            policy.enqueue(reread=True)
 
     def _count_api_addresses(self) -> Series:
         return {
@@ -105,7 +178,7 @@ class ControlPlane:
     def _unplaced(self, roster: Roster) -> list[Problem]:
         name, writer = self.names.api_external, self.writer.view(roster)
         match = self.context.zones.matcher.match(name, "external")
-        is_wanted = self.state.round_robins.get(name) == "external" and writer and writer.external
+        is_wanted = self.round_robins.get(name) == "external" and writer and writer.external
         if match.zones or match.uncertain or not is_wanted:
             return []
         message = f"{name} lies in none of the zones; add one for it, or give no external address"
@@ -158,7 +231,7 @@ class _ProbeLoop(Worker):
 
     def step(self) -> float:
         started = self.context.clock.now()
-        changed = self._plane.state.tracker.probe_watched()
+        changed = self._plane.tracker.probe_watched()
         for policy in self._plane.policies.values():
             if changed or policy.planner.waiting:
                 policy.enqueue(reread=changed)

@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from protodns.engine.client import ZoneClient, cluster_record_names
-from protodns.engine.controlplane.amendment import amended_roster
-from protodns.engine.controlplane.state import ControlPlaneState, RosterUnusable, roster_in
+from protodns.engine.controlplane.amendment import RosterUnusable, amended_roster, roster_in
 from protodns.model.clock import Clock
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Precondition, Transaction
@@ -23,10 +23,12 @@ from protodns.planner.controlplane.static import (
 )
 from protodns.planner.controlplane.writer import WriterView, known_addresses
 from protodns.planner.diff import DesiredState, diff, is_served_elsewhere, misplacement
-from protodns.registry.matcher import ZoneMatcher
 from protodns.registry.ownership import claimants
 from protodns.registry.state import parse_clusters
 from protodns.service.health import HealthSnapshot
+
+if TYPE_CHECKING:
+    from protodns.engine.controlplane.coordinator import ControlPlane
 
 _REMEMBERED_FOR = 3600.0
 log = logging.getLogger(__name__)
@@ -83,41 +85,37 @@ class Drift:
 class ControlPlanePlanner:
     """Gathers what the rules need, from the zone and from probes, and runs them."""
 
-    def __init__(self, state: ControlPlaneState, client: ZoneClient) -> None:
-        self._state = state
+    def __init__(self, plane: "ControlPlane", client: ZoneClient) -> None:
+        self._plane = plane
         self._client = client
         self._zone = client.zone
-        clock, bootstrap = state.context.clock, state.bootstrap
+        clock, bootstrap = plane.context.clock, plane.bootstrap
         self.api_names = tuple(
-            ApiName(name, view, bootstrap, clock) for name, view in state.round_robins.items()
+            ApiName(name, view, bootstrap, clock) for name, view in plane.round_robins.items()
         )
         self.drift = Drift(clock, bootstrap.api.takeback_after)
         # The number of addresses in each API name that is a round robin.
         self.address_counts: dict[str, int] = {}
-        # The state's floor when the last read began. A later one may describe a newer zone.
+        # The plane's floor when the last read began. A later one may describe a newer zone.
         self._floor = 0
         self._names_read: set[str] = set()
         # The addresses whose probes decide whether the roster is amended.
         self._deciding: set[str] = set()
-        # Most plans follow a probe, which etcd's names do not depend on. They are planned again
-        # only if the roster, the zones or the records have changed since they were last right.
-        self._etcd_right_for: tuple[Roster, ZoneMatcher] | None = None
 
     @property
     def waiting(self) -> bool:
         """Whether time alone may bring a change."""
-        for_slot = self._state.writer.is_waiting() and self._state.home == self._zone
+        for_slot = self._plane.writer.is_waiting() and self._plane.home == self._zone
         return for_slot or self.drift.waiting or any(api.waiting for api in self.api_names)
 
     @property
     def is_behind_floor(self) -> bool:
-        return self._floor != self._state.floor
+        return self._floor != self._plane.floor
 
     def read(self) -> set[str]:
         """Read all names again, and return the record names that have changed."""
-        self._floor, cache = self._state.floor, self._client.cache
-        right_for, self._etcd_right_for = self._etcd_right_for, None
-        names = self._names(self._state.roster)
+        self._floor, cache = self._plane.floor, self._client.cache
+        names = self._in_zone(self._plane.managed_names(self._plane.roster))
         changed = self._client.read_states(names | self._cluster_record())
         self.drift.note_unmarked_changes(
             [
@@ -127,71 +125,67 @@ class ControlPlanePlanner:
             ]
         )
         self._names_read = names
-        self._etcd_right_for = None if changed else right_for
         return changed
 
     def plan(self) -> ChangeSet | None:
         """None while this writer has no roster, too old a one, or no right to write under it."""
-        state = self._state
+        plane = self._plane
         self._deciding = set()
-        name = state.names.api_internal
-        if state.context.zones.matcher.first_zone(name) == self._zone:
+        name = plane.names.api_internal
+        if plane.context.zones.matcher.first_zone(name) == self._zone:
             self._read_more([name])
-            state.set_claims(stored_claims(self._client.cache.state(name)), self._zone)
+            plane.set_claims(stored_claims(self._client.cache.state(name)), self._zone)
         if self._is_guest():
             roster, amendment = None, None
         else:
-            roster, amendment = self._amend() if state.home == self._zone else (state.roster, None)
-        writer = state.writer.view(roster) if roster else None
+            roster, amendment = self._amend() if plane.home == self._zone else (plane.roster, None)
+        writer = plane.writer.view(roster) if roster else None
         if roster is None or writer is None:
             for api in self.api_names:
                 api.skip()
             self.address_counts = {}
-            state.tracker.watch(self, self._deciding)
+            plane.tracker.watch(self, self._deciding)
             return None
-        self._read_more(self._names(roster))
+        self._read_more(plane.managed_names(roster))
         while True:
-            probes = state.tracker.snapshot()
+            probes = plane.tracker.snapshot()
             changes = self._apply_rules(roster, writer, probes)
-            state.tracker.watch(self, probes.consulted | self._deciding)
+            plane.tracker.watch(self, probes.consulted | self._deciding)
             if changes.followed > roster.revision:
-                state.raise_floor(changes.followed)
+                plane.raise_floor(changes.followed)
                 return None
             if not probes.missing:
                 changes.amendment = amendment
                 planned = (*changes.first, *changes.second)
                 self.drift.end_plan({change.name for t in planned for change in t.changes})
                 return changes
-            state.tracker.probe(probes.missing)
+            plane.tracker.probe(probes.missing)
 
     def roster_precondition(self) -> tuple[Precondition, ...]:
         """Every write to the home zone depends on the roster that it was planned on."""
-        current = self._client.cache.state(self._state.names.roster)
-        is_home = self._state.home == self._zone
-        return (
-            (Precondition(current.name, current.marker_sets),)
-            if is_home and current.marker_set
-            else ()
-        )
+        current = self._client.cache.state(self._plane.names.roster)
+        if self._plane.home != self._zone or not current.marker_set:
+            return ()
+        return (Precondition(current.name, current.marker_sets),)
 
     def _cluster_record(self) -> set[str]:
         """Where the zone says which cluster our owner id is. Agents have the roster instead."""
-        context = self._state.context
+        context = self._plane.context
         if not context.identity:
             return set()
         return set(cluster_record_names(self._client, context.zones.matcher))
 
     def _is_guest(self) -> bool:
         """Whether the hosts in these names are another cluster's, whose owner id we share."""
-        identity, cache = self._state.context.identity, self._client.cache
+        identity, cache = self._plane.context.identity, self._client.cache
         records = [parse_clusters(cache.state(name)) for name in self._cluster_record()]
         return any(one is None or (one and one[0].identity not in identity) for one in records)
 
     def _amend(self) -> tuple[Roster, Transaction | None]:
         """The roster to plan by, and the transaction that stores it if it is new."""
-        state, settings, cache = self._state, self._state.context.settings, self._client.cache
-        name = state.names.roster
-        zones = state.context.zones.match(name, "internal")
+        plane, settings, cache = self._plane, self._plane.context.settings, self._client.cache
+        name = plane.names.roster
+        zones = plane.context.zones.match(name, "internal")
         refusal = misplacement(cache, name, "TXT")
         # Where another provider serves the child zone, the roster can stay here, unserved.
         if refusal and not is_served_elsewhere(cache, name, zones):
@@ -199,78 +193,69 @@ class ControlPlanePlanner:
         current = cache.state(name)
         stored = roster_in(current, self._zone, settings)
         home = ChangeSet(
-            settings, self._client.facts, state.context.zones.matcher, stored, is_home=True
+            settings, self._client.facts, plane.context.zones.matcher, stored, is_home=True
         )
         while True:
-            probes = state.tracker.snapshot()
-            amended = amended_roster(state, home, probes, self._read_more)
+            probes = plane.tracker.snapshot()
+            amended = amended_roster(plane, home, probes, self._read_more)
             if not probes.missing:
                 break
-            state.tracker.probe(probes.missing)
+            plane.tracker.probe(probes.missing)
         self._deciding = probes.consulted
-        if state.writer.keeps_etcd and state.writer.view(amended) is None:
-            state.set_roster(amended)  # An agent without a slot stores nothing, and says why.
+        if plane.writer.keeps_etcd and plane.writer.view(amended) is None:
+            plane.set_roster(amended)  # An agent without a slot stores nothing, and says why.
             return amended, None
         inherited = current.marker is not None and current.marker.owner != settings.owner
         if amended == stored and stored.revision >= self._floor and not inherited:
-            state.set_roster(stored)
+            plane.set_roster(stored)
             return stored, None
         if stored.is_cut_off or (stored.etcd is None and len(amended.slots) > 1):
             log.warning("the roster in %s is lost or cut off; rebuilding it", self._zone)
         amended = replace(amended, revision=max(stored.revision, self._floor) + 1)
-        marker = roster_marker(amended, settings.owner, state.names.domain)
+        marker = roster_marker(amended, settings.owner, plane.names.domain)
         found = diff(current, DesiredState(marker, (), claimants(settings)), self._client.facts)
         if found.change is None:
             raise RosterUnusable(self._zone, name, found.refusals[0])
         return amended, Transaction((found.change,))
 
     def _apply_rules(self, roster: Roster, writer: WriterView, probes: HealthSnapshot) -> ChangeSet:
-        state, context = self._state, self._state.context
-        is_home, matcher = state.home == self._zone, context.zones.matcher
+        plane, context = self._plane, self._plane.context
+        is_home, matcher = plane.home == self._zone, context.zones.matcher
         changes = ChangeSet(context.settings, self._client.facts, matcher, roster, is_home=is_home)
         fixed, may_take_back = fixed_names_here(changes), self._may_take_back
-        if state.writer.keeps_etcd and self._etcd_right_for != (roster, matcher):
-            plan_etcd(changes, state.names)
-            is_right = not (changes.first or changes.problems or changes.followed > roster.revision)
-            self._etcd_right_for = (roster, matcher) if is_right else None
+        if plane.writer.keeps_etcd:
+            plan_etcd(changes, plane.names)
         for api in self.api_names:
             if api.name in fixed or not changes.is_here(api.name, api.view):
                 api.skip()
             else:
-                api.plan(changes, writer, probes, state.internal_unowned, may_take_back)
-            if is_home and api.name == state.names.api_internal:
+                api.plan(changes, writer, probes, plane.internal_unowned, may_take_back)
+            if is_home and api.name == plane.names.api_internal:
                 unowned = [claim.values[0] for claim in api.claims or () if claim.member == UNOWNED]
-                state.set_internal_unowned(None if api.claims is None else unowned)
+                plane.set_internal_unowned(None if api.claims is None else unowned)
         self.address_counts = {
             api.name: len(published(api.claims)) for api in self.api_names if api.claims is not None
         }
         if writer.holder:
             hosts = known_addresses(roster, writer)
-            plan_fixed(changes, state.bootstrap, state.names, writer.holder, hosts, may_take_back)
+            plan_fixed(changes, plane.bootstrap, plane.names, writer.holder, hosts, may_take_back)
         if writer.holder and roster.retired:
-            staying = {
-                *fixed,
-                *state.round_robins,
-                state.names.api_internal,
-                state.names.api_external,
-            }
-            staying.update(state.names.etcd_names(roster.etcd.clusters if roster.etcd else ()))
-            roles = ("fixed", "member", "srv") if state.writer.keeps_etcd else ("fixed",)
+            names = plane.names
+            staying = {*fixed, *plane.round_robins, names.api_internal, names.api_external}
+            staying.update(names.etcd_names(roster.etcd.clusters if roster.etcd else ()))
+            roles = ("fixed", "member", "srv") if plane.writer.keeps_etcd else ("fixed",)
             plan_retired(changes, staying, roles)
         return changes
 
     def _read_more(self, names: Collection[str], again: bool = False) -> None:
-        wanted = {name for name in names if again or name not in self._names_read}
-        zones_of = self._state.context.zones.matcher.zones_of
-        if wanted := {name for name in wanted if self._zone in zones_of(name)}:
-            if self._client.read_states(wanted):
-                self._etcd_right_for = None
-            self._names_read = self._names_read | wanted
+        wanted = self._in_zone(names if again else set(names) - self._names_read)
+        self._client.read_states(wanted)
+        self._names_read = self._names_read | wanted
 
     def _may_take_back(self, name: str) -> bool:
         """A writer that runs once cannot wait, and must not call a wrong name published."""
-        return self._state.writer.runs_once or self.drift.may_take_back(name)
+        return self._plane.writer.runs_once or self.drift.may_take_back(name)
 
-    def _names(self, roster: Roster | None) -> set[str]:
-        zones_of = self._state.context.zones.matcher.zones_of
-        return {name for name in self._state.managed_names(roster) if self._zone in zones_of(name)}
+    def _in_zone(self, names: Collection[str]) -> set[str]:
+        zones_of = self._plane.context.zones.matcher.zones_of
+        return {name for name in names if self._zone in zones_of(name)}

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 from protodns.engine.client import ZoneClient
 from protodns.engine.controlplane.planner import ControlPlanePlanner
-from protodns.engine.controlplane.state import ControlPlaneState
 from protodns.engine.queue import Lane, NameQueue, Turn
 from protodns.engine.reconciler import Batch, Policy, Rest, ZoneReconciler
 from protodns.engine.refusals import Patience, Refusals, Rejection
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Transaction, Zone
 from protodns.planner.controlplane.changeset import ChangeSet
+
+if TYPE_CHECKING:
+    from protodns.engine.controlplane.coordinator import ControlPlane
 
 _PATIENCE = Patience(
     after_failure=(0.5, 10.0),
@@ -26,12 +29,12 @@ _PATIENCE = Patience(
 class ControlPlanePolicy(Policy):
     """Each plan covers all names, so any name in its queue stands for all."""
 
-    def __init__(self, state: ControlPlaneState, zone: Zone) -> None:
-        self._state, self._context, self._zone = state, state.context, zone
-        self._client = ZoneClient(state.context, zone, whole=True)
-        self._queue = NameQueue(state.context.clock)
-        self._refusals = Refusals(state.context.clock, _PATIENCE)
-        self.planner = ControlPlanePlanner(state, self._client)
+    def __init__(self, plane: "ControlPlane", zone: Zone) -> None:
+        self._plane, self._context, self._zone = plane, plane.context, zone
+        self._client = ZoneClient(plane.context, zone, whole=True)
+        self._queue = NameQueue(plane.context.clock)
+        self._refusals = Refusals(plane.context.clock, _PATIENCE)
+        self.planner = ControlPlanePlanner(plane, self._client)
         self.reconciler = ZoneReconciler(self._client, self, self._queue, self._refusals)
         self._read_at = -math.inf
         self._problems: list[Problem] = []
@@ -39,24 +42,29 @@ class ControlPlanePolicy(Policy):
         self.blocked = False
         self.enqueue()
 
+    @property
+    def is_unreachable(self) -> bool:
+        failure = self.reconciler.failure
+        return failure is not None and failure.reason is Reason.PROVIDER_ERROR
+
     def enqueue(self, *, reread: bool = False) -> None:
         """Any thread may call this."""
         self._read_at = -math.inf if reread else self._read_at
-        self._queue.add([self._state.names.roster], Lane.EVENTS)
+        self._queue.add([self._plane.names.roster], Lane.EVENTS)
 
     def retire(self) -> None:
         self.reconciler.retire()
-        self._state.tracker.watch(self.planner, ())
+        self._plane.tracker.watch(self.planner, ())
 
     def read(self, *, after_failure: bool) -> None:
         is_due = self._context.clock.now() >= self._next_read() or self._queue.has(Lane.RETRIES)
-        if self._state.writer.is_active() and (after_failure or is_due):
+        if self._plane.writer.is_active() and (after_failure or is_due):
             self.reread(())
             if after_failure:
                 self.enqueue()
 
     def open_lanes(self) -> Collection[Lane]:
-        return tuple(Lane) if self._state.writer.is_active() else ()
+        return tuple(Lane) if self._plane.writer.is_active() else ()
 
     def reread(self, transactions: Sequence[Transaction]) -> set[str]:
         """Always all names, since each plan depends on all of them."""
@@ -73,12 +81,12 @@ class ControlPlanePolicy(Policy):
 
     def plan(self, turn: Turn) -> Batch:
         names = list(turn)
-        if not (names or (self.planner.waiting and self._state.writer.is_active())):
+        if not (names or (self.planner.waiting and self._plane.writer.is_active())):
             return Batch()
         only = names if turn.is_search else None
         batch = self._choose_batch(self.planner.plan(), only)
         # No precondition in another zone can cover the roster, so look at it just before writing.
-        if batch and self._state.home != self._zone and self._state.refresh_roster():
+        if batch and self._plane.home != self._zone and self._plane.refresh_roster():
             batch = self._choose_batch(self.planner.plan(), only)
         if batch or turn.is_search:
             self.enqueue()
@@ -89,13 +97,13 @@ class ControlPlanePolicy(Policy):
             if any(transaction.name == api.name for transaction in transactions):
                 api.written()
         # A single pass reads its writes back before it calls them done.
-        self.enqueue(reread=self._state.writer.runs_once and not self._context.options.dry_run)
+        self.enqueue(reread=self._plane.writer.runs_once and not self._context.options.dry_run)
 
     def rejected(self, names: Collection[str]) -> None:
         self.enqueue()
 
     def rest(self) -> Rest:
-        if not self._state.writer.is_active():
+        if not self._plane.writer.is_active():
             return Rest(math.inf)
         shown = filter(self._refusals.is_shown, self._refusals.rejections.values())
         problems = [*self._problems, *map(self._describe, shown)]
@@ -103,10 +111,6 @@ class ControlPlanePolicy(Policy):
         self._context.board.post((self._client, "names"), problems)
         is_busy = bool(self._queue) or any(api.soon for api in self.planner.api_names)
         return Rest(self._next_read() - self._context.clock.now(), not is_busy)
-
-    def note_failure(self, failure: Problem | None) -> None:
-        is_down = failure is not None and failure.reason is Reason.PROVIDER_ERROR
-        self._state.set_reachable(self._zone, not is_down)
 
     def _choose_batch(
         self, changes: ChangeSet | None, only: Collection[str] | None
@@ -135,7 +139,7 @@ class ControlPlanePolicy(Policy):
 
     def _next_read(self) -> float:
         handed_over = all(api.handed_over for api in self.planner.api_names)
-        return self._read_at + self._state.writer.poll_interval(handed_over=handed_over)
+        return self._read_at + self._plane.writer.poll_interval(handed_over=handed_over)
 
     def _describe(self, rejection: Rejection) -> Problem:
         zone, name = self._zone, rejection.transaction.name

@@ -104,13 +104,13 @@ class Outcomes:
         turn: Turn,
         names: Iterable[str],
         plan: Callable[[str], Plan],
-        announcer: Announcer | None = None,
+        announcers: Sequence[Announcer] = (),
     ) -> Batch:
         """Plan these names of a turn until a batch is full."""
         zone = self._client.zone
         self._context.stats.count("plans_total", zone.provider, zone.id)
         changes = filter(None, (self.record(name, plan(name)) for name in names))
-        transactions, too_many = self._client.fill_batch(changes, announcer, paced=True)
+        transactions, too_many = self._client.fill_batch(changes, announcers, paced=True)
         left_over = turn.taken[turn.taken.index(too_many.name) :] if too_many else ()
         return Batch(transactions, turn.lane is Lane.EVENTS and not too_many, left_over)
 

@@ -64,7 +64,7 @@ class ObjectPolicy(Policy):
         guard: DeletionGuard,
         hand_over: Callable[[str], None],
         control_plane_busy: Callable[[], bool],
-        announcer: Announcer | None = None,
+        announcers: Sequence[Announcer] = (),
     ) -> None:
         """`hand_over` takes the reserved names that a listing shows to need a plan."""
         self._client, self._context, self._zone = (
@@ -83,7 +83,7 @@ class ObjectPolicy(Policy):
         self._deletions = DeletionPolicy(guard, parts.planner, parts.cluster)
         self._hand_over = hand_over
         self._control_plane_busy = control_plane_busy
-        self._announcer = announcer
+        self._announcers = announcers
         self.reader = ZoneReader(self._client, self)
         # The names that objects ask for, or have just stopped asking for, in this zone.
         self._asked: set[str] = set()
@@ -157,7 +157,7 @@ class ObjectPolicy(Policy):
         if not turn:
             return Batch()
         names = turn if turn.lane in (Lane.BACKLOG, Lane.RETRIES) else self._prepare(list(turn))
-        batch = self._outcomes.fill_batch(turn, names, self._plan_name, self._announcer)
+        batch = self._outcomes.fill_batch(turn, names, self._plan_name, self._announcers)
         is_first = batch.transactions and not (turn.is_search or self._cluster.clusters)
         # The zone says whose names these are before it has any.
         if is_first and (record := self._refusals.due_upkeep(self._cluster.upkeep(has_names=True))):

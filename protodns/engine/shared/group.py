@@ -109,14 +109,11 @@ class GroupRecord:
         return self.change_to(self._grown()) or Change(self.name, (), ())
 
     def announce(self, batch: list[Transaction]) -> list[Transaction]:
-        shared = [transaction for transaction in batch if self.concerns(transaction.changes[0])]
+        shared = [t for t in batch if self.group in _groups_of(t.changes[0])]
         names = [transaction.name for transaction in shared]
         if not (shared and (notice := self.change_to(self.after_writing(names)))):
             return batch
         return [replace(t, notices=(*t.notices, notice)) if t is shared[0] else t for t in batch]
-
-    def concerns(self, change: Change) -> bool:
-        return self.group in groups_of(change)
 
     def after_writing(self, names: Sequence[str]) -> Peers:
         own = self.entry(self.owner)
@@ -142,24 +139,7 @@ class GroupRecord:
         return self._parsed[1]
 
 
-class GroupRecords:
-    """Announces to several groups, as for an owner that has changed its group."""
-
-    def __init__(self, records: Sequence[GroupRecord]) -> None:
-        self._records = records
-
-    def largest_notice(self) -> Change:
-        notices = [record.largest_notice() for record in self._records]
-        old, new = (r for n in notices for r in n.old), (r for n in notices for r in n.new)
-        return Change(notices[0].name, tuple(old), tuple(new))
-
-    def announce(self, batch: list[Transaction]) -> list[Transaction]:
-        for record in self._records:
-            batch = record.announce(batch)
-        return batch
-
-
-def groups_of(change: Change) -> set[str]:
+def _groups_of(change: Change) -> set[str]:
     """The groups that share this change's name, before or after it."""
     markers = (r for r in change.old + change.new if r.name.startswith(MARKER_LABEL))
     return {entry.detail("u") for record in markers for entry in shared_entries(record)}

@@ -125,7 +125,7 @@ class SharedPolicy(Policy):
             guard,
             hand_over,
             control_plane_busy,
-            self._group if is_real else None,
+            [self._group] if is_real else (),
         )
         self.catch_up = CatchUp(self._client, self._group, parts.queue.wake)
         self._has_caught_up = False

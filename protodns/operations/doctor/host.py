@@ -11,7 +11,7 @@ from protodns.agent.role import FENCED
 from protodns.agent.state import state_of
 from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames
 from protodns.config.settings import Settings
-from protodns.engine.controlplane.state import RosterUnusable, roster_in
+from protodns.engine.controlplane.amendment import RosterUnusable, roster_in
 from protodns.model.errors import ProtodnsError
 from protodns.model.records import View
 from protodns.operations.doctor.certificates import check_certificate_file, check_running_peers
