@@ -17,8 +17,8 @@ from protodns.model.values import txt_from_text
 from protodns.operations.doctor.zones import check_zones
 from protodns.operations.snapshot import read_zones
 from protodns.providers.errors import Conflict, Denied, Rejected, Unavailable, Unsupported
+from protodns.providers.rfc2136.connection import parse_server
 from protodns.providers.rfc2136.keyfile import read_key
-from protodns.providers.rfc2136.servers import parse_server
 from tests.contract.backends import ZONE
 from tests.contract.protodns_contract.client import marker, plain, rrset
 from tests.contract.relay import Relay

@@ -1,10 +1,11 @@
 """TLS, a key from the environment, and a server without atomic updates."""
 
+from unittest.mock import patch
+
 import pytest
 
 from protodns.model.errors import InvalidInput
 from protodns.providers.errors import Denied, Unavailable
-from protodns.providers.rfc2136.servers import ServerList
 from tests.contract.backends.rfc2136 import BindBackend
 from tests.contract.protodns_contract.client import rrset
 from tests.contract.rfc2136_support import WWW, connect, create
@@ -48,7 +49,10 @@ def test_over_tls_with_a_client_certificate(lab):
             with pytest.raises(error, match=cause):
                 call()
     assert bind.dig("never.example.com") == []
-    assert [str(server) for server in ServerList(["::1"], 853).configured] == ["[::1]:853"]
+    with patch("socket.create_connection", side_effect=ConnectionRefusedError):
+        provider, zone = connect(entry | {"server": "::1"})
+        with pytest.raises(Unavailable, match=r"\[::1\]:853"):
+            provider.read_zone(zone)
 
 
 def test_the_secret_can_come_from_the_environment(lab, monkeypatch):

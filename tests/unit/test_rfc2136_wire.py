@@ -30,7 +30,7 @@ def test_every_byte_of_a_name_is_written_and_read_as_dnspython_does():
     assert [rrset.name for rrset in sent.update] == NAMES
     read = Reply(answer(dns.message.make_query("example.", "TXT"))).answer
     assert [record.name for record in read] == [name.to_text().lower() for name in NAMES]
-    assert {record.value for record in read} == {'"a" "" "\\200"'}
+    assert {record.values for record in read} == {('"a" "" "\\200"',)}
 
 
 def test_a_cut_or_changed_reply_is_never_taken():

@@ -1,20 +1,29 @@
-"""One connection to a server, over TCP or TLS."""
+"""A server's address, and one connection to it, over TCP or TLS."""
 
+import re
 import socket
+import ssl
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 
 import dns.entropy
 import dns.exception
 import dns.tsig
 from dns.rcode import Rcode
+from msgspec import Struct
 
+from protodns.model.errors import InvalidInput
+from protodns.model.names import parse_name
+from protodns.model.text import quoted
+from protodns.model.values import bracketed, parse_ip
 from protodns.providers.errors import Denied, Unavailable
 from protodns.providers.rfc2136 import Rfc2136Settings
-from protodns.providers.rfc2136.servers import Server, start_tls
 from protodns.providers.rfc2136.wire import Reply, Request
-from protodns.service.http import time_left
+from protodns.service.http import time_left, tls_context
 
+_HOST_PORT = re.compile(r"(\[[^\]]+\]|[^:/\s]+)(?::([0-9]{1,5}))?")
 # Requests in flight. BIND reads no further on a connection once it holds 23.
 _WINDOW = 20
 _TSIG_FAULTS = {
@@ -27,8 +36,56 @@ _TSIG_FAULTS = {
 }
 
 
+class Server(Struct, frozen=True):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{bracketed(self.host)}:{self.port}"
+
+    def connect(self, deadline: float) -> socket.socket:
+        """Each of its addresses gets a share of the time. Raises `OSError`."""
+        *others, last = [self.host] if parse_ip(self.host) else self._resolve(deadline)
+        for index, address in enumerate(others):
+            with suppress(OSError):
+                share = time_left(deadline) / (len(others) + 1 - index)
+                return socket.create_connection((address, self.port), share)
+        return socket.create_connection((last, self.port), time_left(deadline))
+
+    def _resolve(self, deadline: float) -> list[str]:
+        """In a thread, because the system's resolver takes no deadline."""
+        addresses: Future[list[str]] = Future()
+
+        def look_up() -> None:
+            try:
+                found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
+                addresses.set_result([str(entry[4][0]) for entry in found])
+            except OSError as error:
+                addresses.set_exception(error)
+
+        threading.Thread(target=look_up, name="rfc2136-resolve", daemon=True).start()
+        try:
+            return addresses.result(time_left(deadline))
+        except TimeoutError:
+            raise TimeoutError(0, "its name did not resolve in time") from None
+
+
+def parse_server(text: str, default_port: int = 53) -> Server:
+    if address := parse_ip(text):
+        return Server(address, default_port)
+    match = _HOST_PORT.fullmatch(text.strip())
+    is_mistyped = match and not parse_ip(match[1]) and match[1].replace(".", "").isdigit()
+    if not match or is_mistyped or not 0 < int(match[2] or default_port) < 2**16:
+        raise InvalidInput(
+            f"{quoted(text)} is not a server; write it like 192.0.2.1, ns1.example.com:5353 "
+            "or [2001:db8::1]:53"
+        )
+    host = parse_ip(match[1]) or parse_name(match[1], wildcard=False).removesuffix(".")
+    return Server(host, int(match[2] or default_port))
+
+
 class Unsigned(Denied):
-    """A signed request was refused with no signature. `diagnosis` finds out why.
+    """A signed request was refused with no signature. `diagnose` finds out why.
 
     Knot and PowerDNS give the same such answer for a wrong key, a missing right and a missing zone.
     """
@@ -47,15 +104,18 @@ class Connection:
         self.server = server
         self.key = key
         self.deadline = deadline
+        self.settings = settings
         try:
             self._stream = server.connect(deadline)
+            self._stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         except OSError as error:
             raise Unavailable(
                 f"cannot connect to {server}: {error.strerror or 'timed out'}; check 'server', "
                 "and that it is running and reachable over TCP"
             ) from None
         if settings.tls:
-            self._stream = start_tls(self._stream, server, settings, deadline)
+            with self._stream as plain:
+                self._stream = self._start_tls(plain)
 
     @property
     def signer(self) -> str:
@@ -79,7 +139,8 @@ class Connection:
             frames = b"".join(request.frame(number, self.key) for number, request in window.items())
             received: dict[int, Reply] = {}
             with self._failures():
-                self._send(frames)
+                self._stream.settimeout(time_left(self.deadline))
+                self._stream.sendall(frames)
                 while len(received) < len(window):
                     reply = self._receive()
                     if reply.id not in window or reply.id in received:
@@ -105,6 +166,31 @@ class Connection:
                 "check that it is the zone's primary and supports TSIG"
             )
 
+    def _start_tls(self, plain: socket.socket) -> socket.socket:
+        """The files are read each time, so new ones need no restart."""
+        settings = self.settings
+        try:
+            context = tls_context(settings.ca_file, settings.cert_file, settings.key_file)
+            context.minimum_version = ssl.TLSVersion.TLSv1_3
+            context.set_alpn_protocols(["dot"])
+            if not settings.tls_verify:
+                context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+            plain.settimeout(time_left(self.deadline))
+            return context.wrap_socket(plain, server_hostname=self.server.host)
+        except InvalidInput as error:
+            raise Denied(str(error)) from None
+        except ssl.SSLCertVerificationError as error:
+            raise Denied(
+                f"the certificate of {self.server} is not trusted: {error.verify_message}; "
+                "check caFile, and that 'server' is a name or address in the certificate"
+            ) from None
+        except OSError as error:
+            cause = getattr(error, "reason", "") or error.strerror or "timed out"
+            raise Unavailable(
+                f"the TLS handshake with {self.server} failed ({cause}); "
+                "check that this port serves DNS over TLS 1.3"
+            ) from None
+
     def _checked(self, request: Request, reply: Reply) -> Reply:
         if not reply.answers(request):
             raise dns.exception.FormError
@@ -115,10 +201,6 @@ class Connection:
             reply.verify(self.key, request, None)
         self.require_signature(reply)
         return reply
-
-    def _send(self, frames: bytes) -> None:
-        self._stream.settimeout(time_left(self.deadline))
-        self._stream.sendall(frames)
 
     def _receive(self) -> Reply:
         return Reply(self._read(int.from_bytes(self._read(2))))

@@ -13,13 +13,11 @@ from protodns.model.names import is_within
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.providers.base import Provider
 from protodns.providers.errors import Conflict, Denied, ProviderError, Unavailable
-from protodns.providers.rfc2136 import MAX_PAYLOAD, Rfc2136Settings, messages
-from protodns.providers.rfc2136.connection import Connection, Unsigned
+from protodns.providers.rfc2136 import MAX_PAYLOAD, Rfc2136Settings
+from protodns.providers.rfc2136.connection import Connection, Server, Unsigned, parse_server
 from protodns.providers.rfc2136.keyfile import current_key
-from protodns.providers.rfc2136.lookup import Lookup, diagnose
-from protodns.providers.rfc2136.servers import Server, ServerList
-from protodns.providers.rfc2136.transfer import Mirror, mirror_zone
-from protodns.providers.rfc2136.writing import write
+from protodns.providers.rfc2136.reading import Lookup, Mirror, diagnose, mirror_zone
+from protodns.providers.rfc2136.writing import size, write
 from protodns.providers.zonerules import (
     check_servable,
     checked_swaps,
@@ -31,6 +29,8 @@ T = TypeVar("T")
 
 # For more names than this, an incremental zone transfer is cheaper than queries.
 _MANY_NAMES = 500
+# For so many seconds a server that has failed is tried last.
+_DEMOTED_FOR = 30.0
 
 
 class Rfc2136Provider(Provider):
@@ -39,9 +39,9 @@ class Rfc2136Provider(Provider):
     def __init__(self, settings: Rfc2136Settings) -> None:
         self.name = settings.name or settings.type
         self._settings = settings
-        self._servers = ServerList(
-            (settings.server, *settings.servers), 853 if settings.tls else 53
-        )
+        addresses, port = (settings.server, *settings.servers), 853 if settings.tls else 53
+        self._servers = list(dict.fromkeys(parse_server(text, port) for text in addresses if text))
+        self._failed_at: dict[Server, float] = {}
         self.capabilities = replace(self.capabilities, compare_and_swap=settings.atomic_updates)
         # Where the server lets updates interleave, at least ours must not.
         self._writing = nullcontext() if settings.atomic_updates else threading.Lock()
@@ -68,7 +68,7 @@ class Rfc2136Provider(Provider):
                     found += [r for r in self._transfer(connection, zone) if r.name in hidden]
                 except Denied as error:
                     if isinstance(error, Unsigned):
-                        error = self._diagnose(connection, zone, error, writing=False)
+                        error = diagnose(connection, zone, error, writing=False)
                     raise Denied(f"queries cannot show what {min(hidden)} holds: {error}") from None
             return found
 
@@ -86,7 +86,7 @@ class Rfc2136Provider(Provider):
 
     def cost(self, change: Change) -> tuple[int, ...]:
         # Capped, so that an oversized change is tried alone: name compression may make it fit.
-        return (min(messages.size(split_change(change)), MAX_PAYLOAD),)
+        return (min(size(split_change(change)), MAX_PAYLOAD),)
 
     def shape(self, zone: Zone, record: RecordSet) -> RecordSet:
         check_servable(zone, record)
@@ -95,7 +95,7 @@ class Rfc2136Provider(Provider):
     def nameservers(self, zone: Zone) -> list[tuple[str, int]]:
         if self._settings.tls:  # Callers speak plain DNS.
             return []
-        return [(server.host, server.port) for server in self._servers.configured]
+        return [(server.host, server.port) for server in self._servers]
 
     def query_key(self) -> dns.tsig.Key | None:
         return current_key(self._settings)
@@ -105,42 +105,29 @@ class Rfc2136Provider(Provider):
         mirror = self._mirrors[zone] = mirror_zone(connection, zone, known)
         return list(mirror.sets.values())
 
-    def _connect(
-        self, server: Server, key: dns.tsig.Key | None, deadline: float
-    ) -> closing[Connection]:
-        return closing(Connection(server, key, deadline, self._settings))
-
-    def _diagnose(self, used: Connection, zone: Zone, error: Unsigned, *, writing: bool) -> Denied:
-        try:
-            with self._connect(used.server, used.key, used.deadline) as connection:
-                return diagnose(connection, zone, error, writing=writing)
-        except Denied as cause:
-            return cause
-        except Unavailable:
-            return Denied(f"{error} to {used.signer} for {zone.name}; its log says why")
-
     def _call(self, zone: Zone, work: Callable[[Connection], T], *, writing: bool = False) -> T:
         """Try the servers in turn, but never resend a write whose outcome is unknown."""
         key = self.query_key()
         deadline = time.monotonic() + self._settings.timeout
-        servers = self._servers.in_order()
+        cutoff = time.monotonic() - _DEMOTED_FOR
+        servers = sorted(self._servers, key=lambda s: max(cutoff, self._failed_at.get(s, cutoff)))
         failures: list[ProviderError] = []
         for index, server in enumerate(servers):
             now = time.monotonic()
             share = now + (deadline - now) / (len(servers) - index)
             is_sent = False
             try:
-                with self._connect(server, key, share) as connection:
+                with closing(Connection(server, key, share, self._settings)) as connection:
                     is_sent = True
                     if writing:
                         connection.deadline = deadline
                     return work(connection)
             except Unsigned as error:
-                failures.append(self._diagnose(connection, zone, error, writing=writing))
+                failures.append(diagnose(connection, zone, error, writing=writing))
             except Denied as error:
                 failures.append(error)
             except Unavailable as error:
-                self._servers.failed(server)
+                self._failed_at[server] = time.monotonic()
                 if is_sent and writing:
                     raise
                 failures.append(error)

@@ -1,12 +1,15 @@
 """DNS messages, framed straight from and to canonical text.
 
 dnspython's `Message` builds half a dozen objects for each record, which was two thirds of the time
-that a large zone takes. So only record data and signatures are left to it.
+that a large zone takes. So it is left the signatures, and the data of records other than addresses
+and markers.
 """
 
 import re
+import socket
 import struct
 import time
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -20,13 +23,13 @@ import dns.rdatatype
 import dns.renderer
 import dns.tsig
 from dns.rcode import Rcode
-from dns.rdataclass import ANY, NONE, RdataClass
+from dns.rdataclass import ANY, IN, NONE, RdataClass
 from dns.rdatatype import RdataType
-from msgspec import Struct
 
-from protodns.model.records import RecordSet
-from protodns.providers.rdata import read_data, to_name, write_data
-from protodns.providers.zonerules import SIGNER_TYPES
+from protodns.model.names import MAX_LABEL, MAX_NAME
+from protodns.model.records import RecordSet, Zone
+from protodns.model.values import RECORD_TYPES, txt_from_strings, txt_strings
+from protodns.providers.rdata import canonical_rdata, is_plain, to_name, to_rdata
 
 MAX_MESSAGE = 65_535
 # An update has its prerequisites in the answer section, and its changes in that of authority.
@@ -35,30 +38,9 @@ _HEADER = struct.Struct("!6H")
 _FIELDS = struct.Struct("!HHIH")  # type, class, TTL and the length of the data
 _POINTER, _POINTER_REACH = 0xC000, 0x4000
 _FUDGE = 300
-_MAX_LABEL, _MAX_NAME = 63, 255
-_LABEL = re.compile(rb"((?:[^.\\]++|\\.)++)\.")
-_ESCAPE = re.compile(rb"\\(?:([0-9]{3})|(.))")
 _NEEDS_ESCAPE = re.compile(rb'(["().;\\@$])|[^!-~]')
-Sets = dict[tuple[str, str], RecordSet]
 _type_number = cache(dns.rdatatype.from_text)
 _type_text = cache(dns.rdatatype.to_text)
-
-
-class Record(Struct, frozen=True, gc=False):
-    name: str
-    type: str
-    ttl: int
-    value: str
-
-
-def add_record(sets: Sets, record: Record) -> None:
-    if record.type in SIGNER_TYPES:
-        return
-    key = (record.name, record.type)
-    values: tuple[str, ...] = (record.value,)
-    if earlier := sets.get(key):
-        values = tuple(sorted({*earlier.values, record.value}))
-    sets[key] = RecordSet(record.name, record.type, record.ttl, values)
 
 
 class Request:
@@ -81,7 +63,7 @@ class Request:
         if owner is None:
             owner, at = _write_name(name), output.tell()
             self._owners[name] = (_POINTER | at).to_bytes(2) if at < _POINTER_REACH else owner
-        data = write_data(kind, value) if value else b""
+        data = _write_data(kind, value) if value else b""
         if output.tell() + len(data) > MAX_MESSAGE:
             raise dns.exception.TooBig
         output.write(owner + _FIELDS.pack(_type_number(kind), rdclass, ttl, len(data)) + data)
@@ -103,8 +85,21 @@ class Request:
         return len(wire).to_bytes(2) + wire
 
 
+def probe(
+    zone: Zone, present: Iterable[RecordSet] = (), absent: Iterable[tuple[str, str]] = ()
+) -> Request:
+    """An update that has only prerequisites. `absent` has names, each with a type or ANY."""
+    message = Request(zone.name, "SOA", dns.opcode.UPDATE)
+    for record in present:
+        for value in record.values:
+            message.add(ANSWER, record.name, record.type, IN, value)
+    for name, record_type in absent:
+        message.add(ANSWER, name, record_type, NONE)
+    return message
+
+
 class Reply:
-    """Raises `dns.exception.DNSException` or `ValueError` if `wire` is no DNS message."""
+    """Each record is a set of one value. Bad bytes raise `DNSException` or `ValueError`."""
 
     def __init__(self, wire: bytes) -> None:
         self._wire = wire
@@ -154,7 +149,7 @@ class Reply:
     def _name_at(self, start: int) -> tuple[str, int]:
         """The name, which is empty for the root, and where it ends."""
         wire, at, labels, suffix = self._wire, start, b"", ""
-        while 0 < (length := wire[at]) <= _MAX_LABEL:
+        while 0 < (length := wire[at]) <= MAX_LABEL:
             labels += _NEEDS_ESCAPE.sub(_escape, wire[at + 1 : (at := at + 1 + length)]) + b"."
         if length:
             target = int.from_bytes(wire[at : at + 2]) - _POINTER
@@ -164,7 +159,7 @@ class Reply:
                 self._suffixes[target] = self._name_at(target)[0]
             suffix, at = self._suffixes[target], at + 1
         name = self._suffixes[start] = labels.decode().lower() + suffix
-        if len(name) > 4 * _MAX_NAME:  # An escape takes four characters.
+        if len(name) > 4 * MAX_NAME:  # An escape takes four characters.
             raise dns.name.NameTooLong
         return name, at + 1
 
@@ -174,33 +169,53 @@ class Reply:
         self._at += 4
         return name, _type_text(number)
 
-    def _record(self) -> Record:
+    def _record(self) -> RecordSet:
         name = self._name()
         number, rdclass, ttl, length = _FIELDS.unpack_from(self._wire, self._at)
         start = self._at + _FIELDS.size
         self._at, kind = start + length, _type_text(number)
         # A reply may repeat an update's conditions and deletions, which have no data.
-        value = "" if rdclass in (ANY, NONE) else read_data(kind, self._wire, start, length)
+        value = "" if rdclass in (ANY, NONE) else _read_data(kind, self._wire, start, length)
         # RFC 2181 reads a TTL with its highest bit set as 0.
-        return Record(name, kind, ttl * (ttl < 2**31), value)
+        return RecordSet(name, kind, ttl * (ttl < 2**31), (value,))
 
 
 def _escape(match: re.Match[bytes]) -> bytes:
     return b"\\" + (match[1] or b"%03d" % match[0][0])
 
 
-def _unescape(match: re.Match[bytes]) -> bytes:
-    return match[2] or bytes([int(match[1])])
-
-
 def _write_name(name: str) -> bytes:
-    wire = b""
-    for text in _LABEL.findall(name.encode()):
-        label = _ESCAPE.sub(_unescape, text)
-        if len(label) > _MAX_LABEL or len(wire) + len(label) + 2 > _MAX_NAME:
-            raise dns.name.NameTooLong
-        wire += len(label).to_bytes() + label
-    return wire + b"\0"
+    if not is_plain(name):
+        return to_name(name).to_wire() or b""
+    return b"".join([len(label).to_bytes() + label for label in name.encode().split(b".")])
+
+
+def _write_data(record_type: str, value: str) -> bytes:
+    if record_type == "A":
+        return socket.inet_pton(socket.AF_INET, value)
+    if record_type == "TXT":
+        return b"".join([bytes([len(string)]) + string for string in txt_strings(value)])
+    return to_rdata(record_type, value).to_wire() or b""
+
+
+def _read_data(record_type: str, wire: bytes, start: int, length: int) -> str:
+    """The value in a message. An invalid one of a type that we never write is kept as bytes."""
+    data = wire[start : start + length]
+    if record_type == "A":
+        return socket.inet_ntop(socket.AF_INET, data)
+    if record_type == "TXT":
+        strings, at = [], 0
+        while at < len(data):
+            strings.append(data[at + 1 : (at := at + 1 + data[at])])
+        if at != length or not strings:
+            raise dns.exception.FormError
+        return txt_from_strings(strings)
+    try:
+        return canonical_rdata(dns.rdata.from_wire(IN, record_type, wire, start, length))[1]
+    except dns.exception.DNSException:
+        if record_type in RECORD_TYPES or record_type == "SOA":
+            raise
+        return dns.rdata.GenericRdata(IN, RdataType.from_text(record_type), data).to_text()
 
 
 def _signature_at(wire: bytes, start: int) -> tuple[dns.name.Name, Any]:

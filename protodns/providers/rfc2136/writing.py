@@ -1,26 +1,34 @@
-"""Sending a batch, and finding out what a refusal means."""
+"""A batch as an UPDATE message, and what a refusal of it means."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 
 import dns.exception
+import dns.rdatatype
 from dns.rcode import Rcode
+from dns.rdataclass import ANY, IN
 
 from protodns.model.records import Zone
 from protodns.model.values import IP_TYPES
 from protodns.providers.errors import Conflict, Denied, ProviderError, Rejected, Unavailable
-from protodns.providers.rfc2136 import messages
 from protodns.providers.rfc2136.connection import Connection, Unsigned
-from protodns.providers.rfc2136.lookup import UPDATE_RIGHTS, missing_zone, serves_zone
-from protodns.providers.rfc2136.wire import MAX_MESSAGE, Request
-from protodns.providers.zonerules import Swap, breaks_host_rules
+from protodns.providers.rfc2136.reading import UPDATE_RIGHTS, missing_zone, serves_zone
+from protodns.providers.rfc2136.wire import AUTHORITY, MAX_MESSAGE, Request, probe
+from protodns.providers.zonerules import SIGNER_TYPES, Swap, breaks_host_rules, wire_size
 
-FAILED_PREREQUISITES = frozenset({Rcode.NXRRSET, Rcode.YXRRSET, Rcode.NXDOMAIN, Rcode.YXDOMAIN})
+_FAILED_PREREQUISITES = (Rcode.NXRRSET, Rcode.YXRRSET, Rcode.NXDOMAIN, Rcode.YXDOMAIN)
+_EMPTY_RECORD = 12  # what a record takes beside the text of its name, at most
+_BESIDE_CNAME = SIGNER_TYPES | {"CNAME", "KEY", "SIG", "NXT"}
+_CNAME_CONFLICTS = tuple(
+    kind.name.replace("_", "-")
+    for kind in dns.rdatatype.RdataType
+    if kind and not dns.rdatatype.is_metatype(kind) and kind.name not in _BESIDE_CNAME
+)
 
 
 def write(connection: Connection, zone: Zone, swaps: Sequence[Swap]) -> None:
     try:
-        rcode = connection.ask(messages.update(zone, swaps)).rcode
+        rcode = connection.ask(_with_changes(_prerequisites(zone, swaps), swaps)).rcode
     except Unsigned as error:
         if error.answer == "BADKEY" and (refused := _outside_acl(connection, zone, swaps)):
             raise refused from None
@@ -30,31 +38,71 @@ def write(connection: Connection, zone: Zone, swaps: Sequence[Swap]) -> None:
             f"the change is over the {MAX_MESSAGE:,} bytes of a DNS message; "
             "use fewer or shorter values"
         ) from None
-    except (dns.exception.DNSException, ValueError):
+    except (dns.exception.DNSException, ValueError, OSError):
         raise Rejected("a name or value does not fit into a DNS message; correct it") from None
     if rcode != Rcode.NOERROR:
         raise _explain(connection, zone, swaps, rcode)
 
 
+def size(swap: Swap) -> int:
+    """An upper bound of the swap's size. Names compress only in a message's first 16 KiB."""
+    without_data = [record.name for record in swap.deleted + swap.replaced]
+    without_data += [name for name, _ in _must_be_absent(swap)]
+    with_values = swap.expected + swap.written
+    total = sum([wire_size(r) + len(r.name) * len(r.values) for r in with_values])
+    return total + sum(map(len, without_data)) + _EMPTY_RECORD * len(without_data)
+
+
+def _prerequisites(zone: Zone, swaps: Sequence[Swap]) -> Request:
+    """A probe that succeeds if the zone is as the swaps expect."""
+    present = (record for swap in swaps for record in swap.expected)
+    return probe(zone, present, (key for swap in swaps for key in _must_be_absent(swap)))
+
+
+def _must_be_absent(swap: Swap) -> list[tuple[str, str]]:
+    """The names and types that would make the server drop a new set and still report success."""
+    keys = []
+    for record in swap.created:
+        leaving = [gone.type for gone in swap.deleted if gone.name == record.name]
+        kinds = [record.type, "CNAME"]
+        if record.type == "CNAME":
+            kinds = ["CNAME", *_CNAME_CONFLICTS] if leaving else ["ANY"]
+        keys += [(record.name, kind) for kind in kinds if kind not in leaving]
+    return keys
+
+
+def _with_changes(message: Request, swaps: Sequence[Swap]) -> Request:
+    # Deletions come first: a server drops a CNAME that meets other data, and the reverse.
+    for swap in swaps:
+        for record in swap.deleted + swap.replaced:
+            message.add(AUTHORITY, record.name, record.type, ANY)
+    for swap in swaps:
+        for record in swap.written:
+            for value in record.values:
+                message.add(AUTHORITY, record.name, record.type, IN, value, record.ttl)
+    return message
+
+
+def _dry_run(zone: Zone, swap: Swap) -> Request:
+    """The update with a prerequisite that always fails, so that it is never applied.
+
+    BIND checks names and update-policy first, so it still answers REFUSED if they forbid it.
+    """
+    return _with_changes(probe(zone, absent=[(zone.name, "ANY")]), [swap])
+
+
 def _outside_acl(connection: Connection, zone: Zone, swaps: Sequence[Swap]) -> Rejected | None:
     """Knot answers BADKEY also when its ACL forbids one record. An empty update then passes."""
-
-    def is_forbidden(probe: Request) -> bool:
-        try:
-            connection.ask(probe)
-        except Unsigned:
-            return True
-        return False
-
-    refused: list[str] = []
     try:
-        if is_forbidden(messages.probe(zone)):
-            return None
+        connection.ask(probe(zone))
     except ProviderError:
         return None
+    refused = []
     with suppress(ProviderError):  # Out of time: the caller searches among the rest.
         for swap in swaps:
-            if len(swaps) == 1 or is_forbidden(messages.dry_run(zone, swap)):
+            try:
+                connection.ask(_dry_run(zone, swap))
+            except Unsigned:
                 refused.append(swap.name)
     return Rejected(
         f"{connection.server} answered BADKEY to an update of {zone.name}: it does not accept "
@@ -68,9 +116,9 @@ def _explain(
     connection: Connection, zone: Zone, swaps: Sequence[Swap], rcode: Rcode
 ) -> ProviderError:
     said = f"{connection.server} answered {rcode.name} to an update of {zone.name}"
-    if rcode in FAILED_PREREQUISITES:
-        probes = [messages.prerequisites(zone, [swap]) for swap in swaps]
-        stale = _blame(connection, swaps, probes, FAILED_PREREQUISITES)
+    if rcode in _FAILED_PREREQUISITES:
+        probes = [_prerequisites(zone, [swap]) for swap in swaps]
+        stale = _blame(connection, swaps, probes, _FAILED_PREREQUISITES)
         return Conflict(
             f"{said}: {stale[0].name if stale else 'a name'} is not as it was read, or clashes "
             "with a CNAME; it will be read again",
@@ -85,7 +133,7 @@ def _explain(
     if rcode not in (Rcode.REFUSED, Rcode.SERVFAIL):
         return Rejected(f"{said}; the server's log names the record that it cannot take")
     # If an empty update passes, the fault lies in the batch and not with the key or the zone.
-    takes_updates = connection.ask(messages.probe(zone)).rcode == Rcode.NOERROR
+    takes_updates = connection.ask(probe(zone)).rcode == Rcode.NOERROR
     if rcode == Rcode.SERVFAIL:
         return _server_failure(said, swaps if takes_updates else [])
     if not takes_updates:
@@ -96,8 +144,8 @@ def _explain(
             f"{said}; allow updates by {connection.signer} in {UPDATE_RIGHTS}, "
             "and check that the server is the primary and the zone not frozen"
         )
-    probes = [messages.dry_run(zone, swap) for swap in swaps]
-    refused = _blame(connection, swaps, probes, frozenset({Rcode.REFUSED}))
+    probes = [_dry_run(zone, swap) for swap in swaps]
+    refused = _blame(connection, swaps, probes, [Rcode.REFUSED])
     return Rejected(f"{said}: {_refusal(connection, refused)}", (swap.name for swap in refused))
 
 
@@ -131,10 +179,7 @@ def _server_failure(said: str, swaps: Sequence[Swap]) -> ProviderError:
 
 
 def _blame(
-    connection: Connection,
-    swaps: Sequence[Swap],
-    probes: Sequence[Request],
-    failures: frozenset[Rcode],
+    connection: Connection, swaps: Sequence[Swap], probes: list[Request], failures: Sequence[Rcode]
 ) -> list[Swap]:
     """The swaps whose probe, which changes nothing, gets one of these answers."""
     if len(swaps) == 1:

@@ -1,32 +1,39 @@
-"""Queries: reading single names, and finding out why a server refuses a key.
+"""Reading a zone by transfer and single names by queries, and finding out why a key is refused."""
 
-Answers can differ from what is stored: wildcards add records, and delegations and DNAMEs hide them.
-Such cases are checked with the prerequisites of an empty update.
-"""
-
+import time
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import closing
 from typing import Literal
 
 from dns.rcode import Rcode
+from dns.rdataclass import IN
+from msgspec import Struct
+from msgspec.structs import replace
 
 from protodns.model.names import MAX_NAME, lineage, parent
 from protodns.model.records import RecordSet, Zone
 from protodns.model.values import RECORD_TYPES
 from protodns.providers.errors import Denied, Unavailable
 from protodns.providers.rfc2136.connection import Connection, Unsigned
-from protodns.providers.rfc2136.messages import probe
-from protodns.providers.rfc2136.wire import Record, Reply, Request, Sets, add_record
+from protodns.providers.rfc2136.wire import AUTHORITY, Reply, Request, probe
+from protodns.providers.zonerules import SIGNER_TYPES
 
-TRANSFER_RIGHTS = "allow-transfer (BIND), acl (Knot) or TSIG-ALLOW-AXFR (PowerDNS)"
+_TRANSFER_RIGHTS = "allow-transfer (BIND), acl (Knot) or TSIG-ALLOW-AXFR (PowerDNS)"
 UPDATE_RIGHTS = (
     "update-policy or allow-update (BIND), acl (Knot), "
     "or dnsupdate, ALLOW-DNSUPDATE-FROM and TSIG-ALLOW-DNSUPDATE (PowerDNS)"
 )
 # Names in one update that tests for further types. The longest names still fit one message.
 _GROUP = 25
-# Each question extends the deadline, so that `timeout` need not grow with the number of names.
+# Each of these extends the deadline, so that `timeout` need not grow with the names or the zone.
 _SECONDS_PER_QUESTION = 0.002
 _SECONDS_PER_UPDATE = 0.01
+_SECONDS_PER_RECORD = 0.0005
+_MAX_RECORDS = 2_000_000
+# Seconds between full transfers: a rebuilt zone can hold other records under the same serial.
+_TRUSTED_FOR = 3600.0
+# By name and type.
+Sets = dict[tuple[str, str], RecordSet]
 
 
 def serves_zone(reply: Reply, zone: Zone) -> bool:
@@ -41,11 +48,12 @@ def missing_zone(connection: Connection, zone: Zone, answer: str) -> Denied:
     )
 
 
-def diagnose(connection: Connection, zone: Zone, refusal: Unsigned, *, writing: bool) -> Denied:
-    """It needs a new connection, since PowerDNS closes the one on which it has refused."""
-    server, signer = connection.server, connection.signer
+def diagnose(used: Connection, zone: Zone, refusal: Unsigned, *, writing: bool) -> Denied:
+    """It asks on a new connection, since PowerDNS closes the one on which it has refused."""
+    server, signer = used.server, used.signer
     try:
-        reply = connection.ask(Request(zone.name, "SOA"))
+        with closing(Connection(server, used.key, used.deadline, used.settings)) as connection:
+            reply = connection.ask(Request(zone.name, "SOA"))
     except Unsigned as error:
         if error.answer == "BADKEY":
             return Denied(
@@ -59,18 +67,129 @@ def diagnose(connection: Connection, zone: Zone, refusal: Unsigned, *, writing: 
                 "for it or no such key, or the clocks are over 5 minutes apart; "
                 "copy the server's key to protodns"
             )
-        return missing_zone(connection, zone, error.answer)
+        return missing_zone(used, zone, error.answer)
+    except Denied as error:
+        return error
+    except Unavailable:
+        return Denied(f"{refusal} to {signer} for {zone.name}; its log says why")
     if not serves_zone(reply, zone):
-        return missing_zone(connection, zone, reply.rcode.name)
-    action, rights = ("an update", UPDATE_RIGHTS) if writing else ("a transfer", TRANSFER_RIGHTS)
+        return missing_zone(used, zone, reply.rcode.name)
+    action, rights = ("an update", UPDATE_RIGHTS) if writing else ("a transfer", _TRANSFER_RIGHTS)
     return Denied(
         f"{refusal} to {action} of {zone.name}, though it knows the zone and {signer}; "
         f"allow that in {rights}"
     )
 
 
+class Mirror(Struct, frozen=True):
+    """A cached copy of a zone. It is valid for one server and key, since views may differ."""
+
+    source: tuple[str, str]
+    copied_at: float
+    sets: Sets
+
+
+def mirror_zone(connection: Connection, zone: Zone, known: Mirror | None) -> Mirror:
+    """By IXFR if the server has differences that apply to the known copy, and else by AXFR."""
+    source, now = (str(connection.server), connection.signer), time.monotonic()
+    parts = []
+    if known and known.source == source and now - known.copied_at < _TRUSTED_FOR:
+        parts = _transfer(connection, zone, known.sets[zone.name, "SOA"])
+        if len(parts) not in (0, 2) and (sets := _patched(known.sets, parts)):
+            return replace(known, sets=sets)
+    if len(parts) != 2:
+        parts = _transfer(connection, zone, None)
+    return Mirror(source, now, _merge({}, parts[0]))
+
+
+def _transfer(connection: Connection, zone: Zone, since: RecordSet | None) -> list[list[RecordSet]]:
+    """The records of a transfer, in parts that each begin with an SOA. Empty if IXFR is refused.
+
+    The current SOA begins the first part and is the last. A whole zone is in the first. Differences
+    come between the two, as pairs of deletions and additions.
+    """
+
+    def broken(cause: str) -> Unavailable:
+        return Unavailable(
+            f"the transfer of {zone.name} from {connection.server} {cause}; "
+            "check in the server's log that the zone is loaded"
+        )
+
+    request = Request(zone.name, "IXFR" if since else "AXFR")
+    if since:
+        request.add(AUTHORITY, zone.name, "SOA", IN, since.values[0])
+    parts: list[list[RecordSet]] = []
+    for message in connection.transfer(request):
+        if message.rcode != Rcode.NOERROR or not message.answer:
+            if since and not parts:
+                break
+            if parts or message.rcode in (Rcode.SERVFAIL, Rcode.NOERROR):
+                raise broken(f"failed with {message.rcode.name}")
+            raise _refused_transfer(connection, zone, message.rcode)
+        for record in message.answer:
+            if record.type == "SOA" and record.name == zone.name:
+                parts.append([])
+            elif not parts:
+                raise broken("does not begin with the zone's SOA")
+            parts[-1].append(record)
+        if sum(map(len, parts)) > _MAX_RECORDS:
+            raise Denied(f"{zone.name} has over {_MAX_RECORDS:,} records; split the zone")
+        connection.deadline += len(message.answer) * _SECONDS_PER_RECORD
+        soa, is_whole_zone = parts[0][0], since is None or len(parts[0]) > 1
+        if is_whole_zone and parts[-1][0].values != soa.values:
+            raise broken("ends with another SOA than it began with")
+        # A server that has nothing newer sends only its SOA.
+        is_unchanged = since and parts == [[soa]] and not _is_newer(soa, since)
+        if is_unchanged or (len(parts) % 2 == 0 and parts[-1][0].values == soa.values):
+            connection.require_signature(message)
+            break
+    return parts
+
+
+def _refused_transfer(connection: Connection, zone: Zone, rcode: Rcode) -> Denied:
+    fix = f"add {connection.signer} to the zone's {_TRANSFER_RIGHTS}"
+    if rcode == Rcode.NOTAUTH:
+        # Only BIND signs this answer, and it means a missing zone by it.
+        missing = f"create the zone in the view for {connection.signer}, or correct 'zones'"
+        fix = missing if connection.key else f"{fix}; or {missing}"
+    return Denied(f"{connection.server} answered {rcode.name} to a transfer of {zone.name}; {fix}")
+
+
+def _patched(known: Sets, parts: list[list[RecordSet]]) -> Sets | None:
+    """None unless the differences lead from these very sets to the current SOA."""
+    sets, soa = dict(known), parts[0][0]
+    for deletions, additions in zip(parts[1::2], parts[2::2], strict=False):
+        for record in (r for r in deletions if r.type not in SIGNER_TYPES):
+            earlier = sets.pop((record.name, record.type), None)
+            if earlier is None or record.values[0] not in earlier.values:
+                return None
+            if rest := tuple(value for value in earlier.values if value not in record.values):
+                sets[record.name, record.type] = replace(earlier, values=rest)
+        _merge(sets, additions)
+    return sets if sets[soa.name, "SOA"].values == soa.values else None
+
+
+def _is_newer(soa: RecordSet, other: RecordSet) -> bool:
+    serial, other_serial = (int(record.values[0].split(" ")[-5]) for record in (soa, other))
+    return 0 < (serial - other_serial) % 2**32 < 2**31
+
+
+def _merge(sets: Sets, records: Iterable[RecordSet]) -> Sets:
+    """Add these records, but not a signer's, to their sets."""
+    for record in records:
+        if earlier := sets.get(key := (record.name, record.type)):
+            sets[key] = replace(record, values=tuple(sorted({*earlier.values, *record.values})))
+        elif record.type not in SIGNER_TYPES:
+            sets[key] = record
+    return sets
+
+
 class Lookup:
-    """Reads names into `found`. Those that only a zone transfer can show go into `hidden`."""
+    """Reads names into `found`. Those that only a zone transfer can show go into `hidden`.
+
+    Answers can differ from what is stored: wildcards add records, and delegations and DNAMEs hide
+    them. Such cases are checked with the prerequisites of an empty update.
+    """
 
     def __init__(self, connection: Connection, zone: Zone, names: Collection[str]) -> None:
         self._connection = connection
@@ -195,7 +314,6 @@ class Lookup:
         return doubtful
 
     def _confirm(self, doubtful: set[str]) -> None:
-        """Check unsure names by updates with only prerequisites, which test the stored zone."""
         names = sorted(doubtful | self._covered)
         probes = [
             self._holds_only(name, [] if name in doubtful else self.found.get(name, []))
@@ -236,12 +354,8 @@ def _lost_in_chain(reply: Reply) -> bool:
     return is_referred or reply.rcode == Rcode.SERVFAIL
 
 
-def _sets_at(name: str, section: Iterable[Record]) -> list[RecordSet]:
-    sets: Sets = {}
-    for record in section:
-        if record.name == name:
-            add_record(sets, record)
-    return list(sets.values())
+def _sets_at(name: str, section: Iterable[RecordSet]) -> list[RecordSet]:
+    return list(_merge({}, (record for record in section if record.name == name)).values())
 
 
 def _has(records: Iterable[RecordSet], record_type: str) -> bool:
