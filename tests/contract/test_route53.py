@@ -11,7 +11,7 @@ from protodns.model.records import Change, RecordSet
 from protodns.model.values import txt_from_text
 from protodns.providers.errors import Conflict, Rejected, Unavailable, Unsupported, ZoneFull
 from protodns.providers.route53 import least_policy
-from protodns.providers.route53.refusals import refusal
+from protodns.providers.route53.api import refusal
 from tests.contract.route53_kit import ZONE, Route53Case, create, delete, marked, named, record
 from tests.standins.route53_zone import Alias
 

@@ -106,10 +106,6 @@ def evaluates_by_default(zone_id: str) -> bool:
     return zone_id != CLOUDFRONT_ZONE
 
 
-def is_aws_host(host: str) -> bool:
-    return _zone_id(host, SERVICE_ZONES) is not None
-
-
 def is_elb(host: str) -> bool:
     return _zone_id(host, ELB_ZONES) is not None
 

@@ -1,13 +1,15 @@
-"""One request to Route 53 through boto3, with whatever credentials are current."""
+"""One request to Route 53 through boto3, with current credentials, and what its errors mean."""
 
 import functools
 import logging
 import os
+import re
 import threading
 from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
+from xml.etree.ElementTree import ParseError, fromstring
 
 import boto3
 import botocore.session
@@ -15,14 +17,22 @@ from botocore import exceptions
 from botocore.awsrequest import AWSHTTPConnectionPool, AWSHTTPSConnectionPool
 from botocore.config import Config
 from botocore.credentials import AssumeRoleCredentialFetcher, DeferredRefreshableCredentials
-from botocore.exceptions import NoCredentialsError
 from botocore.parsers import ResponseParserError
 
 from protodns.model.records import Change
+from protodns.model.routing import HEALTH_CHECK
 from protodns.model.text import printable
-from protodns.providers.errors import Denied, ProviderError, Unavailable
+from protodns.providers.errors import (
+    Conflict,
+    Denied,
+    ProviderError,
+    Rejected,
+    Throttled,
+    Unavailable,
+    ZoneFull,
+)
 from protodns.providers.route53 import Route53Settings, wire
-from protodns.providers.route53.refusals import read_error, refusal
+from protodns.providers.route53.aliases import plain_host
 from protodns.service.http import timed_connection
 
 # Route 53 is global, and each partition signs its requests for one region.
@@ -40,6 +50,47 @@ _SDK_ERRORS = (
     OSError,
     RuntimeError,
 )
+_THROTTLES = {
+    "Throttling",
+    "ThrottlingException",
+    "RequestLimitExceeded",
+    "PriorRequestNotComplete",
+    "ConcurrentModification",
+}
+_BAD_CREDENTIALS = {
+    "ExpiredToken",
+    "ExpiredTokenException",
+    "IncompleteSignature",
+    "InvalidClientTokenId",
+    "InvalidSignatureException",
+    "MissingAuthenticationToken",
+    "RequestExpired",
+    "SignatureDoesNotMatch",
+    "UnrecognizedClientException",
+}
+_BAD_BATCH = {"InvalidChangeBatch", "InvalidInput", "LimitsExceeded"}
+_LONGEST_MESSAGE = 600
+_LOST = "but (?:it already exists|it was not found|the values provided do not match)"
+_CLASH = "conflicts with other records|a conflicting RRSet"
+_SET = r"\[name='([^']*)', type='[^\]]*\]"
+_CONFLICT = re.compile(
+    rf"{_SET},? {_LOST}|(?:DNS name (\S+)|{_SET}) (?:is not permitted \w+ (?:it )?)?(?:{_CLASH})"
+)
+_ANY_CONFLICT = re.compile(f"{_LOST}|{_CLASH}")
+_NAMED = re.compile(rf"{_SET}|with DNS name ([^\s,]+)|for a resource record set '\w+ ([^\s']+)")
+_ALIASED = re.compile(r"alias that targets ([^\s,]+)")
+
+
+class MissingHealthChecks(Rejected):
+    def __init__(self, message: str, changes: Sequence[Change]) -> None:
+        words = re.findall(r"[\w-]+", message)
+        used = [(c.name, dict(r.properties).get(HEALTH_CHECK, "")) for c in changes for r in c.new]
+        self.checks = {check for _, check in used if check in words}
+        super().__init__(
+            f"Route 53 refuses the change: {_shown(message)}; create that health check, or correct "
+            f"{HEALTH_CHECK}",
+            (name for name, check in used if check in self.checks),
+        )
 
 
 @functools.cache
@@ -52,13 +103,13 @@ def _enforce_deadlines() -> None:
         pool.ConnectionCls = timed_connection(pool.ConnectionCls)
 
 
-def build_client(settings: Route53Settings) -> Any:
+def _build_client(settings: Route53Settings) -> Any:
     _enforce_deadlines()
     session = _session(settings)
     region = _region(settings, session)
     session.set_config_variable("region", region)
     if session.get_credentials() is None:
-        raise NoCredentialsError
+        raise exceptions.NoCredentialsError
     if settings.role_arn:
         session = _assuming_role(settings, session, _session(settings))
     client = boto3.Session(botocore_session=session).client(
@@ -130,13 +181,9 @@ class Api:
         self._client: Any = None
         self._built_from: object = None
 
-    def write(self, zone_id: str, batch: list[wire.Fields], changes: Sequence[Change]) -> None:
-        """`changes` are those in `batch`, so that an error can name the refused ones."""
-        parameters = {"HostedZoneId": zone_id, "ChangeBatch": {"Changes": batch}}
-        if "ChangeInfo" not in self.call("change_resource_record_sets", parameters, changes):
-            raise Unavailable("the answer is not Route 53's; check endpointUrl and any proxy")
-
     def partition(self) -> str:
+        if self._client:  # A new session would load botocore's 8 MB of endpoints again.
+            return str(self._client.meta.partition)
         try:
             session = _session(self._settings)
             return str(session.get_partition_for_region(_region(self._settings, session)))
@@ -164,7 +211,7 @@ class Api:
         versions = [_version(path) for path in self._files]
         with self._lock:
             if versions != self._built_from:
-                self._client = build_client(self._settings)
+                self._client = _build_client(self._settings)
                 self._built_from = versions
             return self._client
 
@@ -173,7 +220,7 @@ class Api:
             case exceptions.ClientError(response=response):
                 status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
                 if "Body" in response:
-                    return refusal(status, *read_error(response["Body"]), changes)
+                    return refusal(status, *_read_error(response["Body"]), changes)
                 # Only Route 53's errors have a Body, so this is from STS or the like.
                 fault = response.get("Error", {})
                 return refusal(status, fault.get("Code") or "", fault.get("Message") or "", ())
@@ -224,3 +271,77 @@ def _version(path: str) -> tuple[int, ...] | None:
 def _host(error: Any) -> str:
     url = error.kwargs.get("endpoint_url") or ""
     return printable(urlsplit(url).netloc.rpartition("@")[2]) or "AWS"
+
+
+def _read_error(body: bytes) -> tuple[str, str]:
+    """The code and the messages of an error, in either of the two forms that Route 53 has."""
+    try:
+        root = fromstring(body)
+    except ParseError:
+        return "", ""
+    code = root.findtext(".//{*}Code") or root.tag.rpartition("}")[2]
+    return code, ", ".join(element.text or "" for element in root.iterfind(".//{*}Message"))
+
+
+def refusal(status: int, code: str, message: str, changes: Sequence[Change]) -> ProviderError:
+    if code in _THROTTLES or status == 429:
+        return Throttled(f"AWS asks for a pause ({code or status}); if this lasts, lower rateLimit")
+    if code in _BAD_CREDENTIALS:
+        # The message is left out, as it can repeat the signed request with its session token.
+        return Denied(
+            f"AWS does not accept the credentials ({code}); "
+            "renew them, and check the region and this host's clock"
+        )
+    if code.startswith("AccessDenied"):
+        return Denied(
+            f"AWS denies access: {_shown(message)}; allow it in IAM "
+            "(protodns doctor prints the policy for Route 53), and check roleArn and externalId"
+        )
+    if code == "NoSuchHostedZone":
+        return Denied(f"{_shown(message)}; check the zone's id and the account")
+    if changes and code == "NoSuchHealthCheck":
+        return MissingHealthChecks(message, changes)
+    if changes and code in _BAD_BATCH:
+        return _refused_batch(code, message, changes)
+    said = f"HTTP {status} {printable(code)}".strip() + (f": {_shown(message)}" if message else "")
+    if status in (401, 403):
+        return Denied(f"AWS answered {said}; check the credentials and any proxy")
+    return Unavailable(f"AWS answered {said}; if this lasts, check the endpoint and AWS's status")
+
+
+def _refused_batch(code: str, message: str, changes: Sequence[Change]) -> ProviderError:
+    if code == "LimitsExceeded" or "MAX_RRSETS_BY_ZONE" in message:
+        return ZoneFull(
+            f"the zone is full: {_shown(message)}; ask AWS to raise its quota of records"
+        )
+    # One message can report both conflicts and invalid records. Only the invalid ones are rejected
+    # and backed off; the next attempt reports the conflicts.
+    rejected = _blamed(_CONFLICT.sub("", message), changes)
+    if _ANY_CONFLICT.search(message) and not rejected:
+        return Conflict(
+            f"the zone changed since it was read: {_shown(message)}", _names(_CONFLICT, message)
+        )
+    return Rejected(f"Route 53 refuses the change: {_shown(message)}", rejected)
+
+
+def _blamed(message: str, changes: Sequence[Change]) -> set[str]:
+    """The batch's names that the message mentions, directly or by value or alias target."""
+    names = _names(_NAMED, message)
+    targets = {plain_host(host) for host in _names(_ALIASED, message)}
+    return {
+        record.name
+        for change in changes
+        for record in change.old + change.new
+        if record.name in names
+        or (record.alias and record.values[0] in targets)
+        or any(f"encountered with '{value}'" in message for value in wire.stored_values(record))
+    }
+
+
+def _names(pattern: re.Pattern[str], message: str) -> set[str]:
+    return {wire.read_name(n) for match in pattern.finditer(message) for n in match.groups() if n}
+
+
+def _shown(message: str) -> str:
+    cut = message[:_LONGEST_MESSAGE] + "..." if len(message) > _LONGEST_MESSAGE else message
+    return printable(cut)

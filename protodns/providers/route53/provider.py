@@ -1,22 +1,16 @@
 """The Route 53 provider: how it seeks to read a name, and which CNAMEs become aliases."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
 
+from protodns.model import routing
 from protodns.model.clock import Clock
 from protodns.model.desired import AliasMode
 from protodns.model.names import is_within
 from protodns.model.records import Change, RecordSet, Zone
-from protodns.model.routing import (
-    EVALUATE_HEALTH,
-    HEALTH_CHECK,
-    TARGET_ZONE,
-    policy_of,
-    routing_only,
-)
 from protodns.model.values import MAX_VALUE
 from protodns.providers.base import Provider, RecordsAt
 from protodns.providers.errors import Rejected, Throttled, Unavailable, Unsupported
@@ -27,12 +21,10 @@ from protodns.providers.route53.aliases import (
     AliasTarget,
     alias_target,
     evaluates_by_default,
-    is_aws_host,
     is_elb,
     plain_host,
 )
-from protodns.providers.route53.api import Api
-from protodns.providers.route53.refusals import MissingHealthChecks
+from protodns.providers.route53.api import Api, MissingHealthChecks
 from protodns.providers.route53.wire import Cursor, write_name
 from protodns.providers.sessions import variable
 
@@ -51,8 +43,10 @@ _LOGIN_VARIABLES = (
     "AWS_WEB_IDENTITY_TOKEN_FILE",
     "AWS_SHARED_CREDENTIALS_FILE",
 )
+_SAME_PAGE = "Route 53 gave the same page twice; check for a caching proxy"
 _DOTLESS_TYPES = frozenset({"CNAME", "MX", "NS", "PTR"})
-# For so long a health check that Route 53 did not know is not sent again.
+# A batch is refused whole, and each object of a refused name is told. So a health check that
+# Route 53 did not know is not sent again for this long.
 _MISSING_CHECK_SECONDS = 60.0
 
 
@@ -113,20 +107,17 @@ class Route53Provider(Provider):
         for name in () if self._settings.profile else _LOGIN_VARIABLES:
             if variable(name):
                 break
-        listed, marker = wire.read_zones(self._read("list_hosted_zones", {}, urgent=True))
-        while marker:
-            answer = self._read("list_hosted_zones", {"Marker": marker}, urgent=False)
-            page, following = wire.read_zones(answer)
-            if following == marker:
-                raise _stuck()
-            listed, marker = listed + page, following
-        settings = self._settings
-        self._private_zones = {zone.id for zone in listed if zone.private}
-        zones = [
-            Zone(self.name, zone.id, zone.name, "internal" if zone.private else settings.view)
-            for zone in listed
-            if settings.visibility in ("any", "private" if zone.private else "public")
-        ]
+        settings, zones, private_zones = self._settings, [], set()
+        for fields in self._list_zones():
+            zone_id = wire.field(fields, "Id").rpartition("/")[2]
+            is_private = fields.get("Config", {}).get("PrivateZone", False)
+            if is_private:
+                private_zones.add(zone_id)
+            if settings.visibility in ("any", "private" if is_private else "public"):
+                name = wire.read_name(wire.field(fields, "Name"))
+                view = "internal" if is_private else settings.view
+                zones.append(Zone(self.name, zone_id, name, view))
+        self._private_zones = private_zones
         return self._with_wanted_tags(zones) if settings.zone_tags else zones
 
     def read_zone(self, zone: Zone) -> list[RecordSet]:
@@ -144,17 +135,19 @@ class Route53Provider(Provider):
         )
 
     def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
-        if operations := _count_operations(changes):
-            batch = wire.write_batch(zone, changes)
-            try:
-                with self._limiter.writing(operations):
-                    self._api.write(zone.id, batch, changes)
-            except MissingHealthChecks as error:
-                now = Clock().now()
-                known = {check: end for check, end in self._missing_checks.items() if end > now}
-                fresh = dict.fromkeys(error.checks, now + _MISSING_CHECK_SECONDS)
-                self._missing_checks = known | fresh
-                raise Rejected(str(error), error.names) from None
+        if not (operations := _count_operations(changes)):
+            return
+        batch = wire.write_batch(zone, changes)
+        parameters = {"HostedZoneId": zone.id, "ChangeBatch": {"Changes": batch}}
+        try:
+            with self._limiter.writing(operations):
+                answer = self._api.call("change_resource_record_sets", parameters, changes)
+                wire.field(answer, "ChangeInfo")  # A proxy's page is no success.
+        except MissingHealthChecks as error:
+            now = Clock().now()
+            known = {check: end for check, end in self._missing_checks.items() if end > now}
+            self._missing_checks = known | dict.fromkeys(error.checks, now + _MISSING_CHECK_SECONDS)
+            raise Rejected(str(error), error.names) from None
 
     def cost(self, change: Change) -> tuple[int, ...]:
         records = change.old + change.new
@@ -188,12 +181,21 @@ class Route53Provider(Provider):
                 f"Route 53 can change a set of at most {_SET_CHARACTERS:,} characters, "
                 f"{MAX_VALUE:,} in one value; use fewer or shorter values"
             )
-        if record.set_identifier and not policy_of(record.properties):
+        if record.set_identifier and not routing.policy_of(record.properties):
             raise Unsupported("a set identifier needs a routing policy on Route 53; add one")
         if record.properties and not record.alias:
-            record = replace(record, properties=routing_only(record.properties))
-        if record.properties:
-            self._check_health_check(record)
+            record = replace(record, properties=routing.routing_only(record.properties))
+        check = dict(record.properties).get(routing.HEALTH_CHECK)
+        if check in self._missing_checks and Clock().now() < self._missing_checks[check]:
+            raise Unsupported(
+                f"Route 53 has no health check {check}; "
+                f"create it, or correct {routing.HEALTH_CHECK}"
+            )
+        if check and not (record.set_identifier or self._settings.simple_health_checks):
+            raise Unsupported(
+                "a health check has no effect without a routing policy; add set-identifier and "
+                f"a policy, remove {routing.HEALTH_CHECK}, or set simpleHealthChecks"
+            )
         if self._settings.omit_final_dot and record.type in _DOTLESS_TYPES:
             return wire.without_final_dots(record)
         return record
@@ -203,8 +205,11 @@ class Route53Provider(Provider):
     ) -> tuple[RecordSet, ...]:
         host, stated = cname.values[0], dict(cname.properties)
         known = alias_target(zone, host)
-        zone_id = stated.get(TARGET_ZONE) or (known.zone_id if known else "")
-        if not zone_id or host == cname.name or (mode == "elb" and not self._gets_alias(host)):
+        zone_id = stated.get(routing.TARGET_ZONE) or (known.zone_id if known else "")
+        is_aws_host = known is not None and known.zone_id != zone.id
+        goes_unasked = {"none": False, "elb": is_elb(host), "aws": is_aws_host, "any": True}
+        is_wanted = mode != "elb" or goes_unasked[self._settings.alias_targets]
+        if not (zone_id and is_wanted) or host == cname.name:
             return ()
         if zone_id != zone.id and not host.endswith(".cn.") and self.partition == "aws-cn":
             return ()
@@ -226,20 +231,12 @@ class Route53Provider(Provider):
         sets = []
         for kind in sorted(types):
             stored = wire.stored_alias(zone, unmoved[kind]) if kind in unmoved else None
-            health = self._evaluates(stated.get(EVALUATE_HEALTH), stored, zone_id)
+            health = self._evaluates(stated.get(routing.EVALUATE_HEALTH), stored, zone_id)
             sets.append(wire.as_alias(zone, cname, kind, AliasTarget(host, zone_id, health)))
         return tuple(sets)
 
     def close(self) -> None:
         self._api.close()
-
-    def _gets_alias(self, host: str) -> bool:
-        match self._settings.alias_targets:
-            case "elb":
-                return is_elb(host)
-            case "aws":
-                return is_aws_host(host)
-        return self._settings.alias_targets == "any"
 
     def _alias_types(self, published: dict[str, RecordSet]) -> set[str]:
         """A published pair stays one: external-dns 0.14 makes it for a dual-stack Ingress."""
@@ -260,29 +257,27 @@ class Route53Provider(Provider):
             return self._settings.evaluate_target_health
         return stored.evaluate_health if stored else evaluates_by_default(zone_id)
 
-    def _check_health_check(self, record: RecordSet) -> None:
-        """A batch is refused whole, so a missing check would hold up the name's other sets."""
-        check = dict(record.properties).get(HEALTH_CHECK)
-        if check and not (record.set_identifier or self._settings.simple_health_checks):
-            raise Unsupported(
-                "a health check has no effect without a routing policy; add set-identifier and "
-                f"a policy, remove {HEALTH_CHECK}, or set simpleHealthChecks"
-            )
-        if check in self._missing_checks and Clock().now() < self._missing_checks[check]:
-            raise Unsupported(
-                f"Route 53 has no health check {check}; create it, or correct {HEALTH_CHECK}"
-            )
+    def _list_zones(self) -> Iterator[wire.Fields]:
+        start: dict[str, str] = {}
+        while True:
+            page = self._read("list_hosted_zones", start, urgent=not start)
+            yield from wire.field(page, "HostedZones")
+            if not wire.field(page, "IsTruncated"):
+                return
+            if wire.field(page, "NextMarker") == start.get("Marker"):
+                raise Unavailable(_SAME_PAGE)
+            start = {"Marker": page["NextMarker"]}
 
     def _with_wanted_tags(self, zones: list[Zone]) -> list[Zone]:
-        tags: dict[str, dict[str, str]] = {}
+        tagged = set()
         for start in range(0, len(zones), _ZONES_PER_TAG_REQUEST):
             ids = [zone.id for zone in zones[start : start + _ZONES_PER_TAG_REQUEST]]
             parameters = {"ResourceType": "hostedzone", "ResourceIds": ids}
-            tags |= wire.read_tags(
-                self._read("list_tags_for_resources", parameters, urgent=not start)
-            )
-        wanted = self._settings.zone_tags
-        return [z for z in zones if all(_has_tag(tags.get(z.id, {}), tag) for tag in wanted)]
+            answer = self._read("list_tags_for_resources", parameters, urgent=not start)
+            for found in wire.field(answer, "ResourceTagSets"):
+                if all(_has_tag(found.get("Tags", ()), tag) for tag in self._settings.zone_tags):
+                    tagged.add(wire.field(found, "ResourceId"))
+        return [zone for zone in zones if zone.id in tagged]
 
     def _read_page(
         self, zone: Zone, start: Cursor | None, size: int, *, urgent: bool
@@ -297,7 +292,7 @@ class Route53Provider(Provider):
         answer = self._read("list_resource_record_sets", parameters, urgent=urgent)
         records, following = wire.read_page(answer, zone, self._settings.simple_health_checks)
         if following and following == start:
-            raise _stuck()
+            raise Unavailable(_SAME_PAGE)
         return records, following
 
     def _read(self, method: str, parameters: Mapping[str, object], *, urgent: bool) -> wire.Fields:
@@ -308,9 +303,9 @@ class Route53Provider(Provider):
         return retrying(attempt, (Throttled,), Clock())
 
 
-def _has_tag(tags: dict[str, str], wanted: str) -> bool:
+def _has_tag(tags: Collection[wire.Fields], wanted: str) -> bool:
     key, _, value = (part.strip() for part in wanted.partition("="))
-    return key in tags and value in ("", tags[key])
+    return any(wire.field(tag, "Key") == key and value in ("", tag.get("Value")) for tag in tags)
 
 
 def _count_operations(changes: Sequence[Change]) -> int:
@@ -323,7 +318,3 @@ def _account(settings: Route53Settings) -> tuple[str, ...]:
     if settings.role_arn:
         return settings.type, endpoint, *settings.role_arn.split(":")[:5]
     return settings.type, endpoint, settings.profile or os.environ.get("AWS_PROFILE", "default")
-
-
-def _stuck() -> Unavailable:
-    return Unavailable("Route 53 gave the same page twice; check for a caching proxy")

@@ -95,7 +95,7 @@ def _name_escape(match: re.Match[str]) -> str:
     return f"\\{int(odd[1:]) if len(odd) > 1 else ord(odd):03o}"
 
 
-def read_policy(fields: Mapping[str, Any]) -> Properties | None:
+def _read_policy(fields: Mapping[str, Any]) -> Properties | None:
     """None if they hold anything that protodns could not write again."""
     found = dict(_leaves(fields, ""))
     if _PROXIMITY + _LATITUDE in found:
@@ -106,7 +106,7 @@ def read_policy(fields: Mapping[str, Any]) -> Properties | None:
     return tuple(sorted((_KEYS[path], text) for path, text in found.items()))
 
 
-def write_policy(properties: Properties) -> dict[str, Any]:
+def _write_policy(properties: Properties) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for key, text in (pair for pair in properties if pair[0] in _PATHS):
         value: object = int(text) if key in (routing.WEIGHT, routing.BIAS) else text
@@ -136,12 +136,6 @@ class Cursor(Struct, frozen=True):
     identifier: str = ""
 
 
-class ListedZone(Struct, frozen=True):
-    id: str
-    name: str
-    private: bool
-
-
 class StoredForm(Struct, frozen=True, gc=False):
     """The `native` of a set that Route 53 stores in another form than we would write.
 
@@ -152,44 +146,22 @@ class StoredForm(Struct, frozen=True, gc=False):
     stored: tuple[str, ...] | AliasTarget
 
 
-def read_zones(page: Fields) -> tuple[list[ListedZone], str]:
-    """A page of zones, and the marker of the next one if there is one."""
-    zones = [
-        ListedZone(
-            _field(zone, "Id").rpartition("/")[2],
-            read_name(_field(zone, "Name")),
-            private=zone.get("Config", {}).get("PrivateZone", False),
-        )
-        for zone in _field(page, "HostedZones")
-    ]
-    return zones, _field(page, "NextMarker") if _field(page, "IsTruncated") else ""
-
-
-def read_tags(answer: Fields) -> dict[str, dict[str, str]]:
-    """Each zone's tags, by its id."""
-    return {
-        _field(zone, "ResourceId"): {
-            _field(tag, "Key"): tag.get("Value", "") for tag in zone.get("Tags", ())
-        }
-        for zone in _field(answer, "ResourceTagSets")
-    }
-
-
 def read_page(
     page: Fields, zone: Zone, simple_health_checks: bool
 ) -> tuple[list[RecordSet], Cursor | None]:
-    sets = _field(page, "ResourceRecordSets")
+    sets = field(page, "ResourceRecordSets")
     records = [_read_set(fields, zone, simple_health_checks) for fields in sets]
-    if not _field(page, "IsTruncated"):
+    if not field(page, "IsTruncated"):
         return records, None
-    name, kind = read_name(_field(page, "NextRecordName")), _field(page, "NextRecordType")
+    name, kind = read_name(field(page, "NextRecordName")), field(page, "NextRecordType")
     return records, Cursor(name, kind, page.get("NextRecordIdentifier", ""))
 
 
 def _read_set(fields: Fields, zone: Zone, simple_health_checks: bool) -> RecordSet:
-    name, kind = read_name(_field(fields, "Name")), sys.intern(_field(fields, "Type"))
+    name, kind = read_name(field(fields, "Name")), sys.intern(field(fields, "Type"))
     identifier, alias = fields.get("SetIdentifier", ""), fields.get("AliasTarget")
-    policy = read_policy({key: value for key, value in fields.items() if key not in _PLAIN})
+    others = {key: fields[key] for key in fields.keys() - _PLAIN}
+    policy = _read_policy(others) if others else ()
     if identifier:
         routed = not policy_of(policy or ())
     else:
@@ -197,11 +169,11 @@ def _read_set(fields: Fields, zone: Zone, simple_health_checks: bool) -> RecordS
     routed |= alias is None and "ResourceRecords" not in fields
     properties = policy if policy and not routed else ()
     if alias is not None:
-        host, zone_id = read_name(_field(alias, "DNSName")), _field(alias, "HostedZoneId")
+        host, zone_id = read_name(field(alias, "DNSName")), field(alias, "HostedZoneId")
         target = AliasTarget(host, zone_id, alias.get("EvaluateTargetHealth", False))
         found = RecordSet(name, kind, 0, (), True, routed, None, identifier, properties)
         return as_alias(zone, found, kind, target)
-    stored = [_field(value, "Value") for value in fields.get("ResourceRecords", ())]
+    stored = [field(value, "Value") for value in fields.get("ResourceRecords", ())]
     values = [read_value(kind, value) for value in stored]
     ours = tuple(values if len(values) == 1 else sorted(set(values)))
     usual = len(ours) == len(stored) and stored == [write_value(value) for value in values]
@@ -239,10 +211,8 @@ def stored_values(record: RecordSet) -> Sequence[str]:
     """The values as they are sent. An alias has none."""
     if record.alias:
         return ()
-    if record.native and isinstance(stored := _as_stored(record), tuple):
-        return stored
-    values = record.values
-    return [write_value(value) for value in values] if "\\" in "".join(values) else values
+    stored = _as_stored(record)
+    return stored if isinstance(stored, tuple) else [write_value(value) for value in record.values]
 
 
 def write_batch(zone: Zone, changes: Sequence[Change]) -> list[Fields]:
@@ -273,21 +243,20 @@ def write_batch(zone: Zone, changes: Sequence[Change]) -> list[Fields]:
 
 
 def _write_set(zone: Zone, record: RecordSet) -> Fields:
-    fields = {"Name": write_name(record.name), "Type": record.type} | _write_data(zone, record)
-    if record.set_identifier:
-        fields["SetIdentifier"] = record.set_identifier
-    return fields | write_policy(record.properties)
-
-
-def _write_data(zone: Zone, record: RecordSet) -> Fields:
     if record.routed:
         raise Rejected(
             f"{record.name} {record.type} has a routing policy or a health check that protodns "
             "does not manage; remove the set or use another name",
             [record.name],
         )
+    fields = _write_policy(record.properties)
+    fields["Name"], fields["Type"] = write_name(record.name), record.type
+    if record.set_identifier:
+        fields["SetIdentifier"] = record.set_identifier
     if not record.alias:
-        return {"TTL": record.ttl, "ResourceRecords": [{"Value": v} for v in stored_values(record)]}
+        fields["TTL"] = record.ttl
+        fields["ResourceRecords"] = [{"Value": value} for value in stored_values(record)]
+        return fields
     if (target := stored_alias(zone, record)) is None:
         raise Rejected(
             f"{record.name} cannot be an alias of {record.values[0]}, which is neither in its "
@@ -295,7 +264,7 @@ def _write_data(zone: Zone, record: RecordSet) -> Fields:
             [record.name],
         )
     alias = {"HostedZoneId": target.zone_id, "DNSName": write_name(target.host)}
-    return {"AliasTarget": alias | {"EvaluateTargetHealth": target.evaluate_health}}
+    return fields | {"AliasTarget": alias | {"EvaluateTargetHealth": target.evaluate_health}}
 
 
 def _as_stored(record: RecordSet) -> tuple[str, ...] | AliasTarget | None:
@@ -305,7 +274,7 @@ def _as_stored(record: RecordSet) -> tuple[str, ...] | AliasTarget | None:
     return None
 
 
-def _field(fields: Fields, key: str) -> Any:
+def field(fields: Fields, key: str) -> Any:
     """botocore leaves out what an answer lacks, and that must not pass for an empty list."""
     if key not in fields:
         raise Unavailable(
