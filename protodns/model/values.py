@@ -12,7 +12,7 @@ from protodns.model.text import quoted
 MAX_STRING = 255
 
 _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
-_STRING = re.compile(rb'"((?:[^"\\]|\\.)*)"', re.DOTALL)
+_STRING = re.compile(rb'"((?:[^"\\]++|\\.)*+)"', re.DOTALL)
 _STRINGS = re.compile(rb'(?:"(?:[^"\\]|\\.)*"\s*)+', re.DOTALL)
 _ESCAPE = re.compile(rb"\\([0-9]{3}|.)", re.DOTALL)
 # What a provider is taken to hold unless it declares otherwise.

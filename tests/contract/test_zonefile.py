@@ -373,7 +373,6 @@ for number in itertools.count():
     name = f"{sys.argv[2]}-{number}.example.com."
     sets = RecordSet(name, "A", 60, ("10.0.0.1",)), RecordSet(name, "TXT", 60, ('"x"',))
     provider.apply(provider.zones()[0], [Change(name, (), sets)])
-    assert "dns" not in sys.modules
     print(name, flush=True)
 """
 

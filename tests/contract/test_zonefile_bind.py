@@ -49,6 +49,8 @@ e ( 5 IN
   MX 010 a )
 f TXT "caf\udce9" ; caf\udce9
 caf\udce9 TXT x
+caf\u00e9 CNAME caf\u00e9.\\\u00e9
+g CAA 0 issue caf\u00e9
 outside.example.net. A 10.0.0.9
 """,
     "a saved transfer": f"a A 10.0.0.1\n{SOA}",

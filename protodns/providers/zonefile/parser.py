@@ -3,12 +3,17 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
+import dns.rdatatype
+import dns.ttl
+from dns.exception import DNSException
 from msgspec import Struct
 
+from protodns.model import values
 from protodns.model.errors import InvalidInput
 from protodns.model.text import printable, quoted
-from protodns.providers.zonefile.canonical import canonical_name, canonical_value, parse_seconds
+from protodns.providers import rdata
 
 _RANGE = re.compile(r"([0-9]{1,10})-([0-9]{1,10})(?:/([0-9]{1,10}))?")
 # An escape, a literal dollar sign, or the counter with its offset, width and base.
@@ -17,25 +22,29 @@ _MODIFIERS = re.compile(r"([-+]?[0-9]{1,10})(?:,([0-9]{1,3})(?:,([doxXnN]))?)?")
 # A quoted string, a word, a comment, or one character: a parenthesis, or a stray quote or escape.
 _TOKEN = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|(?:[^ \t\n"();\\]++|\\.)++|;.*|[^ \t\n]')
 _OTHER_CLASSES = frozenset({"CH", "CHAOS", "HS", "HESIOD"})
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_NOT_ASCII = re.compile(rb"\\?([\x80-\xff])|\\.")
+# BIND knows these, and some releases of dnspython do not.
+_RARE_TYPES = re.compile(
+    "ATMA|BRID|DOA|DSYNC|EID|GID|HHIT|NIMLOC|RESINFO|RKEY|SINK|TALINK|UID|UINFO|WALLET"
+)
 _MAX_NESTING = 16
-MAX_GENERATED = 200_000
+_MAX_GENERATED = 200_000
 # Gives the text of the file that an $INCLUDE names. Raises `InvalidInput`.
 Include = Callable[[str], str]
 
 
-def counter_of(words: list[str]) -> range:
+def _counter_of(words: list[str]) -> range:
     match = _RANGE.fullmatch(words[0]) if len(words) >= 4 else None
     if not match or int(match[1]) > int(match[2]) or int(match[3] or 1) == 0:
         raise InvalidInput("write $GENERATE like: $GENERATE 1-9 host$ A 10.0.0.$")
     return range(int(match[1]), int(match[2]) + 1, int(match[3] or 1))
 
 
-def generated_lines(words: list[str]) -> Iterator[str]:
+def _generated_lines(words: list[str]) -> Iterator[str]:
     owner, *middle, value = words[1:]
     if value[0] == '"':  # The quotes only hold a value of several words together.
         value = value[1:-1].replace('\\"', '"')
-    for number in counter_of(words):
+    for number in _counter_of(words):
         yield " ".join([_filled(owner, number), *middle, _filled(value, number)])
 
 
@@ -120,17 +129,14 @@ class Parser:
         if text[0] not in " \t":
             owner = words.pop(0)
             entry.inherited_at = text.index(owner) + len(owner)
-            entry.name = canonical_name(_escaped(owner.strip('"') or owner), self._origin)
+            entry.name = _name(owner.strip('"') or owner, self._origin)
         elif self._named:
             entry.name = self._named.name
             _inherit(entry, self._named, entry.name)
         else:
             raise InvalidInput("the first record is indented, so it has no name")
-        if not text.isascii():
-            words = list(map(_escaped, words))
-        ttl, record_type, words = _split_record(words)
-        entry.type, value = canonical_value(record_type, words, self._origin)
-        entry.values = (value,)
+        ttl, entry.type, words = _split_record(words if text.isascii() else [*map(_escaped, words)])
+        entry.values = (_value(entry.type, words, self._origin),)
         entry.ttl = self._implied_ttl(entry) if ttl is None else ttl
         self._previous = self._named = entry
         return entry
@@ -150,20 +156,20 @@ class Parser:
         if directive == "$INCLUDE" and self._include:
             yield from self._included(words, self._include)
         elif directive == "$GENERATE" and self._include:
-            self._generated += len(counter_of(words))
-            if self._generated > MAX_GENERATED:
-                raise InvalidInput(f"$GENERATE makes over {MAX_GENERATED:,} records")
+            self._generated += len(_counter_of(words))
+            if self._generated > _MAX_GENERATED:
+                raise InvalidInput(f"$GENERATE makes over {_MAX_GENERATED:,} records")
             with self._within(f"$GENERATE {words[0]}"):
-                for line in generated_lines(words):
+                for line in _generated_lines(words):
                     yield self._record(*_statement(line, iter(())))
         elif directive not in ("$ORIGIN", "$TTL", "$DATE"):
             raise InvalidInput(f"{quoted(directive)} is no directive")
         elif len(words) != 1:
             raise InvalidInput(f"{directive} takes exactly one value")
         elif directive == "$TTL":
-            self._default_ttl = parse_seconds(words[0])
+            self._default_ttl = _parse_seconds(words[0])
         elif directive == "$ORIGIN":
-            self._origin = canonical_name(_escaped(words[0]), self._origin)
+            self._origin = _name(words[0], self._origin)
 
     def _included(self, words: list[str], include: Include) -> Iterator[Entry]:
         if not 1 <= len(words) <= 2:
@@ -174,7 +180,7 @@ class Parser:
             raise InvalidInput(f"{label} includes itself, or is over {_MAX_NESTING} files deep")
         with self._within(label):
             if words[1:]:
-                self._origin = canonical_name(_escaped(words[1]), self._origin)
+                self._origin = _name(words[1], self._origin)
             yield from self.entries(include(name))
 
     @contextmanager
@@ -196,11 +202,6 @@ def _inherit(entry: Entry, source: Entry, words: str) -> None:
         source.fixed_by = source.fixed_by or entry.fixed_by
     else:
         source.heir = entry
-
-
-def _escaped(word: str) -> str:
-    """With bytes that are not UTF-8 as decimal escapes."""
-    return _STRAY_BYTE.sub(lambda byte: f"\\{ord(byte[0]) & 0xFF}", word)
 
 
 def with_serial(soa_text: str, serial: int) -> str:
@@ -242,9 +243,65 @@ def _split_record(words: list[str]) -> tuple[int | None, str, list[str]]:
     for index, word in enumerate(words[:3]):
         upper = word.upper()
         if word[0].isdigit() and ttl is None:
-            ttl = parse_seconds(word)
+            ttl = _parse_seconds(word)
         elif upper in _OTHER_CLASSES:
             raise InvalidInput(f"the record is of class {upper}, not IN")
         elif upper not in ("IN", "CLASS1"):
-            return ttl, upper, words[index + 1 :]
+            return ttl, _type(upper), words[index + 1 :]
     raise InvalidInput("the record has no type and value")
+
+
+def _escaped(word: str) -> str:
+    """A server takes other scripts byte by byte, where dnspython would see international names."""
+    data = word.encode(errors="surrogateescape")
+    return _NOT_ASCII.sub(lambda m: b"\\%d" % m[1][0] if m[1] else m[0], data).decode()
+
+
+def _name(word: str, origin: str) -> str:
+    if rdata.is_plain(name := word if word[-1] == "." else f"{word}.{origin}"):
+        return name
+    try:
+        return rdata.canonical_name(rdata.to_name(_escaped(word), origin))
+    except (DNSException, ValueError):
+        raise InvalidInput(f"{quoted(word)} is not a DNS name") from None
+
+
+def _parse_seconds(word: str) -> int:
+    try:
+        return dns.ttl.from_text(word)
+    except (DNSException, ValueError):
+        raise InvalidInput(f"{quoted(word)} is not a time such as 300 or 1h") from None
+
+
+@cache
+def _type(word: str) -> str:
+    try:
+        return dns.rdatatype.to_text(dns.rdatatype.from_text(word))
+    except (DNSException, ValueError):
+        if _RARE_TYPES.fullmatch(word):
+            return word
+        raise InvalidInput(f"{quoted(word)} is not a record type") from None
+
+
+def _value(record_type: str, words: list[str], origin: str) -> str:
+    if not words:
+        raise InvalidInput(f"the {record_type} record has no value")
+    text, is_hex = " ".join(words), words[0] == "\\#"
+    if record_type == "SOA" and (is_hex or len(words) != 7):
+        raise InvalidInput("an SOA record needs a server, a mailbox, a serial and four times")
+    if record_type in values.IP_TYPES and not is_hex and text[0] != "[":
+        return values.parse_value(record_type, text)
+    if record_type == "TXT" and not is_hex:
+        strings = values.txt_strings(" ".join(w if w[0] == '"' else f'"{w}"' for w in words))
+        if max(map(len, strings)) > values.MAX_STRING:
+            raise InvalidInput(f"a TXT string is over {values.MAX_STRING} bytes and must be split")
+        return values.txt_from_strings(strings)
+    if record_type in ("HTTPS", "SVCB"):  # The quote of key="value" has ended a word.
+        text = "".join(word if word[0] == '"' else f" {word}" for word in words).lstrip()
+    try:
+        return rdata.canonical_rdata(rdata.to_rdata(record_type, text, origin))[1]
+    except (DNSException, ValueError):
+        # dnspython refuses values that BIND loads. We never write these, so their text will do.
+        if record_type not in values.RECORD_TYPES and record_type != "SOA":
+            return text
+        raise InvalidInput(f"{quoted(text)} is not a value of type {record_type}") from None
