@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from msgspec.structs import replace
 
 from protodns.config.settings import ExternalDnsSettings
-from protodns.model.names import NameTree, is_within, parent
+from protodns.model.names import NameTree, is_within, lineage, parent
 from protodns.model.records import Change, RecordSet, Zone, same_sets
 from protodns.model.values import ADDRESS_TYPES
 from protodns.registry import externaldns
@@ -91,10 +91,7 @@ class ZoneCache:
 
     def load_names(self, names: Collection[str], records: Iterable[RecordSet]) -> set[str]:
         """Take what was read at these names, and return those that differ."""
-        fresh: dict[str, tuple[RecordSet, ...]] = {}
-        for record in records:
-            self._note(record)
-            fresh[record.name] = (*fresh.get(record.name, ()), record)
+        fresh = self.collect(records)
         changed = {name for name in names if _differ(self._sets.pop(name, None), fresh.get(name))}
         self._sets.update(fresh)
         self.version += 1
@@ -179,12 +176,8 @@ class ZoneCache:
 
     def ancestors(self, name: str) -> Iterator[str]:
         """The names between this one and the apex, where NS or DNAME records would hide it."""
-        while (
-            name != "."
-            and (name := parent(name)) != self.zone.name
-            and is_within(name, self.zone.name)
-        ):
-            yield name
+        apex = self.zone.name
+        return (one for one in lineage(parent(name)) if one != apex and is_within(one, apex))
 
     def records(self) -> Iterator[RecordSet]:
         """Another thread may call this."""
@@ -192,21 +185,16 @@ class ZoneCache:
 
     def delegation(self, name: str) -> RecordSet | None:
         """The NS set, at or above a name, that hands it to other servers."""
-        while self.has_delegations and name != self.zone.name and name != ".":
-            for record in self._sets.get(name, ()):
-                if record.type == "NS":
-                    return record
-            name = parent(name)
-        return None
+        if not self.has_delegations or name == self.zone.name:
+            return None
+        return self._first("NS", (name, *self.ancestors(name)))
 
     def redirection(self, name: str) -> RecordSet | None:
         """The DNAME above a name. Servers answer with it, and never with the name's own records."""
-        while self._has_dname and name != self.zone.name and name != ".":
-            name = parent(name)
-            for record in self._sets.get(name, ()):
-                if record.type == "DNAME":
-                    return record
-        return None
+        return self._first("DNAME", lineage(parent(name))) if self._has_dname else None
+
+    def _first(self, record_type: str, names: Iterable[str]) -> RecordSet | None:
+        return next((r for name in names for r in self.at(name) if r.type == record_type), None)
 
     def _entries(self, name: str) -> tuple[RecordSet | None, tuple[Marker, ...]]:
         marker_set = self._txt(PLAIN_PREFIX + name)
@@ -225,17 +213,17 @@ class ZoneCache:
             if record is None or (types == {"NS"} and name == self.zone.name):
                 continue
             found = externaldns.parse_external(record, types)
-            if found and location != name and self._may_mark_its_own_name(found):
-                covers = any(r.type in types or r.alias for r in records)
-                found = replace(found, is_ambiguous=True) if covers else None
-            if found and not externaldns.has_affixes(location, name, self.layout):
-                found = replace(found, is_ambiguous=True)
-            aliases = frozenset(r.type for r in records if r.alias)
-            if found and types == {"CNAME"} and aliases:
-                found = replace(found, types=aliases, for_alias=True)
             # A TXT set that we wrote is a user's own, however much it looks like ciphertext.
-            if found and not self._is_marked_txt(location, marker if location == name else None):
-                yield found
+            if not found or self._is_marked_txt(location, marker if location == name else None):
+                continue
+            is_ambiguous = location != name and self._may_mark_its_own_name(found)
+            if is_ambiguous and not any(r.type in types or r.alias for r in records):
+                continue
+            if is_ambiguous or not externaldns.has_affixes(location, name, self.layout):
+                found = replace(found, is_ambiguous=True)
+            if types == {"CNAME"} and (aliases := frozenset(r.type for r in records if r.alias)):
+                found = replace(found, types=aliases, for_alias=True)
+            yield found
 
     def _may_mark_its_own_name(self, found: ExternalMarker) -> bool:
         """The typed marker of `team` is also where the untyped one of `a-team` would be."""
@@ -273,6 +261,51 @@ class ZoneCache:
             self._has_hashed = True
         elif not self._has_external:
             self._has_external = externaldns.may_be_marker(record)
+
+
+class MemoryMarkers:
+    """For `registry.markers: false`: our markers live in this process, and never reach the zone.
+
+    Plans see them as if they were stored. A start finds none, so it owns only what objects ask for.
+    """
+
+    def __init__(self, owner: str) -> None:
+        self._owner = owner
+        self._sets: dict[str, RecordSet] = {}
+
+    def laid_over(
+        self, stored: Iterable[RecordSet], names: Collection[str] | None = None
+    ) -> Iterator[RecordSet]:
+        """What was read at these names, or in the whole zone, with the markers in memory."""
+        sets = self._sets.copy()  # A listing runs in another thread.
+        if names is not None:
+            sets = {name: sets[name] for name in names if name in sets}
+        for record in stored:
+            if record.name not in sets and not self._is_leftover(record):
+                yield replace(record, unstamped=False) if record.unstamped else record
+        yield from sets.values()
+
+    def apply(self, change: Change) -> None:
+        for record in change.old:
+            self._sets.pop(record.name, None)
+        self._sets.update({r.name: r for r in change.new if r.name.startswith(MARKER_LABEL)})
+
+    def _is_leftover(self, record: RecordSet) -> bool:
+        """A stored marker of our id is not kept up to date, so it must not lead to a deletion."""
+        if record.type == "TXT" and record.name.startswith(MARKER_LABEL):
+            return {(e.owner, e.role) for e in parse_entries(record)} == {(self._owner, "")}
+        found = externaldns.parse_external(record, frozenset())
+        return found is not None and found.owner == self._owner
+
+
+def without_markers(changes: Iterable[Change]) -> list[Change]:
+    """What is left for the provider to do."""
+
+    def bare(records: tuple[RecordSet, ...]) -> tuple[RecordSet, ...]:
+        return tuple(record for record in records if not record.name.startswith(MARKER_LABEL))
+
+    stripped = (Change(change.name, bare(change.old), bare(change.new)) for change in changes)
+    return [change for change in stripped if not same_sets(change.old, change.new)]
 
 
 def _scoped(records: tuple[RecordSet, ...], set_identifier: str) -> tuple[RecordSet, ...]:

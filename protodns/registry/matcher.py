@@ -1,6 +1,8 @@
 """Which zones a record belongs in."""
 
 from collections.abc import Sequence
+from functools import cache
+from itertools import product
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -45,18 +47,21 @@ class ZoneMatcher:
         patterns = ((settings.include_pattern, True), (settings.exclude_pattern, False))
         # Each search, and whether a name must be found by it.
         self._patterns = [(compile_pattern(text), wanted) for text, wanted in patterns if text]
+        self._providers = {provider.name: provider for provider in settings.providers}
         listings = list(map(self._without_parents, settings.providers, listings))
-        self._offers = list(zip(settings.providers, listings, strict=True))
+        self._listings = dict(zip(self._providers, listings, strict=True))
         self.complete = all(listing.complete for listing in listings)
         self.zones = tuple(zone for listing in listings for zone in listing.zones)
+        # The zones of each provider, name and view. Where one is unusable, there are none.
+        self._twins: dict[tuple[str, str, View], tuple[Zone, ...]] = {}
+        for zone in self.zones:
+            self._twins[_place(zone)] = (*self._twins.get(_place(zone), ()), zone)
+        self._twins |= {_place(zone): () for listing in listings for zone in listing.unusable}
         scopes: list[Settings | ProviderSettings] = [settings, *settings.providers]
         self._filters = {d for s in scopes for d in (*s.include_domains, *s.exclude_domains)}
         # All names below the same one of these domains match the same zones.
-        self._borders = {".", *self._filters}
-        self._borders.update(z.name for one in listings for z in one.zones + one.unusable)
-        self._by_name = [_by_name(listing) for listing in listings]
-        self._matches: dict[tuple[str, View, bool], ZoneMatch] = {}
-        self._holders: dict[str, tuple[Zone, ...]] = {}
+        self._borders = {".", *self._filters, *(name for _, name, _ in self._twins)}
+        self._match_at, self._zones_at = cache(self._find_match), cache(self._find_zones)
 
     def match(self, name: str, view: View, *, strict: bool = False) -> ZoneMatch:
         """The zones for a record. In a zone that gets both views of a name, the zone's own wins.
@@ -65,25 +70,15 @@ class ZoneMatcher:
         """
         if self._patterns and not self._fits_patterns(name):
             return ZoneMatch(())
-        key = self._border(name), view, strict or self._settings.strict_views
-        match = self._matches.get(key)
-        if match is None:
-            match = self._matches[key] = self._find_match(*key)
-        return match
+        return self._match_at(self._border(name), view, strict or self._settings.strict_views)
 
     def zones_of(self, name: str) -> tuple[Zone, ...]:
         """Every zone that can hold the name, whether or not it belongs there."""
-        border = self._border(name)
-        zones = self._holders.get(border)
-        if zones is None:
-            keys = [(domain, view) for domain in lineage(border) for view in _VIEWS]
-            found = (by_name[key] for by_name in self._by_name for key in keys if key in by_name)
-            zones = self._holders[border] = tuple(zone for twins in found for zone in twins)
-        return zones
+        return self._zones_at(self._border(name))
 
     def may_touch(self, zone: Zone, name: str) -> bool:
         """Whether the domain filters let us write this name in this zone."""
-        return self._is_within_domains(zone, name) and self._fits_patterns(name)
+        return self._allows(zone.provider, name) and self._fits_patterns(name)
 
     def has_room(self, zone: Zone) -> bool:
         """Whether the domain filters leave any name of the zone."""
@@ -92,34 +87,30 @@ class ZoneMatcher:
     def domains_in(self, zone: Zone) -> list[str]:
         """The domains of a zone that the domain filters let us write, the widest first."""
         inside = sorted(domain for domain in self._filters if is_within(domain, zone.name))
-        domains = (zone.name, *sorted(inside, key=len))
-        return [domain for domain in domains if self._is_within_domains(zone, domain)]
+        return [d for d in (zone.name, *sorted(inside, key=len)) if self._allows(zone.provider, d)]
 
     def changed_domains(self, earlier: "ZoneMatcher") -> set[str]:
         """The domains within which a name may match other zones than it did."""
         if earlier.complete != self.complete or not (earlier.zones and self.zones):
             return {"."}
-        pairs = zip(earlier._by_name, self._by_name, strict=True)
-        return {name for old, new in pairs for (name, _), _ in old.items() ^ new.items()}
+        return {name for (_, name, _), _ in earlier._twins.items() ^ self._twins.items()}
 
     def is_filtered_out(self, name: str) -> bool:
-        is_allowed = any(self._allows(provider, name) for provider, _ in self._offers)
+        is_allowed = any(self._allows(provider, name) for provider in self._providers)
         return not (is_allowed and self._fits_patterns(name))
 
     def is_left_out(self, name: str) -> bool:
         """Whether it lies in a zone that a provider has, and that the config does not choose."""
-        return any(not one.left_out.isdisjoint(lineage(name)) for _, one in self._offers)
+        return any(not one.left_out.isdisjoint(lineage(name)) for one in self._listings.values())
 
     def first_zone(self, name: str) -> Zone | None:
         """The first zone of an internal name, once no earlier provider can come up with one."""
         zones = self.match(name, "internal").zones
-        for provider, listing in self._offers:
-            for zone in zones:
-                if zone.provider == provider.name:
-                    return zone
-            if self._allows(provider, name) and (
-                not listing.complete or any(is_within(name, z.name) for z in listing.unusable)
-            ):
+        for provider, listing in self._listings.items():
+            if zones and zones[0].provider == provider:
+                return zones[0]
+            is_open = not listing.complete or within_any(name, (z.name for z in listing.unusable))
+            if is_open and self._allows(provider, name):
                 break
         return None
 
@@ -127,6 +118,10 @@ class ZoneMatcher:
         while name not in self._borders:
             name = name.partition(".")[2] or "."
         return name
+
+    def _find_zones(self, name: str) -> tuple[Zone, ...]:
+        places = product(self._providers, lineage(name), _VIEWS)
+        return tuple(zone for place in places for zone in self._twins.get(place, ()))
 
     def _find_match(self, name: str, view: View, strict: bool) -> ZoneMatch:
         internal, external = self._covering(name, "internal"), self._covering(name, "external")
@@ -147,10 +142,11 @@ class ZoneMatcher:
         """Each provider's most specific zone of a view. Above an unusable one, all is undecided."""
         found: list[Zone] = []
         undecided, broken = [], False
-        for provider, by_name in zip(self._settings.providers, self._by_name, strict=True):
-            if not self._allows(provider, name):
+        for provider in self._providers.values():
+            if not self._allows(provider.name, name):
                 continue
-            covering = [by_name[d, view] for d in lineage(name) if (d, view) in by_name]
+            places = ((provider.name, domain, view) for domain in lineage(name))
+            covering = [self._twins[place] for place in places if place in self._twins]
             zones = [zone for twins in covering for zone in twins]
             if covering and not covering[0]:
                 broken = True
@@ -166,22 +162,15 @@ class ZoneMatcher:
             return listing
 
         def allowed(zones: tuple[Zone, ...]) -> tuple[Zone, ...]:
-            in_domains = (zone for zone in zones if self._allows(provider, zone.name))
-            return tuple(zone for zone in in_domains if self._fits_patterns(zone.name))
+            return tuple(zone for zone in zones if self.may_touch(zone, zone.name))
 
         return replace(listing, zones=allowed(listing.zones), unusable=allowed(listing.unusable))
 
     def _fits_patterns(self, name: str) -> bool:
         return all(bool(search(name[:-1])) == wanted for search, wanted in self._patterns)
 
-    def _is_within_domains(self, zone: Zone, name: str) -> bool:
-        return any(
-            provider.name == zone.provider and self._allows(provider, name)
-            for provider, _ in self._offers
-        )
-
-    def _allows(self, provider: ProviderSettings, name: str) -> bool:
-        scopes: tuple[Settings | ProviderSettings, ...] = (self._settings, provider)
+    def _allows(self, provider: str, name: str) -> bool:
+        scopes: list[Settings | ProviderSettings] = [self._settings, self._providers[provider]]
         return all(
             (not scope.include_domains or within_any(name, scope.include_domains))
             and not within_any(name, scope.exclude_domains)
@@ -189,12 +178,8 @@ class ZoneMatcher:
         )
 
 
-def _by_name(listing: Listing) -> dict[tuple[str, View], tuple[Zone, ...]]:
-    """The zones that can be written. A name that only unusable ones have maps to none."""
-    found: dict[tuple[str, View], tuple[Zone, ...]] = {}
-    for zone in listing.zones:
-        found[zone.name, zone.view] = (*found.get((zone.name, zone.view), ()), zone)
-    return found | {(zone.name, zone.view): () for zone in listing.unusable}
+def _place(zone: Zone) -> tuple[str, str, View]:
+    return zone.provider, zone.name, zone.view
 
 
 def match_record(item: DesiredRecord, matcher: ZoneMatcher) -> ZoneMatch:
@@ -210,10 +195,8 @@ def public_part(item: DesiredRecord) -> DesiredRecord:
     """What an external zone gets, if anything, of a record whose name an internal zone covers."""
     if item.view_stated_by or (item.properties and ONLY_ZONE in dict(item.properties)):
         return item
-    if not (item.leads_to_private or any(map(is_private, item.values))):
-        return item
     values = () if item.leads_to_private else tuple(v for v in item.values if not is_private(v))
-    return replace(item, values=values)
+    return item if values == item.values else replace(item, values=values)
 
 
 def wrong_zone(item: DesiredRecord, matcher: ZoneMatcher) -> Problem | None:

@@ -166,8 +166,10 @@ def adopt(
     found = [record for record in foreign if record.type in competing]
     if any(record.routed for record in found):
         return _NOT_A_SIBLING if current.set_identifier else ROUTING_POLICY
-    if claim := _foreign_marker_among(found, owners):
-        return claim
+    # A TXT set may be the marker of another name, and overwriting it would free that name.
+    for marker in (parse_external(record, frozenset()) for record in found):
+        if marker and marker.owner not in owners:
+            return other_owner(marker.owner)
     if rule == "addresses":
         return _foreign_pointer(current, ours, desired) or found
     in_the_way = [
@@ -188,13 +190,6 @@ def adopt(
     if rule == "matching" and overlaps(real, desired) and not current.is_apex:
         return in_the_way
     return _unmarked(real, _OVERWRITE)
-
-
-def _foreign_marker_among(records: list[RecordSet], owners: Collection[str]) -> Refusal | None:
-    """A TXT set may be the marker of another name, and overwriting it would free that name."""
-    markers = (parse_external(record, frozenset()) for record in records)
-    foreign = (m.owner for m in markers if m and m.owner not in owners)
-    return next(map(other_owner, foreign), None)
 
 
 def _foreign_pointer(

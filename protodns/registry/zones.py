@@ -4,6 +4,7 @@ import logging
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import TypeVar
 
@@ -36,19 +37,19 @@ def select_zones(
 ) -> Listing:
     specs = [parse_zone_spec(text) for text in provider.zones] or [ZoneSpec()]
     specs = [one for spec in specs for one in _with_whole_ids(spec, offered)]
-    pins = [spec for spec in specs if spec.pins]
-    # Every pin that could match each zone, so that many pins and many zones cost no product.
-    forms = {
-        z: {ZoneSpec(z.name, z.id), ZoneSpec(z.name), ZoneSpec("", z.id)} for z in offered if pins
-    }
-    wanted, known = set(pins), set[ZoneSpec]().union(*forms.values())
-    pinned = [zone for zone, own in forms.items() if not own.isdisjoint(wanted)]
-    missing = [pin for pin in pins if pin not in known]
-    problems = [_missing(provider, str(pin)) for pin in missing]
+    pins = {spec for spec in specs if spec.pins}
+    # Sets, so that many pins and many zones cost no product.
+    pinned = [zone for zone in offered if not pins.isdisjoint(_pins_of(zone))]
+    missing = sorted(map(str, pins.difference(*map(_pins_of, pinned))))
+    fix = "create it, or correct 'zones' or the credentials' account"
+    problems = [
+        Problem(provider.name, Reason.MISSING_ZONE, f"no zone matches {pin}; {fix}")
+        for pin in missing
+    ]
 
     pinned_names = {zone.name for zone in pinned}
     others = [zone for zone in offered if zone.name not in pinned_names]
-    takes_all = len(pins) < len(specs)
+    takes_all = ZoneSpec() in specs
     # Of the zones that are not asked for, only one at the cluster's name is worth a warning.
     children = others if takes_all else [z for z in others if is_within(cluster, z.name)]
     undelegated = _undelegated(pinned, children, read_names)
@@ -67,24 +68,24 @@ def select_zones(
     for zone in chosen:
         twins[zone.name, zone.view].append(zone)
     usable: list[Zone] = []
-    ambiguous = []
-    for (_, view), group in twins.items():
+    ambiguous: list[Zone] = []
+    for (name, view), group in twins.items():
+        group.sort(key=attrgetter("id"))
         if len(group) == 1 or (view == "internal" and provider.uses_all_internal_zones):
-            usable += sorted(group, key=attrgetter("id"))
-        else:
-            ambiguous.append(group)
-    problems += [_ambiguous(provider, group) for group in ambiguous]
+            usable += group
+            continue
+        ambiguous += group
+        message = (
+            f"{len(group)} {view} zones are named {name} ({', '.join(z.id for z in group)}), so "
+            f"none is used; pin one, as in 'zones: [\"*/{group[0].id}\"]'"
+        )
+        problems.append(Problem(provider.name, Reason.AMBIGUOUS_ZONE, message))
 
     # An internal zone that vanishes still covers its names. If they fell back to the public zone,
     # a glitch or a lost permission would publish them.
+    known = (zone for zone in before.zones + before.unusable if zone.view == "internal")
     still_offered = set(offered)
-    vanished = [
-        zone
-        for zone in before.zones + before.unusable
-        if zone.view == "internal"
-        and zone not in still_offered
-        and (zone.name, zone.view) not in twins
-    ]
+    vanished = [z for z in known if z not in still_offered and (z.name, z.view) not in twins]
     problems += [
         Problem(
             str(zone),
@@ -96,11 +97,15 @@ def select_zones(
     ]
     return Listing(
         zones=tuple(usable),
-        unusable=(*(zone for group in ambiguous for zone in group), *vanished),
+        unusable=(*ambiguous, *vanished),
         complete=not missing,
         problems=tuple(problems),
-        left_out=frozenset(zone.name for zone in set(offered).difference(chosen)),
+        left_out=frozenset(zone.name for zone in still_offered.difference(chosen)),
     )
+
+
+def _pins_of(zone: Zone) -> list[ZoneSpec]:
+    return [ZoneSpec(zone.name, zone.id), ZoneSpec(zone.name), ZoneSpec("", zone.id)]
 
 
 def _with_whole_ids(spec: ZoneSpec, offered: list[Zone]) -> list[ZoneSpec]:
@@ -128,24 +133,6 @@ def _undelegated(pinned: list[Zone], others: list[Zone], read: ReadNames) -> dic
     return found
 
 
-def _missing(provider: ProviderSettings, pin: str) -> Problem:
-    return Problem(
-        provider.name,
-        Reason.MISSING_ZONE,
-        f"no zone matches {pin}; create it, or correct 'zones' or the credentials' account",
-    )
-
-
-def _ambiguous(provider: ProviderSettings, group: list[Zone]) -> Problem:
-    ids = sorted(zone.id for zone in group)
-    return Problem(
-        provider.name,
-        Reason.AMBIGUOUS_ZONE,
-        f"{len(ids)} {group[0].view} zones are named {group[0].name} ({', '.join(ids)}), so none "
-        f"is used; pin one, as in 'zones: [\"*/{ids[0]}\"]'",
-    )
-
-
 class ZoneCatalog:
     def __init__(
         self,
@@ -159,8 +146,8 @@ class ZoneCatalog:
         built = providers or [build_provider(entry) for entry in settings.providers]
         self.providers = {e.name: p for e, p in zip(settings.providers, built, strict=True)}
         self._listings = dict.fromkeys(self.providers, Listing())
-        self._failures: dict[str, Problem] = {}
-        self._listed: set[str] = set()
+        # Why each provider's last listing failed. None if it worked, and absent before the first.
+        self._failures: dict[str, str | None] = {}
         self._lock = threading.Lock()
         # Replaced whole whenever a listing changes.
         self.matcher = ZoneMatcher(settings, list(self._listings.values()))
@@ -182,36 +169,27 @@ class ZoneCatalog:
         except Exception:
             # If the error ended with this thread, the provider would seem to have no zones.
             log.exception("a bug in protodns stopped the listing of %s", name)
-            self._note_failure(name, "this is a bug; report it with the log")
+            self._failures[name] = "this is a bug; report it with the log"
 
     def refresh_provider(self, name: str) -> None:
         """List one provider's zones. If that fails, those already known stay."""
         provider = self.providers[name]
         entry = next(entry for entry in self.settings.providers if entry.name == name)
+
+        def read_names(zone: Zone, names: Collection[str]) -> list[RecordSet]:
+            return self.read(name, "read_names", lambda: list(provider.read_names(zone, names)))
+
         try:
-            listing = select_zones(
-                entry,
-                self.settings.cluster,
-                self.read(name, "zones", provider.zones),
-                self._listings[name],
-                lambda zone, names: self.read(
-                    name, "read_names", lambda: list(provider.read_names(zone, names))
-                ),
-            )
+            offered, before = self.read(name, "zones", provider.zones), self._listings[name]
+            listing = select_zones(entry, self.settings.cluster, offered, before, read_names)
         except ProviderError as error:
-            self._note_failure(name, str(error))
+            self._failures[name] = str(error)
             return
         with self._lock:
-            self._failures.pop(name, None)
             if listing != self._listings[name]:
                 self._listings[name] = listing
                 self.matcher = ZoneMatcher(self.settings, list(self._listings.values()))
-            self._listed.add(name)
-
-    def _note_failure(self, name: str, cause: str) -> None:
-        message = f"cannot list its zones: {cause}"
-        self._failures[name] = Problem(name, Reason.PROVIDER_ERROR, message)
-        self._listed.add(name)
+            self._failures[name] = None
 
     def match(self, name: str, view: View) -> tuple[Zone, ...]:
         return self.matcher.match(name, view).zones
@@ -223,25 +201,25 @@ class ZoneCatalog:
         return [problem for name in self.providers for problem in self.problems_of(name)]
 
     def problems_of(self, provider: str) -> list[Problem]:
-        failure = self._failures.get(provider)
-        return [*self._listings[provider].problems, *([failure] if failure else [])]
+        problems = list(self._listings[provider].problems)
+        if (cause := self._failures.get(provider)) is not None:
+            message = f"cannot list its zones: {cause}"
+            problems.append(Problem(provider, Reason.PROVIDER_ERROR, message))
+        return problems
 
     def was_listed(self, provider: str) -> bool:
         """Whether a listing has come or has failed."""
-        return provider in self._listed
+        return provider in self._failures
 
     def is_whole(self, provider: str) -> bool:
         """Whether its last listing worked and every zone that the config means is usable."""
         listing = self._listings[provider]
-        return listing.complete and not listing.unusable and provider not in self._failures
+        return listing.complete and not listing.unusable and self._failures.get(provider) is None
 
     def read(self, provider: str, call_name: str, call: Callable[[], T]) -> T:
         """Make a call that changes nothing, and so is safe to repeat."""
-        return retrying(
-            lambda: counted(self.stats, provider, call_name, call),
-            (Throttled, Unavailable),
-            self.clock,
-        )
+        attempt = partial(counted, self.stats, provider, call_name, call)
+        return retrying(attempt, (Throttled, Unavailable), self.clock)
 
     def close(self) -> None:
         for provider in self.providers.values():
