@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from hashlib import sha256
 from math import ceil, inf
 from typing import Generic, TypeVar
@@ -170,7 +171,7 @@ class Session:
     def __init__(self, settings: CloudflareSettings, credentials: Credentials) -> None:
         self._secret = credentials.secret.encode()
         account = (settings.type, settings.endpoint_url, sha256(self._secret).digest())
-        self.limiter = shared_limiter(account, settings.rate_limit)
+        self._limiter = shared_limiter(account, settings.rate_limit)
         self._timeout = settings.timeout
         self._request = threading.local()
         # Until when no request is sent, by whether it is urgent.
@@ -198,8 +199,7 @@ class Session:
 
     def get(self, path: str, query: Query, kind: type[Reply[T]], *, urgent: bool) -> Reply[T]:
         def attempt() -> Reply[T]:
-            self._check_pause(urgent)
-            with self.limiter.reading(urgent=urgent):
+            with self._paced(urgent):
                 return self._send("get", path, kind, options={"params": query})
 
         return retrying(attempt, (Throttled,), Clock())
@@ -225,8 +225,7 @@ class Session:
             page, first_total = page + 1, total
 
     def post(self, path: str, body: object, *, urgent: bool) -> None:
-        self._check_pause(urgent)
-        with self.limiter.writing(0):
+        with self._paced(urgent):
             self._send("post", path, Reply[msgspec.Raw], body=body)
 
     def close(self) -> None:
@@ -274,9 +273,10 @@ class Session:
         for kind in {False, urgent}:
             self._paused_until[kind] = max(self._paused_until[kind], until)
 
-    def _check_pause(self, urgent: bool) -> None:
+    def _paced(self, urgent: bool) -> AbstractContextManager[None]:
         if time.monotonic() < self._paused_until[urgent]:
             raise self._throttled(urgent=urgent)
+        return self._limiter.reading(urgent=urgent)  # Writes spend the same quota.
 
     def _throttled(self, *, urgent: bool) -> Throttled:
         left = max(0, ceil(self._paused_until[urgent] - time.monotonic()))

@@ -116,11 +116,6 @@ class CloudflareProvider(SessionProvider[Credentials, Session]):
     def lock_name(self, zone: Zone) -> str:
         return wire.guard_name(zone)
 
-    def wait_turn(self, changes: Sequence[Change], *, urgent: bool) -> None:
-        self._turn.urgent = urgent
-        if self._current:
-            self._current.limiter.wait_turn(0, urgent=urgent)
-
     def shape(self, zone: Zone, record: RecordSet) -> RecordSet:
         return wire.shape(zone, record, _PAID_PLANS.get(self._plans.get(zone, ""), _FREE_MIN_TTL))
 
@@ -179,15 +174,9 @@ class CloudflareProvider(SessionProvider[Credentials, Session]):
         return wire.guarded(zone, batch, at_guard) if any(batch.values()) else batch
 
     def _post(self, zone: Zone, batch: Batch) -> None:
-        if not (body := {kind: entries for kind, entries in batch.items() if entries}):
-            return
-        session, urgent = self.session(), self._turn.urgent
-        try:
-            session.post(f"{_path(zone)}/batch", body, urgent=urgent)
-        except Conflict:
-            session.limiter.wait_turn(0, urgent=urgent)  # The next attempt keeps its priority.
-            raise
-        self._writable.add(zone)
+        if body := {kind: entries for kind, entries in batch.items() if entries}:
+            self.session().post(f"{_path(zone)}/batch", body, urgent=self._turn.urgent)
+            self._writable.add(zone)
 
 
 def _path(zone: Zone) -> str:
