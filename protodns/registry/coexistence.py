@@ -146,13 +146,8 @@ def sufficient_markers(
     layout: ExternalDnsSettings,
 ) -> list[RecordSet] | None:
     """For `only`: the markers that stay, if they and the added ones can do without our `entry`."""
-    if (
-        entry.role
-        or entry.retain
-        or entry.cluster
-        or entry.lost_at
-        or any(map(may_be_marker, after))
-    ):
+    says_more = entry.role or entry.retain or entry.cluster or entry.lost_at
+    if says_more or any(map(may_be_marker, after)):
         return None
     dropped, added = edits
     ours = (m.record for m in current.external if m.owner == entry.owner and not m.is_ambiguous)

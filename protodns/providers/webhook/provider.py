@@ -13,8 +13,15 @@ from protodns.model.zonespec import parse_zone_spec
 from protodns.providers.base import Provider
 from protodns.providers.errors import ProviderError, RefusedChange, Rejected, Unsupported
 from protodns.providers.webhook import WebhookSettings
-from protodns.providers.webhook.endpoints import Key, Listing, note_name, visible_sets
-from protodns.providers.webhook.protocol import DomainFilter, Failed, Webhook
+from protodns.providers.webhook.protocol import (
+    DomainFilter,
+    Failed,
+    Key,
+    Listing,
+    Webhook,
+    note_name,
+    visible_sets,
+)
 from protodns.providers.webhook.writing import NO_IDENTIFIERS, Batch, IgnoresIdentifiers
 from protodns.providers.zonerules import (
     Index,
@@ -109,9 +116,9 @@ class WebhookProvider(Provider):
             check_preconditions(pending, index)
             batch = Batch(self.webhook, pending, before)
             try:
-                self._write(batch, pending)
+                self._write(batch)
             except Failed as error:
-                raise self._judge(error, pending, batch, before) from None
+                raise self._judge(error, batch) from None
             except RefusedChange as error:
                 self._remember(pending)
                 self._last_write_landed |= isinstance(error, Rejected)
@@ -145,18 +152,16 @@ class WebhookProvider(Provider):
         self._listed_zones = listed_zones(self.webhook.records().values()) or self._listed_zones
         return sorted(self._listed_zones)
 
-    def _judge(
-        self, error: Failed, swaps: list[Swap], batch: Batch, before: Listing
-    ) -> ProviderError:
+    def _judge(self, error: Failed, batch: Batch) -> ProviderError:
         """`Rejected` blames names, or starts the search for them. `Failed` backs the zone off.
 
         The protocol defines status 500 as transient, yet webhooks answer every refusal with it too.
         So it counts against a name only when other writes land.
         """
-        strikes, state = self._strikes, batch.state
+        strikes, swaps, state = self._strikes, batch.asked, batch.state
         suspects = [swap for swap in swaps if swap.name in batch.suspects]
         fails_again = self._last_write_landed and all(swap in strikes for swap in suspects)
-        rest_landed = len(suspects) < len(swaps) and state != before
+        rest_landed = len(suspects) < len(swaps) and state != batch.before
         # If many are left over, the service may have failed halfway.
         others_land = fails_again or (rest_landed and len(suspects) <= _PROBES)
         self._remember(swaps)
@@ -167,7 +172,7 @@ class WebhookProvider(Provider):
                 check_preconditions([swap], index_sets(self._as_asked(state)))
                 alone = Batch(self.webhook, [swap], state)
                 with suppress(Failed):
-                    self._write(alone, [swap])
+                    self._write(alone)
                     self._last_write_landed = True
                     return Rejected(str(error))
                 state = alone.state
@@ -175,16 +180,16 @@ class WebhookProvider(Provider):
         blamed = [swap.name for swap in suspects if strikes[swap] >= _STRIKES]
         return Rejected(str(error), blamed) if blamed else error
 
-    def _remember(self, swaps: list[Swap]) -> None:
+    def _remember(self, swaps: Sequence[Swap]) -> None:
         if len(self._strikes) > _MAX_REMEMBERED:
             self._strikes.clear()
         for swap in swaps:
             self._strikes.setdefault(swap, 0)
 
-    def _write(self, batch: Batch, swaps: list[Swap]) -> None:
+    def _write(self, batch: Batch) -> None:
         batch.write()
         stored = visible_sets(batch.state)
-        for swap in swaps:
+        for swap in batch.asked:
             for record in swap.written + swap.deleted:
                 self._adjusted.pop(record.key, None)
             for record in swap.written:
