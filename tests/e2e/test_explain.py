@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.contract import backends
+from tests.contract.protodns_contract.client import rrset
 from tests.e2e.controller_kit import EXTERNAL, balancer
 from tests.e2e.operator_kit import THREE_MEMBERS, Operator, marker, owned_zone
 from tests.lab.objects import service
@@ -31,6 +33,22 @@ def test_a_large_zone_is_not_listed(lab, kube):
             assert len(aws.log) - before <= 12
             flags = "--config", lab.config({"type": "route53", "rateLimit": "none"}), *flags[2:]
             assert lab.run("controller", "--once", *flags, env=aws.env()).returncode == 0
+
+
+# Beyond one page of sets, Azure is asked for each type of the name and of external-dns's marker.
+@pytest.mark.parametrize(
+    ("kind", "size", "most"), [("cloudflare", 900, 12), ("azure", 900, 12), ("azure", 9000, 23)]
+)
+def test_the_requests_do_not_grow_with_the_zone(lab, kube, kind, size, most):
+    with backends.load(kind)(lab.path(kind)) as backend:
+        kube.apply(balancer("web", "192.0.2.1"))
+        flags = "--config", lab.config(backend.config()), "--kubeconfig", kube.kubeconfig()
+        assert lab.run("controller", "--once", *flags).returncode == 0
+        for number in range(size):
+            backend.plant(rrset(f"n{number}.example.com.", "A", "192.0.2.9"))
+        backend.standin.requests.clear()
+        assert "[Written]" in lab.run("explain", "web.example.com", *flags).stdout
+        assert len(backend.standin.requests) <= most
 
 
 def cause_of(operator, name):

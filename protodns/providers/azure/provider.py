@@ -56,8 +56,7 @@ class AzureProvider(SessionProvider[Account, Session]):
             if properties.get("zoneType") == "Private":
                 return None
             zone_id = f"{visibility}:{name.removesuffix('.')}"
-            if not self._settings.endpoint_url:
-                self._nameservers[zone_id] = list(properties.get("nameServers") or ())
+            self._nameservers[zone_id] = list(properties.get("nameServers") or ())
             is_large = (properties.get("numberOfRecordSets") or 0) > _PAGE_SIZE
         except (KeyError, TypeError, AttributeError):
             raise Unavailable("a zone was not in Azure's form; check endpointUrl") from None
