@@ -56,14 +56,11 @@ def authoritative_servers(provider: Provider, zone: Zone) -> list[Server]:
 
     Those that do not resolve are left out. Raises `ProviderError` if the zone cannot be read.
     """
-    named = provider.nameservers(zone)
-    key = provider.query_key() if named else None
-    hosts = named or [
-        (host, 53)
-        for record in provider.read_names(zone, [zone.name])
-        if record.type == "NS"
-        for host in record.values
-    ]
+    hosts = provider.nameservers(zone)
+    key = provider.query_key() if hosts else None
+    if not hosts:
+        apex = provider.read_names(zone, [zone.name])
+        hosts = [(host, 53) for record in apex if record.type == "NS" for host in record.values]
     with ThreadPoolExecutor(MAX_SERVERS) as pool:
         found = pool.map(lambda entry: _locate(*entry), hosts[:MAX_SERVERS])
         return [Server(*place, key) for place in dict.fromkeys(found) if place]

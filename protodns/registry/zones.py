@@ -26,6 +26,10 @@ from protodns.service.telemetry import Stats
 ReadNames = Callable[[Zone, Collection[str]], Iterable[RecordSet]]
 T = TypeVar("T")
 log = logging.getLogger(__name__)
+_VANISHED = (
+    "this zone is no longer listed, and its internal names go nowhere else; "
+    "bring it back, or restart to go on without it"
+)
 
 
 def select_zones(
@@ -53,15 +57,12 @@ def select_zones(
     # Of the zones that are not asked for, only one at the cluster's name is worth a warning.
     children = others if takes_all else [z for z in others if is_within(cluster, z.name)]
     undelegated = _undelegated(pinned, children, read_names)
-    problems += [
-        Problem(
-            str(child),
-            Reason.UNDELEGATED_ZONE,
+    for child, parent in undelegated.items():
+        message = (
             f"the pinned zone {parent.name} does not delegate to it, so its names are written "
-            f"there; add NS records for {child.name} or delete this zone",
+            f"there; add NS records for {child.name} or delete this zone"
         )
-        for child, parent in undelegated.items()
-    ]
+        problems.append(Problem(str(child), Reason.UNDELEGATED_ZONE, message))
     chosen = pinned + [zone for zone in others if takes_all and zone not in undelegated]
 
     twins: dict[tuple[str, str], list[Zone]] = defaultdict(list)
@@ -86,15 +87,7 @@ def select_zones(
     known = (zone for zone in before.zones + before.unusable if zone.view == "internal")
     still_offered = set(offered)
     vanished = [z for z in known if z not in still_offered and (z.name, z.view) not in twins]
-    problems += [
-        Problem(
-            str(zone),
-            Reason.MISSING_ZONE,
-            "this zone is no longer listed, and its internal names go nowhere else; "
-            "bring it back, or restart to go on without it",
-        )
-        for zone in vanished
-    ]
+    problems += [Problem(str(zone), Reason.MISSING_ZONE, _VANISHED) for zone in vanished]
     return Listing(
         zones=tuple(usable),
         unusable=(*ambiguous, *vanished),
@@ -121,15 +114,11 @@ def _undelegated(pinned: list[Zone], others: list[Zone], read: ReadNames) -> dic
         keys = ((name, zone.view) for name in lineage(zone.name))
         if parent := next((by_name[key] for key in keys if key in by_name), None):
             below[parent].append(zone)
-    found = {}
+    found: dict[Zone, Zone] = {}
     for parent, children in below.items():
-        paths = {
-            child: {name for name in lineage(child.name) if not is_within(parent.name, name)}
-            for child in children
-        }
-        records = read(parent, set().union(*paths.values()))
-        cuts = {record.name for record in records if record.type == "NS"}
-        found.update({child: parent for child, path in paths.items() if not path & cuts})
+        between = {n for z in children for n in lineage(z.name) if not is_within(parent.name, n)}
+        cuts = {record.name for record in read(parent, between) if record.type == "NS"}
+        found |= {child: parent for child in children if cuts.isdisjoint(lineage(child.name))}
     return found
 
 

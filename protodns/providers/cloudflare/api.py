@@ -5,10 +5,10 @@ import re
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from hashlib import sha256
 from math import ceil, inf
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 import httpx
 import msgspec
@@ -145,22 +145,6 @@ def _explain(status: int, body: bytes, *, is_write: bool) -> ProviderError:
     return Denied(f"{message}; check that the zone still exists, and endpointUrl if it is set")
 
 
-class _TimedBody(httpx.SyncByteStream):
-    """httpx times each read, so a slow trickle would never time out."""
-
-    def __init__(self, body: httpx.SyncByteStream, deadline: float) -> None:
-        self._body, self._deadline = body, deadline
-
-    def __iter__(self) -> Iterator[bytes]:
-        for piece in self._body:
-            if time.monotonic() > self._deadline:
-                raise httpx.ReadTimeout("the deadline has passed")
-            yield piece
-
-    def close(self) -> None:
-        self._body.close()
-
-
 class Session:
     """Requests that are made with one token.
 
@@ -180,13 +164,14 @@ class Session:
         headers = {"Authorization": f"Bearer {credentials.secret}"}
         if credentials.email:
             headers = {"X-Auth-Key": credentials.secret, "X-Auth-Email": credentials.email}
+        hooks = {"response": [self._note_limits, self._read_in_time]}
         try:
             self._sdk = Cloudflare(
                 default_headers=headers,
                 base_url=settings.endpoint_url or _ENDPOINT,
                 timeout=settings.timeout,
                 max_retries=0,
-                http_client=httpx.Client(event_hooks={"response": [self._on_headers]}),
+                http_client=httpx.Client(event_hooks=hooks),
             )
         except (httpx.InvalidURL, ImportError, OSError, ValueError) as error:
             raise Denied(
@@ -254,9 +239,17 @@ class Session:
             raise Unavailable("Cloudflare reported a failure with no error; it is tried again")
         return reply
 
-    def _on_headers(self, response: httpx.Response) -> None:
-        if isinstance(response.stream, httpx.SyncByteStream):
-            response.stream = _TimedBody(response.stream, self._request.deadline)
+    def _read_in_time(self, response: httpx.Response) -> None:
+        """httpx times each read, so a slow trickle would never time out."""
+        body = bytearray()
+        with closing(cast(httpx.SyncByteStream, response.stream)) as pieces:
+            for piece in pieces:
+                if time.monotonic() > self._request.deadline:
+                    raise httpx.ReadTimeout("the deadline has passed")
+                body += piece
+        response.stream = httpx.ByteStream(bytes(body))
+
+    def _note_limits(self, response: httpx.Response) -> None:
         if response.status_code == 429:
             asked = response.headers.get("Retry-After", "")
             seconds = int(asked) if re.fullmatch("[0-9]{1,9}", asked) else None

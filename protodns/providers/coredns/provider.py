@@ -65,7 +65,13 @@ def _value_fault(record: RecordSet) -> str:
     if record.type in ("TXT", "PTR") and len(record.values) > 1:
         return f"CoreDNS may read just one {record.type} value of a name; keep one"
     if record.type == "TXT":
-        return _text_fault(record.values[0])
+        value, text = record.values[0], entries.write_text(record.values[0])
+        if not text:
+            return "CoreDNS serves no empty text; give it some"
+        if txt_from_strings([b"".join(txt_strings(value))]) != value:
+            return "CoreDNS splits a text every 255 bytes and nowhere else; give it as one string"
+        if "\\" in text and len(text) >= MAX_STRING:
+            return "CoreDNS garbles a long text that holds backslashes or stray bytes; shorten it"
     if record.type == "CNAME" and is_within(record.values[0], record.name):
         return "CoreDNS drops a CNAME to a name below itself as a loop; point it elsewhere"
     if record.type == "SRV":
@@ -75,17 +81,6 @@ def _value_fault(record: RecordSet) -> str:
         weighted = {priority for priority, weight, _ in numbers if weight != "0"}
         if any(weight == "0" and priority in weighted for priority, weight, _ in numbers):
             return "CoreDNS counts weight 0 as 100; beside other weights, use 1"
-    return ""
-
-
-def _text_fault(value: str) -> str:
-    text = entries.write_text(value)
-    if not text:
-        return "CoreDNS serves no empty text; give it some"
-    if txt_from_strings([b"".join(txt_strings(value))]) != value:
-        return "CoreDNS splits a text every 255 bytes and nowhere else; give it as one string"
-    if "\\" in text and len(text) >= MAX_STRING:
-        return "CoreDNS garbles a long text that holds backslashes or stray bytes; shorten it"
     return ""
 
 

@@ -24,7 +24,7 @@ from msgspec.structs import replace
 
 from protodns.model.desired import PLAIN_PROPERTY
 from protodns.model.errors import InvalidInput
-from protodns.model.names import is_within
+from protodns.model.names import lineage, parent
 from protodns.model.records import RecordSet
 from protodns.model.text import printable, quoted
 from protodns.model.values import (
@@ -244,26 +244,20 @@ class DomainFilter(Struct, frozen=True, rename="camel"):
 
     @property
     def domains(self) -> list[str]:
-        return [read_name(domain.lstrip(".")) for domain in _listed(self.include)]
+        return [domain.lstrip(".") for domain in _domains(self.include)]
 
     def allows(self, name: str) -> bool:
         if self.regex_include or self.regex_exclude:
             excluded = self.regex_exclude and compile_pattern(self.regex_exclude)(name[:-1])
             return bool(compile_pattern(self.regex_include or "")(name[:-1])) and not excluded
-        included = not self.domains or _matches(self.include, name)
-        return included and not _matches(self.exclude, name)
+        # A leading dot means the names below a domain, without the domain itself.
+        matching = {*lineage(name), *(f".{domain}" for domain in lineage(parent(name)))}
+        is_included = not self.domains or not matching.isdisjoint(_domains(self.include))
+        return is_included and matching.isdisjoint(_domains(self.exclude))
 
 
-def _listed(domains: list[str] | None) -> list[str]:
-    return [domain.strip() for domain in domains or () if domain.strip(". ")]
-
-
-def _matches(domains: list[str] | None, name: str) -> bool:
-    """A leading dot means the names below a domain, without the domain itself."""
-    return any(
-        name.endswith(domain) if domain[0] == "." else is_within(name, domain)
-        for domain in map(read_name, _listed(domains))
-    )
+def _domains(listed: list[str] | None) -> list[str]:
+    return [read_name(domain.strip()) for domain in listed or () if domain.strip(". ")]
 
 
 class Webhook:

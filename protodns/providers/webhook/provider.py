@@ -70,7 +70,7 @@ class WebhookProvider(Provider):
         self.webhook = Webhook(settings)
         self._filter = DomainFilter()
         self._zone_names: Collection[str] = ()
-        self._listed_zones = {"."}
+        self._listed = {"."}
         # For sets that the webhook adjusted, as by raising the TTL: its version and ours.
         self._adjusted: dict[Key, tuple[RecordSet, RecordSet]] = {}
         # The changes of failed batches, and how often each has failed alone. The webhook may have
@@ -85,7 +85,10 @@ class WebhookProvider(Provider):
         specs = [parse_zone_spec(pattern) for pattern in self._settings.zones]
         ids = {spec.name: spec.id or spec.name for spec in specs if spec.name}
         if not specs or any(not spec.name for spec in specs):
-            ids = {name: name for name in self._filter.domains or self._find_zones()} | ids
+            if not self._filter.domains:
+                # Some webhooks list nothing when their service fails. The zones have not gone then.
+                self._listed = listed_zones(self.webhook.records().values()) or self._listed
+            ids = {name: name for name in self._filter.domains or sorted(self._listed)} | ids
         self._zone_names = set(ids)
         return [Zone(self.name, ids[name], name, self._settings.view) for name in ids]
 
@@ -146,11 +149,6 @@ class WebhookProvider(Provider):
 
     def close(self) -> None:
         self.webhook.close()
-
-    def _find_zones(self) -> list[str]:
-        # Some webhooks list nothing when their service fails. The zones have not gone then.
-        self._listed_zones = listed_zones(self.webhook.records().values()) or self._listed_zones
-        return sorted(self._listed_zones)
 
     def _judge(self, error: Failed, batch: Batch) -> ProviderError:
         """`Rejected` blames names, or starts the search for them. `Failed` backs the zone off.
