@@ -1,40 +1,37 @@
-"""The API server's address and our credentials, from a kubeconfig or the pod's service account."""
+"""Connections to the API server, and the credentials that they carry."""
 
+import base64
 import os
 import re
+import ssl
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import SplitResult, quote, urlsplit
+from typing import Any
+from urllib.parse import quote, unquote
 
 from msgspec import Struct
 from msgspec.structs import replace
 from urllib3 import HTTPHeaderDict, PoolManager, ProxyManager
+from urllib3.contrib.socks import SOCKSProxyManager
+from urllib3.util import Url, parse_url
 
 from protodns.config.files import read_text
-from protodns.controller.kube.kubeconfig import (
-    Cluster,
-    Selection,
-    User,
-    basic_credentials,
-    default_paths,
-    new_pool,
-    pem,
-    select,
-    tls_context,
-    url_credentials,
-    warn_once,
-)
+from protodns.controller.kube.kubeconfig import Cluster, Selection, User, select, warn_once
 from protodns.controller.kube.plugins import oidc_token, run_plugin
 from protodns.model.errors import InvalidInput
 from protodns.model.text import quoted
-from protodns.model.values import bracketed
-from protodns.service.http import bind_pools
+from protodns.service.http import bind_pools, trusting, unverified_context
 
 REREAD_AFTER = 60.0
 
-_SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_POD = "the pod's service account"
 _MAX_TOKEN_BYTES = 1 << 20
 _SUCCESSORS = {"gcp": "gke-gcloud-auth-plugin", "azure": "kubelogin"}
+_POOL_SIZE = 32
+_LOOPBACK = "localhost,127.0.0.0/8,::1"
+# Go's `socks5` lets the proxy resolve the server's name, which urllib3 calls `socks5h`.
+_PROXY_SCHEMES = {"http": "http", "https": "https", "socks5": "socks5h", "socks5h": "socks5h"}
 
 
 class Access(Struct, frozen=True):
@@ -48,167 +45,168 @@ class Access(Struct, frozen=True):
     headers: HTTPHeaderDict
     compresses: bool
     origin: str
-    # Empty for the service account.
     context: str
     lifetime: float
 
-    @property
-    def is_proxied(self) -> bool:
-        return type(self.pool) is not PoolManager
-
-
-class _Credentials(Struct, frozen=True):
-    authorization: str = ""
-    key_pair: str = ""
-    lifetime: float = REREAD_AFTER
-
 
 def load_access(kubeconfig: Path | None, context: str | None = None, server: str = "") -> Access:
-    """`context` is that of an earlier `Access`: a running process must not change clusters."""
-    chosen, origin = _choose(kubeconfig, context)
+    chosen = select(kubeconfig, context)
     if server:
         chosen = replace(chosen, cluster=replace(chosen.cluster, server=server))
     try:
-        return _connect(chosen, origin)
+        return _connect(chosen)
     except InvalidInput as error:
-        raise InvalidInput(f"{origin}: {error}") from None
+        raise InvalidInput(f"{chosen.origin}: {error}") from None
 
 
-def own_namespace() -> str:
-    """The pod's namespace, or nothing outside a pod."""
-    try:
-        return (_SERVICE_ACCOUNT / "namespace").read_text().strip()
-    except OSError:
-        return ""
-
-
-def _choose(kubeconfig: Path | None, context: str | None) -> tuple[Selection, str]:
-    if context == "":
-        return _service_account(), _POD
-    named = [kubeconfig] if kubeconfig else default_paths()
-    paths = named if kubeconfig else [path for path in named if os.path.exists(path)]
-    origin = os.pathsep.join(map(str, paths or named))
-    if chosen := select(paths, context or ""):
-        return chosen, origin
-    if not kubeconfig and os.environ.get("KUBERNETES_SERVICE_HOST"):
-        if os.environ.get("KUBECONFIG"):
-            warn_once(f"$KUBECONFIG ({origin}) sets no current-context, so {_POD} is used")
-        return _service_account(), _POD
-    if paths:
-        raise InvalidInput(
-            f"{origin} has no current-context; choose one with 'kubectl config use-context'"
-        )
-    raise InvalidInput(
-        f"this is not a pod, and there is no {os.environ.get('KUBECONFIG') or '~/.kube/config'}; "
-        "name the cluster's credentials with --kubeconfig"
-    )
-
-
-def _service_account() -> Selection:
-    host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}", "") for part in ("HOST", "PORT"))
-    token, authority = _SERVICE_ACCOUNT / "token", _SERVICE_ACCOUNT / "ca.crt"
-    if not (host and port and token.is_file() and authority.is_file()):
-        raise InvalidInput(
-            f"cannot use the service account in {_SERVICE_ACCOUNT}: its token, its CA or the "
-            "server's address is missing; set automountServiceAccountToken on the pod, or give "
-            "--kubeconfig"
-        )
-    cluster = Cluster(
-        server=f"https://{bracketed(host)}:{port}", certificate_authority=str(authority)
-    )
-    return Selection("", cluster, User(token_file=str(token)), "", token)
-
-
-def _connect(chosen: Selection, origin: str) -> Access:
-    cluster, url = chosen.cluster, _server_url(chosen.cluster)
-    credentials = _Credentials()
+def _connect(chosen: Selection) -> Access:
+    cluster, origin = chosen.cluster, chosen.origin
+    if not (url := _url(cluster.server, ("https", "http"))):
+        raise InvalidInput("the cluster's 'server' is not a URL such as https://10.0.0.11:443")
+    authorization, key_pair, lifetime = "", "", REREAD_AFTER
     if url.scheme == "https":
-        credentials = _credentials(chosen)
+        authorization, key_pair, lifetime = _credentials(chosen)
     elif chosen.user != User():
         warn_once(f"{origin}: like kubectl, protodns sends no credentials to an http:// server")
-    headers = HTTPHeaderDict({"Accept": "application/json"})
-    if authorization := url_credentials(url) or credentials.authorization:
-        headers["Authorization"] = authorization
-    for name, value in _impersonation(chosen.user):
-        if not value.isprintable():
-            raise InvalidInput("'as' and its fellows must each be one line of text; correct them")
-        headers.add(name, value.encode().decode("latin-1"))  # It is sent as UTF-8.
-    context = tls_context(cluster, credentials.key_pair)
-    pool, watch_pool = bind_pools(new_pool(cluster, context)), new_pool(cluster, context)
+    headers = _impersonation(chosen.user)
     has_repeats = any(len(headers.getlist(name)) > 1 for name in headers)
+    headers["Accept"] = "application/json"
+    if authorization := _basic(unquote(url.auth or "")) or authorization:
+        headers["Authorization"] = authorization
+    tls, proxy = _tls_context(cluster, key_pair), cluster.proxy_url or _default_proxy(url)
+    pool, watch_pool = bind_pools(_pool(cluster, tls, proxy)), _pool(cluster, tls, proxy)
     if has_repeats and url.scheme == "http" and isinstance(pool, ProxyManager):
         # There urllib3 joins a header's values, and the server would take them for one.
         raise InvalidInput("several groups or extras cannot go to http:// by proxy; use https://")
     # A password in the URL must not reach a message.
-    server = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
-    compresses, lifetime = not cluster.disable_compression, credentials.lifetime
+    server = f"{url.scheme}://{url.netloc}{(url.path or '').rstrip('/')}"
+    compresses = not cluster.disable_compression
     return Access(server, pool, watch_pool, headers, compresses, origin, chosen.context, lifetime)
 
 
-def _server_url(cluster: Cluster) -> SplitResult:
-    try:
-        url = urlsplit(cluster.server)
-        if url.hostname and url.port != 0:
+def _url(text: str, schemes: Collection[str]) -> Url | None:
+    with suppress(ValueError):
+        url = parse_url(text)
+        if url.scheme in schemes and url.host and url.port != 0:
             return url
-    except ValueError:
-        pass
-    raise InvalidInput("the cluster's 'server' is not a URL such as https://10.0.0.11:443")
+    return None
 
 
-def _credentials(chosen: Selection) -> _Credentials:
-    """In client-go's order: what the user's own fields give comes before any plugin."""
-    user, key_pair = chosen.user, ""
-    if user.client_certificate or user.client_certificate_data:
-        key_pair = pem(user.client_certificate, user.client_certificate_data, "client-certificate")
-        key_pair += "\n" + pem(user.client_key, user.client_key_data, "client-key")
-    provider = user.auth_provider
+def _credentials(chosen: Selection) -> tuple[str, str, float]:
+    """The Authorization header, a certificate with its key, and their lifetime.
+
+    In client-go's order: what the user's own fields give comes before any plugin.
+    """
+    user, provider, key_pair = chosen.user, chosen.user.auth_provider, chosen.user.key_pair()
     if provider and provider.name != "oidc":
         raise InvalidInput(
             f"kubectl and protodns have no auth-provider {quoted(provider.name)}; "
             f"use {_SUCCESSORS.get(provider.name, 'a plugin')} under 'exec'"
         )
-    if token := _static_token(user):
-        return _Credentials(_bearer(token), key_pair)
+    token, lifetime = _static_token(user), REREAD_AFTER
     if user.username:
-        return _Credentials(basic_credentials(user.username, user.password), key_pair)
-    if provider:
-        return _Credentials(_bearer(oidc_token(chosen, provider.config)), key_pair)
-    if user.exec and not key_pair:
-        issued = run_plugin(user.exec, chosen.cluster, chosen.user_file.parent)
-        return _Credentials(_bearer(issued.token or ""), issued.key_pair, issued.lifetime)
-    return _Credentials(key_pair=key_pair)
+        return _basic(f"{user.username}:{user.password}"), key_pair, lifetime
+    if provider and not token:
+        token = oidc_token(chosen.user_file.resolve(), provider.config)
+    elif user.exec and not (token or key_pair):
+        token, key_pair, lifetime = run_plugin(user.exec, chosen.cluster, chosen.user_file.parent)
+    if not re.fullmatch("[ -~]*", token := token.strip()):
+        raise InvalidInput("the token is not one line of ASCII; copy it again")
+    return token and f"Bearer {token}", key_pair, lifetime
 
 
 def _static_token(user: User) -> str:
     """The file's token, since it may have rotated. `token` stands in while it cannot be read."""
-    if not user.token_file:
-        return user.token
     try:
-        token = read_text(user.token_file, _MAX_TOKEN_BYTES).strip() or user.token
-    except InvalidInput:
-        if not user.token:
-            raise
-        return user.token
-    if not token:
+        if not user.token_file:
+            return user.token
+        if token := read_text(user.token_file, _MAX_TOKEN_BYTES).strip():
+            return token
         raise InvalidInput(f"{user.token_file} is empty; put the token in it")
-    return token
+    except InvalidInput:
+        if user.token:
+            return user.token
+        raise
 
 
-def _bearer(token: str) -> str:
-    token = token.strip()
-    if not re.fullmatch("[ -~]*", token):
-        raise InvalidInput("the token is not one line of ASCII; copy it again")
-    return token and f"Bearer {token}"
+def _basic(login: str) -> str:
+    """For `USER:PASSWORD`, where a URL may leave the password out."""
+    pair = login if ":" in login else f"{login}:"
+    return login and f"Basic {base64.b64encode(pair.encode()).decode()}"
 
 
-def _impersonation(user: User) -> list[tuple[str, str]]:
-    single = [("Impersonate-User", user.as_user), ("Impersonate-Uid", user.as_uid)]
-    return [
-        *((name, value) for name, value in single if value),
-        *(("Impersonate-Group", group) for group in user.as_groups),
-        *(
-            ("Impersonate-Extra-" + quote(key, safe="!#$&'*+^`|"), value)
-            for key, values in user.as_user_extra.items()
-            for value in values
-        ),
-    ]
+def _impersonation(user: User) -> HTTPHeaderDict:
+    fields = {"User": (user.as_user,), "Uid": (user.as_uid,), "Group": user.as_groups}
+    for key, extras in user.as_user_extra.items():
+        fields["Extra-" + quote(key, safe="!#$&'*+^`|")] = extras
+    headers = HTTPHeaderDict()
+    for name, values in fields.items():
+        for value in filter(None, values):
+            if not value.isprintable():
+                raise InvalidInput("'as' and its fellows must each be one line; correct them")
+            headers.add(f"Impersonate-{name}", value.encode().decode("latin-1"))  # Sent as UTF-8.
+    return headers
+
+
+def _tls_context(cluster: Cluster, key_pair: str) -> ssl.SSLContext:
+    is_insecure = cluster.insecure_skip_tls_verify
+    context = unverified_context() if is_insecure else trusting(cluster.authority(), "the CA")
+    context.hostname_checks_common_name = False
+    if key_pair:
+        try:
+            with _as_file(key_pair) as path:
+                # With no password given, OpenSSL would ask the terminal for one.
+                context.load_cert_chain(path, password="")
+        except OSError:
+            raise InvalidInput(
+                "the client certificate and key are no pair; give both as PEM, unencrypted"
+            ) from None
+    return context
+
+
+@contextmanager
+def _as_file(text: str) -> Iterator[str]:
+    """OpenSSL reads keys only from files. One in memory needs no writable disk, and leaves none."""
+    if hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd"):
+        with open(os.memfd_create("key"), "wb", buffering=0) as memory:
+            memory.write(text.encode(errors="ignore"))
+            yield f"/proc/self/fd/{memory.fileno()}"
+    else:
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(text.encode(errors="ignore"))
+            yield file.name
+
+
+def _pool(cluster: Cluster, tls: ssl.SSLContext, proxy: str) -> PoolManager:
+    options: dict[str, Any] = {
+        "ssl_context": tls,
+        "cert_reqs": tls.verify_mode,
+        "server_hostname": cluster.tls_server_name or None,
+        "maxsize": _POOL_SIZE,
+    }
+    if not proxy:
+        return PoolManager(**options)
+    if not (url := _url(proxy, _PROXY_SCHEMES)):
+        raise InvalidInput(
+            "the proxy cannot be used; write proxy-url, or HTTPS_PROXY, like "
+            "http://proxy.example.com:3128 or socks5://proxy.example.com:1080"
+        )
+    address = f"{_PROXY_SCHEMES[str(url.scheme)]}://{url.authority}"
+    if address.startswith("socks"):
+        return SOCKSProxyManager(address, **options)
+    headers = {"Proxy-Authorization": _basic(unquote(url.auth))} if url.auth else None
+    return ProxyManager(address, proxy_headers=headers, proxy_ssl_context=tls, **options)
+
+
+def _default_proxy(server: Url) -> str:
+    if not (proxy := _variable(f"{server.scheme}_proxy")):
+        return ""
+    from kubernetes.client.rest import should_bypass_proxies  # It takes 29 MB.
+
+    if should_bypass_proxies(server.url, f"{_variable('no_proxy').replace('*.', '.')},{_LOOPBACK}"):
+        return ""
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name.upper()) or os.environ.get(name, "")

@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 
 import msgspec
 from msgspec import Struct
-from urllib3 import BaseHTTPResponse, Timeout, exceptions
+from urllib3 import BaseHTTPResponse, PoolManager, Timeout, exceptions
 
 from protodns import __version__
 from protodns.controller.kube.access import REREAD_AFTER, Access, load_access
@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 
 DEADLINE = 10.0
 _CONNECT_DEADLINE = 5.0
-_MIN_RELOAD_INTERVAL = 1.0
+# That of credentials which have just failed, so that each failure does not run a plugin.
+_MIN_LIFETIME = 1.0
 _THROTTLE_RETRIES = 4
 _THROTTLE_PAUSE = 1.0
 _READ_SIZE = 1 << 18
@@ -75,8 +76,7 @@ class Client:
         self._kubeconfig = kubeconfig
         self._lock = threading.Lock()
         self._access: Access | None = None
-        self._loaded_at = 0.0
-        self._reload_due = False
+        self._loaded_at = self._lifetime = 0.0
         # Why the last reload failed, if it did.
         self._reload_failure = ""
         self._watches: dict[BaseHTTPResponse, Resource] = {}
@@ -141,7 +141,7 @@ class Client:
         access = self._current_access()
         response = self._request(access, verb, target, body, deadline)
         if response.status == 401:
-            self._reload_due = True
+            self._lifetime = _MIN_LIFETIME
             if (fresh := self._current_access()) is not access:
                 response = self._request(fresh, verb, target, body, deadline)
         # A busy or starting server answers 429. Callers with short deadlines retry by themselves.
@@ -186,30 +186,23 @@ class Client:
 
     def _current_access(self) -> Access:
         with self._lock:
-            age = time.monotonic() - self._loaded_at
             known = self._access
-            if known and age < self._reload_interval(known):
+            if known and time.monotonic() < self._loaded_at + self._lifetime:
                 return known
-            self._reload_due = False
             try:
                 context = known.context if known else None
                 known = self._access = load_access(self._kubeconfig, context, self._server)
-                self._reload_failure = ""
+                self._reload_failure, self._lifetime = "", known.lifetime
             except ProtodnsError as error:
                 if known is None:
                     if isinstance(error, InvalidInput) and self._loaded_at:
                         raise ClusterError(str(error)) from None
                     raise
                 log.warning("keeping the old cluster credentials: %s", error)
-                self._reload_failure = str(error)
+                self._reload_failure, self._lifetime = str(error), min(known.lifetime, REREAD_AFTER)
             finally:
                 self._loaded_at = time.monotonic()
             return known
-
-    def _reload_interval(self, access: Access) -> float:
-        if self._reload_due:
-            return _MIN_RELOAD_INTERVAL
-        return min(access.lifetime, REREAD_AFTER) if self._reload_failure else access.lifetime
 
     def _unreachable(self, error: Exception) -> ClusterError:
         access = self._access
@@ -218,14 +211,14 @@ class Client:
         access.pool.clear()
         access.watch_pool.clear()
         if isinstance(error, exceptions.SSLError):
-            self._reload_due = True
+            self._lifetime = _MIN_LIFETIME
             # A dropped connection raises a TLS error too.
             if not any(isinstance(cause, _TLS_DISCONNECTS) for cause in error.args):
                 return ClusterError(
                     f"TLS with the API server at {access.server} failed: {error}; "
                     f"check the CA and the client certificate of {access.origin}"
                 )
-        if access.is_proxied:
+        if type(access.pool) is not PoolManager:
             return ClusterError(
                 f"cannot reach the API server at {access.server} through the proxy: "
                 f"{_cause(error)}; check proxy-url, or HTTPS_PROXY and NO_PROXY, and its password"

@@ -15,9 +15,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from protodns.config.settings import Settings
-from protodns.controller.kube.access import own_namespace
 from protodns.controller.kube.client import Client, Resource
-from protodns.controller.kube.kubeconfig import ClusterError
+from protodns.controller.kube.kubeconfig import ClusterError, own_namespace
 from protodns.model.clock import Clock
 
 log = logging.getLogger(__name__)
@@ -60,6 +59,7 @@ class Election:
         namespace, self._name = lease_of(settings)
         self._leases = Resource("coordination.k8s.io", "v1", "leases", namespace)
         self._client = client
+        self._owner = settings.owner
         self._clock = clock
         self._identity = f"{socket.gethostname()}_{os.urandom(4).hex()}"
         self._lock = threading.Lock()
@@ -86,6 +86,11 @@ class Election:
 
     def leads(self) -> bool:
         return not self._released and self._clock.now() < self._leads_until
+
+    def permit(self) -> Callable[[], bool]:
+        """Tells whether the present term lasts."""
+        term = self.term
+        return lambda: self.leads() and self.term == term
 
     def attempt(self) -> bool:
         """Take or renew the Lease if that is allowed. Returns whether we lead."""
@@ -193,6 +198,7 @@ class Election:
         self._write("update" if lease else "create", _Lease(metadata, spec), _CALL_DEADLINE)
         if not self.leads():
             self.term += 1
+            log.info("leading as owner %s: took the %s", self._owner, self)
         self._leads_until = began + RENEW_DEADLINE
 
     def _write(self, verb: str, lease: _Lease, deadline: float) -> None:

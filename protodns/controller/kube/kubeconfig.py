@@ -1,7 +1,8 @@
-"""Kubeconfig files, and the connection pools that they describe, by client-go's rules.
+"""The cluster and the user that kubeconfig files or the pod give, by client-go's rules.
 
-The `kubernetes` package's merger takes the last file's `current-context`, where kubectl takes the
-first, and so could choose another cluster. It also drops `as`, and quotes secrets in its errors.
+The `kubernetes` package's loader takes the last file's `current-context`, where kubectl takes the
+first. It also drops `as`, writes keys to disk, quotes secrets in its errors, and goes on with no
+credentials if a plugin fails. So it only refreshes OIDC tokens, in `plugins`.
 """
 
 import base64
@@ -10,33 +11,27 @@ import json
 import logging
 import os
 import re
-import ssl
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import SplitResult, unquote, urlsplit
 
 import msgspec
 import yaml
 from msgspec import Struct, field
 from msgspec.structs import replace
-from urllib3 import PoolManager, ProxyManager
-from urllib3.contrib.socks import SOCKSProxyManager
 
 from protodns.config.files import read_text
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.text import quoted
+from protodns.model.values import bracketed
 from protodns.service.http import MAX_PEM_BYTES
 
 log = logging.getLogger(__name__)
 MAX_KUBECONFIG_BYTES = 16 << 20
 _PATH_FIELDS = ("certificate_authority", "client_certificate", "client_key", "token_file")
-_POOL_SIZE = 32
-_LOOPBACK = "localhost,127.0.0.0/8,::1"
-# Go's `socks5` lets the proxy resolve the server's name, which urllib3 calls `socks5h`.
-_PROXY_SCHEMES = {"http": "http", "https": "https", "socks5": "socks5h", "socks5h": "socks5h"}
+# They only shape kubectl's own commands, or other programs'.
+_NO_EFFECT = ("namespace", "extensions")
+_SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_POD = "the pod's service account"
 
 
 class ClusterError(ProtodnsError):
@@ -51,7 +46,7 @@ class MissingCrd(ClusterError):
     """The API server answers, but does not serve the kind."""
 
 
-class _Entry(Struct, frozen=True, kw_only=True):
+class _Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def __repr__(self) -> str:
         return f"{type(self).__name__}(...)"  # The fields hold secrets.
 
@@ -70,6 +65,15 @@ class Cluster(_Entry, frozen=True, rename="kebab"):
     proxy_url: str = ""
     disable_compression: bool = False
     extensions: tuple[Extension, ...] = ()
+
+    def __post_init__(self) -> None:
+        has_authority = self.certificate_authority or self.certificate_authority_data
+        if self.insecure_skip_tls_verify and has_authority:
+            raise ValueError("it has both a CA and 'insecure-skip-tls-verify'; remove one")
+
+    def authority(self) -> str | None:
+        path, data = self.certificate_authority, self.certificate_authority_data
+        return _pem(path, data, "certificate-authority") if path or data else None
 
 
 class Variable(_Entry, frozen=True):
@@ -107,72 +111,116 @@ class User(_Entry, frozen=True, rename="kebab"):
     password: str = ""
     auth_provider: AuthProvider | None = None
     exec: Exec | None = None
-    extensions: tuple[Extension, ...] = ()
+
+    def __post_init__(self) -> None:
+        if (self.token or self.token_file) and (self.username or self.password):
+            raise ValueError("it has both a token and a 'username' or 'password'; remove one")
+        if self.exec and self.auth_provider:
+            raise ValueError("it has both 'exec' and 'auth-provider'; remove one")
+        if (self.as_uid or self.as_groups or self.as_user_extra) and not self.as_user:
+            raise ValueError("'as-uid', 'as-groups' and 'as-user-extra' need a user; add 'as'")
+
+    def key_pair(self) -> str:
+        """Its certificate and key as PEM, or nothing."""
+        if not (self.client_certificate or self.client_certificate_data):
+            return ""
+        if not (self.client_key or self.client_key_data):
+            raise InvalidInput("the client certificate has no key; add 'client-key' or its '-data'")
+        text = _pem(self.client_certificate, self.client_certificate_data, "client-certificate")
+        return f"{text}\n{_pem(self.client_key, self.client_key_data, 'client-key')}"
 
 
 class _Context(_Entry, frozen=True):
     cluster: str = ""
     user: str = ""
-    # It only shortens kubectl's commands. Every call of ours names its namespace.
-    namespace: str = ""
-    extensions: tuple[Extension, ...] = ()
 
 
 class Selection(Struct, frozen=True):
     """What one context names. Paths are absolute."""
 
+    # Empty for the service account.
     context: str
+    origin: str
     cluster: Cluster
     user: User
-    user_name: str
     # The file that defines the user. Refreshed tokens are saved there.
     user_file: Path
 
 
-class Loader(yaml.SafeLoader):
+class _Loader(yaml.SafeLoader):
     """Reads a date as text, as kubectl does."""
 
 
-Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 E = TypeVar("E", bound=_Entry)
 
 
-def default_paths() -> list[Path]:
-    named = os.environ.get("KUBECONFIG") or "~/.kube/config"
-    return [Path(os.path.expanduser(part)) for part in named.split(os.pathsep) if part]
-
-
-def select(paths: list[Path], context: str = "") -> Selection | None:
-    """A context, by default the current one, if one is set. The first file to have a name wins."""
-    origin = os.pathsep.join(map(str, paths))
+def own_namespace() -> str:
+    """The pod's namespace, or nothing outside a pod."""
     try:
-        documents = [(path.absolute(), read_document(path)) for path in paths]
+        return (_SERVICE_ACCOUNT / "namespace").read_text().strip()
+    except OSError:
+        return ""
+
+
+def select(kubeconfig: Path | None, context: str | None = None) -> Selection:
+    """`context` is that of an earlier selection: a running process must not change clusters."""
+    if context == "":
+        return _service_account()
+    listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
+    named = [Path(os.path.expanduser(part)) for part in listed.split(os.pathsep) if part]
+    paths = [kubeconfig] if kubeconfig else [path for path in named if os.path.exists(path)]
+    origin = os.pathsep.join(map(str, paths or named))
+    try:
+        documents = [(path.absolute(), _read(path)) for path in paths]
         current = (document.get("current-context") for _, document in documents)
-        if not (context := context or next(filter(None, current), "")):
-            return None
-        chosen, _ = _find(documents, "context", context, _Context, origin)
-        cluster, _ = _find(documents, "cluster", chosen.cluster, Cluster, origin)
-        user, file = User(), paths[0]
-        if chosen.user:
-            user, file = _find(documents, "user", chosen.user, User, origin)
+        if context := context or next(filter(None, current), ""):
+            chosen, file = _find(documents, "context", context, _Context, origin)
+            cluster, _ = _find(documents, "cluster", chosen.cluster, Cluster, origin)
+            user = User()
+            if chosen.user:
+                user, file = _find(documents, "user", chosen.user, User, origin)
+            return Selection(context, origin, cluster, user, file)
     except (AttributeError, LookupError, TypeError, RecursionError):
         raise InvalidInput(
             f"{origin} is not a usable kubeconfig; check it with 'kubectl config view'"
         ) from None
-    if flaw := _contradiction(cluster, user):
-        raise InvalidInput(f"{origin}, context {quoted(str(context))}: {flaw}")
-    return Selection(context, cluster, user, chosen.user, file)
+    if not kubeconfig and os.environ.get("KUBERNETES_SERVICE_HOST"):
+        if os.environ.get("KUBECONFIG"):
+            warn_once(f"$KUBECONFIG ({origin}) sets no current-context, so {_POD} is used")
+        return _service_account()
+    raise InvalidInput(
+        f"{origin} has no current-context; choose one with 'kubectl config use-context'"
+        if paths
+        else f"this is not a pod, and there is no {listed}; "
+        "name the cluster's credentials with --kubeconfig"
+    )
 
 
-def read_document(path: Path) -> Any:
+def _service_account() -> Selection:
+    host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}", "") for part in ("HOST", "PORT"))
+    token, authority = _SERVICE_ACCOUNT / "token", _SERVICE_ACCOUNT / "ca.crt"
+    if not (host and port and token.is_file() and authority.is_file()):
+        raise InvalidInput(
+            f"cannot use the service account in {_SERVICE_ACCOUNT}: its token, its CA or the "
+            "server's address is missing; set automountServiceAccountToken on the pod, or give "
+            "--kubeconfig"
+        )
+    cluster = Cluster(
+        server=f"https://{bracketed(host)}:{port}", certificate_authority=str(authority)
+    )
+    return Selection("", _POD, cluster, User(token_file=str(token)), token)
+
+
+def _read(path: Path) -> Any:
     try:
         text = read_text(path, MAX_KUBECONFIG_BYTES)
         # JSON may be indented with tabs, which YAML forbids.
         return (
             json.loads(text)
             if text.lstrip().startswith("{") and "\t" in text
-            else yaml.load(text, Loader)
+            else yaml.load(text, _Loader)
         ) or {}
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
@@ -202,14 +250,15 @@ def _find(
 
 
 def _decode(fields: dict[str, Any], into: type[E], path: Path, where: str) -> E:
-    for key in sorted(map(str, fields.keys() - set(into.__struct_encode_fields__))):
+    for key in sorted(map(str, fields.keys() - {*into.__struct_encode_fields__, *_NO_EFFECT})):
         # A slip such as `token:abc` makes a key of a secret.
         shown = quoted(key) if re.fullmatch("[A-Za-z_-]{1,30}", key) else "one field"
         warn_once(f"{where}: {shown} means nothing to kubectl or to protodns; check its spelling")
     try:
         entry = msgspec.convert(_without_nulls(fields), into)
     except msgspec.ValidationError as error:  # It names types and fields, never values.
-        raise InvalidInput(f"{where}: {error}; correct it, and put text in quotes") from None
+        fix = "" if error.__cause__ else "; correct it, and put text in quotes"
+        raise InvalidInput(f"{where}: {error}{fix}") from None
     paths = {name: text for name in _PATH_FIELDS if (text := getattr(entry, name, ""))}
     return replace(entry, **{name: str(path.parent / text) for name, text in paths.items()})
 
@@ -222,128 +271,11 @@ def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _contradiction(cluster: Cluster, user: User) -> str:
-    """Why kubectl would refuse these, where their meaning is in doubt."""
-    if not cluster.server.lower().startswith(("https://", "http://")):
-        return "give the cluster a 'server' such as https://10.0.0.11:443"
-    has_authority = cluster.certificate_authority or cluster.certificate_authority_data
-    if cluster.insecure_skip_tls_verify and has_authority:
-        return "the cluster has both a CA and 'insecure-skip-tls-verify'; remove one"
-    if (user.token or user.token_file) and (user.username or user.password):
-        return "the user has both a token and a 'username' or 'password'; remove one"
-    if user.exec and user.auth_provider:
-        return "the user has both 'exec' and 'auth-provider'; remove one"
-    if (user.as_uid or user.as_groups or user.as_user_extra) and not user.as_user:
-        return "'as-uid', 'as-groups' and 'as-user-extra' need a user in 'as'; add it"
-    has_certificate = user.client_certificate or user.client_certificate_data
-    if has_certificate and not (user.client_key or user.client_key_data):
-        return "the user has a client certificate but no key; add 'client-key' or its '-data'"
-    return ""
-
-
-def pem(path: str, data: str, field: str) -> str:
-    """What a field and its `-data` twin give, or nothing."""
+def _pem(path: str, data: str, field: str) -> str:
+    """What a field or its `-data` twin gives."""
     if not data:
-        return read_text(path, MAX_PEM_BYTES) if path else ""
+        return read_text(path, MAX_PEM_BYTES)
     try:
         return base64.b64decode("".join(data.split()), validate=True).decode("ascii", "ignore")
     except ValueError:
         raise InvalidInput(f"'{field}-data' is not base64; encode the whole PEM file") from None
-
-
-def authority_of(cluster: Cluster) -> str:
-    path, data = cluster.certificate_authority, cluster.certificate_authority_data
-    return pem(path, data, "certificate-authority")
-
-
-def tls_context(cluster: Cluster, key_pair: str = "") -> ssl.SSLContext:
-    """`key_pair` is a client's certificate and key, as PEM.
-
-    From Python 3.13, urllib3's own context refuses certificates that Go accepts and that clusters
-    have, such as those with no Authority Key Identifier.
-    """
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # The CA need not be a root.
-    context.hostname_checks_common_name = False
-    if cluster.insecure_skip_tls_verify:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    elif cluster.certificate_authority or cluster.certificate_authority_data:
-        authority = authority_of(cluster).encode("ascii", "ignore").decode()
-        try:
-            context.load_verify_locations(cadata=authority)
-        except (OSError, TypeError, ValueError):
-            raise InvalidInput("the CA holds no certificate; give it as PEM") from None
-    else:
-        context.load_default_certs()
-    if key_pair:
-        try:
-            with _as_file(key_pair) as path:
-                # With no password given, OpenSSL would ask the terminal for one.
-                context.load_cert_chain(path, password="")
-        except OSError:
-            raise InvalidInput(
-                "the client certificate and key are no pair; give both as PEM, unencrypted"
-            ) from None
-    return context
-
-
-def basic_credentials(username: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()
-
-
-def url_credentials(url: SplitResult) -> str:
-    if url.username is None:
-        return ""
-    return basic_credentials(unquote(url.username), unquote(url.password or ""))
-
-
-def new_pool(cluster: Cluster, context: ssl.SSLContext) -> PoolManager:
-    options: dict[str, Any] = {
-        "ssl_context": context,
-        "cert_reqs": context.verify_mode,
-        "server_hostname": cluster.tls_server_name or None,
-        "maxsize": _POOL_SIZE,
-    }
-    if not (proxy := cluster.proxy_url or _default_proxy(cluster.server)):
-        return PoolManager(**options)
-    try:
-        url = urlsplit(proxy)
-        if not url.hostname or url.port == 0:
-            raise ValueError
-        address = f"{_PROXY_SCHEMES[url.scheme]}://{url.netloc}"
-    except (KeyError, ValueError):
-        raise InvalidInput(
-            "the proxy cannot be used; write proxy-url, or HTTPS_PROXY, like "
-            "http://proxy.example.com:3128 or socks5://proxy.example.com:1080"
-        ) from None
-    if url.scheme.startswith("socks"):
-        return SOCKSProxyManager(address, **options)
-    headers = {"Proxy-Authorization": login} if (login := url_credentials(url)) else None
-    return ProxyManager(address, proxy_headers=headers, proxy_ssl_context=context, **options)
-
-
-def _default_proxy(server: str) -> str:
-    if not (proxy := _variable(f"{urlsplit(server).scheme}_proxy")):
-        return ""
-    from kubernetes.client.rest import should_bypass_proxies  # It takes 29 MB.
-
-    if should_bypass_proxies(server, f"{_variable('no_proxy').replace('*.', '.')},{_LOOPBACK}"):
-        return ""
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _variable(name: str) -> str:
-    return os.environ.get(name.upper()) or os.environ.get(name, "")
-
-
-@contextmanager
-def _as_file(text: str) -> Iterator[str]:
-    """OpenSSL reads keys only from files. One in memory needs no writable disk, and leaves none."""
-    if hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd"):
-        with open(os.memfd_create("key"), "wb", buffering=0) as memory:
-            memory.write(text.encode(errors="ignore"))
-            yield f"/proc/self/fd/{memory.fileno()}"
-    else:
-        with tempfile.NamedTemporaryFile(buffering=0) as file:
-            file.write(text.encode(errors="ignore"))
-            yield file.name

@@ -13,12 +13,14 @@ import time
 from concurrent.futures import Future
 from datetime import datetime
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from protodns.controller.kube.kubeconfig import Cluster, ClusterError, Exec, Selection, authority_of
+from protodns.controller.kube.kubeconfig import Cluster, ClusterError, Exec
 from protodns.model.errors import InvalidInput
 from protodns.model.text import printable, quoted
 
@@ -45,31 +47,20 @@ _LOOKS_SECRET = re.compile(
 _NEEDED = ("idp-issuer-url", "client-id", "id-token")
 
 
-class Issued(Struct, frozen=True, rename="camel"):
+class _Issued(Struct, rename="camel"):
     token: str | None = None
     client_certificate_data: str | None = None
     client_key_data: str | None = None
     expiration_timestamp: datetime | None = None
 
-    @property
-    def key_pair(self) -> str:
-        parts = self.client_certificate_data, self.client_key_data
-        return "\n".join(filter(None, parts))
-
-    @property
-    def lifetime(self) -> float:
-        if self.expiration_timestamp is None:
-            return _LIFETIME
-        return max(1.0, (self.expiration_timestamp.timestamp() - time.time()) * 0.8)
-
 
 class _Reply(Struct, rename="camel"):
-    status: Issued
+    status: _Issued
     api_version: str = ""
 
 
-def run_plugin(plugin: Exec, cluster: Cluster, directory: Path) -> Issued:
-    """Raises `ClusterError` for a failure that a later run may not have."""
+def run_plugin(plugin: Exec, cluster: Cluster, directory: Path) -> tuple[str, str, float]:
+    """A token, a certificate with its key, and their lifetime. A `ClusterError` may pass."""
     interactive = _is_interactive(plugin)
     spec: dict[str, Any] = {"interactive": interactive}
     if plugin.provide_cluster_info:
@@ -78,13 +69,13 @@ def run_plugin(plugin: Exec, cluster: Cluster, directory: Path) -> Issued:
     environment = {**os.environ, **{entry.name: entry.value for entry in plugin.env}}
     environment["KUBERNETES_EXEC_INFO"] = json.dumps(request, default=str)
     command = str(directory / plugin.command) if os.sep in plugin.command else plugin.command
+    label = f"the kubeconfig's plugin {quoted(plugin.command)}"
     deadline = _INTERACTIVE_DEADLINE if interactive else _DEADLINE
-    # client-go searches our own PATH, not the one that the plugin is given.
-    executable = shutil.which(command)
     try:
         result = subprocess.run(
             [command, *plugin.args],
-            executable=executable,
+            # client-go searches our own PATH, not the one that the plugin is given.
+            executable=shutil.which(command),
             env=environment,
             stdin=None if interactive else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -93,26 +84,18 @@ def run_plugin(plugin: Exec, cluster: Cluster, directory: Path) -> Issued:
         )
     except OSError as error:
         fix = _one_line(plugin.install_hint) or "install it, or correct 'command'"
-        raise _failure(plugin, f"cannot be run: {error.strerror}; {fix}") from None
+        raise ClusterError(f"{label} cannot be run: {error.strerror}; {fix}") from None
     except ValueError:
         raise InvalidInput("the plugin's 'args' or 'env' hold a NUL or a name with '='") from None
     except subprocess.TimeoutExpired as error:
         cause, said = f"gave no answer in {deadline:.0f}s", error.stderr
     else:
-        said = result.stderr
-        if result.returncode:
-            cause = f"failed with status {result.returncode}"
-        elif isinstance(issued := _read_reply(result.stdout, plugin), str):
-            cause = issued
-        else:
-            return issued
+        if not isinstance(reply := _read_reply(result, plugin), str):
+            return reply
+        cause, said = reply, result.stderr
     if message := _one_line(_without_secrets(said or b"", plugin)):
         cause += f' and said "{message}"'
-    raise _failure(plugin, f"{cause}; try it by hand")
-
-
-def _failure(plugin: Exec, text: str) -> ClusterError:
-    return ClusterError(f"the kubeconfig's plugin {quoted(plugin.command)} {text}")
+    raise ClusterError(f"{label} {cause}; try it by hand")
 
 
 def _is_interactive(plugin: Exec) -> bool:
@@ -130,20 +113,17 @@ def _is_interactive(plugin: Exec) -> bool:
 
 
 def _cluster_info(cluster: Cluster) -> dict[str, Any]:
-    fields = {
-        "server": cluster.server,
-        "tls-server-name": cluster.tls_server_name,
-        "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
-        "certificate-authority-data": base64.b64encode(authority_of(cluster).encode()).decode(),
-        "proxy-url": cluster.proxy_url,
-        "disable-compression": cluster.disable_compression,
-    }
+    authority = base64.b64encode((cluster.authority() or "").encode()).decode()
+    told = replace(cluster, certificate_authority="", certificate_authority_data=authority)
     config = next((e.extension for e in cluster.extensions if e.name == f"{_GROUP}/exec"), None)
-    return {key: value for key, value in fields.items() if value} | {"config": config}
+    return {**msgspec.to_builtins(replace(told, extensions=())), "config": config}
 
 
-def _read_reply(output: bytes, plugin: Exec) -> Issued | str:
+def _read_reply(result: CompletedProcess[bytes], plugin: Exec) -> tuple[str, str, float] | str:
     """The credentials, or what is wrong with them."""
+    if result.returncode:
+        return f"failed with status {result.returncode}"
+    output = result.stdout
     try:
         # client-go takes YAML as well.
         decode = msgspec.json.decode if output.lstrip().startswith(b"{") else msgspec.yaml.decode
@@ -152,10 +132,14 @@ def _read_reply(output: bytes, plugin: Exec) -> Issued | str:
         return "printed no credentials"
     if reply.api_version not in ("", plugin.api_version):
         return f"answered in another version than its 'apiVersion', {plugin.api_version}"
-    issued = reply.status
-    if bool(issued.client_certificate_data) != bool(issued.client_key_data):
+    issued, expiry = reply.status, reply.status.expiration_timestamp
+    pair = [part for part in (issued.client_certificate_data, issued.client_key_data) if part]
+    if len(pair) == 1:
         return "printed only one of a certificate and its key"
-    return issued if issued.token or issued.key_pair else "printed no credentials"
+    if not (issued.token or pair):
+        return "printed no credentials"
+    lifetime = max(1.0, (expiry.timestamp() - time.time()) * 0.8) if expiry else _LIFETIME
+    return issued.token or "", "\n".join(pair), lifetime
 
 
 def _without_secrets(said: bytes, plugin: Exec) -> str:
@@ -179,14 +163,14 @@ def _one_line(text: str) -> str:
     return printable(line if len(line) <= _MAX_MESSAGE else "..." + line[-_MAX_MESSAGE:])
 
 
-def oidc_token(chosen: Selection, stored: dict[str, str]) -> str:
+def oidc_token(file: Path, stored: dict[str, str]) -> str:
     """The user's id token. If it had to be refreshed, both new tokens are saved in the file."""
     # The library sets no timeout. An answer that comes late is still saved.
     token: Future[str] = Future()
 
     def refresh() -> None:
         try:
-            token.set_result(_refreshed_token(chosen, stored))
+            token.set_result(_refreshed_token(file, stored))
         except Exception as error:
             token.set_exception(error)
 
@@ -199,7 +183,7 @@ def oidc_token(chosen: Selection, stored: dict[str, str]) -> str:
         ) from None
 
 
-def _refreshed_token(chosen: Selection, stored: dict[str, str]) -> str:
+def _refreshed_token(file: Path, stored: dict[str, str]) -> str:
     from kubernetes.client import Configuration  # It takes 29 MB, which a pod never needs.
     from kubernetes.config import load_kube_config_from_dict
 
@@ -207,7 +191,6 @@ def _refreshed_token(chosen: Selection, stored: dict[str, str]) -> str:
         raise InvalidInput(
             f"the oidc auth-provider has no '{lacking[0]}'; log in with kubectl first"
         )
-    file = chosen.user_file.resolve()
     config = {"client-secret": ""} | stored
     config["idp-issuer-url"] = config["idp-issuer-url"].rstrip("/")
     # Given no CA, the loader would not verify the issuer at all.
