@@ -2,6 +2,7 @@
 
 import signal
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
@@ -16,9 +17,13 @@ from protodns.cli.common import (
 )
 from protodns.cli.terminal import counted
 from protodns.config.settings import Settings
+from protodns.engine.client import Options
 from protodns.engine.objects.outcomes import Report
 from protodns.model.text import printable
 from protodns.service.lifecycle import Reloader
+
+if TYPE_CHECKING:
+    from protodns.controller.kube.client import Client
 
 
 @click.command("controller")
@@ -43,12 +48,8 @@ def controller_command(
 
     SIGHUP loads the config again.
     """
-    if once:
-        settings = read_settings(config)
-        return int(
-            one_pass(settings, kubeconfig, dry_run=dry_run, release_held=release_held).failed
-        )
-    stop, reloader = stop_on_signals(), Reloader()
+    # Without --once, a signal must find its handler during the slow imports too.
+    signals = None if once else (stop_on_signals(), Reloader())
 
     def read() -> Settings:
         settings = read_settings(config)
@@ -61,8 +62,10 @@ def controller_command(
     from protodns.controller.kube.client import Client
     from protodns.controller.service import Controller, Mode
 
-    mode = Mode(dry_run=dry_run, release_held=release_held)
-    Controller(Client(kubeconfig), settings, mode, stop, reloader, lambda: usable(read())).run()
+    client, mode = Client(kubeconfig), Mode(dry_run=dry_run, release_held=release_held)
+    if signals is None:
+        return int(one_pass(client, settings, mode).failed)
+    Controller(client, settings, mode, *signals, lambda: usable(read())).run()
     return 0
 
 
@@ -74,25 +77,15 @@ def usable(settings: Settings) -> Settings:
     return settings
 
 
-def one_pass(
-    settings: Settings,
-    kubeconfig: Path | None,
-    *,
-    server: str = "",
-    dry_run: bool,
-    release_held: bool,
-) -> Report:
-    from protodns.controller.kube.client import Client
+def one_pass(client: "Client", settings: Settings, options: Options) -> Report:
     from protodns.controller.once import run_once
 
     # Treat SIGTERM like Ctrl-C: release the Lease, and exit with a status other than 0.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    report = run_once(
-        Client(kubeconfig, server=server), settings, dry_run=dry_run, release_held=release_held
-    )
+    report = run_once(client, settings, options)
     for problem in report.problems:
         click.echo(printable(f"{problem.reason} {problem}"))
-    click.echo(_summary(report, dry_run))
+    click.echo(_summary(report, options.dry_run))
     return report
 
 

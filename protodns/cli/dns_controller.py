@@ -2,18 +2,17 @@
 
 import logging
 import sys
-from pathlib import Path
 
 import click
 from msgspec.structs import replace
 
 from protodns import __version__
 from protodns.cli.common import configure_logging, run, stop_on_signals
-from protodns.cli.dropin.kops import is_owner_derived, settings_from
-from protodns.cli.dropin.kops_flags import Flags, usage
+from protodns.cli.dropin.flags import Flags
+from protodns.cli.dropin.kops import USAGE, drop_in_settings, parse_flags
 from protodns.config.settings import Settings
 from protodns.model.text import quoted
-from protodns.service.lifecycle import Reloader
+from protodns.service.lifecycle import Reloader, exit_on_signals, outlast_outage
 
 log = logging.getLogger(__name__)
 
@@ -21,32 +20,33 @@ _DEBUG_VERBOSITY = 4
 
 
 def main() -> None:
-    run(lambda: _main(Flags(sys.argv[1:])))
+    run(lambda: _main(*parse_flags(sys.argv[1:])))
 
 
-def _main(flags: Flags) -> None:
+def _main(flags: Flags, stray: list[str]) -> None:
     if flags.switch("help") or flags.switch("version"):
-        click.echo(usage() if flags.switch("help") else f"dns-controller (protodns) {__version__}")
+        click.echo(USAGE if flags.switch("help") else f"dns-controller (protodns) {__version__}")
         return
-    stop, reloader = stop_on_signals(), Reloader()
-    configure_logging("debug" if flags.number("v") >= _DEBUG_VERBOSITY else "info", "text")
-    for word in flags.stray:
+    exit_on_signals()
+    reloader = Reloader()
+    configure_logging("debug" if int(flags.text("v", "0")) >= _DEBUG_VERBOSITY else "info", "text")
+    for word in stray:
         log.warning("ignoring the argument %s; write a switch as --flag=false", quoted(word))
-    settings = settings_from(flags)
+    settings = drop_in_settings(flags)
 
     from protodns.cli.controller import usable
-    from protodns.controller.cluster import derive_owner
+    from protodns.controller.cluster import cluster_owner
     from protodns.controller.kube.client import Client
     from protodns.controller.service import Controller, Mode
 
-    client = Client(Path(flags.text("kubeconfig")) if flags.text("kubeconfig") else None)
-    if derived := is_owner_derived(flags):
-        settings = replace(settings, owner_id=derive_owner(client, stop))
+    client = Client(flags.path("kubeconfig"))
+    if settings.is_owner_derived:
+        why = "cannot derive an owner id yet (--owner-id gives one)"
+        settings = replace(settings, owner_id=outlast_outage(lambda: cluster_owner(client), why, 4))
 
     def reread() -> Settings:
-        return usable(settings_from(flags)) if flags.text("config") else settings
+        return usable(drop_in_settings(flags)) if flags.text("config") else settings
 
-    if not stop.is_set():
-        log.info("dns-controller (protodns %s) runs as owner %s", __version__, settings.owner)
-        mode = Mode(derived_owner=derived, as_dns_controller=True, endpoint_slices=False)
-        Controller(client, settings, mode, stop, reloader, reread).run()
+    log.info("dns-controller (protodns %s) runs as owner %s", __version__, settings.owner)
+    mode = Mode(derived_owner=settings.is_owner_derived, as_dns_controller=True)
+    Controller(client, settings, mode, stop_on_signals(), reloader, reread).run()

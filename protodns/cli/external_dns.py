@@ -3,22 +3,23 @@
 import logging
 import os
 import sys
-from pathlib import Path
+from contextlib import closing
 
 import click
+from msgspec.structs import replace
 
 from protodns import __version__
 from protodns.cli.common import LogrusFormatter, configure_logging, run, stop_on_signals
 from protodns.cli.dropin.external_dns import drop_in_settings, read_flags, releases_of
+from protodns.cli.dropin.flags import Flags
 from protodns.cli.dropin.flagtable import FLAGS
-from protodns.cli.dropin.kingpin import Flags
 from protodns.cli.dropin.release import RELEASE_VARIABLE, Releases
 from protodns.config.settings import Settings
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.problems import FAILURES
 from protodns.model.text import quoted
-from protodns.service.lifecycle import Reloader
-from protodns.service.monitor import parse_listen
+from protodns.service.lifecycle import Reloader, exit_on_signals, outlast_outage
+from protodns.service.monitor import Monitor
 
 log = logging.getLogger(__name__)
 
@@ -59,45 +60,36 @@ def _main(words: list[str]) -> int:
 
 
 def _run(flags: Flags) -> int:
+    if not (once := flags.switch("once")):
+        reloader = Reloader()
+        exit_on_signals()
     releases = releases_of(flags)
     settings, _ = drop_in_settings(flags, releases)
-    once, dry_run = flags.switch("once"), flags.switch("dry-run")
-    held = Flags({RELEASE_HELD_VARIABLE: [os.environ.get(RELEASE_HELD_VARIABLE, "")]})
-    release_held = held.switch(RELEASE_HELD_VARIABLE)
-    zones_cache = max(flags.seconds(f"{cloud}-zones-cache-duration") for cloud in ("aws", "azure"))
-    if not once:
-        parse_listen(settings.controller.listen)
 
     from protodns.cli.controller import one_pass
-    from protodns.cli.dropin.evidence import infer, infer_while_healthy
+    from protodns.cli.dropin.evidence import infer
     from protodns.controller.external_metrics import ExternalDnsMetrics
     from protodns.controller.kube.client import Client
     from protodns.controller.service import Controller, Mode
 
-    kubeconfig = Path(flags.text("kubeconfig")) if flags.text("kubeconfig") else None
-    client = Client(kubeconfig, server=flags.text("server"))
+    held = Flags({RELEASE_HELD_VARIABLE: [os.environ.get(RELEASE_HELD_VARIABLE, "")]})
+    mode = Mode(
+        dry_run=flags.switch("dry-run"),
+        release_held=held.switch(RELEASE_HELD_VARIABLE),
+        zones_cache=max(flags.seconds(f"{name}-zones-cache-duration") for name in ("aws", "azure")),
+    )
+    client = Client(flags.path("kubeconfig"), server=flags.text("server"))
     if once:
-        settings = _settle(flags, infer(releases, client, flags))
-        report = one_pass(
-            settings,
-            kubeconfig,
-            server=flags.text("server"),
-            dry_run=dry_run,
-            release_held=release_held,
-        )
-        return int(
-            report.failed or bool(report.held) or any(p.reason in FAILURES for p in report.problems)
-        )
-    stop, reloader = stop_on_signals(), Reloader()
-    if (inferred := infer_while_healthy(releases, client, flags, stop)) is not None:
-        settings = _settle(flags, inferred)
-        mode = Mode(
-            dry_run=dry_run,
-            release_held=release_held,
-            zones_cache=zones_cache,
-            more_metrics=ExternalDnsMetrics(settings).collect,
-        )
-        Controller(client, settings, mode, stop, reloader, lambda: settings).run()
+        report = one_pass(client, _settle(flags, infer(releases, client, flags)), mode)
+        has_failure = any(problem.reason in FAILURES for problem in report.problems)
+        return int(report.failed or bool(report.held) or has_failure)
+    # The chart's liveness probe would kill a pod that is silent while it lists large zones.
+    with closing(Monitor(more=lambda: ExternalDnsMetrics(settings).collect(None))) as pages:
+        pages.move_to(settings.controller.listen)
+        inferred = outlast_outage(lambda: infer(releases, client, flags), "cannot start yet", 60)
+    settings = _settle(flags, inferred)
+    mode = replace(mode, more_metrics=ExternalDnsMetrics(settings).collect)
+    Controller(client, settings, mode, stop_on_signals(), reloader, lambda: settings).run()
     return 0
 
 

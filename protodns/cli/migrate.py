@@ -6,15 +6,16 @@ from hashlib import sha256
 from typing import Any
 
 import click
+import yaml
 
 from protodns.cli.dropin.external_dns import translate_external_dns
-from protodns.cli.dropin.kingpin import (
+from protodns.cli.dropin.flags import (
     UNNAMED_CLUSTER,
-    UNNAMED_NOTE,
     Flags,
     Translation,
-    config_text,
     parse_arguments,
+    pruned,
+    settings_of,
 )
 from protodns.cli.dropin.manifest import MAX_MANIFEST_BYTES, Installation, read_installation
 from protodns.cli.dropin.release import RELEASE_VARIABLE, allowed_by, parse_release, stated
@@ -97,11 +98,9 @@ def external_dns(
     )
     document, notes = translation.document, translation.notes
     document["cluster"] = cluster or document["cluster"]
-    if document["cluster"] == UNNAMED_CLUSTER:
-        notes.insert(0, UNNAMED_NOTE)
     if installation.hidden_env:
         notes.append("envFrom: its variables are not known; give any EXTERNAL_DNS_* as flags")
-    document["controller"]["leaseName"] = _lease_name(document)
+    document["controller"]["leaseName"] = _lease_name(document, flags)
     options = [
         name
         for name in ("dry-run", "kubeconfig", "log-format", "log-level", "once")
@@ -127,9 +126,15 @@ def external_dns(
     _print(translation, "external-dns", values)
 
 
-def _lease_name(document: dict[str, Any]) -> str:
+def _lease_name(document: dict[str, Any], flags: Flags) -> str:
     """Installs that write to different places may share an owner id, but not its Lease."""
     place = {key: document[key] for key in document.keys() - {"cluster", "controller", "registry"}}
+    # A TSIG key can select a view, but where its secret is kept depends on the kind of output.
+    place["key"] = flags.given.get("rfc2136-tsig-keyname")
+    place["providers"] = [
+        {key: value for key, value in entry.items() if not key.startswith("tsig")}
+        for entry in document["providers"]
+    ]
     return f"protodns-{sha256(json.dumps(place, sort_keys=True).encode()).hexdigest()[:12]}"
 
 
@@ -152,6 +157,15 @@ def _without_program(words: tuple[str, ...], program: str) -> tuple[str, ...]:
 
 
 def _print(translation: Translation, origin: str, values: dict[str, Any] | None) -> None:
-    click.echo(config_text(translation, origin, values), nl=False)
-    for note in translation.notes:
-        click.echo(f"note: {printable(note)}", err=True)
+    """The config, alone or among the chart's `values`, once it is known to load."""
+    settings_of(translation)
+    document, notes = pruned(translation.document), [*map(printable, translation.notes)]
+    if document["cluster"] == UNNAMED_CLUSTER:
+        notes.insert(0, "cluster: not known; give --cluster, or set it here before you run agents")
+    click.echo(f"# Translated from {origin}. Review it with 'protodns plan' before you run it.")
+    if notes:
+        click.echo("#\n" + "\n".join(f"# {note}" for note in notes))
+    output = document if values is None else {"config": document} | values
+    click.echo(yaml.safe_dump(output, sort_keys=False, width=100), nl=False)
+    for note in notes:
+        click.echo(f"note: {note}", err=True)

@@ -4,23 +4,25 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from protodns.config.settings import Settings
+from protodns.config.settings import DnsControllerSettings, Settings
 from protodns.controller.kube.client import Client, Resource
 from protodns.controller.kube.kubeconfig import ClusterError, MissingCrd
 from protodns.controller.kube.reflector import Reflector, Update
 from protodns.controller.resolver import Resolver
-from protodns.model.clock import Clock
 from protodns.model.desired import Candidate, ObjectRef, SourceResult
 from protodns.registry.marker import short_hash
 from protodns.sources.catalog import SOURCE_OF_KIND, namespaces_of, starting_kinds
 from protodns.sources.hostspec import Resolved
 from protodns.sources.index.source_index import SourceIndex
+from protodns.sources.kinds.dnsendpoint import DnsEndpoint, DnsEndpointStatus
 from protodns.sources.objects import KubeObject
+from protodns.sources.skip_reasons import why_unread
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -70,21 +72,6 @@ def cluster_owner(client: Client) -> str:
     return f"k8s-uid-{_api_service(client).metadata.uid}"
 
 
-def derive_owner(client: Client, stop: threading.Event) -> str:
-    """As `cluster_owner`. It retries; empty if `stop` is set first."""
-    clock, failures, logged = Clock(), 0, ""
-    while not stop.is_set():
-        try:
-            return cluster_owner(client)
-        except ClusterError as error:
-            if str(error) != logged:
-                logged = str(error)
-                log.warning("cannot derive an owner id yet (--owner-id gives one): %s", error)
-            failures += 1
-            stop.wait(clock.backoff(failures, 0.25, 4.0))
-    return ""
-
-
 def _api_service(client: Client) -> KubeObject:
     return client.call("get", _SERVICES, "kubernetes", into=KubeObject, deadline=3)
 
@@ -96,6 +83,38 @@ def _if_allowed(call: Callable[[], T]) -> T | None:
         if error.status not in (403, 404):
             raise
         return None
+
+
+class Endpoint(Struct, frozen=True, gc=False):
+    generation: int
+    resource_version: str
+    status: DnsEndpointStatus
+
+
+class Sightings:
+    """What the index does not keep of the objects. The cluster's lock guards it."""
+
+    def __init__(self) -> None:
+        # Each object's uid, and why an annotation of it is not read.
+        self.unread: dict[ObjectRef, tuple[str, str]] = {}
+        self.endpoints: dict[ObjectRef, Endpoint] = {}
+        self.changed: set[ObjectRef] = set()
+
+    def observe(self, index: SourceIndex, key: str, obj: KubeObject, deleted: bool) -> None:
+        metadata = obj.metadata
+        source = ObjectRef(key, metadata.namespace, metadata.name)
+        self.unread.pop(source, None)
+        self.endpoints.pop(source, None)
+        if deleted:
+            self.changed.discard(source)
+            return
+        if why := why_unread(index, source, obj):
+            self.unread[source] = metadata.uid, why
+            self.changed.add(source)
+        if isinstance(obj, DnsEndpoint):
+            version = metadata.resource_version
+            self.endpoints[source] = Endpoint(metadata.generation, version, obj.status)
+            self.changed.add(source)
 
 
 class Delta(Struct, frozen=True):
@@ -114,35 +133,29 @@ class Cluster:
     """Reflectors write from their threads and set `changed`. One reader then calls `delta`."""
 
     def __init__(
-        self,
-        client: Client,
-        settings: Settings,
-        run: Callable[[Reflector], None],
-        *,
-        endpoint_slices: bool = True,
-        observer: Observer | None = None,
-        is_operator: bool = False,
+        self, client: Client, settings: Settings, *, once: bool, observer: Observer | None = None
     ) -> None:
-        """`run` drives one reflector. Without `endpoint_slices`, Endpoints are read instead."""
+        """With `once` it serves a command, and lists each kind with no watch."""
+        self.settings = settings
         self.index = SourceIndex(settings)
+        self.sightings = Sightings()
         self.changed = threading.Event()
+        # Once it is set, each reflector ends with its current watch request.
+        self.stop = threading.Event()
         self._client = client
-        self._settings = settings
-        self._run = run
-        self._substitutes = {} if endpoint_slices else {"ApiEndpointSlice": "ApiEndpoints"}
-        self._observer = observer
+        self._once = once
+        self._observer = observer or self.sightings.observe
         self._lock = threading.RLock()
         self._kinds: set[str] = set()
         self._reflectors: list[Reflector] = []
         self._pending: set[Reflector] = set()
         self._errors: dict[Reflector, ClusterError] = {}
-        self._resources: dict[str, Resource] = {}
-        self._api_kinds: dict[str, str] = {}
+        # For each kind's key, a reflector that knows how the server names it.
+        self._located: dict[str, Reflector] = {}
         self._any_listed = False
         # Known before any kind is listed.
         self.identity: tuple[str, ...] | None = None
         self._identity_lock = threading.Lock()
-        self._is_operator = is_operator
         self._events: dict[ObjectRef, SourceResult] = {}
         # What new listings reveal waits until all have ended, so that it is counted together.
         self._revealed: dict[ObjectRef, SourceResult] = {}
@@ -172,7 +185,7 @@ class Cluster:
             self._start_needed_reflectors()
             if not self.has_synced:
                 # A command has one pass, so it waits for the look-ups. A daemon does not.
-                if self._pending or (self._is_operator and None in hosts.values()):
+                if self._pending or (self._once and None in hosts.values()):
                     return None
                 self.has_synced = True
                 results = self.index.results()
@@ -183,13 +196,14 @@ class Cluster:
             candidates = self.index.candidates()
             return Delta(results, revealed, candidates, self.unavailable(), self.optional())
 
-    def total_failure(self) -> ClusterError | None:
-        """Why nothing at all could be listed, once every reflector has tried."""
-        with self._lock:
-            if self._pending or self._any_listed or not self._errors:
-                return None
-            reasons = sorted({str(error) for error in self._errors.values()})
-            return ClusterError("; ".join(reasons), next(iter(self._errors.values())).status)
+    def wait_for_listing(self) -> None:
+        """Raises if every reflector has tried, and nothing at all could be listed."""
+        while self.delta() is None:
+            with self._lock:
+                if not (self._pending or self._any_listed) and (errors := [*self._errors.values()]):
+                    raise ClusterError("; ".join(sorted(set(map(str, errors)))), errors[0].status)
+            self.changed.wait()
+            self.changed.clear()
 
     def unavailable(self) -> dict[str, str]:
         """The kinds that cannot be read, and why."""
@@ -202,10 +216,9 @@ class Cluster:
         with self._lock:
             errors = (self._recovered | self._errors).items()
             absent = [reflector for reflector, error in errors if isinstance(error, MissingCrd)]
-        missing = {reflector.kind.key for reflector in absent}
-        if not missing:
+        if not (missing := {reflector.kind.key for reflector in absent}):
             return frozenset()
-        starting = starting_kinds(self._settings)
+        starting = starting_kinds(self.settings)
         # Each custom resource was asked for by name, so none stands in for another.
         served = {SOURCE_OF_KIND.get(kind) for kind in starting - missing} - {None, "custom"}
         needed = {kind for kind in starting if SOURCE_OF_KIND.get(kind) not in served}
@@ -222,17 +235,10 @@ class Cluster:
             self._flush(is_listing=False)
             yield self.index
 
-    def uid(self, source: ObjectRef) -> str:
-        with self._lock:
-            return self.index.uid(source)
-
-    def resource(self, source: ObjectRef) -> Resource:
-        """The collection that holds a known object."""
-        return replace(self._resources[source.kind], namespace=source.namespace)
-
-    def api_kind(self, source: ObjectRef) -> str:
-        """The API's name for the kind of a known object."""
-        return self._api_kinds[source.kind]
+    def locate(self, source: ObjectRef) -> tuple[Resource, str]:
+        """The collection that holds a known object, and the API's name for its kind."""
+        reflector = self._located[source.kind]
+        return replace(reflector.resource, namespace=source.namespace), reflector.kind.kind
 
     def mark_stale(self) -> None:
         """Treat every kind as unavailable, so that its records stay, until it is listed again."""
@@ -242,18 +248,13 @@ class Cluster:
                 self.fail(reflector, error)
             reflector.list_again()
 
-    def release_endpoints(self) -> None:
-        with self._lock:
-            self.index.release_endpoints()
-
     def begin_listing(self, reflector: Reflector) -> None:
         with self._identity_lock:
             if self.identity is None:
-                self.identity = read_identity(self._client, of_any_account=self._is_operator)
+                self.identity = read_identity(self._client, of_any_account=self._once)
         with self._lock:
             self._listing.add(reflector)
-            self._resources[reflector.kind.key] = reflector.resource
-            self._api_kinds[reflector.kind.key] = reflector.kind.kind
+            self._located[reflector.kind.key] = reflector
             self.index.begin_listing(reflector.kind.key, reflector.namespace)
 
     def apply(self, reflector: Reflector, updates: Sequence[Update]) -> None:
@@ -264,8 +265,7 @@ class Cluster:
                     self.index.remove(key, obj.metadata.namespace, obj.metadata.name)
                 else:
                     self.index.put(key, obj)
-                if self._observer:
-                    self._observer(self.index, key, obj, deleted)
+                self._observer(self.index, key, obj, deleted)
         self.changed.set()
 
     def finish_listing(self, reflector: Reflector) -> None:
@@ -313,20 +313,22 @@ class Cluster:
     def _recall(self, first: Reflector) -> None:
         """If one kind has lost objects unseen, as after a restore, the others may have too."""
         self._has_recalled = True
-        others = [r for r in self._reflectors if r is not first and r not in self._errors]
-        for reflector in (r for r in others if r not in self._listing):
+        for reflector in set(self._reflectors).difference([first], self._errors, self._listing):
             self._listing.add(reflector)
             reflector.list_again()
 
     def _start_needed_reflectors(self) -> None:
         for needed in self.index.needed_kinds() - self._kinds:
             self._kinds.add(needed)
-            key = self._substitutes.get(needed, needed)
-            for namespace in namespaces_of(key, self._settings):
+            # kops' ClusterRole allows Endpoints, but no EndpointSlices.
+            is_kops = isinstance(self.settings, DnsControllerSettings)
+            key = "ApiEndpoints" if is_kops and needed == "ApiEndpointSlice" else needed
+            for namespace in namespaces_of(key, self.settings):
                 reflector = Reflector(self._client, self.index.kinds[key], namespace, self)
                 self._reflectors.append(reflector)
                 self._pending.add(reflector)
-                threading.Thread(target=self._run, args=(reflector,), name=key, daemon=True).start()
+                run = reflector.list_once if self._once else partial(reflector.follow, self.stop)
+                threading.Thread(target=run, name=key, daemon=True).start()
 
 
 def _scope(reflector: Reflector) -> str:

@@ -1,6 +1,7 @@
 """What is written back to Kubernetes: each object's Events, and DNSEndpoints' status."""
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -9,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Raw, Struct
 
-from protodns.config.settings import EmittingSettings, Settings
-from protodns.controller.cluster import Cluster
+from protodns.config.settings import EmittingSettings
+from protodns.controller.cluster import Cluster, Endpoint
 from protodns.controller.kube.client import Client, Resource
 from protodns.controller.kube.kubeconfig import ClusterError
 from protodns.engine.queue import FairQueue
@@ -19,10 +20,8 @@ from protodns.model.desired import ObjectRef
 from protodns.model.problems import Problem, Reason
 from protodns.model.text import printable
 from protodns.sources.hostspec import Deliberate
-from protodns.sources.index.source_index import SourceIndex
-from protodns.sources.kinds.dnsendpoint import DnsEndpoint, DnsEndpointStatus, Readiness
-from protodns.sources.objects import KubeObject
-from protodns.sources.skip_reasons import why_unpublished, why_unread
+from protodns.sources.kinds.dnsendpoint import Readiness
+from protodns.sources.skip_reasons import why_unpublished
 
 if TYPE_CHECKING:
     from protodns.engine.pipeline import Pipeline, Progress
@@ -35,6 +34,7 @@ _MAX_MESSAGE = 1000
 _PAUSE_AFTER_FAILURE = 10.0
 # Warnings are repeated this often. By default the API server drops an Event after twice as long.
 _RENEWAL = 1800
+_NO_EVENT, _NO_STATUS = "no Event was recorded", "observedGeneration was not set"
 _OUTAGES = (Reason.PROVIDER_ERROR, Reason.MISSING_ZONE, Reason.AMBIGUOUS_ZONE)
 
 
@@ -46,38 +46,6 @@ class _Notice(Struct, frozen=True, gc=False):
 
 
 _PENDING = _Notice("Pending", "its names are not in their zones yet", type="Normal")
-
-
-class _Endpoint(Struct, frozen=True, gc=False):
-    generation: int
-    resource_version: str
-    status: DnsEndpointStatus
-
-
-class Sightings:
-    """What the index does not keep of the objects. The cluster's lock guards it."""
-
-    def __init__(self) -> None:
-        # Each object's uid, and why an annotation of it is not read.
-        self.unread: dict[ObjectRef, tuple[str, str]] = {}
-        self.endpoints: dict[ObjectRef, _Endpoint] = {}
-        self.changed: set[ObjectRef] = set()
-
-    def observe(self, index: SourceIndex, key: str, obj: KubeObject, deleted: bool) -> None:
-        metadata = obj.metadata
-        source = ObjectRef(key, metadata.namespace, metadata.name)
-        self.unread.pop(source, None)
-        self.endpoints.pop(source, None)
-        if deleted:
-            self.changed.discard(source)
-            return
-        if why := why_unread(index, source, obj):
-            self.unread[source] = metadata.uid, why
-            self.changed.add(source)
-        if isinstance(obj, DnsEndpoint):
-            version = metadata.resource_version
-            self.endpoints[source] = _Endpoint(metadata.generation, version, obj.status)
-            self.changed.add(source)
 
 
 class _Object(Struct, gc=False):
@@ -95,45 +63,20 @@ class _Object(Struct, gc=False):
     reported: tuple[int, _Notice] | None = None
 
 
-class _WriteFailures:
-    """Logs each HTTP status once, and tells which namespaces have just refused a write."""
-
-    def __init__(self, what: str, clock: Clock) -> None:
-        self._what = what
-        self._clock = clock
-        self._failures: dict[str, tuple[int, float]] = {}
-
-    def is_recent(self, namespace: str) -> bool:
-        failure = self._failures.get(namespace)
-        return failure is not None and self._clock.now() - failure[1] < _PAUSE_AFTER_FAILURE
-
-    def add(self, namespace: str, error: ClusterError) -> None:
-        if all(status != error.status for status, _ in self._failures.values()):
-            log.warning("%s: %s", self._what, error)
-        self._failures[namespace] = (error.status, self._clock.now())
-
-
 class Feedback:
     """That of one term of leadership. It looks only at objects that have changed, or wait."""
 
     def __init__(
-        self,
-        client: Client,
-        settings: Settings,
-        cluster: Cluster,
-        sightings: Sightings,
-        pipeline: "Pipeline",
-        clock: Clock,
+        self, client: Client, cluster: Cluster, pipeline: "Pipeline", clock: Clock
     ) -> None:
         self._client = client
-        self._settings = settings
         self._cluster = cluster
-        self._sightings = sightings
+        self._settings = cluster.settings
+        self._sightings = cluster.sightings
         self._pipeline = pipeline
         self._clock = clock
         self._objects: dict[ObjectRef, _Object] = {}
         self._period = 0
-        self._at_start: set[ObjectRef] | None = None
         self._board: Sequence[Problem] = ()
         self._problems: dict[ObjectRef, list[_Notice]] = {}
         self._outages: dict[str, Problem] = {}
@@ -143,14 +86,13 @@ class Feedback:
         self._events: dict[str, FairQueue[tuple[ObjectRef, _Notice]]] = {
             kind: FairQueue() for kind in ("Warning", "Normal")
         }
-        self._statuses: dict[ObjectRef, tuple[_Endpoint, _Notice]] = {}
-        self._event_failures = _WriteFailures("no Event was recorded", clock)
-        self._status_failures = _WriteFailures("observedGeneration was not set", clock)
+        self._statuses: dict[ObjectRef, tuple[Endpoint, _Notice]] = {}
+        # When a kind of write last failed in a namespace, and the HTTP statuses logged so far.
+        self._refused_at: dict[tuple[str, str], float] = {}
+        self._logged: set[tuple[str, int]] = set()
         self._tokens, self._refilled_at = float(_EVENT_BURST), clock.now()
-
-    def note_start(self) -> None:
-        """An object that comes between now and the first look is new, and gets all its Events."""
-        with self._cluster.current() as index:
+        with cluster.current() as index:
+            # An object that comes between now and the first look is new, and gets all its Events.
             self._at_start = {*index.publishing, *self._sightings.unread}
 
     def report(self, may_write: Callable[[], bool], *, once: bool = False) -> None:
@@ -165,25 +107,18 @@ class Feedback:
                 self._set_status(source, *due)
 
     def _look(self) -> None:
-        is_first, sightings = not self._period, self._sightings
+        old, self._at_start, sightings = self._at_start, set(), self._sightings
         with self._cluster.current() as index:
-            changed, index.reread, sightings.changed = (
-                index.reread | sightings.changed,
-                set(),
-                set(),
-            )
-            if is_first:
-                changed.update(index.publishing, sightings.unread)
+            changed = old | index.reread | sightings.changed
+            index.reread, sightings.changed = set(), set()
             gone = len(self._objects) > 2 * (len(index.publishing) + len(sightings.unread))
         waiting, self._waiting = self._waiting, set()
         if self._period != (period := int(self._clock.wall() // _RENEWAL)):
             self._period, gone = period, True
             for known in self._objects.values():
                 known.told = tuple(one for one in known.told if one.type == "Normal")
-        at_start, self._at_start = self._at_start, None
         for source in changed.union(waiting, self._take_problems(), self._objects if gone else ()):
-            is_old = is_first and (at_start is None or source in at_start)
-            self._look_at(source, is_changed=source in changed, is_old=is_old)
+            self._look_at(source, is_changed=source in changed, is_old=source in old)
 
     def _take_problems(self) -> list[ObjectRef]:
         """Returns the objects whose problems have changed."""
@@ -273,16 +208,16 @@ class Feedback:
         known, namespace = self._objects.get(source), source.namespace or "default"
         if known is None or notice not in known.notices or notice in known.told:
             return True
-        if self._event_failures.is_recent(namespace):
+        if self._is_paused(_NO_EVENT, namespace):
             return False
         # The same after a restart, so that the API server refuses a repeat.
         since = max(known.retracted_at, self._period * _RENEWAL * 1000)
-        stamp = _timestamp()
+        stamp, (resource, kind) = _timestamp(), self._cluster.locate(source)
         event: dict[str, Any] = {
             "metadata": {"name": f"{event_name(notice, source, known.uid)}{since:x}"},
             "involvedObject": {
-                "apiVersion": self._cluster.resource(source).api_version,
-                "kind": self._cluster.api_kind(source),
+                "apiVersion": resource.api_version,
+                "kind": kind,
                 "namespace": source.namespace,
                 "name": source.name,
                 "uid": known.uid,
@@ -305,18 +240,18 @@ class Feedback:
                 self._tokens -= 1
         except ClusterError as error:
             if error.status != 409:
-                self._event_failures.add(namespace, error)
+                self._note_refusal(_NO_EVENT, namespace, error)
                 return False
         known.told = (*(one for one in known.told if one in known.notices), notice)
         return True
 
-    def _status(self, endpoint: _Endpoint, verdict: _Notice) -> tuple[int, Readiness]:
+    def _status(self, endpoint: Endpoint, verdict: _Notice) -> tuple[int, Readiness]:
         """external-dns's CRD keeps only `observedGeneration`, so that lags while it is blocked."""
         is_ready = verdict.reason == "Published"
         lags = not (is_ready or self._cluster.index.rules.quirks.observes_blocked_generations)
         return endpoint.generation - lags, Readiness("Ready", str(is_ready), _shown(verdict))
 
-    def _is_outdated(self, known: _Object, endpoint: _Endpoint, verdict: _Notice) -> bool:
+    def _is_outdated(self, known: _Object, endpoint: Endpoint, verdict: _Notice) -> bool:
         observed, ready = self._status(endpoint, verdict)
         status = endpoint.status
         stored = next((one for one in status.conditions if one.type == "Ready"), None)
@@ -329,8 +264,8 @@ class Feedback:
         mends = verdict.reason == "Published" and not is_ready
         return mends or known.reported != (endpoint.generation, verdict)
 
-    def _set_status(self, source: ObjectRef, endpoint: _Endpoint, verdict: _Notice) -> None:
-        if self._status_failures.is_recent(source.namespace):
+    def _set_status(self, source: ObjectRef, endpoint: Endpoint, verdict: _Notice) -> None:
+        if self._is_paused(_NO_STATUS, source.namespace):
             return
         observed, ready = self._status(endpoint, verdict)
         condition = {
@@ -346,14 +281,24 @@ class Feedback:
             "status": {"observedGeneration": observed, "conditions": [condition]},
         }
         try:
-            _patch_status(self._client, self._cluster.resource(source), source.name, change)
+            _patch_status(self._client, self._cluster.locate(source)[0], source.name, change)
             self._objects[source].reported = endpoint.generation, verdict
         except ClusterError as error:
             # It has changed or gone since, or its CRD has no status.
             if error.status not in (404, 409):
-                self._status_failures.add(source.namespace, error)
+                self._note_refusal(_NO_STATUS, source.namespace, error)
                 return
         del self._statuses[source]
+
+    def _is_paused(self, what: str, namespace: str) -> bool:
+        refused_at = self._refused_at.get((what, namespace), -math.inf)
+        return self._clock.now() - refused_at < _PAUSE_AFTER_FAILURE
+
+    def _note_refusal(self, what: str, namespace: str, error: ClusterError) -> None:
+        self._refused_at[what, namespace] = self._clock.now()
+        if (what, error.status) not in self._logged:
+            self._logged.add((what, error.status))
+            log.warning("%s: %s", what, error)
 
 
 def _as_external_dns(event: dict[str, Any], emitted: Sequence[str]) -> dict[str, Any]:

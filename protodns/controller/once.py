@@ -5,12 +5,13 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from protodns.config.settings import DnsControllerSettings, Settings
+from msgspec.structs import replace
+
+from protodns.config.settings import Settings
 from protodns.controller.cluster import Cluster, Observer
-from protodns.controller.feedback import Feedback, Sightings
+from protodns.controller.feedback import Feedback
 from protodns.controller.kube.client import Client
 from protodns.controller.kube.election import Election
-from protodns.controller.kube.reflector import Reflector
 from protodns.controller.tuning import tune_interpreter
 from protodns.engine.objects.outcomes import Report
 from protodns.engine.pipeline import Options, Pipeline
@@ -23,21 +24,9 @@ log = logging.getLogger(__name__)
 def read_cluster(client: Client, settings: Settings, observer: Observer | None = None) -> Cluster:
     """List every needed kind once. Raises `ClusterError` if none can be listed."""
     tune_interpreter()
-    slices = not isinstance(settings, DnsControllerSettings)
-    cluster = Cluster(
-        client,
-        settings,
-        Reflector.list_once,
-        endpoint_slices=slices,
-        observer=observer,
-        is_operator=True,
-    )
+    cluster = Cluster(client, settings, once=True, observer=observer)
     cluster.start()
-    while cluster.delta() is None:
-        if failure := cluster.total_failure():
-            raise failure
-        cluster.changed.wait()
-        cluster.changed.clear()
+    cluster.wait_for_listing()
     return cluster
 
 
@@ -50,20 +39,18 @@ def run_pass(cluster: Cluster, pipeline: Pipeline) -> Report:
     return pipeline.run_once()
 
 
-def run_once(client: Client, settings: Settings, *, dry_run: bool, release_held: bool) -> Report:
+def run_once(client: Client, settings: Settings, options: Options) -> Report:
     """All that the controller does, a single time."""
     clock = Clock()
-    elect = settings.controller.leader_election and not dry_run
+    elect = settings.controller.leader_election and not options.dry_run
     with _leadership(Election(client, settings, clock) if elect else None, clock) as leads:
-        options = Options(dry_run=dry_run, release_held=release_held, may_write=leads)
-        pipeline = Pipeline(settings, options)
-        sightings = Sightings()
-        cluster = read_cluster(client, settings, sightings.observe)
+        pipeline = Pipeline(settings, replace(options, may_write=leads))
+        cluster = read_cluster(client, settings)
         report = run_pass(cluster, pipeline)
         if not leads():
             raise ProtodnsError("the Lease was lost, so the pass may be unfinished; run it again")
-        if not dry_run:
-            Feedback(client, settings, cluster, sightings, pipeline, clock).report(leads, once=True)
+        if not options.dry_run:
+            Feedback(client, cluster, pipeline, clock).report(leads, once=True)
         return report
 
 
@@ -77,8 +64,7 @@ def _leadership(election: Election | None, clock: Clock) -> Iterator[Callable[[]
     try:
         _take_unless_renewed(election, clock)
         threading.Thread(target=election.campaign, args=(done,), daemon=True).start()
-        term = election.term
-        yield lambda: election.leads() and election.term == term
+        yield election.permit()
     finally:
         done.set()
         election.release()

@@ -2,8 +2,10 @@
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -13,10 +15,10 @@ from protodns.controller.cluster import Cluster, Delta
 from protodns.controller.feedback import Feedback
 from protodns.controller.kube.client import Client
 from protodns.controller.kube.election import Election, lease_of
-from protodns.controller.terms import RecentChanges, Watch
 from protodns.controller.tuning import release_memory, share_one_heap, tune_interpreter
 from protodns.engine.client import Options
 from protodns.model.clock import Clock
+from protodns.model.desired import ObjectRef, SourceResult
 from protodns.service.lifecycle import Reloader, require_same
 from protodns.service.monitor import Monitor
 
@@ -36,63 +38,80 @@ _STOP_DEADLINE = 2.0
 _COLLECT_EVERY = 60.0
 # Garbage is collected this long after a term ends, when its threads have let go of its memory.
 _COLLECT_AFTER_TERM = 2 * _TICK
+# Longer than a Lease takes to expire after its holder has died.
+_RECENT = 30.0
+# Events pass the deletion guard uncounted, so no more names than it would always let through.
+_MOST_NAMES = 10
 
 
 class Mode(Options, frozen=True, kw_only=True):
-    # False under kops' ClusterRole, which allows Endpoints but no EndpointSlices.
-    endpoint_slices: bool = True
     more_metrics: Callable[["Pipeline | None"], Iterable["Metric"]] = lambda _: ()
 
 
+class RecentChanges:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._results: dict[ObjectRef, SourceResult] | None = None
+        # When each object changed, and its result before that.
+        self._changes: deque[tuple[float, SourceResult]] = deque(maxlen=_MOST_NAMES)
+
+    def observe(self, delta: Delta, cluster: Cluster) -> None:
+        if delta.revealed or delta.unavailable.keys() - delta.optional:
+            # What the next listing shows may have happened at any time.
+            self._changes.clear()
+            self._results = None
+            return
+        if self._results is None:
+            self._results = {result.source: result for result in cluster.results()}
+            return
+        for result in delta.results:
+            before = self._results.pop(result.source, SourceResult(result.source))
+            self._changes.append((self._clock.now(), before))
+            if result.wants or result.problems or result.faults:
+                self._results[result.source] = result
+
+    def earlier_results(self) -> list[SourceResult]:
+        """What the objects that have just changed asked for before, the latest change first."""
+        earlier, names = [], 0
+        for at, before in reversed(self._changes):
+            names += len(before.wants)
+            if at < self._clock.now() - _RECENT or names > _MOST_NAMES:
+                break
+            earlier.append(before)
+        return earlier
+
+
+@dataclass
 class _Term:
     """One span of leadership, with its own pipeline."""
 
-    def __init__(
-        self,
-        pipeline: "Pipeline",
-        may_write: Callable[[], bool],
-        recent: RecentChanges,
-    ) -> None:
-        self._recent: RecentChanges | None = recent
-        self.pipeline = pipeline
-        self.feedback: Feedback | None = None
-        self.may_write = may_write
-        # What the pipeline was last given. None until the cluster has synced.
-        self.applied: Delta | None = None
+    pipeline: "Pipeline"
+    may_write: Callable[[], bool]
+    # Until the cluster has synced, only the first of these is set. Then only the others are.
+    recent: RecentChanges | None
+    feedback: Feedback | None = None
+    applied: Delta | None = None
 
     def apply(self, delta: Delta, cluster: Cluster) -> None:
-        applied = self.applied
-        results = delta.results
-        if self._recent:
-            if self.feedback:
-                self.feedback.note_start()
-            self._recent.observe(delta, cluster)
-            self.pipeline.update(cluster.results())
+        pipeline, last = self.pipeline, self.applied
+        if self.recent:
+            self.recent.observe(delta, cluster)
+            pipeline.set_identity(cluster.identity or ())
+            pipeline.update(cluster.results())
             # The last leader may not have written the latest changes, so they count as events.
-            self.pipeline.treat_as_events(self._recent.earlier_results())
-            self._recent, results = None, []
-        if applied and delta.unavailable.keys() - applied.unavailable.keys():
+            pipeline.treat_as_events(self.recent.earlier_results())
+        if last and delta.unavailable.keys() - last.unavailable.keys():
             # Report a failed kind first, so that the results caused by it delete no record.
-            self.pipeline.set_sources(applied.unavailable | delta.unavailable, delta.optional)
-        if results:
-            self.pipeline.update(results)
+            pipeline.set_sources(last.unavailable | delta.unavailable, delta.optional)
+        if last and delta.results:
+            pipeline.update(delta.results)
         if delta.revealed:
-            self.pipeline.reveal(delta.revealed)
-        if not applied:
-            self.pipeline.set_identity(cluster.identity or ())
-        if not applied or delta.candidates != applied.candidates:
-            self.pipeline.set_candidates(delta.candidates)
-        if not applied or (delta.unavailable, delta.optional) != (
-            applied.unavailable,
-            applied.optional,
-        ):
-            self.pipeline.set_sources(delta.unavailable, delta.optional)
-        self.applied = replace(delta, results=[], revealed=[])
-
-    def end(self) -> None:
-        stopping = threading.Thread(target=self.pipeline.close, daemon=True)
-        stopping.start()
-        stopping.join(_STOP_DEADLINE)
+            pipeline.reveal(delta.revealed)
+        if not last or delta.candidates != last.candidates:
+            pipeline.set_candidates(delta.candidates)
+        if not last or (delta.unavailable, delta.optional) != (last.unavailable, last.optional):
+            pipeline.set_sources(delta.unavailable, delta.optional)
+        self.recent, self.applied = None, replace(delta, results=[], revealed=[])
 
 
 class Controller:
@@ -112,34 +131,25 @@ class Controller:
         self._reloader = reloader
         self._load = load
         self._clock = clock = Clock()
-        self._watch = Watch(client, settings, endpoint_slices=mode.endpoint_slices)
-        # That of a reloaded config, until it has listed the cluster.
-        self._next_watch: Watch | None = None
+        self._cluster = Cluster(client, settings, once=False)
+        # That of a reloaded config, until it has been listed.
+        self._next_cluster: Cluster | None = None
         self._pages = self._monitor()
         elect = settings.controller.leader_election and not mode.dry_run
         self._election = Election(client, settings, clock) if elect else None
         self._term: _Term | None = None
-        self._terms = self._announced_term = 0
         self._recent = RecentChanges(clock)
         self._crash: Exception | None = None
         self._logged: set[str] = set()
         self._looped_at = self._endpoints_released_at = clock.now()
         self._collect_at = clock.now() + _COLLECT_EVERY
 
-    @property
-    def _settings(self) -> Settings:
-        return self._watch.settings
-
-    @property
-    def _cluster(self) -> Cluster:
-        return self._watch.cluster
-
     def run(self) -> None:
         """Returns once `stop` is set."""
         tune_interpreter()
         share_one_heap()
         with ExitStack() as stack:
-            self._pages.move_to(self._settings.controller.listen)
+            self._pages.move_to(self._cluster.settings.controller.listen)
             stack.callback(self._pages.close)
             stack.callback(self._step_down)
             self._cluster.start()
@@ -175,21 +185,24 @@ class Controller:
 
     def _step(self) -> None:
         self._looped_at = now = self._clock.now()
-        if now - self._endpoints_released_at >= self._settings.controller.interval:
+        if now - self._endpoints_released_at >= self._cluster.settings.controller.interval:
             self._endpoints_released_at = now
-            self._cluster.release_endpoints()
+            with self._cluster.current() as index:
+                index.release_endpoints()
         if now >= self._collect_at:
             self._collect_at = now + _COLLECT_EVERY
             release_memory()
         if self._reloader.is_requested:
             self._reloader.attempt(self._begin_reload)
-        if self._next_watch and self._next_watch.cluster.delta():
-            self._finish_reload(self._next_watch)
+        if self._next_cluster and self._next_cluster.delta():
+            self._finish_reload(self._next_cluster)
         self._cluster.changed.clear()
         self._follow_leadership()
         delta = self._cluster.delta()
-        if delta and self._term:
-            self._term.apply(delta, self._cluster)
+        if delta and (term := self._term):
+            if not term.feedback:
+                term.feedback = Feedback(self._client, self._cluster, term.pipeline, self._clock)
+            term.apply(delta, self._cluster)
         else:
             if delta:
                 self._recent.observe(delta, self._cluster)
@@ -201,77 +214,67 @@ class Controller:
 
     def _begin_reload(self) -> None:
         """The old config goes on working until the cluster has been listed for the new one."""
-        settings, pending = self._load(), self._next_watch
-        if settings == (pending or self._watch).settings:
+        settings, pending = self._load(), self._next_cluster
+        if settings == (pending or self._cluster).settings:
             log.info("the config is unchanged")
             return
-        require_same(_identity, self._settings, settings)
-        slices = self._mode.endpoint_slices
-        watch = Watch(self._client, settings, endpoint_slices=slices)
+        require_same(_identity, self._cluster.settings, settings)
+        cluster = Cluster(self._client, settings, once=False)
         self._pages.move_to(settings.controller.listen)
         if pending:
-            pending.stop()
+            pending.stop.set()
         log.info("listing the cluster for the new config")
-        self._next_watch = watch
-        watch.cluster.start()
+        self._next_cluster = cluster
+        cluster.start()
 
-    def _finish_reload(self, watch: Watch) -> None:
+    def _finish_reload(self, cluster: Cluster) -> None:
         """The Lease is kept. The new pipeline starts as any does, under the deletion guard."""
-        term, self._term = self._term, None
-        if term:
-            term.end()
-        self._watch.stop()
-        self._watch, self._next_watch = watch, None
+        self._end_term()
+        self._cluster.stop.set()
+        self._cluster, self._next_cluster = cluster, None
         self._recent = RecentChanges(self._clock)
-        self._collect_at = self._clock.now() + _COLLECT_AFTER_TERM
         log.info("the config was reloaded")
 
     def _mark_stale(self) -> None:
-        for watch in filter(None, (self._next_watch, self._watch)):
-            watch.cluster.mark_stale()
+        for cluster in filter(None, (self._next_cluster, self._cluster)):
+            cluster.mark_stale()
 
     def _follow_leadership(self) -> None:
         election = self._election
         if self._term and not self._term.may_write() and not self._stop.is_set():
             log.warning("lost the %s; writing has stopped", election)
-            term, self._term = self._term, None
-            term.end()
-            self._collect_at = self._clock.now() + _COLLECT_AFTER_TERM
-        if self._term or (election and not election.leads()):
+            self._end_term()
+        leads = election.permit() if election else lambda: True
+        if self._term or not leads():
             return
-        number = election.term if election else 0
 
         def may_write() -> bool:
-            leads = election is None or (election.leads() and election.term == number)
-            return leads and not self._stop.is_set()
+            return leads() and not self._stop.is_set()
 
-        if election and number != self._announced_term:
-            self._announced_term = number
-            log.info("leading as owner %s: took the %s", self._settings.owner, election)
-        pipeline, sightings = self._build_pipeline(may_write), self._watch.sightings
-        self._term = _Term(pipeline, may_write, self._recent)
-        self._term.feedback = Feedback(
-            self._client, self._settings, self._cluster, sightings, pipeline, self._clock
-        )
+        self._term = _Term(self._build_pipeline(may_write), may_write, self._recent)
         self._recent = RecentChanges(self._clock)
-        self._terms += 1
+        self._mode = replace(self._mode, release_held=False)  # It is for the first term only.
         self._term.pipeline.start()
+
+    def _end_term(self) -> None:
+        term, self._term = self._term, None
+        if term:
+            stopping = threading.Thread(target=term.pipeline.close, daemon=True)
+            stopping.start()
+            stopping.join(_STOP_DEADLINE)
+        self._collect_at = self._clock.now() + _COLLECT_AFTER_TERM
 
     def _build_pipeline(self, may_write: Callable[[], bool]) -> "Pipeline":
         # A slow import. Done here, it overlaps with the first list requests.
         from protodns.engine.pipeline import Pipeline
 
-        # `--release-held` applies to the first term only.
-        release_held = self._mode.release_held and not self._terms
-        options = replace(self._mode, release_held=release_held, may_write=may_write)
-        return Pipeline(self._settings, options)
+        return Pipeline(self._cluster.settings, replace(self._mode, may_write=may_write))
 
     def _step_down(self) -> None:
         self._stop.set()
-        for watch in filter(None, (self._next_watch, self._watch)):
-            watch.stop()
-        if self._term:
-            self._term.end()
+        for cluster in filter(None, (self._next_cluster, self._cluster)):
+            cluster.stop.set()
+        self._end_term()
         if self._election:
             self._election.release()
 
@@ -293,16 +296,13 @@ class Controller:
             stalled_for=self._stalled_for,
             gauges={
                 "leader": ("1 while this process is the one that writes.", self._leading),
-                "unavailable_kinds": (
-                    "Kinds of object that cannot be read.",
-                    self._unavailable_kinds,
-                ),
-                **self._reloader.gauges(lambda: self._settings),
+                "unavailable_kinds": ("Kinds of object that cannot be read.", self._count_unread),
+                **self._reloader.gauges(lambda: self._cluster.settings),
             },
             more=lambda: self._mode.more_metrics(term.pipeline if (term := self._term) else None),
         )
 
-    def _unavailable_kinds(self) -> int:
+    def _count_unread(self) -> int:
         scopes = self._cluster.unavailable().keys() - self._cluster.optional()
         return len({scope.partition("/")[0] for scope in scopes})
 

@@ -1,4 +1,4 @@
-"""A daemon's dealings with whoever runs it: systemd's notifications, and SIGHUP."""
+"""A daemon's dealings with whoever runs it: systemd's notifications, and signals."""
 
 import logging
 import os
@@ -6,12 +6,16 @@ import signal
 import socket
 import time
 from collections.abc import Callable, Mapping
+from itertools import count
+from typing import TypeVar
 
 from protodns.config.settings import Settings
+from protodns.model.clock import Clock
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.text import printable
 from protodns.service.telemetry import Gauges
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _MAX_STATUS = 500  # characters; systemd drops a message of over 4,096 bytes
@@ -96,6 +100,23 @@ class Reloader:
                 lambda: bool(self.error),
             ),
         }
+
+
+def exit_on_signals() -> None:
+    """For the start of a daemon, while it has written nothing and holds nothing."""
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: os._exit(0))
+
+
+def outlast_outage(call: Callable[[], T], what: str, longest_pause: float) -> T:
+    clock, failures, logged = Clock(), count(1), ""
+    while True:
+        try:
+            return call()
+        except ProtodnsError as error:
+            if str(error) != logged:
+                log.warning("%s: %s", what, logged := str(error))
+            clock.sleep(clock.backoff(next(failures), longest_pause / 16, longest_pause))
 
 
 def require_same(

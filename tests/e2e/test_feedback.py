@@ -6,7 +6,7 @@ import time
 import pytest
 
 from protodns.config.loader import load_settings
-from protodns.controller.feedback import Feedback, Sightings
+from protodns.controller.feedback import Feedback
 from protodns.controller.kube.client import Client
 from protodns.controller.once import read_cluster, run_pass
 from protodns.engine.pipeline import Pipeline
@@ -35,10 +35,12 @@ def bind(lab):
     return lab.bind([ZONE])
 
 
-def described(kube, kind, name):
+def described(kube, kind, name, namespace="default"):
     """The lines of Events that `kubectl describe` ends with."""
     command = [program("kubectl"), "--kubeconfig", kube.kubeconfig(), "describe", kind, name]
-    return run(command).stdout.partition("\nEvents:")[2].strip().splitlines()[2:]
+    return (
+        run([*command, "-n", namespace]).stdout.partition("\nEvents:")[2].strip().splitlines()[2:]
+    )
 
 
 def reasons(kube, name):
@@ -73,8 +75,16 @@ def test_describe_gives_the_cause_of_a_missing_name_and_then_the_all_clear(lab, 
     for name in ("unmarked", "owned"):
         bind.set(f"{name}.{ZONE}", "A", "192.0.2.99")
     bind.set(f"_protodns.owned.{ZONE}", "TXT", marker("another"))
+    # The deletion guard holds a listing's change of this many names to another object.
+    inherited = [f"old{number}.{ZONE}" for number in range(11)]
+    for name in inherited:
+        bind.set(name, "A", "192.0.2.99")
+        bind.set(f"_protodns.{name}", "TXT", marker(more=" s=SeAAAAAAAA"))
+    kube.apply(heir := named("heir", more={HOSTNAME: ",".join(inherited)}))
+    greedy = named("greedy", more={HOSTNAME: f"a.{ZONE},b.{ZONE}"}, namespace="other")
     kube.apply(named("first", more={HOSTNAME: f"taken.{ZONE}"}, namespace="other"))
     settings = {"sources": ["service", "gateway"], "routeKinds": ["HTTPRoute"], "interval": "2s"}
+    settings["namespaceQuota"] = {"other": 2}
     Monitored(lab, bind, kube.kubeconfig(), labelFilter="dns", **settings, **QUICK).wait_ready()
 
     prefix = HOSTNAME.removesuffix("hostname")
@@ -98,24 +108,26 @@ def test_describe_gives_the_cause_of_a_missing_name_and_then_the_all_clear(lab, 
         (named("second", more={HOSTNAME: f"taken.{ZONE}"}), "OtherNamespace", "taken"),
         (named("unmarked"), "UnmarkedRecord", "protodns adopt"),
         (named("owned"), "OtherOwner", "another"),
+        (named("refused", more={HOSTNAME: f"an_odd.{ZONE}"}), "Rejected", "underscore"),
+        (heir, "Held", "protodns release"),
+        (greedy, "LimitExceeded", "namespaceQuota"),
     ]
     kube.apply(*(obj for obj, _, _ in causes))
     for obj, reason, words in causes:
         name = obj["metadata"]["name"]
         eventually(lambda name=name: reasons(kube, name)[-1:], [reason])
-        assert any(reason in line and words in line for line in described(kube, obj["kind"], name))
+        lines = described(kube, obj["kind"], name, obj["metadata"]["namespace"])
+        assert any(reason in line and words in line for line in lines)
         assert "Published" not in reasons(kube, name)
 
     for name, kind in (("unmarked", "A"), ("owned", "A"), ("_protodns.owned", "TXT")):
         bind.set(f"{name}.{ZONE}", kind)
     kube.apply(route("True"))
-    for name in (obj["metadata"]["name"] for obj, _, _ in causes if obj["kind"] == "Service"):
-        fixed = named(name)
-        stale = dict.fromkeys(kube.get("Service", name)["metadata"]["annotations"])
-        kube.patch(
-            "Service", name, {"metadata": {"annotations": stale | {HOSTNAME: f"{name}.{ZONE}"}}}
-        )
-        kube.apply(fixed)
+    for old in (obj["metadata"] for obj, _, _ in causes if obj["kind"] == "Service"):
+        name, namespace = old["name"], old["namespace"]
+        annotations = dict.fromkeys(old["annotations"]) | {HOSTNAME: f"{name}.{ZONE}"}
+        kube.patch("Service", name, {"metadata": {"annotations": annotations}}, namespace)
+        kube.apply(named(name, namespace=namespace))
     for name in (obj["metadata"]["name"] for obj, _, _ in causes):
         eventually(lambda name=name: reasons(kube, name)[-1], "Published")
         assert bind.dig(f"{name}.{ZONE}") == [ADDRESS]
@@ -182,10 +194,10 @@ def test_a_restart_repeats_no_good_news_and_a_warning_outlasts_its_event(lab, bi
     client, clock = Client(kube.kubeconfig()), Later()
     run_pass(read_cluster(client, settings), Pipeline(settings))
 
-    sightings, pipeline = Sightings(), Pipeline(settings)
-    cluster = read_cluster(client, settings, sightings.observe)
+    pipeline = Pipeline(settings)
+    cluster = read_cluster(client, settings)
     assert run_pass(cluster, pipeline).changes == []
-    feedback = Feedback(client, settings, cluster, sightings, pipeline, clock)
+    feedback = Feedback(client, cluster, pipeline, clock)
     for _ in range(2):
         for _ in range(3):
             feedback.report(lambda: True)

@@ -7,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from protodns.cli.dropin import kops_flags
 from protodns.cli.dropin.external_dns import translate_external_dns
+from protodns.cli.dropin.flags import Flags, parse_arguments, settings_of
 from protodns.cli.dropin.flagtable import FLAGS
-from protodns.cli.dropin.kingpin import Flags, parse_arguments, settings_of
-from protodns.cli.dropin.kops import settings_from
+from protodns.cli.dropin.kops import parse_flags, settings_from
 from protodns.cli.dropin.release import stated
 from protodns.cli.migrate import migrate_command as command
 from protodns.config.loader import load_settings
@@ -362,7 +361,7 @@ def test_a_value_never_becomes_structure(name, value):
 def test_the_config_is_what_dns_controller_runs_with(migrate, flags):
     settings, notes = migrate("dns-controller", "--cluster=c1.example.com", "--", *flags)
     assert (settings.registry.adopt, "protodns adopt" in notes) == ("never", True)
-    its_own = settings_from(kops_flags.Flags(flags))
+    its_own = settings_from(parse_flags(flags)[0])
     assert settings == replace(its_own, cluster="c1.example.com.", registry=settings.registry)
 
 
@@ -450,6 +449,17 @@ def test_values_give_a_pod_that_a_managed_cluster_can_run(tmp_path, flags):
     assert [one["name"] for one in pod["initContainers"][0]["env"]] == ["TOKEN"]
     provider = load_settings(config).providers[0]
     assert provider.type != "rfc2136" or provider.tsig_secret_env == "TOKEN"
+
+
+def test_config_and_values_of_one_install_name_the_same_lease():
+    def lease(key, output):
+        flags = "--provider=rfc2136, --rfc2136-host=ns, --rfc2136-zone=example.com, "
+        flags += f"--rfc2136-tsig-keyname={key}, --rfc2136-tsig-secret=$(TOKEN)"
+        result = invoke("external-dns", "-f-", "-o", output, stdin=MANAGED.replace("FLAGS", flags))
+        printed = yaml.safe_load(result.stdout)
+        return printed.get("config", printed)["controller"]["leaseName"]
+
+    assert lease("inner", "config") == lease("inner", "values") != lease("outer", "values")
 
 
 def test_values_keep_the_types_that_the_api_server_demands():

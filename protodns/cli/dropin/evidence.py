@@ -1,14 +1,12 @@
 """What the cluster's permissions and the zones tell of the external-dns that ran before."""
 
 import logging
-import threading
 from collections.abc import Iterable
-from concurrent.futures import Future, wait
 
 from msgspec.structs import replace
 
 from protodns.cli.dropin.external_dns import drop_in_settings
-from protodns.cli.dropin.kingpin import Flags
+from protodns.cli.dropin.flags import Flags
 from protodns.cli.dropin.release import (
     ALPHA_PREFIX,
     LAST_WITH_ALPHA_PREFIX,
@@ -22,10 +20,8 @@ from protodns.cli.dropin.release import (
     allowed_by,
 )
 from protodns.config.settings import Settings
-from protodns.controller.external_metrics import ExternalDnsMetrics
 from protodns.controller.kube.client import Client, Resource
 from protodns.controller.once import read_cluster
-from protodns.model.clock import Clock
 from protodns.model.errors import ProtodnsError
 from protodns.model.names import is_within
 from protodns.model.problems import Reason
@@ -35,7 +31,6 @@ from protodns.operations.snapshot import read_zones
 from protodns.registry.cache import ZoneCache
 from protodns.registry.externaldns import is_typed_name, location
 from protodns.registry.ownership import is_marker_set
-from protodns.service.monitor import Monitor
 
 log = logging.getLogger(__name__)
 # The published names that some settings would not leave as they are, and what they would ask there.
@@ -56,35 +51,6 @@ def infer(releases: Releases, client: Client, flags: Flags) -> Releases:
     if releases.prefix or flags.text("annotation-prefix"):
         return releases
     return _by_answers(releases, client, flags)
-
-
-def infer_while_healthy(
-    releases: Releases, client: Client, flags: Flags, stop: threading.Event
-) -> Releases | None:
-    """As `infer`, waiting out an outage. None if `stop` is set first."""
-    result: Future[Releases] = Future()
-
-    def keep_trying() -> None:
-        failures = 0
-        while not (stop.is_set() or result.done()):
-            try:
-                result.set_result(infer(releases, client, flags))
-            except ProtodnsError as error:
-                log.warning("%s", error)
-                failures += 1
-                stop.wait(Clock().backoff(failures, 1.0, 60.0))
-            except Exception as error:
-                result.set_exception(error)
-
-    # The chart's liveness probe would kill a pod that is silent while it lists large zones.
-    settings, _ = drop_in_settings(flags, releases)
-    pages = Monitor(more=lambda: ExternalDnsMetrics(settings).collect(None))
-    pages.move_to(settings.controller.listen)
-    threading.Thread(target=keep_trying, daemon=True).start()
-    while not (stop.is_set() or result.done()):
-        wait([result], 0.1)
-    pages.close()
-    return None if stop.is_set() else result.result()
 
 
 def _by_permissions(releases: Releases, client: Client, settings: Settings) -> Releases:

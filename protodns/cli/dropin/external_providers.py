@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from protodns.cli.dropin.external_sources import record_types
-from protodns.cli.dropin.kingpin import ENV_PREFIX, Flags, Value
+from msgspec import Struct
+
+from protodns.cli.dropin.flags import ENV_PREFIX, Flags, Value
 from protodns.cli.dropin.release import LAST_WITH_IPV4_ALIASES
 from protodns.model.errors import InvalidInput
 from protodns.model.text import quoted
@@ -15,30 +16,21 @@ Entry = dict[str, Any]
 
 # The drop-in puts the secret here, however it was given.
 TSIG_SECRET_VARIABLE = ENV_PREFIX + "RFC2136_TSIG_SECRET"
+_RFC2136_TLS = {"caFile": "tls-ca", "certFile": "tls-client-cert", "keyFile": "tls-client-cert-key"}
 
 
-class ProviderTranslator:
-    def __init__(
-        self,
-        flags: Flags,
-        env: Mapping[str, Value],
-        release: int,
-        notes: list[str],
-        *,
-        in_place: bool,
-        tsig_variable: str,
-    ) -> None:
-        self._flags = flags
-        self._env = env
-        self._release = release
-        self._notes = notes
-        self._in_place = in_place
-        self._tsig_variable = TSIG_SECRET_VARIABLE if in_place else tsig_variable
+class ProviderTranslator(Struct, frozen=True):
+    flags: Flags
+    env: Mapping[str, Value]
+    release: int
+    record_types: list[str]
+    notes: list[str]
+    in_place: bool
+    tsig_variable: str
 
     def entries(self) -> list[Entry]:
-        name = self._flags.text("provider")
-        known: dict[str, Callable[[], list[Entry]]] = {
-            "aws": self._route53,
+        name = self.flags.text("provider")
+        known: dict[str, Callable[[], Entry]] = {
             "azure": self._azure,
             "azure-dns": self._azure,
             "azure-private-dns": self._azure,
@@ -51,25 +43,28 @@ class ProviderTranslator:
         }
         if not name:
             raise InvalidInput("external-dns's --provider is missing; give all of its flags")
+        if name == "aws":
+            entry, profiles = self._route53(), self.flags.items("aws-profile") or [""]
+            return [entry | {"profile": profile} for profile in profiles]
         if name in known:
-            return known[name]()
+            return [known[name]()]
         how = "such as external-dns with --webhook-server and its provider flags"
-        if self._in_place:
+        if self.in_place:
             raise InvalidInput(
                 f"--provider: {quoted(name)} is not built in; use --provider=webhook, and run a "
                 f"webhook beside protodns, {how}"
             )
-        self._notes.append(
+        self.notes.append(
             f"--provider: {quoted(name)} is not built in, so this config uses a webhook; run one "
             f"beside protodns, {how}"
         )
         return [{"type": "webhook", "url": "http://127.0.0.1:8888"}]
 
-    def _route53(self) -> list[Entry]:
-        flags = self._flags
-        region = self._env.get("AWS_REGION") or self._env.get("AWS_DEFAULT_REGION") or ""
+    def _route53(self) -> Entry:
+        flags = self.flags
+        region = self.env.get("AWS_REGION") or self.env.get("AWS_DEFAULT_REGION") or ""
         size = flags.text("aws-batch-change-size")
-        entry = {
+        return {
             "type": "route53",
             "zones": [_by_id(zone) for zone in flags.items("zone-id-filter")],
             "parentZones": flags.switch("aws-zone-match-parent") and None,
@@ -85,10 +80,9 @@ class ProviderTranslator:
             "region": region if region.startswith(("cn-", "us-gov-")) else "",
             "batchSize": min(int(size), 1000) if re.fullmatch("[0-9]{1,9}", size) else size,
         }
-        return [entry | {"profile": profile} for profile in flags.items("aws-profile") or [""]]
 
     def _aliases(self) -> Entry:
-        flags, types = self._flags, record_types(self._flags)
+        flags, types = self.flags, self.record_types
         targets = "none" if flags.switch("aws-prefer-cname") else "aws"
         targets = "any" if flags.switch("prefer-alias") else targets
         if targets != "none" and ("A" in types) != ("CNAME" in types):
@@ -96,7 +90,7 @@ class ProviderTranslator:
                 "--managed-record-types: an alias is an A record that is asked for as a CNAME; "
                 "manage both types, or add --aws-prefer-cname"
             )
-        has_ipv6 = self._release > LAST_WITH_IPV4_ALIASES and "AAAA" in types
+        has_ipv6 = self.release > LAST_WITH_IPV4_ALIASES and "AAAA" in types
         return {
             "aliasTargets": targets,
             "aliasTypes": None if has_ipv6 else ["A"],
@@ -104,44 +98,42 @@ class ProviderTranslator:
         }
 
     def _external_id(self) -> str:
-        if self._in_place:
-            return self._flags.text("aws-assume-role-external-id")
-        if self._flags.present("aws-assume-role-external-id"):
-            self._notes.append(
+        if self.in_place:
+            return self.flags.text("aws-assume-role-external-id")
+        if self.flags.present("aws-assume-role-external-id"):
+            self.notes.append(
                 "--aws-assume-role-external-id: not shown, as it may be a secret; "
                 "set it as the provider's externalId"
             )
         return ""
 
-    def _cloud_dns(self) -> list[Entry]:
-        entry = {
+    def _cloud_dns(self) -> Entry:
+        return {
             "type": "google-clouddns",
-            "project": self._flags.text("google-project"),
-            "zones": [_by_id(zone) for zone in self._flags.items("zone-id-filter")],
+            "project": self.flags.text("google-project"),
+            "zones": [_by_id(zone) for zone in self.flags.items("zone-id-filter")],
             "parentZones": False,
-            "visibility": self._flags.text("google-zone-visibility"),
+            "visibility": self.flags.text("google-zone-visibility"),
         }
-        return [entry]
 
-    def _cloudflare(self) -> list[Entry]:
-        zones = self._flags.items("zone-id-filter")
-        entry = {
+    def _cloudflare(self) -> Entry:
+        zones = self.flags.items("zone-id-filter")
+        return {
             "type": "cloudflare",
             "zones": [f"*/{zone}" for zone in zones],
             # A zone that is named by its id is used whatever the domain filters say.
             "parentZones": bool(zones) and None,
-            "proxied": self._flags.switch("cloudflare-proxied") or None,
-            "comment": " ".join(self._flags.text("cloudflare-record-comment").split())[:100],
-            "endpointUrl": self._env.get("CLOUDFLARE_BASE_URL"),
+            "proxied": self.flags.switch("cloudflare-proxied") or None,
+            "comment": " ".join(self.flags.text("cloudflare-record-comment").split())[:100],
+            "endpointUrl": self.env.get("CLOUDFLARE_BASE_URL"),
         }
-        return [entry]
 
-    def _azure(self) -> list[Entry]:
-        flags = self._flags
+    def _azure(self) -> Entry:
+        flags = self.flags
         visibility = "private" if flags.text("provider") == "azure-private-dns" else "public"
         names = flags.items("zone-name-filter")
         ids = [_azure_zone(text) for text in flags.items("zone-id-filter")]
-        entry = {
+        return {
             "type": "azure",
             "configFile": flags.text("azure-config-file", "/etc/kubernetes/azure.json"),
             "subscriptionId": flags.text("azure-subscription-id"),
@@ -151,10 +143,9 @@ class ProviderTranslator:
             "zones": ids and ids + names,
             "parentZones": bool(names) and None,
         }
-        return [entry]
 
-    def _rfc2136(self) -> list[Entry]:
-        flags = self._flags
+    def _rfc2136(self) -> Entry:
+        flags = self.flags
         uses_tls = flags.switch("rfc2136-use-tls")
         port = flags.text("rfc2136-port", "0")
         port = ("853" if uses_tls else "53") if port == "0" else port
@@ -163,52 +154,49 @@ class ProviderTranslator:
             raise InvalidInput("--rfc2136-host is missing; give the primary server")
         zones = flags.items("rfc2136-zone") or self._zones_from_domains("--rfc2136-zone")
         entry = {"type": "rfc2136", "server": hosts[0], "servers": hosts[1:], "zones": zones}
-        tls = {
-            "tls": True,
-            "tlsVerify": False if flags.switch("rfc2136-skip-tls-verify") else None,
-            "caFile": flags.text("tls-ca") if uses_tls else "",
-            "certFile": flags.text("tls-client-cert") if uses_tls else "",
-            "keyFile": flags.text("tls-client-cert-key") if uses_tls else "",
-        }
-        return [entry | self._tsig() | (tls if uses_tls else {})]
+        if not uses_tls:
+            return entry | self._tsig()
+        tls = {key: flags.text(name) for key, name in _RFC2136_TLS.items()}
+        verifies = False if flags.switch("rfc2136-skip-tls-verify") else None
+        return entry | self._tsig() | {"tls": True, "tlsVerify": verifies} | tls
 
     def _tsig(self) -> Entry:
-        flags = self._flags
+        flags = self.flags
         parts = ("keyname", "secret", "secret-alg")
         is_keyed = any(flags.present(f"rfc2136-tsig-{part}") for part in parts)
         if flags.switch("rfc2136-insecure") or not is_keyed:
             return {}
-        if self._tsig_variable:
+        if self.tsig_variable:
             if not flags.text("rfc2136-tsig-keyname"):
                 raise InvalidInput("--rfc2136-tsig-keyname is missing; give the key's name")
             return {
                 "tsigKeyName": flags.text("rfc2136-tsig-keyname"),
                 "tsigAlgorithm": flags.text("rfc2136-tsig-secret-alg"),
-                "tsigSecretEnv": self._tsig_variable,
+                "tsigSecretEnv": self.tsig_variable,
             }
-        self._notes.append(
+        self.notes.append(
             "--rfc2136-tsig-keyname, --rfc2136-tsig-secret, --rfc2136-tsig-secret-alg: write "
             'them to tsig.key beside this file, as key "NAME" { algorithm ALG; secret "..."; };'
         )
         return {"tsigKeyFile": "tsig.key"}
 
-    def _coredns(self) -> list[Entry]:
-        env = self._env
-        if not env.get("ETCD_URLS") and not self._in_place:
-            self._notes.append("ETCD_URLS is not known, so 'endpoints' is its default; check it")
+    def _coredns(self) -> Entry:
+        env = self.env
+        if not env.get("ETCD_URLS") and not self.in_place:
+            self.notes.append("ETCD_URLS is not known, so 'endpoints' is its default; check it")
         urls = (env.get("ETCD_URLS") or "http://localhost:2379").split(",")
         entry: Entry = {
             "type": "coredns",
             "endpoints": [self._public(url.strip(), "ETCD_URLS") for url in urls if url.strip()],
             "zones": self._zones_from_domains("--domain-filter"),
-            "prefix": self._flags.text("coredns-prefix").rstrip("/"),
+            "prefix": self.flags.text("coredns-prefix").rstrip("/"),
         }
         if "ETCD_USERNAME" in env and "ETCD_PASSWORD" in env:
             if not env["ETCD_USERNAME"]:
                 raise InvalidInput("ETCD_USERNAME has no value here; put it in the manifest")
             entry |= {"username": env["ETCD_USERNAME"], "passwordEnv": "ETCD_PASSWORD"}
         if not urls[0].strip().lower().startswith("https://"):
-            return [entry]
+            return entry
         if (env.get("ETCD_TLS_INSECURE") or "").lower() in ("true", "yes", "1"):
             raise InvalidInput(
                 "ETCD_TLS_INSECURE: protodns always verifies etcd's certificate; "
@@ -220,30 +208,30 @@ class ProviderTranslator:
             "keyFile": "ETCD_KEY_FILE",
             "tlsServerName": "ETCD_TLS_SERVER_NAME",
         }
-        return [entry | {key: env.get(name) for key, name in tls.items()}]
+        return entry | {key: env.get(name) for key, name in tls.items()}
 
-    def _webhook(self) -> list[Entry]:
-        flags = self._flags
+    def _webhook(self) -> Entry:
+        flags = self.flags
         url = flags.text("webhook-provider-url", "http://localhost:8888")
         # Its one deadline is the sum of the two.
         timeout = flags.seconds("webhook-provider-read-timeout", 5)
         timeout += flags.seconds("webhook-provider-write-timeout", 10)
         url = self._public(url, "--webhook-provider-url")
-        return [{"type": "webhook", "url": url, "timeout": f"{timeout:g}s"}]
+        return {"type": "webhook", "url": url, "timeout": f"{timeout:g}s"}
 
     def _zones_from_domains(self, flag: str) -> list[str]:
-        domains = [domain.removeprefix(".") for domain in self._flags.items("domain-filter")]
+        domains = [domain.removeprefix(".") for domain in self.flags.items("domain-filter")]
         if not domains:
             raise InvalidInput(f"this provider cannot list its zones; add {flag}=ZONE for each")
-        self._notes.append("--domain-filter: its domains are taken as the zones; check that")
+        self.notes.append("--domain-filter: its domains are taken as the zones; check that")
         return list(dict.fromkeys(domains))
 
     def _public(self, url: str, where: str) -> str:
-        if self._in_place:
+        if self.in_place:
             return url
         bare = re.sub(r"^([a-z]+://)?.*@", r"\1", url, flags=re.I | re.S).partition("?")[0]
         if bare != url:
-            self._notes.append(f"{where}: the URL's credentials and query are left out")
+            self.notes.append(f"{where}: the URL's credentials and query are left out")
         return bare
 
 

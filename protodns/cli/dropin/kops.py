@@ -1,21 +1,21 @@
-"""dns-controller's flags as the settings that our `dns-controller` runs with, and as a config."""
+"""The flags of kops' dns-controller, in the syntax of Go's pflag, and the settings they give."""
 
 import logging
-from collections.abc import Sequence
-from pathlib import Path
+import re
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import fields, replace
+from msgspec.structs import asdict, fields, replace
 
-from protodns.cli.dropin.kingpin import UNNAMED_CLUSTER, UNNAMED_NOTE, Translation
-from protodns.cli.dropin.kops_flags import FLAGS, Flags
+from protodns.cli.dropin.flags import TRUTHS, UNNAMED_CLUSTER, Flags, Translation
 from protodns.config.bootstrap import Family
 from protodns.config.checks import check_owner_id, checked
 from protodns.config.controller import ControllerSettings, SourceName
 from protodns.config.loader import load_settings
 from protodns.config.providers import ProviderSettings
-from protodns.config.settings import RegistrySettings, Settings
+from protodns.config.settings import DnsControllerSettings, RegistrySettings, Settings
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_label
 from protodns.model.text import format_duration, quoted
@@ -33,18 +33,92 @@ _PROVIDERS = ("aws-route53", "google-clouddns", "webhook")
 _BY_WEBHOOK = ("digitalocean", "openstack-designate", "scaleway")
 _FAMILIES: tuple[Family, ...] = ("ipv4", "ipv6")
 _RUN_FLAGS = {"kubeconfig": "--kubeconfig", "v": "--log-level"}
+USAGE = """\
+Usage: dns-controller [FLAGS]
+
+  protodns with the flags of kops' program.
+
+      --dns string              aws-route53 (the default), google-clouddns or webhook.
+  -z, --zone strings            A zone to manage: NAME, NAME/ID, */ID or *. Default: all.
+      --watch-ingress           Publish the hosts of Ingresses. Default: true.
+      --watch-namespace string  Read only this namespace. Default: all.
+      --internal-ipv4           The internal network has IPv4.
+      --internal-ipv6           The internal network has IPv6.
+      --route53-batch-size int  The most operations in one Route 53 request. Default: 900.
+      --update-interval int     The least seconds between two passes over a zone. Default: 5.
+      --metrics-listen string   [HOST]:PORT for /metrics, /healthz and /readyz.
+  -v, --v int                   Verbosity. 4 and above adds debug messages.
+      --kubeconfig string       Cluster credentials. Default: the pod's own.
+      --owner-id string         The name in ownership markers. Default: from the cluster.
+      --config string           The agents' config file. It replaces --dns and --zone.
+      --version                 Show the version and exit.
+  -h, --help                    Show this message and exit.
+
+--dns-server, --gossip-* and klog's other flags are accepted and have no effect."""
+_NO_EFFECT = """
+    --dns-server string  --gossip-seed string  --gossip-listen string  --gossip-protocol string
+    --gossip-secret string  --gossip-seed-secondary string  --gossip-listen-secondary string
+    --gossip-protocol-secondary string  --gossip-secret-secondary string
+    --add-dir-header  --alsologtostderr  --legacy-stderr-threshold-behavior  --logtostderr
+    --one-output  --skip-headers  --skip-log-headers  --alsologtostderrthreshold string
+    --log-backtrace-at string  --log-dir string  --log-file string  --log-file-max-size int
+    --stderrthreshold string  --vmodule string"""
+# Each flag's type of value, as the two texts give it. A switch has none.
+_TYPES = dict(re.findall(r" --([\w-]+)(?: (strings?|int))?(?=  |$)", USAGE + _NO_EFFECT, re.M))
+_SHORT = {"z": "zone", "v": "v", "h": "help"}
 
 
-def is_owner_derived(flags: Flags) -> bool:
-    return not (flags.text("owner-id") or flags.text("config"))
+def parse_flags(arguments: Sequence[str]) -> tuple[Flags, list[str]]:
+    """Also the words that kops' program ignores, as in `--watch-ingress false`."""
+    flags, stray, words = Flags({}), list[str](), iter(arguments)
+    for word in words:
+        if word == "--":
+            stray += words
+        elif word.startswith("-") and word != "-":
+            name, value = _read_flag(word, words)
+            if _TYPES[name] == "strings":
+                flags.given.setdefault(name, []).extend(value.replace('"', "").split(","))
+            else:
+                flags.given[name] = [value]
+        else:
+            stray.append(word)
+    return flags, stray
+
+
+def _read_flag(word: str, rest: Iterator[str]) -> tuple[str, str]:
+    spelled, equals, attached = word.partition("=")
+    name = spelled.lstrip("-").replace("_", "-")
+    value = attached if equals else None
+    if not word.startswith("--") and name not in _TYPES and word[1] in _SHORT:
+        name, value = _SHORT[word[1]], word[2:].removeprefix("=") if word[2:] else None
+    if name not in _TYPES:
+        nearest = get_close_matches(name[:100], _TYPES, 1)
+        fix = f"did you mean --{nearest[0]}?" if nearest else "see --help"
+        raise InvalidInput(f"unknown flag {quoted(spelled)}; {fix}")
+    kind = _TYPES[name]
+    if value is None:
+        value = next(rest, None) if kind else "true"
+    if value is None:
+        raise InvalidInput(f"--{name} needs a value; write --{name}=VALUE")
+    value = value.strip()
+    if not kind and value.lower() not in TRUTHS:
+        raise InvalidInput(f"--{name}: {quoted(value)} is neither true nor false; write either")
+    if kind == "int" and not (value.isascii() and value.isdigit() and len(value) < 10):
+        raise InvalidInput(f"--{name}: {quoted(value)} is not a whole number; give one, such as 5")
+    return name, value
+
+
+def drop_in_settings(flags: Flags) -> DnsControllerSettings:
+    """If the owner is derived, the caller must still ask the cluster for it."""
+    is_derived = not (flags.text("owner-id") or flags.text("config"))
+    return DnsControllerSettings(**asdict(settings_from(flags)), is_owner_derived=is_derived)
 
 
 def settings_from(flags: Flags) -> Settings:
     """The config file's settings, if there is one, overridden by the flags that were given."""
     check_owner_id(flags.text("owner-id"), "--owner-id")
-    base = Settings(cluster=NO_CLUSTER)
-    if flags.text("config"):
-        base = load_settings(Path(flags.text("config")))
+    config = flags.path("config")
+    base = load_settings(config) if config else Settings(cluster=NO_CLUSTER)
     if base.providers and ("dns" in flags or "zone" in flags):
         log.info("the config's providers replace --dns and --zone")
     is_replaced = base.providers and flags.text("dns") in _BY_WEBHOOK
@@ -61,7 +135,7 @@ def settings_from(flags: Flags) -> Settings:
 
 
 def _provider(flags: Flags) -> ProviderSettings:
-    name = flags.text("dns")
+    name = flags.text("dns") if "dns" in flags else "aws-route53"
     if name in _BY_WEBHOOK:
         raise InvalidInput(
             f"--dns: {quoted(name)} is reached through its external-dns webhook; run that beside "
@@ -81,14 +155,14 @@ def _provider(flags: Flags) -> ProviderSettings:
         return CloudDnsSettings(zones=zones)
     if name == "webhook":
         return WebhookSettings(zones=zones)
-    if not flags.number("route53-batch-size"):
+    if not (size := int(flags.text("route53-batch-size", "900"))):
         raise InvalidInput("--route53-batch-size must be above zero; raise it")
-    return Route53Settings(zones=zones, batch_size=flags.number("route53-batch-size"))
+    return Route53Settings(zones=zones, batch_size=size)
 
 
 def _controller(flags: Flags, base: ControllerSettings) -> ControllerSettings:
     sources: tuple[SourceName, ...] = ("pod", "service")
-    if flags.switch("watch-ingress"):
+    if flags.switch("watch-ingress", True):
         sources += ("ingress",)
     if unread := {*base.sources, *base.annotations, *base.annotation_prefixes} - {*sources, "kops"}:
         log.warning(
@@ -99,7 +173,7 @@ def _controller(flags: Flags, base: ControllerSettings) -> ControllerSettings:
         parse_listen(listen)
     interval = base.min_event_sync_interval
     if "update-interval" in flags or not flags.text("config"):
-        interval = float(flags.number("update-interval"))
+        interval = flags.seconds("update-interval", 5.0)
     families = tuple(family for family in _FAMILIES if flags.switch(f"internal-{family}"))
     return replace(
         base,
@@ -126,34 +200,31 @@ def _namespaces(flags: Flags) -> tuple[str, ...]:
 
 
 def translate_dns_controller(words: Sequence[str], cluster: str | None) -> Translation:
-    flags = Flags(words)
+    flags, stray = parse_flags(words)
     if "config" in flags:
         raise InvalidInput("--config cannot be translated; leave it out and merge the two files")
     if not (cluster or flags.text("owner-id")):
         raise InvalidInput("the owner id comes from the cluster's name; give --cluster NAME")
     settings = replace(settings_from(flags), registry=RegistrySettings())
     document = _spelled(settings) | {"cluster": cluster or UNNAMED_CLUSTER}
-    notes = [] if cluster else [UNNAMED_NOTE]
-    notes.append(
+    notes = [
         "dns-controller's records have no owner; once it has stopped, take them with "
-        "'protodns adopt NAME... --yes', for which 'protodns plan' prints the names"
-    )
+        "'protodns adopt NAME... --yes', for which 'protodns plan' prints the names",
+        "leaderElection and events are off, as kops' ClusterRole allows neither; "
+        "switch them on under protodns's role",
+    ]
     if not flags.text("owner-id"):
         notes.append(
             "if protodns's own dns-controller ran here, set ownerId to the owner in its log"
         )
-    notes.append(
-        "leaderElection and events are off, as kops' ClusterRole allows neither; "
-        "switch them on under protodns's role"
-    )
     if flags.text("dns") == "webhook":
         notes.append("run the webhook in the controller's pod; see docs/providers/webhook.md")
-    if flags.stray:
+    if stray:
         notes.append("words that are no flag are ignored, as dns-controller ignores them")
-    for name, flag in FLAGS.items():
-        if name in flags and name in _RUN_FLAGS:
+    for name in flags.given:
+        if name in _RUN_FLAGS:
             notes.append(f"--{name}: give {_RUN_FLAGS[name]} to 'protodns controller'")
-        elif name in flags and not flag.help:
+        elif f"--{name}" in _NO_EFFECT.split():
             notes.append(f"--{name}: no equivalent")
     return Translation(document, notes)
 

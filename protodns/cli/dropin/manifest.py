@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from protodns.cli.dropin.external_providers import TSIG_SECRET_VARIABLE
-from protodns.cli.dropin.kingpin import Given, Value, expand, parse_arguments, parse_environment
+from protodns.cli.dropin.flags import Given, Value, expand, parse_arguments, parse_environment
 from protodns.config.files import load_documents
 from protodns.model.errors import InvalidInput
 from protodns.model.text import quoted

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from protodns.cli.dropin import kops_flags
+from protodns.cli.dropin import kops
 from protodns.cli.dropin.evidence import infer
 from protodns.cli.dropin.external_dns import drop_in_settings, read_flags, releases_of
-from protodns.cli.dropin.kops import is_owner_derived, settings_from
-from protodns.config.settings import DnsControllerSettings, Settings
+from protodns.config.settings import Settings
 from protodns.controller.cluster import cluster_owner
 from protodns.controller.kube.client import Client
 from protodns.model.errors import InvalidInput
@@ -25,7 +24,7 @@ def pod_settings() -> Settings | None:
         if program == "external-dns":
             return _of_external_dns(words[2:])
         if program == "dns-controller":
-            return _of_dns_controller(kops_flags.Flags(words[2:]))
+            return _of_dns_controller(words[2:])
     return None
 
 
@@ -48,11 +47,12 @@ def _of_external_dns(words: list[str]) -> Settings:
     return drop_in_settings(flags, releases)[0]
 
 
-def _of_dns_controller(flags: kops_flags.Flags) -> Settings:
-    settings, client = settings_from(flags), _client(flags.text("kubeconfig"))
-    if is_derived := is_owner_derived(flags):
-        settings = replace(settings, owner_id=cluster_owner(client))
-    return DnsControllerSettings(**asdict(settings), is_owner_derived=is_derived)
+def _of_dns_controller(words: list[str]) -> Settings:
+    flags, _ = kops.parse_flags(words)
+    settings, client = kops.drop_in_settings(flags), _client(flags.text("kubeconfig"))
+    if settings.is_owner_derived:
+        return replace(settings, owner_id=cluster_owner(client))
+    return settings
 
 
 def _client(kubeconfig: str) -> Client:

@@ -4,8 +4,8 @@ import re
 
 from msgspec import Struct
 
+from protodns.cli.dropin.flags import Flags
 from protodns.cli.dropin.flagtable import FLAGS, NEWEST, OLDEST
-from protodns.cli.dropin.kingpin import Flags
 from protodns.model.errors import InvalidInput
 from protodns.model.text import quoted
 
@@ -64,7 +64,7 @@ def parse_release(text: str, where: str) -> Releases:
 
 def allowed_by(flags: Flags) -> Releases:
     releases = Releases()
-    for name in flags.names() & FLAGS.keys():
+    for name in flags.given.keys() & FLAGS.keys():
         releases = releases.narrowed("its flags", FLAGS[name].since, FLAGS[name].until)
     if flags.text("policy"):
         return releases

@@ -162,7 +162,7 @@ class ClusterView:
     def _add_refusal(self, facts: Explanation, sources: list[ObjectRef]) -> None:
         """A dry run cannot see that a provider refuses a write, so read the controller's Events."""
         for source in sources:
-            uid = self._cluster.uid(source)
+            uid = self._cluster.index.uid(source)
             try:
                 events = self._client.call(
                     "list",

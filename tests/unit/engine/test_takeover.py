@@ -3,8 +3,7 @@
 from types import SimpleNamespace
 
 from protodns.controller.cluster import Delta
-from protodns.controller.service import _Term
-from protodns.controller.terms import RecentChanges
+from protodns.controller.service import RecentChanges, _Term
 from protodns.model.problems import Reason
 from protodns.providers.errors import Unavailable
 from tests.unit.engine.kit import asks, broken, full, gone, many, published

@@ -1,20 +1,20 @@
-"""external-dns's flags as it parses them, and the config that they are translated into."""
+"""A drop-in's flags, as external-dns's command line and variables give them, and their config."""
 
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
 from msgspec import Struct
 
 from protodns.cli.dropin.flagtable import FLAGS
 from protodns.config.loader import parse_settings
 from protodns.config.settings import Settings
 from protodns.model.errors import InvalidInput
-from protodns.model.text import parse_duration, printable
+from protodns.model.text import parse_duration
 
 ENV_PREFIX = "EXTERNAL_DNS_"
+TRUTHS = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}
 
 # None stands for a value that only the cluster knows, such as one from a Secret.
 Value = str | None
@@ -24,7 +24,6 @@ _FLAG = re.compile(r"--([a-z0-9][a-z0-9_-]{0,80})(?:=(.*))?", re.DOTALL | re.IGN
 _REFERENCE = re.compile(r"\$\(([^()]*)\)|\$\$")
 # A placeholder for an unknown cluster name. Under .invalid, it reserves no real DNS name.
 UNNAMED_CLUSTER = "cluster.invalid"
-UNNAMED_NOTE = "cluster: not known; give --cluster, or set it here before you run agents"
 # An empty list that is written out, where the default is not empty.
 NOTHING = object()
 
@@ -85,12 +84,14 @@ def expand(text: str, env: Mapping[str, Value]) -> Value:
     return _REFERENCE.sub(lambda match: env.get(match[1]) or ("" if match[1] else "$"), text)
 
 
-class Flags:
-    def __init__(self, given: Given) -> None:
-        self._given = given
+class Flags(Struct, frozen=True):
+    given: Given
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.given
 
     def items(self, name: str) -> list[str]:
-        values = self._given.get(name, [])
+        values = self.given.get(name, [])
         if None in values:
             raise InvalidInput(
                 f"the manifest takes --{name} from a Secret, a ConfigMap or a field; "
@@ -101,6 +102,9 @@ class Flags:
     def text(self, name: str, default: str = "") -> str:
         return (self.items(name) or [default])[-1]
 
+    def path(self, name: str) -> Path | None:
+        return Path(text) if (text := self.text(name)) else None
+
     def seconds(self, name: str, default: float = 0) -> float:
         text = self.text(name)
         try:
@@ -110,21 +114,18 @@ class Flags:
 
     def switch(self, name: str, default: bool = False) -> bool:
         value = self.text(name, str(default)).lower()
-        if value not in ("1", "t", "true", "0", "f", "false"):
+        if value not in TRUTHS:
             raise InvalidInput(
                 f"--{name} takes no value; write --{name} or --no-{name}, "
                 f"or set {_variable(name)} to true or false"
                 if name in FLAGS
                 else f"{name} is neither true nor false; set it to 1, or remove it"
             )
-        return value in ("1", "t", "true")
+        return TRUTHS[value]
 
     def present(self, name: str) -> bool:
         """Whether a flag is given. Its value is never read, so it may be a secret."""
-        return any(value != "" for value in self._given.get(name, ()))
-
-    def names(self) -> set[str]:
-        return set(self._given)
+        return any(value != "" for value in self.given.get(name, ()))
 
 
 class Translation(Struct, frozen=True):
@@ -135,30 +136,17 @@ class Translation(Struct, frozen=True):
 
 def settings_of(translation: Translation) -> Settings:
     try:
-        return parse_settings(_pruned(translation.document), Path())
+        return parse_settings(pruned(translation.document), Path())
     except InvalidInput as error:
         raise InvalidInput(f"these flags give a config that cannot be used: {error}") from None
 
 
-def config_text(translation: Translation, origin: str, values: dict[str, Any] | None = None) -> str:
-    """The config as YAML that is known to load, alone or among the chart's `values`."""
-    settings_of(translation)
-    document = _pruned(translation.document)
-    if values is not None:
-        document = {"config": document} | values
-    comments = [f"Translated from {origin}. Review it with 'protodns plan' before you run it."]
-    if translation.notes:
-        comments += ["", *translation.notes]
-    header = "".join(f"# {printable(line)}".rstrip() + "\n" for line in comments)
-    return header + yaml.safe_dump(document, sort_keys=False, width=100)
-
-
-def _pruned(value: Any) -> Any:
+def pruned(value: Any) -> Any:
     """A copy without empty keys. It shares no object, since YAML would write an alias for it."""
     if isinstance(value, dict):
-        kept = {key: _pruned(item) for key, item in value.items()}
+        kept = {key: pruned(item) for key, item in value.items()}
         given = {key: item for key, item in kept.items() if item not in ("", None, [], {})}
         return {key: [] if item is NOTHING else item for key, item in given.items()}
     if isinstance(value, list | tuple):
-        return [_pruned(item) for item in value]
+        return [pruned(item) for item in value]
     return value
