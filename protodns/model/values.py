@@ -11,7 +11,7 @@ from protodns.model.text import quoted
 
 MAX_STRING = 255
 
-_NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
+_NEEDS_ESCAPE = re.compile(rb"[^ !#-\[\]-~]")  # a quote, a backslash, or no printable ASCII
 _STRING = re.compile(rb'"((?:[^"\\]++|\\.)*+)"', re.DOTALL)
 _STRINGS = re.compile(rb'(?:"(?:[^"\\]|\\.)*"\s*)+', re.DOTALL)
 _ESCAPE = re.compile(rb"\\([0-9]{3}|.)", re.DOTALL)
@@ -43,11 +43,8 @@ def quote_string(data: bytes) -> str:
 
 def txt_from_strings(strings: Iterable[bytes]) -> str:
     """The value that holds these character strings, each split if it is too long for one."""
-    return " ".join(
-        quote_string(string[start : start + MAX_STRING])
-        for string in strings
-        for start in range(0, len(string) or 1, MAX_STRING)
-    )
+    pieces = [s[at : at + MAX_STRING] for s in strings for at in range(0, len(s) or 1, MAX_STRING)]
+    return " ".join(map(quote_string, pieces))
 
 
 def txt_from_text(text: str) -> str:

@@ -11,7 +11,6 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
 from protodns.model.clock import Clock
 from protodns.providers.errors import Denied, ProviderError, RefusedChange, Throttled
-from protodns.service import telemetry
 from protodns.service.telemetry import Stats, beat
 
 T = TypeVar("T")
@@ -69,7 +68,7 @@ class _Bucket:
 
     def take(self, tokens: int, *, urgent: bool) -> None:
         if urgent:
-            telemetry.beat()
+            beat()
             # Take the tokens now and wait afterwards, so that no bulk request gets ahead.
             with self._lock:
                 rate = self._fill()
@@ -80,7 +79,7 @@ class _Bucket:
             return
         began = self._clock.now()
         while True:
-            telemetry.beat()  # Waiting for a quota is no stall.
+            beat()  # Waiting for a quota is no stall.
             with self._lock:
                 rate = self._fill()
                 missing = min(tokens + self.quota.reserve, self.quota.burst) - self._level

@@ -68,12 +68,9 @@ class _ManagedZone(Struct, rename="camel"):
 
     @property
     def serves_own_records(self) -> bool:
-        return (
-            self.forwarding_config is None
-            and self.peering_config is None
-            and self.service_directory_config is None
-            and self.reverse_lookup_config is None
-        )
+        relays = self.forwarding_config, self.peering_config
+        generated = self.service_directory_config, self.reverse_lookup_config
+        return all(config is None for config in relays + generated)
 
 
 class _RRSet(Struct, rename="camel"):

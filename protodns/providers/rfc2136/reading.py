@@ -119,6 +119,7 @@ def _transfer(connection: Connection, zone: Zone, since: RecordSet | None) -> li
     if since:
         request.add(AUTHORITY, zone.name, "SOA", IN, since.values[0])
     parts: list[list[RecordSet]] = []
+    count = 0
     for message in connection.transfer(request):
         if message.rcode != Rcode.NOERROR or not message.answer:
             if since and not parts:
@@ -131,15 +132,16 @@ def _transfer(connection: Connection, zone: Zone, since: RecordSet | None) -> li
                 parts.append([])
             elif not parts:
                 raise broken("does not begin with the zone's SOA")
-            parts[-1].append(record)
-        if sum(map(len, parts)) > _MAX_RECORDS:
+            if record.type not in SIGNER_TYPES:
+                parts[-1].append(record)
+        if (count := count + len(message.answer)) > _MAX_RECORDS:
             raise Denied(f"{zone.name} has over {_MAX_RECORDS:,} records; split the zone")
         connection.deadline += len(message.answer) * _SECONDS_PER_RECORD
         soa, is_whole_zone = parts[0][0], since is None or len(parts[0]) > 1
-        if is_whole_zone and parts[-1][0].values != soa.values:
+        if is_whole_zone and any(part[0].values != soa.values for part in parts):
             raise broken("ends with another SOA than it began with")
         # A server that has nothing newer sends only its SOA.
-        is_unchanged = since and parts == [[soa]] and not _is_newer(soa, since)
+        is_unchanged = since and count == 1 and not _is_newer(soa, since)
         if is_unchanged or (len(parts) % 2 == 0 and parts[-1][0].values == soa.values):
             connection.require_signature(message)
             break
@@ -159,7 +161,7 @@ def _patched(known: Sets, parts: list[list[RecordSet]]) -> Sets | None:
     """None unless the differences lead from these very sets to the current SOA."""
     sets, soa = dict(known), parts[0][0]
     for deletions, additions in zip(parts[1::2], parts[2::2], strict=False):
-        for record in (r for r in deletions if r.type not in SIGNER_TYPES):
+        for record in deletions:
             earlier = sets.pop((record.name, record.type), None)
             if earlier is None or record.values[0] not in earlier.values:
                 return None
@@ -175,12 +177,10 @@ def _is_newer(soa: RecordSet, other: RecordSet) -> bool:
 
 
 def _merge(sets: Sets, records: Iterable[RecordSet]) -> Sets:
-    """Add these records, but not a signer's, to their sets."""
     for record in records:
         if earlier := sets.get(key := (record.name, record.type)):
-            sets[key] = replace(record, values=tuple(sorted({*earlier.values, *record.values})))
-        elif record.type not in SIGNER_TYPES:
-            sets[key] = record
+            record = replace(record, values=tuple(sorted({*earlier.values, *record.values})))
+        sets[key] = record
     return sets
 
 
@@ -205,7 +205,7 @@ class Lookup:
     def _query(self, names: Sequence[str]) -> None:
         any_gives = self._what_any_gives()
         if any_gives == "nothing":
-            self._collect([(name, kind) for name in names for kind in sorted(RECORD_TYPES)])
+            self._collect(self._unseen(names))
             return
         answered = self._collect([(name, "ANY") for name in names])
         if any_gives == "one":
@@ -355,7 +355,8 @@ def _lost_in_chain(reply: Reply) -> bool:
 
 
 def _sets_at(name: str, section: Iterable[RecordSet]) -> list[RecordSet]:
-    return list(_merge({}, (record for record in section if record.name == name)).values())
+    records = (r for r in section if r.name == name and r.type not in SIGNER_TYPES)
+    return list(_merge({}, records).values())
 
 
 def _has(records: Iterable[RecordSet], record_type: str) -> bool:

@@ -6,6 +6,7 @@ import os
 import re
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
@@ -118,14 +119,18 @@ def _build_client(settings: Route53Settings) -> Any:
         endpoint_url=settings.endpoint_url or None,
         config=Config(parameter_validation=False, max_pool_connections=_CONNECTIONS),
     )
-    client.meta.events.register("after-call.route-53", _keep_error)
+    client.meta.events.register("after-call.route-53", _reread_error)
     return client
 
 
-def _keep_error(http_response: Any, parsed: dict[str, Any], **_: object) -> None:
+def _reread_error(http_response: Any, parsed: dict[str, Any], **_: object) -> None:
     """botocore drops the messages of one of the two forms that Route 53's errors have."""
     if "Error" in parsed:
-        parsed["Body"] = http_response.content
+        with suppress(ParseError):
+            root = fromstring(http_response.content)
+            messages = (element.text or "" for element in root.iterfind(".//{*}Message"))
+            code = root.findtext(".//{*}Code") or root.tag.rpartition("}")[2]
+            parsed["Error"] = {"Code": code, "Message": ", ".join(messages)}
 
 
 def _session(settings: Route53Settings) -> Any:
@@ -197,6 +202,7 @@ class Api:
     def call(
         self, method: str, parameters: Mapping[str, object], changes: Sequence[Change] = ()
     ) -> wire.Fields:
+        """`changes` are those of a write, so that an error can name the refused ones."""
         try:
             answer: wire.Fields = getattr(self._current_client(), method)(**parameters)
         except _SDK_ERRORS as error:
@@ -219,11 +225,8 @@ class Api:
         match error:
             case exceptions.ClientError(response=response):
                 status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-                if "Body" in response:
-                    return refusal(status, *_read_error(response["Body"]), changes)
-                # Only Route 53's errors have a Body, so this is from STS or the like.
                 fault = response.get("Error", {})
-                return refusal(status, fault.get("Code") or "", fault.get("Message") or "", ())
+                return refusal(status, fault.get("Code") or "", fault.get("Message") or "", changes)
             case exceptions.NoCredentialsError():
                 return Denied(
                     "there are no AWS credentials; give this host or pod an IAM role, "
@@ -271,16 +274,6 @@ def _version(path: str) -> tuple[int, ...] | None:
 def _host(error: Any) -> str:
     url = error.kwargs.get("endpoint_url") or ""
     return printable(urlsplit(url).netloc.rpartition("@")[2]) or "AWS"
-
-
-def _read_error(body: bytes) -> tuple[str, str]:
-    """The code and the messages of an error, in either of the two forms that Route 53 has."""
-    try:
-        root = fromstring(body)
-    except ParseError:
-        return "", ""
-    code = root.findtext(".//{*}Code") or root.tag.rpartition("}")[2]
-    return code, ", ".join(element.text or "" for element in root.iterfind(".//{*}Message"))
 
 
 def refusal(status: int, code: str, message: str, changes: Sequence[Change]) -> ProviderError:

@@ -1,7 +1,7 @@
 """The Route 53 provider: how it seeks to read a name, and which CNAMEs become aliases."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -25,14 +25,11 @@ from protodns.providers.route53.aliases import (
     plain_host,
 )
 from protodns.providers.route53.api import Api, MissingHealthChecks
-from protodns.providers.route53.wire import Cursor, write_name
 from protodns.providers.sessions import variable
 
-LARGEST_PAGE = 300
+_LARGEST_PAGE = 300
 # Ask for a few more sets, since other names may lie between ours. That saves requests.
 _SPARE_SETS = 8
-
-PageReader = Callable[[Cursor, int], tuple[list[RecordSet], Cursor | None]]
 # An update deletes and creates the set in one batch of 32,000 characters, with its marker.
 _SET_CHARACTERS = 15_600
 _CHANGE_QUOTA = Quota(rate=100, burst=1500, reserve=300)
@@ -48,39 +45,6 @@ _DOTLESS_TYPES = frozenset({"CNAME", "MX", "NS", "PTR"})
 # A batch is refused whole, and each object of a refused name is told. So a health check that
 # Route 53 did not know is not sent again for this long.
 _MISSING_CHECK_SECONDS = 60.0
-
-
-def seek(names: Collection[str], read_page: PageReader) -> list[RecordSet]:
-    """Start each page at the first unread name. Names that a page skips over do not exist."""
-    unread = dict(sorted(((name, _sort_keys(name)) for name in names), key=lambda item: item[1]))
-    found: list[RecordSet] = []
-    following = None
-    while unread:
-        # A page may have ended among the sets of one name.
-        start = following if following and following.name in unread else Cursor(next(iter(unread)))
-        records, following = read_page(start, min(2 * len(unread) + _SPARE_SETS, LARGEST_PAGE))
-        found += (record for record in records if record.name in unread)
-        first, last = _sort_keys(start.name), _sort_keys(following.name) if following else None
-        covered = {start.name, *(record.name for record in records)}
-        for name, (plain, escaped) in unread.items():
-            if last and plain >= last[0]:
-                break
-            if plain >= first[0] and escaped >= first[1] and (not last or escaped < last[1]):
-                covered.add(name)
-        if following:
-            covered.discard(following.name)
-        for name in covered:
-            unread.pop(name, None)
-    return found
-
-
-def _sort_keys(name: str) -> tuple[str, str]:
-    """A name's position in the listing if `*` sorts as itself, and if it sorts as `\\052`.
-
-    AWS does not say which holds, so a name is taken as absent only if both agree.
-    """
-    plain = ".".join(reversed(name[:-1].split("."))) + "."
-    return plain, write_name(plain)
 
 
 class Route53Provider(Provider):
@@ -121,18 +85,31 @@ class Route53Provider(Provider):
         return self._with_wanted_tags(zones) if settings.zone_tags else zones
 
     def read_zone(self, zone: Zone) -> list[RecordSet]:
-        records, cursor = self._read_page(zone, None, LARGEST_PAGE, urgent=False)
+        records, cursor = self._read_page(zone, {}, _LARGEST_PAGE, urgent=False)
         while cursor:
-            page, cursor = self._read_page(zone, cursor, LARGEST_PAGE, urgent=False)
+            page, cursor = self._read_page(zone, cursor, _LARGEST_PAGE, urgent=False)
             records += page
         return records
 
     def read_names(self, zone: Zone, names: Collection[str]) -> list[RecordSet]:
-        urgent = len(names) <= URGENT_NAMES
-        return seek(
-            [name for name in names if is_within(name, zone.name)],
-            lambda cursor, size: self._read_page(zone, cursor, size, urgent=urgent),
-        )
+        """Start each page at the first unread name. Names that a page skips over do not exist."""
+        inside = sorted((_sort_keys(name), name) for name in names if is_within(name, zone.name))
+        unread = {name: keys for keys, name in inside}
+        found: list[RecordSet] = []
+        following = ""
+        while unread:
+            # A page may have ended among the sets of one name, and then its cursor stays.
+            start = following if following in unread else next(iter(unread))
+            if start != following:
+                cursor = {"StartRecordName": wire.write_name(start)}
+            size = min(2 * len(unread) + _SPARE_SETS, _LARGEST_PAGE)
+            records, cursor = self._read_page(zone, cursor, size, urgent=len(names) <= URGENT_NAMES)
+            found += (record for record in records if record.name in unread)
+            following = wire.read_name(cursor["StartRecordName"]) if cursor else ""
+            covered = {start, *(record.name for record in records)}
+            for name in covered.union(_passed(unread, start, following)) - {following}:
+                unread.pop(name, None)
+        return found
 
     def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
         if not (operations := _count_operations(changes)):
@@ -151,11 +128,8 @@ class Route53Provider(Provider):
 
     def cost(self, change: Change) -> tuple[int, ...]:
         records = change.old + change.new
-        values = characters = 0
-        for record in records:
-            values += len(record.values)
-            for value in wire.stored_values(record) if record.native else record.values:
-                characters += len(value)
+        values = sum([len(record.values) for record in records])
+        characters = sum([len(value) for record in records for value in wire.stored_values(record)])
         # A change cannot be split, so one that is larger than batchSize fills a batch.
         return min(len(records), self._batch_size), values, characters
 
@@ -173,10 +147,8 @@ class Route53Provider(Provider):
             )
         if record.type == "NS" and record.name.startswith("*."):
             raise Unsupported("Route 53 has no wildcard NS records; delegate each name")
-        characters = sum(map(len, record.values))
-        if characters > MAX_VALUE and (
-            characters > _SET_CHARACTERS or max(map(len, record.values)) > MAX_VALUE
-        ):
+        lengths = [len(value) for value in record.values]
+        if sum(lengths) > _SET_CHARACTERS or max(lengths, default=0) > MAX_VALUE:
             raise Unsupported(
                 f"Route 53 can change a set of at most {_SET_CHARACTERS:,} characters, "
                 f"{MAX_VALUE:,} in one value; use fewer or shorter values"
@@ -280,18 +252,20 @@ class Route53Provider(Provider):
         return [zone for zone in zones if zone.id in tagged]
 
     def _read_page(
-        self, zone: Zone, start: Cursor | None, size: int, *, urgent: bool
-    ) -> tuple[list[RecordSet], Cursor | None]:
-        parameters = {"HostedZoneId": zone.id, "MaxItems": str(size)}
-        if start:
-            parameters["StartRecordName"] = write_name(start.name)
-            if start.type:
-                parameters["StartRecordType"] = start.type
-            if start.identifier:
-                parameters["StartRecordIdentifier"] = start.identifier
-        answer = self._read("list_resource_record_sets", parameters, urgent=urgent)
-        records, following = wire.read_page(answer, zone, self._settings.simple_health_checks)
-        if following and following == start:
+        self, zone: Zone, start: wire.Fields, size: int, *, urgent: bool
+    ) -> tuple[list[RecordSet], wire.Fields]:
+        """Also gives the parameters at which the next page starts. The last page has none."""
+        parameters = start | {"HostedZoneId": zone.id, "MaxItems": str(size)}
+        page = self._read("list_resource_record_sets", parameters, urgent=urgent)
+        sets = wire.field(page, "ResourceRecordSets")
+        records = [wire.read_set(one, zone, self._settings.simple_health_checks) for one in sets]
+        if not wire.field(page, "IsTruncated"):
+            return records, {}
+        name, kind = wire.field(page, "NextRecordName"), wire.field(page, "NextRecordType")
+        following = {"StartRecordName": name, "StartRecordType": kind}
+        if "NextRecordIdentifier" in page:
+            following["StartRecordIdentifier"] = page["NextRecordIdentifier"]
+        if following == start:
             raise Unavailable(_SAME_PAGE)
         return records, following
 
@@ -301,6 +275,25 @@ class Route53Provider(Provider):
                 return self._api.call(method, parameters)
 
         return retrying(attempt, (Throttled,), Clock())
+
+
+def _sort_keys(name: str) -> tuple[str, str]:
+    """A name's position in the listing if `*` sorts as itself, and if it sorts as `\\052`.
+
+    AWS does not say which holds, so a name is taken as absent only if both agree.
+    """
+    plain = ".".join(reversed(name[:-1].split("."))) + "."
+    return plain, wire.write_name(plain)
+
+
+def _passed(unread: Mapping[str, tuple[str, str]], start: str, following: str) -> Iterator[str]:
+    """The sorted names that lie between a page's start and the next one's, if there is one."""
+    first, last = _sort_keys(start), _sort_keys(following)
+    for name, (plain, escaped) in unread.items():
+        if following and plain >= last[0]:
+            return
+        if plain >= first[0] and escaped >= first[1] and (not following or escaped < last[1]):
+            yield name
 
 
 def _has_tag(tags: Collection[wire.Fields], wanted: str) -> bool:

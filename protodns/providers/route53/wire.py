@@ -21,6 +21,7 @@ from protodns.providers.route53.aliases import (
     evaluates_by_default,
     plain_host,
 )
+from protodns.providers.zonerules import split_change
 
 _OCTAL = re.compile(r"\\(?:([0-3][0-7]{2})|.)", re.DOTALL)
 _DECIMAL = re.compile(r"\\(?:([0-9]{3})|.)", re.DOTALL)
@@ -128,14 +129,6 @@ def _leaves(fields: Mapping[str, Any], above: str) -> Iterator[tuple[str, str]]:
             yield above + key, str(value).lower() if isinstance(value, bool) else str(value)
 
 
-class Cursor(Struct, frozen=True):
-    """Where a listing starts. The name is in canonical form."""
-
-    name: str
-    type: str = ""
-    identifier: str = ""
-
-
 class StoredForm(Struct, frozen=True, gc=False):
     """The `native` of a set that Route 53 stores in another form than we would write.
 
@@ -146,18 +139,7 @@ class StoredForm(Struct, frozen=True, gc=False):
     stored: tuple[str, ...] | AliasTarget
 
 
-def read_page(
-    page: Fields, zone: Zone, simple_health_checks: bool
-) -> tuple[list[RecordSet], Cursor | None]:
-    sets = field(page, "ResourceRecordSets")
-    records = [_read_set(fields, zone, simple_health_checks) for fields in sets]
-    if not field(page, "IsTruncated"):
-        return records, None
-    name, kind = read_name(field(page, "NextRecordName")), field(page, "NextRecordType")
-    return records, Cursor(name, kind, page.get("NextRecordIdentifier", ""))
-
-
-def _read_set(fields: Fields, zone: Zone, simple_health_checks: bool) -> RecordSet:
+def read_set(fields: Fields, zone: Zone, simple_health_checks: bool) -> RecordSet:
     name, kind = read_name(field(fields, "Name")), sys.intern(field(fields, "Type"))
     identifier, alias = fields.get("SetIdentifier", ""), fields.get("AliasTarget")
     others = {key: fields[key] for key in fields.keys() - _PLAIN}
@@ -220,19 +202,12 @@ def write_batch(zone: Zone, changes: Sequence[Change]) -> list[Fields]:
 
     A set can be deleted only once in a batch, though several changes may have it as a precondition.
     """
-    # True for a set that is only a precondition, which is created again unchanged.
-    deleted: dict[RecordSet, bool] = {}
-    created: list[RecordSet] = []
-    for change in changes:
-        added = change.new
-        for record in change.old:
-            # Recreate an unchanged set in its stored form, so that other writers' deletions still
-            # match it.
-            rest = tuple([other for other in added if not other.same_as(record)])
-            deleted[record] = len(rest) < len(added) and deleted.get(record, True)
-            added = rest
-        created += added
-    created += (record for record, comes_back in deleted.items() if comes_back)
+    swaps = [split_change(change) for change in changes]
+    deleted = dict.fromkeys(record for swap in swaps for record in swap.expected)
+    edited = {record.key for swap in swaps for record in swap.replaced + swap.deleted}
+    created = [record for swap in swaps for record in swap.written]
+    # An unchanged set comes back in its stored form, so that other writers' deletions still match.
+    created += (record for record in deleted if record.key not in edited)
     # An alias within the zone needs its target to be there first.
     created.sort(key=attrgetter("alias"))
     return [

@@ -124,12 +124,12 @@ def next_serial(serial: int, today: str) -> int:
     return (serial + 1) % _SERIALS or 1  # Some servers take 0 for "no serial".
 
 
-def round_trips(record: RecordSet) -> bool:
-    """Whether the set's lines parse back to exactly this set, so no value can inject a record."""
+def round_trips(*records: RecordSet) -> bool:
+    """Whether the lines parse back to exactly these sets, so that no value can inject a record."""
     with suppress(InvalidInput):
-        entries = Parser(".").entries(_lines(record))
-        read = [(entry.name, entry.type, entry.ttl, *entry.values) for entry in entries]
-        return read == [(record.name, record.type, record.ttl, value) for value in record.values]
+        entries = Parser(".").entries("".join(map(_lines, records)))
+        read = [(entry.name, entry.type, entry.ttl, entry.values) for entry in entries]
+        return read == [(r.name, r.type, r.ttl, (value,)) for r in records for value in r.values]
     return False
 
 

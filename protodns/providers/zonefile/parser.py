@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import lru_cache
 
 import dns.rdatatype
 import dns.ttl
@@ -266,6 +266,7 @@ def _name(word: str, origin: str) -> str:
         raise InvalidInput(f"{quoted(word)} is not a DNS name") from None
 
 
+@lru_cache
 def _parse_seconds(word: str) -> int:
     try:
         return dns.ttl.from_text(word)
@@ -273,7 +274,7 @@ def _parse_seconds(word: str) -> int:
         raise InvalidInput(f"{quoted(word)} is not a time such as 300 or 1h") from None
 
 
-@cache
+@lru_cache
 def _type(word: str) -> str:
     try:
         return dns.rdatatype.to_text(dns.rdatatype.from_text(word))

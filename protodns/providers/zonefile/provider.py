@@ -74,10 +74,9 @@ class ZoneFileProvider(Provider):
     def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
         swaps = checked_swaps(zone, changes)
         for swap in swaps:
-            for record in swap.written:
-                if not round_trips(record):
-                    fault = "a zone file cannot hold its name or value; correct it"
-                    raise Rejected(refusal(record, fault), [swap.name])
+            if not round_trips(*swap.written):
+                fault = "has a name or value that a zone file cannot hold; correct it"
+                raise Rejected(f"{swap.name} {fault}", [swap.name])
         file = self._files[zone.name]
         if any(swap.written or swap.deleted for swap in swaps):
             with _locked(file.path, self._settings.timeout) as target, file.guard:
@@ -107,19 +106,14 @@ class _ZoneFile:
         self.path = path
         self.guard = threading.Lock()
         self._zone = zone
-        self._content: bytes | None = None
-        self._included: dict[Path, bytes] = {}
+        # What the document was parsed from: this file, unless it is missing, and those it includes.
+        self._sources: dict[Path, bytes | None] = {}
         self._document: Document | None = None
 
     def load(self) -> Document:
-        content = _read(self.path)
-        if (
-            self._document is None
-            or content != self._content
-            or any(_read(path) != known for path, known in self._included.items())
-        ):
-            self._document = None
-            self._document, self._content = self._parse(content), content
+        if not self._document or any(_read(p) != known for p, known in self._sources.items()):
+            self._document = None  # It must not outlive a parse that fails.
+            self._document = self._parse()
         return self._document
 
     def check(self, swaps: Sequence[Swap]) -> Document:
@@ -151,11 +145,12 @@ class _ZoneFile:
             for record in swap.written:
                 document.put(record)
         document.raise_serial()
+        before = self._sources[self.path]
         content = document.render().encode(errors="surrogateescape")
-        if self._content and self._content.partition(b"\n")[0].rstrip(b"\0").endswith(b"\r"):
+        if before and before.partition(b"\n")[0].rstrip(b"\0").endswith(b"\r"):
             content = content.replace(b"\n", b"\r\n")
-        _replace(target, self._content, content)
-        self._document, self._content = document, content
+        _replace(target, before, content)
+        self._document, self._sources[self.path] = document, content
 
     def _check_editable(self, document: Document, swap: Swap) -> None:
         for record in swap.replaced + swap.deleted:
@@ -176,8 +171,9 @@ class _ZoneFile:
                     [swap.name],
                 )
 
-    def _parse(self, content: bytes | None) -> Document:
-        self._included = {}
+    def _parse(self) -> Document:
+        content = _read(self.path)
+        self._sources = {self.path: content}
         sizes = [len(content or b"")]
 
         def include(name: str) -> str:
@@ -187,7 +183,7 @@ class _ZoneFile:
                     f"cannot find {printable(str(path))}, and a relative path starts at this "
                     "file's directory"
                 )
-            self._included[path] = included
+            self._sources.setdefault(path, included)
             sizes.append(len(included))
             if len(sizes) > _MAX_INCLUDES or sum(sizes) > _MAX_BYTES:
                 raise InvalidInput(
