@@ -84,20 +84,6 @@ class Cause(Struct, frozen=True, gc=False):
     objects: Sequence[str]
 
 
-def _log_changes(
-    zone: Zone,
-    changes: Sequence[Change],
-    cause_of: Callable[[Change], Cause | None],
-    *,
-    dry_run: bool,
-) -> None:
-    """One log record for a whole batch, since one for each name would slow a cold start."""
-    if changes and log.isEnabledFor(logging.INFO):
-        verb, place = "would write" if dry_run else "wrote", str(zone)
-        entries = [_log_entry(verb, place, change, cause_of(change)) for change in changes]
-        log.info("\n".join(message for message, _ in entries), extra={"entries": entries})
-
-
 def _log_entry(
     verb: str, zone: str, change: Change, cause: Cause | None
 ) -> tuple[str, dict[str, object]]:
@@ -192,9 +178,7 @@ class ZoneClient:
         if listing.newer is not self._newer:
             return set()
         self._newer = None
-        changed = self.cache.replace(listing.sets, keep=listing.newer)
-        self.drifted |= bool(changed)
-        return changed
+        return self._replace(listing.sets, listing.newer)
 
     def read_zone(self) -> set[str]:
         return self.take(self.list_zone())
@@ -202,6 +186,17 @@ class ZoneClient:
     def read_names(self, names: Collection[str]) -> set[str]:
         """Read the record sets at exactly these names."""
         return self.take_names(names, self.fetch(names)) if names else set()
+
+    def fetch(self, names: Collection[str], *, by_listing: bool = False) -> list[RecordSet]:
+        """Like `list_zone`, this may run in another thread."""
+
+        def read() -> list[RecordSet]:
+            if by_listing:
+                return [r for r in self.provider.read_zone(self.zone) if r.name in names]
+            return list(self.provider.read_names(self.zone, sorted(names)))
+
+        call = "read_zone" if by_listing else "read_names"
+        return list(self._seen(self.context.zones.read(self.zone.provider, call, read), names))
 
     def take_names(self, names: Collection[str], records: Iterable[RecordSet]) -> set[str]:
         self._note_newer(names)
@@ -219,26 +214,20 @@ class ZoneClient:
         changed = self.read_names(first)
         return changed | self.read_names(self._other_markers(names, writes_external) - first)
 
-    def reread(self, batch: Iterable[Transaction]) -> set[str]:
+    def reread(self, batch: Iterable[Transaction], *, may_list: bool = True) -> set[str]:
         """Read all that these transactions depend on."""
-        batch = list(batch)
+        batch, cache = list(batch), self.cache
         names = {name for transaction in batch for name in transaction.depends_on()}
-        cache = self.cache
-        if self.prefers_listing(len(names)):
+        may_list &= cache.is_whole
+        if may_list and len(names) > _MIN_NAMED_READ + _NAMED_READ_SHARE * len(cache):
             self._newer = None  # A listing that is under way is older than this one.
-            changed = cache.replace(self._collect())
-            self.drifted |= bool(changed)
-            return changed
+            return self._replace(self._collect())
         changed = self.read_names(names)
         # A record that has just appeared may have an owner whose marker we have not seen.
         appeared = changed.intersection(c.name for t in batch for c in t.changes)
         unmarked = [name for name in appeared if not all(s.marker for s in self.cache.states(name))]
         writes_external = self.cache.layout.write
         return changed | self.read_names(self._other_markers(unmarked, writes_external) - names)
-
-    def prefers_listing(self, names: int) -> bool:
-        """Whether to list the zone, rather than to read so many names."""
-        return self.cache.is_whole and names > _MIN_NAMED_READ + _NAMED_READ_SHARE * len(self.cache)
 
     def send(self, batch: Sequence[Transaction], *, urgent: bool) -> None:
         """Write a batch in one request, and on success put it in the cache."""
@@ -264,7 +253,11 @@ class ZoneClient:
             context.change_log += [(zone, change) for change in changes]
         if not context.options.dry_run:
             context.stats.count("changes_total", zone.provider, zone.id, by=len(changes))
-        _log_changes(zone, changes, self.cause_of, dry_run=context.options.dry_run)
+        if changes and log.isEnabledFor(logging.INFO):
+            # One log record for a whole batch, since one for each name would slow a cold start.
+            verb, place = "would write" if context.options.dry_run else "wrote", str(zone)
+            entries = [_log_entry(verb, place, change, self.cause_of(change)) for change in changes]
+            log.info("\n".join(message for message, _ in entries), extra={"entries": entries})
 
     def has_landed(self, transaction: Transaction) -> bool:
         return all(same_sets(self._cached(change), change.new) for change in transaction.changes)
@@ -318,6 +311,11 @@ class ZoneClient:
                 )
         return places
 
+    def _replace(self, sets: SetsByName, keep: Iterable[str] = ()) -> set[str]:
+        changed = self.cache.replace(sets, keep)
+        self.drifted |= bool(changed)
+        return changed
+
     def _collect(self) -> SetsByName:
         return self.context.zones.read(
             self.zone.provider,
@@ -354,19 +352,12 @@ class ZoneClient:
         if names := sorted({r.name for r in found if (r.name, r.type) in missing}):
             raise Conflict(f"{names[0]} is not as it was read; it will be read again", names)
 
-    def fetch(self, names: Collection[str]) -> list[RecordSet]:
-        """Like `list_zone`, this may run in another thread."""
-        return self.context.zones.read(
-            self.zone.provider,
-            "read_names",
-            lambda: list(self._seen(self.provider.read_names(self.zone, sorted(names)), names)),
-        )
-
     def _attempt(self, request: Sequence[Change], urgent: bool) -> None:
         self.provider.wait_turn(request, urgent=urgent)
         if not self.context.may_write():
             raise NotLeading("this process may no longer write")
-        whole, clock = self._whole or any(map(_is_of_group, request)), self.context.clock
+        whole = self._whole or any(change.name.startswith(GROUP_PREFIX) for change in request)
+        clock = self.context.clock
         write = partial(self.provider.write, self.zone, request, clock, whole=whole, urgent=urgent)
         counted(self.context.stats, self.zone.provider, "apply", write)
 
@@ -374,10 +365,6 @@ class ZoneClient:
         """What the cache holds under the keys that a change concerns."""
         keys = {record.key for record in change.old + change.new}
         return [r for key in keys for r in self.cache.at(key[0]) if r.key == key and not r.routed]
-
-
-def _is_of_group(change: Change) -> bool:
-    return change.name.startswith(GROUP_PREFIX)
 
 
 def cluster_record_names(client: ZoneClient, matcher: ZoneMatcher) -> list[str]:

@@ -27,15 +27,13 @@ def write_changes(
     announcers: Sequence[Announcer] = (),
 ) -> Written:
     """Write in the caller's thread. `changes` gives those that are left, by the client's cache."""
-    clock = client.context.clock
-    queue, refusals = NameQueue(clock), Refusals(clock)
-    policy = _FixedPolicy(client, refusals, changes, advance, announcers)
-    reconciler = ZoneReconciler(client, policy, queue, refusals)
+    policy = _FixedPolicy(client, changes, advance, announcers)
+    reconciler = ZoneReconciler(client, policy, NameQueue(client.context.clock), policy.refusals)
     while not reconciler.idle:
         reconciler.step()
     if denial := reconciler.denial():
         return Written(policy.written, {}, denial)
-    causes = {name: rejection.cause for name, rejection in refusals.rejections.items()}
+    causes = {name: rejection.cause for name, rejection in policy.refusals.rejections.items()}
     return Written(policy.written, causes, reconciler.failure)
 
 
@@ -43,22 +41,22 @@ class _FixedPolicy(Policy):
     def __init__(
         self,
         client: ZoneClient,
-        refusals: Refusals,
         changes: Callable[[], Iterable[Change]],
         advance: Callable[[int], None],
         announcers: Sequence[Announcer],
     ) -> None:
         self._client = client
-        self._rejections = refusals.rejections
         self._changes = changes
         self._advance = advance
         self._announcers = announcers
         self._waiting: dict[str, Change] = {}
+        self.refusals = Refusals(client.context.clock)
         self.written: list[Change] = []
 
     def read(self, *, after_failure: bool) -> None:
         if not self._waiting:
-            self._waiting = {c.name: c for c in self._changes() if c.name not in self._rejections}
+            rejected = self.refusals.rejections
+            self._waiting = {c.name: c for c in self._changes() if c.name not in rejected}
 
     def plan(self, turn: Turn) -> Batch:
         asked = list(turn)

@@ -1,7 +1,5 @@
 """The workers of one run, and the bounded pool of threads that steps them."""
 
-import heapq
-import itertools
 import math
 import threading
 import time
@@ -9,8 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from protodns.engine.client import Context
-from protodns.engine.queue import FairQueue, Priority
-from protodns.engine.workers import Scheduler, Worker
+from protodns.engine.queue import FairQueue
+from protodns.engine.workers import Priority, Scheduler, Worker
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
 
@@ -55,10 +53,9 @@ class Pool:
         self._load: Counter[_Lane] = Counter()
         # Workers that were woken during their step.
         self._woken: set[Worker] = set()
-        # A heap of due times. An entry counts only while `_due` has the same time.
-        self._timers: list[tuple[float, int, Worker]] = []
+        # When each waiting worker is due. None is before `_next_due`.
         self._due: dict[Worker, float] = {}
-        self._order = itertools.count()
+        self._next_due = math.inf
         self._threads = self._spare = 0
 
     def add(self, worker: Worker) -> None:
@@ -132,7 +129,7 @@ class Pool:
         with self._changed:
             while True:
                 now = time.monotonic()
-                next_due = self._fire_timers(now)
+                self._fire_timers(now)
                 if worker := self._next_ready():
                     self._spare -= 1
                     self._changed.notify()  # Another thread now has to watch the timers.
@@ -142,7 +139,7 @@ class Pool:
                     self._spare -= 1
                     self._changed.notify()
                     return None
-                until = min(next_due, leave_at if now < leave_at else math.inf)
+                until = min(self._next_due, leave_at if now < leave_at else math.inf)
                 self._changed.wait(None if until == math.inf else until - now)
 
     def _put_back(self, worker: Worker, pause: float | None) -> None:
@@ -156,47 +153,32 @@ class Pool:
             elif was_woken or pause <= 0:
                 self._make_ready(worker)
             elif pause < math.inf:
-                self._due[worker] = due = time.monotonic() + pause
-                heapq.heappush(self._timers, (due, next(self._order), worker))
-                self._drop_stale_timers()
+                self._due[worker] = time.monotonic() + pause
+                self._next_due = min(self._next_due, self._due[worker])
 
-    def _fire_timers(self, now: float) -> float:
-        """Make the workers that are due ready, and return when the next one is."""
-        while self._timers and self._timers[0][0] <= now:
-            due, _, worker = heapq.heappop(self._timers)
-            if self._due.get(worker) == due:
+    def _fire_timers(self, now: float) -> None:
+        if now >= self._next_due:
+            for worker in [worker for worker, due in self._due.items() if due <= now]:
                 self._make_ready(worker)
-        return self._timers[0][0] if self._timers else math.inf
-
-    def _drop_stale_timers(self) -> None:
-        """Each wake leaves one behind, so a busy zone would fill the heap."""
-        if len(self._timers) > 2 * len(self._due) + 64:
-            self._timers = [t for t in self._timers if self._due.get(t[2]) == t[0]]
-            heapq.heapify(self._timers)
+            self._next_due = min(self._due.values(), default=math.inf)
 
 
 class Lister(Worker):
-    def __init__(
-        self,
-        context: Context,
-        provider: str,
-        on_listed: Callable[[], None],
-        lacks_zone: Callable[[], bool],
-    ) -> None:
+    def __init__(self, context: Context, provider: str, on_listed: Callable[[], bool]) -> None:
+        """`on_listed` returns whether a zone is missing."""
         super().__init__(context, provider)
         self._provider = provider
         self._on_listed = on_listed
-        self._lacks_zone = lacks_zone
         self._failures = 0
 
     def step(self) -> float:
         zones = self.context.zones
         zones.refresh_provider(self._provider)
         self.context.board.post(self, zones.problems_of(self._provider))
-        self._on_listed()
+        lacks_zone = self._on_listed()
         self.failed = not zones.is_whole(self._provider)
         self.idle = True
-        if not (self.failed or self._lacks_zone()):
+        if not (self.failed or lacks_zone):
             self._failures = 0
             return max(self.context.settings.controller.interval, self.context.options.zones_cache)
         self._failures += 1
@@ -216,13 +198,14 @@ class Manager:
     ) -> None:
         """While `lacks_zone` is true, zones are listed often, as someone may be creating it."""
 
-        def locked() -> None:
+        def locked() -> bool:
             with self.lock:
                 on_listed()
+                return lacks_zone()
 
         with self.lock:
             for provider in self._context.zones.providers:
-                self.add(Lister(self._context, provider, locked, lacks_zone))
+                self.add(Lister(self._context, provider, locked))
 
     def add(self, worker: Worker) -> None:
         with self.lock:
@@ -244,10 +227,8 @@ class Manager:
 
     def is_idle(self) -> bool:
         # A worker can give work to one that was already looked at. The generation shows that.
-        generation = self._context.generation
-        return (
-            all(worker.idle for worker in self._active()) and generation is self._context.generation
-        )
+        before = self._context.generation
+        return all(worker.idle for worker in self._active()) and before is self._context.generation
 
     def wait_until_idle(self) -> None:
         while not self.is_idle():

@@ -3,7 +3,6 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,13 +12,13 @@ from protodns.engine.client import Context, Options
 from protodns.engine.controlplane.coordinator import ControlPlane
 from protodns.engine.manager import Manager
 from protodns.engine.objects.deletions import DeletionGuard
-from protodns.engine.objects.outcomes import HeldChange, Outcomes, Report
-from protodns.engine.objects.policy import ObjectPolicy, ZoneParts
-from protodns.engine.objects.reserved import ReservedPolicy
+from protodns.engine.objects.outcomes import Report, ZoneNames
+from protodns.engine.objects.policy import Common, ObjectPolicy
 from protodns.engine.queue import EventAllowance, Lane
 from protodns.engine.reconciler import ZoneReconciler
+from protodns.engine.refusals import USUAL
 from protodns.engine.shared.policy import SHARED, SharedPolicy, TargetWatcher
-from protodns.engine.workers import Scheduler
+from protodns.engine.workers import Scheduler, Worker
 from protodns.model.clock import Clock
 from protodns.model.desired import Candidate, SourceResult
 from protodns.model.names import lineage
@@ -34,7 +33,7 @@ from protodns.registry.cache import ZoneCache
 from protodns.registry.matcher import match_record
 from protodns.registry.zones import ZoneCatalog
 from protodns.service.health import Prober
-from protodns.service.telemetry import Series, Stats
+from protodns.service.telemetry import Series
 
 # With more changed domains than this, it is cheaper to look at every name.
 _FEW_DOMAINS = 50
@@ -42,17 +41,12 @@ __all__ = ["Options", "Pipeline"]
 log = logging.getLogger(__name__)
 
 
-class _Objects(Struct, frozen=True):
-    parts: ZoneParts
+class _Served(Struct, frozen=True):
+    """What serves the objects' names in one zone."""
+
     policy: ObjectPolicy
     shared: SharedPolicy | None
-    reconciler: ZoneReconciler
-
-
-class _Reserved(Struct, frozen=True):
-    parts: ZoneParts
-    policy: ReservedPolicy
-    reconciler: ZoneReconciler
+    workers: list[Worker]
 
 
 class Progress(Struct, frozen=True):
@@ -63,218 +57,6 @@ class Progress(Struct, frozen=True):
     has_created: bool
     # The others, each with the zones and providers that it waits for.
     waiting: dict[str, set[str]]
-
-
-class ZoneDispatcher:
-    """Its methods are called under the manager's lock."""
-
-    def __init__(
-        self,
-        context: Context,
-        manager: Manager,
-        index: DesiredStateIndex,
-        control_plane_busy: Callable[[Zone], bool],
-        target_prober: Prober | None = None,
-    ) -> None:
-        self._context = context
-        self._manager = manager
-        self._index = index
-        self._control_plane_busy = control_plane_busy
-        self.guard = DeletionGuard(context.clock, context.zones.providers, context.zones.matcher)
-        # Both are replaced whole, so that other threads can walk them.
-        self.zones: dict[Zone, _Objects] = {}
-        self._reserved: dict[Zone, _Reserved] = {}
-        self._views: dict[Zone, AllZones] = {}
-        self._matcher = context.zones.matcher
-        self._allowance = EventAllowance(context.clock)
-        # Events whose zones may not be known yet. None once every provider has been asked.
-        self._early: Changed | None = {}
-        self._gauge("owned_names", lambda found: len(set[str]().union(*(r.owned for r in found))))
-        self._gauge("pending_names", lambda found: sum(r.pending() for r in found))
-        self._gauge("held_names", lambda found: sum(len(r.held) for r in found))
-        self._index.is_owned = self._is_owned
-        self.watcher = None
-        if context.settings.controller.sharing:
-            self.watcher = TargetWatcher(context, target_prober)
-            context.stats.gauge("shared_claims", self._count_claims)
-
-    def replan(self, zones: Iterable[Zone] | None = None) -> None:
-        """The cluster has been listed, or its kinds or these zones have changed."""
-        for zone in self.zones if zones is None else zones:
-            self.zones[zone].parts.queue.wake()
-            if zone in self._reserved:
-                self._reserved[zone].policy.replan()
-                self._reserved[zone].parts.queue.wake()
-
-    def have_synced(self) -> bool:
-        """Whether every zone that any name is in has been synced once."""
-        policies = [found.policy for found in self.zones.values()]
-        synced = [one.has_synced for one in policies if one.has_synced or not one.is_unused()]
-        return bool(synced) and all(synced)
-
-    def forget_events(self) -> None:
-        """For a single pass, which treats all that it was given as its backlog."""
-        self._early = None
-
-    def held(self) -> list[HeldChange]:
-        return [
-            found
-            for zone in self.zones
-            for outcomes in self._outcomes(zone)
-            for _, found in sorted(outcomes.held.items())
-        ]
-
-    def progress(self, result: SourceResult) -> Progress:
-        published, has_created, waiting = set[str](), False, dict[str, set[str]]()
-        for item in result.wants:
-            name, match = item.name, match_record(item, self._matcher)
-            desired = self._index.desired(name)
-            if not match.zones and (match.uncertain or match.undecided or self._early is not None):
-                waiting[name] = set(self._context.zones.providers)
-            for zone in match.zones if desired else ():
-                found = self._outcomes(zone)
-                if any(outcomes.settled.get(name) == desired for outcomes in found):
-                    published.add(name)
-                    has_created |= any(name in outcomes.created for outcomes in found)
-                else:
-                    waiting.setdefault(name, set()).update((str(zone), zone.provider))
-        return Progress(sorted(published - waiting.keys()), has_created, waiting)
-
-    def dispatch(self, changed: Changed, *, are_events: bool) -> None:
-        if are_events and self._early is not None:
-            self._early |= changed
-        self._queue(changed, are_events=are_events)
-
-    def follow_zones(self) -> None:
-        """A provider has listed its zones. Only the zones and names that differ cost work."""
-        zones = self._context.zones
-        listed = [provider for provider in zones.providers if zones.was_listed(provider)]
-        earlier, self._matcher = self._matcher, zones.matcher
-        if self._matcher is not earlier:
-            domains = self._matcher.changed_domains(earlier)
-            self._change_zones(domains if len(domains) <= _FEW_DOMAINS else {"."})
-        for provider in listed:
-            self.guard.note_listed(provider)
-        if len(listed) == len(zones.providers):
-            self._early = None
-
-    def _change_zones(self, domains: set[str]) -> None:
-        before, matcher = self.zones, self._matcher
-        suffixes = ("",) if "." in domains else tuple(f".{domain}" for domain in domains)
-        changed = self._index.rematch(suffixes)
-        self.zones = {
-            zone: before.get(zone) or self._build(zone)
-            for zone in matcher.zones
-            if zone in before or matcher.has_room(zone)
-        }
-        for zone in before.keys() - self.zones.keys():
-            self._retire(before[zone])
-            del self._views[zone]
-            if zone in self._reserved:
-                self._reserved[zone].reconciler.retire()
-                self._reserved = {z: r for z, r in self._reserved.items() if z != zone}
-        # Names can move to or from the zones above a changed one, and those within it.
-        above = {name for domain in domains for name in lineage(domain)}
-        affected = [z for z in self.zones if z.name in above or f".{z.name}".endswith(suffixes)]
-        self.guard.start_count(affected, matcher)
-        self._queue(changed, are_events=False)
-        self._queue(self._early or {}, are_events=True)
-        self.replan(affected)
-        for found in (self.zones[zone] for zone in affected if zone not in before):
-            self._manager.add(found.policy.reader)
-            self._manager.add(found.reconciler)
-            if found.shared:
-                self._manager.add(found.shared.catch_up)
-
-    def _queue(self, changed: Changed, *, are_events: bool) -> None:
-        groups: dict[tuple[tuple[Zone, ...], str], list[str]] = defaultdict(list)
-        is_reserved, zones_of = self._index.admission.is_reserved, self._matcher.zones_of
-        for name, namespace in changed.items() if self.zones else ():
-            # Its earlier views are no longer known, so every zone that can hold it is told.
-            zones = zones_of(name)
-            if len(zones) > 1:
-                zones = tuple(zone for zone in zones if self._concerns(zone, name))
-            if is_reserved(name):
-                for zone in zones:
-                    self._queue_reserved(zone, name)
-            else:
-                groups[zones, namespace].append(name)
-        sizes: Counter[str] = Counter()
-        for (_, namespace), names in groups.items():
-            sizes[namespace] += len(names)
-        few = {
-            space
-            for space, size in sizes.items()
-            if are_events and self._allowance.take(space, size)
-        }
-        for (zones, namespace), names in groups.items():
-            lane = Lane.EVENTS if namespace in few else Lane.BACKLOG
-            for found in filter(None, map(self.zones.get, zones)):
-                found.policy.add(namespace, names, lane, are_events=are_events)
-
-    def _is_owned(self, name: str) -> bool:
-        zones = filter(None, map(self.zones.get, self._matcher.zones_of(name)))
-        return any(name in found.parts.outcomes.owned for found in zones)
-
-    def _concerns(self, zone: Zone, name: str) -> bool:
-        """An unused zone, such as a parent that IAM denies, hears only of names that go there."""
-        if zone not in self.zones or not self.zones[zone].policy.is_unused():
-            return True
-        items = self._index.desired(name)
-        return any(zone in self._matcher.match(name, i.view).zones for i in items)
-
-    def _queue_reserved(self, zone: Zone, name: str) -> None:
-        """Few zones have a reserved name, so their reconciler for them is made on demand."""
-        with self._manager.lock:
-            if zone not in self.zones:
-                return
-            if zone not in self._reserved:
-                parts = ZoneParts(self._context, zone, self._index, {})
-                policy = ReservedPolicy(parts, self.zones[zone].parts.cluster)
-                self._reserved = self._reserved | {
-                    zone: _Reserved(parts, policy, parts.reconciler(policy))
-                }
-                self._manager.add(self._reserved[zone].reconciler)
-            self._reserved[zone].parts.queue.add([name], Lane.EVENTS)
-
-    def _build(self, zone: Zone) -> _Objects:
-        def is_busy() -> bool:
-            reserved = self._reserved.get(zone)
-            return bool(reserved and not reserved.reconciler.idle) or self._control_plane_busy(zone)
-
-        hand_over = partial(self._queue_reserved, zone)
-        if self.watcher is None:
-            parts = ZoneParts(self._context, zone, self._index, self._views)
-            policy = ObjectPolicy(parts, parts.planner, self.guard, hand_over, is_busy)
-            return _Objects(parts, policy, None, parts.reconciler(policy))
-        parts = ZoneParts(self._context, zone, self._index, self._views, SHARED)
-        shared = SharedPolicy(parts, self.watcher, self.guard, hand_over, is_busy)
-        return _Objects(parts, shared.objects, shared, parts.reconciler(shared))
-
-    def _retire(self, found: _Objects) -> None:
-        found.policy.reader.retire()
-        found.reconciler.retire()
-        self.guard.leave(found.reconciler.zone)
-        if found.shared:
-            found.shared.retire()
-
-    def _outcomes(self, zone: Zone) -> list[Outcomes]:
-        return [
-            one.parts.outcomes for one in (self._reserved.get(zone), self.zones.get(zone)) if one
-        ]
-
-    def _count_claims(self) -> Series:
-        return {
-            (zone.provider, zone.id, *labels): count
-            for zone, found in self.zones.items()
-            if found.shared
-            for labels, count in found.shared.claim_counts().items()
-        }
-
-    def _gauge(self, name: str, measure: Callable[[list[Outcomes]], int]) -> None:
-        self._context.stats.gauge(
-            name, lambda: {(z.provider, z.id): measure(self._outcomes(z)) for z in self.zones}
-        )
 
 
 class Pipeline:
@@ -293,6 +75,7 @@ class Pipeline:
     ) -> None:
         self.zones = ZoneCatalog(settings, providers, clock)
         self._context = context = Context(self.zones, options)
+        self.stats = context.stats
         self._manager = Manager(context, scheduler)
         admission = Admission(
             settings,
@@ -302,22 +85,28 @@ class Pipeline:
         self.index = DesiredStateIndex(
             settings, lambda: self.zones.matcher, context.board, admission
         )
-        self._zones = ZoneDispatcher(
-            context, self._manager, self.index, self._is_busy, target_prober
-        )
+        self.index.is_owned = self._is_owned
+        self._matcher = self.zones.matcher
+        self._guard = DeletionGuard(context.clock, self._matcher)
+        self._allowance = EventAllowance(context.clock)
+        # Replaced whole, under the manager's lock, so that other threads can walk it.
+        self._served: dict[Zone, _Served] = {}
+        self._views: dict[Zone, AllZones] = {}
+        # Events whose zones may not be known yet. None once every provider has been asked.
+        self._early: Changed | None = {}
         self._has_snapshot = False
         self._unavailable: Mapping[str, str] | None = None
         self._optional: Collection[str] = ()
         self._writer = ControllerWriter(settings)
-        self._plane = (
-            ControlPlane(context, self._manager, self._writer, prober)
-            if settings.bootstrap
-            else None
-        )
-
-    @property
-    def stats(self) -> Stats:
-        return self._context.stats
+        self._plane = self._watcher = None
+        if settings.bootstrap:
+            self._plane = ControlPlane(context, self._manager, self._writer, prober)
+        if settings.controller.sharing:
+            self._watcher = TargetWatcher(context, target_prober)
+            self.stats.gauge("shared_claims", self._count_claims)
+        self._gauge("owned_names", lambda found: len(set[str]().union(*(n.owned for n in found))))
+        self._gauge("pending_names", lambda found: sum(names.pending() for names in found))
+        self._gauge("held_names", lambda found: sum(len(names.held) for names in found))
 
     def update(self, outcomes: Iterable[SourceResult]) -> None:
         """Take what these objects want now.
@@ -327,16 +116,16 @@ class Pipeline:
         with self._manager.lock:
             are_events = self._has_snapshot or self._unavailable is not None
             self._has_snapshot = True
-            self._change(lambda: self.index.update(outcomes), are_events=are_events)
+            self._dispatch(self.index.update(outcomes), are_events=are_events)
 
     def reveal(self, results: Iterable[SourceResult]) -> None:
         """As `update`, for what a new listing shows. The deletion guard counts it."""
         with self._manager.lock:
             with self.index.lock:
-                self._zones.guard.start_count(self._zones.zones)
+                self._guard.start_count(self._served)
                 changed = self.index.update(results)
-            self._zones.dispatch(changed, are_events=False)
-            self._zones.replan()
+            self._dispatch(changed, are_events=False)
+            self._replan(self._served)
 
     def set_identity(self, identity: Sequence[str]) -> None:
         """Say which cluster this is, before `set_sources`."""
@@ -344,7 +133,8 @@ class Pipeline:
 
     def treat_as_events(self, earlier: Iterable[SourceResult]) -> None:
         """These objects have only just changed, from these results. Their names go first."""
-        self._change(lambda: self.index.changed_since(earlier))
+        with self._manager.lock:
+            self._dispatch(self.index.changed_since(earlier), are_events=True)
 
     def set_sources(self, unavailable: Mapping[str, str], optional: Collection[str] = ()) -> None:
         """Say which kinds cannot be read, and why. Nothing is written before the first call.
@@ -361,7 +151,7 @@ class Pipeline:
             # In one step, so that no plan deletes a returned kind's names without being counted.
             with self.index.lock:
                 if afresh:
-                    self._zones.guard.start_count(self._zones.zones)
+                    self._guard.start_count(self._served)
                 self.index.set_unavailable(unavailable)
             problems = (
                 Problem(k.partition("/")[0], Reason.SOURCE_UNAVAILABLE, why)
@@ -374,15 +164,15 @@ class Pipeline:
                 self._plane.enqueue(reread=True)
             self._context.has_objects = True
             if afresh:
-                self._zones.replan()
+                self._replan(self._served)
 
     def set_candidates(self, candidates: Iterable[Candidate]) -> None:
         if self._plane and self._writer.set_candidates(candidates):
             self._plane.enqueue(reread=True)
 
     def start(self) -> None:
-        if self._zones.watcher:
-            self._manager.add(self._zones.watcher)
+        if self._watcher:
+            self._manager.add(self._watcher)
         if self._plane:
             self._plane.start()
         self._manager.start(self._on_listed, lambda: bool(self._plane and self._plane.zoneless))
@@ -399,7 +189,7 @@ class Pipeline:
         written: list[tuple[Zone, Change]] = []
         self._context.change_log = written
         self._context.options = replace(self._context.options, once=True)
-        self._zones.forget_events()
+        self._early = None  # All that a single pass was given is its backlog.
         if self._unavailable is None:
             self.set_sources({})
         self.start()
@@ -409,7 +199,9 @@ class Pipeline:
             self.stop()
         unread = any(kind not in self._optional for kind in self._unavailable or ())
         failed = self._manager.has_failed() or unread
-        return Report(list(written), self._zones.held(), self.problems(), failed)
+        found = (names for zone in self._served for names in self._names(zone))
+        held = [names.held[name] for names in found for name in sorted(names.held)]
+        return Report(list(written), held, self.problems(), failed)
 
     def problems(self) -> list[Problem]:
         return list(self.board())
@@ -420,27 +212,142 @@ class Pipeline:
 
     def progress(self, result: SourceResult) -> Progress | None:
         """None if this is not the result that the pipeline has for the object."""
+        published, has_created, waiting = set[str](), False, dict[str, set[str]]()
         with self._manager.lock:
-            return self._zones.progress(result) if self.index.has_taken(result) else None
+            if not self.index.has_taken(result):
+                return None
+            for item in result.wants:
+                name, match = item.name, match_record(item, self._matcher)
+                desired = self.index.desired(name)
+                is_unsure = match.uncertain or match.undecided or self._early is not None
+                if is_unsure and not match.zones:
+                    waiting[name] = set(self.zones.providers)
+                for zone in match.zones if desired else ():
+                    found = self._names(zone)
+                    if any(names.settled.get(name) == desired for names in found):
+                        published.add(name)
+                        has_created |= any(name in names.created for names in found)
+                    else:
+                        waiting.setdefault(name, set()).update((str(zone), zone.provider))
+        return Progress(sorted(published - waiting.keys()), has_created, waiting)
 
     def caches(self) -> list[ZoneCache]:
-        return [found.parts.client.cache for found in self._zones.zones.values()]
+        return [served.policy.names.client.cache for served in self._served.values()]
 
     def stalled_for(self) -> float:
         return self._manager.stalled_for()
 
     def ready(self) -> bool:
         """Whether every zone that any name is in has been synced once."""
-        return self._zones.have_synced()
-
-    def _is_busy(self, zone: Zone) -> bool:
-        return self._plane is not None and self._plane.is_busy(zone)
+        policies = [served.policy for served in self._served.values()]
+        synced = [one.has_synced for one in policies if one.has_synced or not one.is_unused()]
+        return bool(synced) and all(synced)
 
     def _on_listed(self) -> None:
+        """A provider has listed its zones. Only the zones and names that differ cost work."""
         if self._plane:
             self._plane.assign_zones()
-        self._zones.follow_zones()
+        are_all_listed = all(map(self.zones.was_listed, self.zones.providers))
+        earlier, self._matcher = self._matcher, self.zones.matcher
+        if self._matcher is not earlier:
+            domains = self._matcher.changed_domains(earlier)
+            self._change_zones(domains if len(domains) <= _FEW_DOMAINS else {"."})
+        if are_all_listed:
+            self._guard.knows_all_zones, self._early = True, None
 
-    def _change(self, change_index: Callable[[], Changed], *, are_events: bool = True) -> None:
-        with self._manager.lock:
-            self._zones.dispatch(change_index(), are_events=are_events)
+    def _change_zones(self, domains: set[str]) -> None:
+        before, matcher = self._served, self._matcher
+        suffixes = ("",) if "." in domains else tuple(f".{domain}" for domain in domains)
+        changed = self.index.rematch(suffixes)
+        self._served = {
+            zone: before.get(zone) or self._serve(zone)
+            for zone in matcher.zones
+            if zone in before or matcher.has_room(zone)
+        }
+        for zone in before.keys() - self._served.keys():
+            gone = before[zone]
+            for worker in gone.workers:
+                worker.retire()
+            (gone.shared or gone.policy).retire()
+            del self._views[zone]
+        # Names can move to or from the zones above a changed one, and those within it.
+        above = {name for domain in domains for name in lineage(domain)}
+        affected = [z for z in self._served if z.name in above or f".{z.name}".endswith(suffixes)]
+        self._guard.start_count(affected, matcher)
+        self._dispatch(changed, are_events=False)
+        self._dispatch(self._early or {}, are_events=True)
+        self._replan(affected)
+        for zone in affected:
+            for worker in () if zone in before else self._served[zone].workers:
+                self._manager.add(worker)
+
+    def _serve(self, zone: Zone) -> _Served:
+        common = Common(self._manager, self._guard, self._is_plane_busy)
+        patience = SHARED if self._watcher else USUAL
+        names = ZoneNames(self._context, zone, self.index, self._views, patience)
+        shared = SharedPolicy(common, names, self._watcher) if self._watcher else None
+        policy = shared.objects if shared else ObjectPolicy(common, names, names.planner)
+        reconciler = ZoneReconciler(names.client, shared or policy, names.queue, names.refusals)
+        catching_up = [shared.catch_up] if shared else []
+        return _Served(policy, shared, [policy.reader, reconciler, *catching_up])
+
+    def _dispatch(self, changed: Changed, *, are_events: bool) -> None:
+        """Queue each name for the zones that can hold it."""
+        if are_events and self._early is not None:
+            self._early |= changed
+        groups: dict[tuple[tuple[Zone, ...], str], list[str]] = defaultdict(list)
+        is_reserved, zones_of = self.index.admission.is_reserved, self._matcher.zones_of
+        for name, namespace in changed.items() if self._served else ():
+            # Its earlier views are no longer known, so every zone that can hold it is told.
+            zones = zones_of(name)
+            if len(zones) > 1:
+                zones = tuple(zone for zone in zones if self._concerns(zone, name))
+            if is_reserved(name):
+                for policy in self._policies(zones):
+                    policy.add_reserved(name)
+            else:
+                groups[zones, namespace].append(name)
+        sizes: Counter[str] = Counter()
+        for (_, namespace), names in groups.items() if are_events else ():
+            sizes[namespace] += len(names)
+        few = {space for space, size in sizes.items() if self._allowance.take(space, size)}
+        for (zones, namespace), names in groups.items():
+            lane = Lane.EVENTS if namespace in few else Lane.BACKLOG
+            for policy in self._policies(zones):
+                policy.add(namespace, names, lane, are_events=are_events)
+
+    def _concerns(self, zone: Zone, name: str) -> bool:
+        """An unused zone, such as a parent that IAM denies, hears only of names that go there."""
+        if zone not in self._served or not self._served[zone].policy.is_unused():
+            return True
+        views = {item.view for item in self.index.desired(name)}
+        return any(zone in self._matcher.match(name, view).zones for view in views)
+
+    def _replan(self, zones: Iterable[Zone]) -> None:
+        for policy in self._policies(zones):
+            policy.replan()
+
+    def _policies(self, zones: Iterable[Zone]) -> list[ObjectPolicy]:
+        return [served.policy for served in map(self._served.get, zones) if served]
+
+    def _names(self, zone: Zone) -> list[ZoneNames]:
+        return served.policy.all_names() if (served := self._served.get(zone)) else []
+
+    def _is_owned(self, name: str) -> bool:
+        return any(name in one.names.owned for one in self._policies(self._matcher.zones_of(name)))
+
+    def _is_plane_busy(self, zone: Zone) -> bool:
+        return self._plane is not None and self._plane.is_busy(zone)
+
+    def _count_claims(self) -> Series:
+        return {
+            (zone.provider, zone.id, *labels): count
+            for zone, served in self._served.items()
+            if served.shared
+            for labels, count in served.shared.claim_counts().items()
+        }
+
+    def _gauge(self, name: str, measure: Callable[[list[ZoneNames]], int]) -> None:
+        self.stats.gauge(
+            name, lambda: {(z.provider, z.id): measure(self._names(z)) for z in self._served}
+        )

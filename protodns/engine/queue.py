@@ -3,11 +3,12 @@
 import heapq
 import math
 import threading
-from collections import Counter, OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
-from enum import Enum, IntEnum
-from typing import Generic, Protocol, TypeVar
+from enum import Enum
+from typing import Generic, TypeVar
 
+from protodns.engine.workers import Worker
 from protodns.model.clock import Clock
 
 T = TypeVar("T", bound=Hashable)
@@ -22,30 +23,12 @@ _MOST_NAMES = 2000
 _LONGEST_TURN = 0.25
 
 
-class Priority(IntEnum):
-    """Each has threads of its own for each provider, so that none can crowd another out."""
-
-    # The control plane's names, and the few workers that are not tied to a zone.
-    URGENT = 0
-    # Changes that arrived as events.
-    EVENT = 1
-    # The start's backlog, large changes, repairs and retries.
-    BACKLOG = 2
-    LISTING = 3
-    # Listings of zones that no object has a name in.
-    SWEEP = 4
-    # Zones whose last request failed. Theirs may hang until its deadline.
-    FAILING = 5
-
-
 class FairQueue(Generic[T]):
     """A queue without repeats, in which the namespaces take turns. It is not thread-safe."""
 
     def __init__(self) -> None:
-        # A removed item stays in its deque, and is skipped when its turn comes.
-        self._waiting: OrderedDict[str, deque[T]] = OrderedDict()
+        self._waiting: OrderedDict[str, OrderedDict[T, None]] = OrderedDict()
         self._namespace_of: dict[T, str] = {}
-        self._sizes: Counter[str] = Counter()
         # The namespace that last began to wait.
         self.latest = ""
 
@@ -57,40 +40,30 @@ class FairQueue(Generic[T]):
 
     def add(self, items: Iterable[T], namespace: str, *, first: bool = False) -> None:
         """With `first` they go ahead of their namespace's other items."""
-        items = list(items)
-        for item in items if first else ():
-            self.discard(item)
-        if added := [item for item in dict.fromkeys(items) if item not in self._namespace_of]:
-            self._namespace_of.update(dict.fromkeys(added, namespace))
-            self._sizes[namespace] += len(added)
-            if namespace not in self._waiting:
-                self._waiting[namespace], self.latest = deque(), namespace
-            waiting = self._waiting[namespace]
+        for item in reversed(list(items)) if first else items:
             if first:
-                waiting.extendleft(reversed(added))
-            else:
-                waiting.extend(added)
+                self.discard(item)
+            if item not in self._namespace_of:
+                if namespace not in self._waiting:
+                    self._waiting[namespace], self.latest = OrderedDict(), namespace
+                self._namespace_of[item], self._waiting[namespace][item] = namespace, None
+            if first:
+                self._waiting[namespace].move_to_end(item, last=False)
 
     def discard(self, item: T) -> None:
-        namespace = self._namespace_of.pop(item, None)
-        if namespace is not None:
-            self._sizes[namespace] -= 1
-            if not self._sizes[namespace]:
-                del self._sizes[namespace], self._waiting[namespace]
+        if (namespace := self._namespace_of.pop(item, None)) is not None:
+            del self._waiting[namespace][item]
+            if not self._waiting[namespace]:
+                del self._waiting[namespace]
 
     def pop(self, skip: Collection[str] = ()) -> T | None:
         """The next item of the next namespace that is not in `skip`."""
-        for namespace in self._waiting:
+        for namespace, waiting in self._waiting.items():
             if namespace not in skip:
-                break
-        else:
-            return None
-        self._waiting.move_to_end(namespace)
-        waiting = self._waiting[namespace]
-        while self._namespace_of.get(item := waiting.popleft()) != namespace:
-            pass
-        self.discard(item)
-        return item
+                self._waiting.move_to_end(namespace)
+                self.discard(item := next(iter(waiting)))
+                return item
+        return None
 
 
 class EventAllowance:
@@ -140,15 +113,6 @@ class Turn:
             yield name
 
 
-class Consumer(Protocol):
-    wake: Callable[[], None]
-
-    @property
-    def idle(self) -> bool: ...
-    @idle.setter
-    def idle(self, value: bool) -> None: ...
-
-
 class NameQueue:
     """The names of one zone that need a new plan. Any thread may add to it."""
 
@@ -164,7 +128,7 @@ class NameQueue:
         self._gathering = gathering
         self._lock = threading.Lock()
         self._lanes = {lane: FairQueue[str]() for lane in Lane}
-        self._consumer: Consumer | None = None
+        self._consumer: Worker | None = None
         self._was_woken = self._was_emptied = False
         self._gather_until = -math.inf
         self._event_streak = 0
@@ -182,7 +146,7 @@ class NameQueue:
     def latest_namespace(self) -> str:
         return (self._lanes[Lane.EVENTS] or self._lanes[Lane.BACKLOG]).latest
 
-    def serve(self, consumer: Consumer) -> None:
+    def serve(self, consumer: Worker) -> None:
         self._consumer = consumer
 
     def wake(self) -> None:

@@ -12,9 +12,9 @@ from typing import Protocol, final
 from msgspec import Struct
 
 from protodns.engine.client import ZoneClient
-from protodns.engine.queue import Lane, NameQueue, Priority, Turn
+from protodns.engine.queue import Lane, NameQueue, Turn
 from protodns.engine.refusals import Refusals
-from protodns.engine.workers import Backoff, ZoneWorker
+from protodns.engine.workers import Backoff, Priority, ZoneWorker
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Transaction
 from protodns.providers.errors import (

@@ -4,10 +4,10 @@ import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from enum import IntEnum
 from typing import Protocol
 
 from protodns.engine.client import Context, NotLeading, ZoneClient
-from protodns.engine.queue import Priority
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.providers.errors import ProviderError
@@ -17,6 +17,22 @@ log = logging.getLogger(__name__)
 
 _PAUSE_AFTER_BUG = 5.0
 Backoff = tuple[float, float]  # the first and the longest pause, in seconds
+
+
+class Priority(IntEnum):
+    """Each has threads of its own for each provider, so that none can crowd another out."""
+
+    # The control plane's names, and the few workers that are not tied to a zone.
+    URGENT = 0
+    # Changes that arrived as events.
+    EVENT = 1
+    # The start's backlog, large changes, repairs and retries.
+    BACKLOG = 2
+    LISTING = 3
+    # Listings of zones that no object has a name in.
+    SWEEP = 4
+    # Zones whose last request failed. Theirs may hang until its deadline.
+    FAILING = 5
 
 
 class Worker(ABC):

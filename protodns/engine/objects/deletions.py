@@ -5,7 +5,7 @@ adds its destructive changes to it. Those that arise as events are not counted a
 """
 
 import threading
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -47,18 +47,15 @@ class Count(Struct, eq=False):
 class DeletionGuard:
     """It holds a zone's changes for that zone's own figures, or for those of all zones."""
 
-    def __init__(self, clock: Clock, providers: Iterable[str], matcher: ZoneMatcher) -> None:
+    def __init__(self, clock: Clock, matcher: ZoneMatcher) -> None:
         self._clock = clock
         self._lock = threading.Lock()
-        self._unlisted = set(providers)
+        # Whether every provider has been asked for its zones.
+        self.knows_all_zones = False
         # The latest count that each zone takes part in.
         self.counts: dict[Zone, Count] = {}
         # The zones that plans must go by. New ones take effect together with their count.
         self.matcher = matcher
-
-    def note_listed(self, provider: str) -> None:
-        with self._lock:
-            self._unlisted.discard(provider)
 
     def leave(self, zone: Zone) -> None:
         self.excuse(zone)
@@ -97,9 +94,8 @@ class DeletionGuard:
             destructive, owned, counted_at = count.tallies[zone]
             if cause := _cause(destructive, owned):
                 return cause
-            if (
-                count.awaited or self._unlisted
-            ) and self._clock.now() < counted_at + _WAIT_FOR_OTHERS:
+            is_partial = count.awaited or not self.knows_all_zones
+            if is_partial and self._clock.now() < counted_at + _WAIT_FOR_OTHERS:
                 return None
             return _cause(len(count.destructive), len(count.owned))
 
@@ -119,12 +115,12 @@ class DeletionPolicy:
         self._record = record
         self._zone = planner.zone
         self._counted_in: Count | None = None
-        # The names whose objects we have seen change, until that is written.
-        self._events: set[str] = set()
+        # The names whose objects we have seen change, until that is written. Any thread may add.
+        self.events: set[str] = set()
         # Where no cluster is recorded: the names that our objects are known to have had.
         self._explained: set[str] = set()
         # Destructive changes that wait for the verdict, and those that it holds, with its cause.
-        self._undecided: set[str] = set()
+        self.undecided: set[str] = set()
         self._held: dict[str, str] = {}
         self._created: set[str] = set()
 
@@ -132,19 +128,11 @@ class DeletionPolicy:
     def needs_count(self) -> bool:
         return self._guard.count_of(self._zone) is not self._counted_in or not self._counted_in
 
-    @property
-    def is_waiting(self) -> bool:
-        return bool(self._undecided)
-
-    def note_events(self, names: Iterable[str]) -> None:
-        """Another thread may call this."""
-        self._events.update(names)
-
     def release(self, name: str) -> None:
         self._held.pop(name, None)
 
     def note_written(self, name: str, *, created: bool) -> None:
-        self._events.discard(name)
+        self.events.discard(name)
         if created and self._counted_in is None:
             self._created.add(name)
 
@@ -159,52 +147,50 @@ class DeletionPolicy:
             unsigned = [n for n, plan in plans.items() if plan.owned and self._is_unsigned(n, plan)]
             is_ours = not unsigned or bool(self._explained)
             self._record.is_entitled = is_ours and not self._record.has_conflict
-            self._record.on_judged()
         destructive = {name for name, plan in plans.items() if plan.destructive}
-        self._undecided = destructive.difference(self._events.copy(), self._held)
+        self.undecided = destructive.difference(self.events.copy(), self._held)
         self._counted_in = count
         # Names that events have just created would make the share of the others look small.
         owned = {name for name, plan in plans.items() if plan.owned}
         earlier, self._created = owned - self._created, set()
-        self._guard.add(count, self._zone, self._undecided, earlier | self._undecided)
+        self._guard.add(count, self._zone, self.undecided, earlier | self.undecided)
 
     def take_decided(self) -> set[str]:
         """The names that waited for the verdict, once it is there."""
-        cause = self._guard.verdict(self._zone) if self._undecided else None
+        cause = self._guard.verdict(self._zone) if self.undecided else None
         if cause is None or self.needs_count:
             return set()
-        decided, self._undecided = self._undecided, set()
+        decided, self.undecided = self.undecided, set()
         if cause:
             self._held.update(dict.fromkeys(decided, cause))
         return decided
 
     def apply(self, name: str, plan: Plan) -> Plan:
         """The plan, as far as it may go now."""
-        is_event = name in self._events
+        is_event = name in self.events
         if not (plan.destructive or (plan.hold and plan.hold.needs_release)):
             self._held.pop(name, None)
         if not plan.change and is_event:
-            self._events.discard(name)
+            self.events.discard(name)
         is_held_already = plan.hold is not None and plan.hold.needs_release
         if name in self._held:
             held = HoldReason(Reason.HELD, self._held[name])
             return plan if is_held_already else replace(plan, hold=held)
-        if plan.destructive and not is_event and (self.needs_count or name in self._undecided):
+        if plan.destructive and not is_event and (self.needs_count or name in self.undecided):
             return replace(plan, change=None)
         if self._record.is_unsettled and plan.owned and self._is_unsigned(name, plan):
             if name in self._explained or not plan.change or is_held_already:
                 return plan
             if self._record.has_conflict:
                 return replace(plan, change=None, hold=_CONTESTED)
-            return (
-                replace(plan, hold=UNEXPLAINED) if self._counted_in else replace(plan, change=None)
-            )
+            if not self._counted_in:
+                return replace(plan, change=None)
+            return replace(plan, hold=UNEXPLAINED)
         return plan
 
     def _is_unsigned(self, name: str, plan: Plan) -> bool:
         """Whether the name is an object's, and its marker does not say in which cluster."""
-        if self._planner.is_explained(name, plan):
-            is_unsigned = self._planner.is_unsigned(name)
-            self._explained.update([name] * is_unsigned)
-            return is_unsigned
-        return self._planner.is_unsigned(name)
+        is_unsigned = self._planner.is_unsigned(name)
+        if is_unsigned and self._planner.is_explained(name, plan):
+            self._explained.add(name)
+        return is_unsigned

@@ -6,7 +6,7 @@ within its own interval is dropped, and the next one becomes the recorded cluste
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -48,16 +48,15 @@ RELEASED_BY_NAME = _UNASKED.cause, _CONFLICT.cause
 
 def shared_owner_id(client: ZoneClient, matcher: ZoneMatcher) -> Problem | None:
     """What the zone shows to anyone, with no identity, of two clusters with one owner id."""
-    record = ClusterRecord(client, Standing(client.context.settings.owner), matcher)
-    return record.problem()
+    return ClusterRecord(client, matcher).problem()
 
 
 class ClusterRecord:
-    def __init__(self, client: ZoneClient, standing: Standing, matcher: ZoneMatcher) -> None:
+    def __init__(self, client: ZoneClient, matcher: ZoneMatcher) -> None:
         self._client = client
         self._context = client.context
         self._clock = client.context.clock
-        self._standing = standing
+        self.standing = standing = client.cache.standing or Standing(client.context.settings.owner)
         self._interval = max(math.ceil(self._context.settings.controller.interval), _LEAST_INTERVAL)
         # None where the domain filters leave no room for it.
         self.places = cluster_record_names(client, matcher)
@@ -65,7 +64,6 @@ class ClusterRecord:
         self.conflict_name = record_name(standing.owner, client.zone.name, CONFLICT_PREFIX)
         # Our objects explain some of the owner's names here, or there are none.
         self.is_entitled = False
-        self.on_judged: Callable[[], None] = lambda: None
         self._polled_at = -math.inf
         self._parsed: tuple[tuple[RecordSet, ...], list[Cluster] | None] = (), []
         self._seen: list[Cluster] = []
@@ -91,7 +89,7 @@ class ClusterRecord:
     @property
     def is_unsettled(self) -> bool:
         """No cluster is recorded, and nothing shows that the owner's names are ours."""
-        return (bool(self._standing.signature) or self.has_conflict) and not self._standing.is_guest
+        return (bool(self.standing.signature) or self.has_conflict) and not self.standing.is_guest
 
     @property
     def was_read(self) -> bool:
@@ -101,7 +99,7 @@ class ClusterRecord:
         if not (self.places and self._context.identity):
             return math.inf
         period = self._interval / 3
-        is_contested = len(self._seen) > 1 or self._standing.is_guest
+        is_contested = len(self._seen) > 1 or self.standing.is_guest
         return self._polled_at + (min(period, _CONTESTED_POLL) if is_contested else period)
 
     def note_read(self, *, after_failure: bool = False) -> None:
@@ -118,13 +116,12 @@ class ClusterRecord:
 
     def observe(self) -> None:
         """Follow the cached record. If names have changed hands, the zone needs a new audit."""
-        standing, identity, clusters = self._standing, self._context.identity, self.clusters
+        standing, identity, clusters = self.standing, self._context.identity, self.clusters
         before = standing.is_guest, standing.inherited
         listed = {cluster.identity for cluster in clusters or ()}
         standing.identity = identity
-        standing.is_guest = clusters is None or bool(
-            clusters and clusters[0].identity not in identity
-        )
+        is_another = bool(clusters and clusters[0].identity not in identity)
+        standing.is_guest = clusters is None or is_another
         is_first = not standing.is_guest and bool(clusters or self.is_entitled)
         self.is_entitled |= is_first
         own = next(filter(listed.__contains__, identity), identity[0]) if identity else ""
@@ -139,7 +136,7 @@ class ClusterRecord:
 
     def upkeep(self, *, has_names: bool) -> list[Transaction]:
         """Record this cluster, answer, ask, and drop the clusters that do not answer."""
-        identity, standing, clusters = self._context.identity, self._standing, self.clusters
+        identity, standing, clusters = self._context.identity, self.standing, self.clusters
         may_write = self._context.has_objects and not self._context.options.dry_run
         if not (may_write and identity and self.places) or clusters is None:
             return []
@@ -167,30 +164,25 @@ class ClusterRecord:
         """What an operator may release: the end of the wait for an answer, and an old mark."""
         identity, clusters = self._context.identity, self.clusters
         takeover = removal = None
-        if clusters and identity and self._standing.is_guest:
+        if clusters and identity and self.standing.is_guest:
             others = [cluster for cluster in clusters[1:] if cluster.identity not in identity]
-            takeover = self._change_to(
-                self.name, [Cluster(self._standing.signature, self._interval), *others]
-            )
+            ours = Cluster(self.standing.signature, self._interval)
+            takeover = self._change_to(self.name, [ours, *others])
         if self.has_conflict:
-            nothing = DesiredState(Marker(self._standing.owner))
+            nothing = DesiredState(Marker(self.standing.owner))
             current = self._client.cache.state(self.conflict_name)
             removal = diff(current, nothing, self._client.facts).change
-        plans = dict.fromkeys(self.places, Plan()) | {
-            self.conflict_name: Plan(removal, hold=_CONFLICT)
-        }
+        plans = dict.fromkeys(self.places, Plan())
+        plans[self.conflict_name] = Plan(removal, hold=_CONFLICT)
         hold = _TAKEOVER if clusters and clusters[0].asked_at else _UNASKED
         return plans | {self.name: Plan(takeover, hold=hold)} if takeover else plans
 
     def problem(self) -> Problem | None:
         clusters = self.clusters
-        if (
-            clusters is not None
-            and len(clusters) <= 1
-            and not (self._standing.is_guest or self.has_conflict)
-        ):
+        is_alone = clusters is not None and len(clusters) <= 1
+        if is_alone and not self.has_conflict and not self.standing.is_guest:
             return None
-        owner = quoted(self._standing.owner)
+        owner = quoted(self.standing.owner)
         own_id = "give each cluster an ownerId of its own"
         if clusters is None:
             message = (
@@ -203,13 +195,13 @@ class ClusterRecord:
                 f"have had are changed; {own_id}, and then run 'protodns release --yes "
                 f"{self.conflict_name}'"
             )
-        elif self._standing.is_guest and not self._context.identity:
+        elif self.standing.is_guest and not self._context.identity:
             message = (
                 f"a cluster is recorded here as {owner}, and this writer cannot tell which cluster "
                 "it is, so it only adds names; let it get the Service default/kubernetes, or give "
                 "it an ownerId of its own"
             )
-        elif self._standing.is_guest:
+        elif self.standing.is_guest:
             message = (
                 f"another cluster is recorded here as {owner}, so this one only adds names; "
                 f"{own_id}. If that one is gone, this one takes over after {clusters[0].interval} "
@@ -221,9 +213,8 @@ class ClusterRecord:
 
     def _asked(self, cluster: Cluster, now: int) -> Cluster:
         """One that has answered may die later, so it is asked again after a while."""
-        is_new = self._context.options.once or all(
-            c.identity not in self._context.identity for c in self._seen
-        )
+        is_listed = any(c.identity in self._context.identity for c in self._seen)
+        is_new = self._context.options.once or not is_listed
         if not cluster.asked_at and (is_new or self._watched_for(cluster) >= cluster.interval / 3):
             return replace(cluster, asked_at=now)
         return cluster
@@ -242,7 +233,7 @@ class ClusterRecord:
         return self._polled_at - self._watched.get(cluster, math.inf)
 
     def _change_to(self, name: str, clusters: Sequence[Cluster]) -> Change | None:
-        owner = self._standing.owner
+        owner = self.standing.owner
         entry = format_clusters(owner, clusters) if clusters else Marker(owner)
         current = self._client.cache.state(name)
         return diff(current, DesiredState(entry), self._client.facts).change

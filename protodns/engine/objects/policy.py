@@ -1,23 +1,30 @@
 """The policy for the names that objects ask for in one zone. It plans only those that changed."""
 
+import logging
 import math
 from collections.abc import Callable, Collection, Sequence
+from typing import Protocol
 
-from protodns.engine.client import Announcer, Context, Listing, ZoneClient
+from msgspec import Struct
+
+from protodns.engine.client import Announcer, Listing
+from protodns.engine.manager import Manager
 from protodns.engine.objects.deletions import DeletionGuard, DeletionPolicy
-from protodns.engine.objects.identity import ClusterRecord
-from protodns.engine.objects.listing import ZoneReader
-from protodns.engine.objects.outcomes import Outcomes, Planner
-from protodns.engine.queue import Lane, NameQueue, Priority, Turn
-from protodns.engine.reconciler import Batch, Policy, Rest, ZoneReconciler
-from protodns.engine.refusals import USUAL, Patience, Refusals
+from protodns.engine.objects.outcomes import ZoneNames
+from protodns.engine.objects.reserved import ReservedPolicy
+from protodns.engine.queue import Lane, Turn
+from protodns.engine.reconciler import Batch, Policy, Rest
+from protodns.engine.refusals import USUAL
+from protodns.engine.workers import Backoff, Priority, ZoneWorker
 from protodns.model.names import is_within
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import Transaction, Zone
-from protodns.planner.objects.index import DesiredStateIndex
+from protodns.model.records import Refused, Transaction, Zone
 from protodns.planner.objects.names import Plan
-from protodns.planner.objects.placement import AllZones, ZonePlanner
-from protodns.registry.state import Standing
+from protodns.providers.errors import Denied
+from protodns.registry.matcher import ZoneMatcher
+from protodns.registry.zones import is_required
+
+log = logging.getLogger(__name__)
 
 # The longest that the backlog waits for the control plane's names, which go out first.
 _RIGHT_OF_WAY = 1.0
@@ -27,68 +34,40 @@ _MOST_REREADS = 4
 _RECHECK = 60.0
 
 
-class ZoneParts:
-    def __init__(
-        self,
-        context: Context,
-        zone: Zone,
-        index: DesiredStateIndex,
-        views: dict[Zone, AllZones],
-        patience: Patience = USUAL,
-    ) -> None:
-        settings, clock = context.settings, context.clock
-        self.index = index
-        self.standing = Standing(settings.owner)
-        self.client = ZoneClient(context, zone, standing=self.standing)
-        self.cluster = ClusterRecord(self.client, self.standing, context.zones.matcher)
-        # A run that ends when idle has no events to wait for.
-        gathering = 0.0 if context.options.once else settings.controller.min_event_sync_interval
-        self.queue = NameQueue(clock, index.namespace_of, gathering)
-        self.refusals = Refusals(clock, patience, index.namespace_of)
-        self.outcomes = Outcomes(self.client, index, self.queue, self.refusals)
-        around = AllZones(self.client.cache, index, lambda: context.zones.matcher, views)
-        derived = context.options.derived_owner
-        self.planner = ZonePlanner(
-            settings, self.client.provider, around, index, clock, derived_owner=derived
-        )
+class Planner(Protocol):
+    def plan(self, name: str, matcher: ZoneMatcher, refused: Refused) -> Plan: ...
 
-    def reconciler(self, policy: Policy) -> ZoneReconciler:
-        return ZoneReconciler(self.client, policy, self.queue, self.refusals)
+
+class Common(Struct, frozen=True):
+    """What the policies of all zones share."""
+
+    manager: Manager
+    guard: DeletionGuard
+    control_plane_busy: Callable[[Zone], bool]
 
 
 class ObjectPolicy(Policy):
     def __init__(
         self,
-        parts: ZoneParts,
+        common: Common,
+        names: ZoneNames,
         planner: Planner,
-        guard: DeletionGuard,
-        hand_over: Callable[[str], None],
-        control_plane_busy: Callable[[], bool],
         announcers: Sequence[Announcer] = (),
     ) -> None:
-        """`hand_over` takes the reserved names that a listing shows to need a plan."""
-        self._client, self._context, self._zone = (
-            parts.client,
-            parts.client.context,
-            parts.client.zone,
-        )
-        self._index, self._queue, self._refusals = parts.index, parts.queue, parts.refusals
-        self._standing, self._cluster, self._outcomes = (
-            parts.standing,
-            parts.cluster,
-            parts.outcomes,
-        )
+        self._common, self._guard = common, common.guard
+        self.names = names
+        self._client, self._context = names.client, names.client.context
+        self._zone, self._cluster = names.client.zone, names.cluster
+        self._index, self._queue, self._refusals = names.index, names.queue, names.refusals
         self._planner = planner
-        self._guard = guard
-        self._deletions = DeletionPolicy(guard, parts.planner, parts.cluster)
-        self._hand_over = hand_over
-        self._control_plane_busy = control_plane_busy
         self._announcers = announcers
-        self.reader = ZoneReader(self._client, self)
+        self._deletions = DeletionPolicy(common.guard, names.planner, names.cluster)
+        self.reader = ZoneReader(self, common.guard)
+        # Few zones have a reserved name, so this is made on demand.
+        self.reserved: ReservedPolicy | None = None
         # The names that objects ask for, or have just stopped asking for, in this zone.
         self._asked: set[str] = set()
-        self._listings: list[Listing] = []
-        self._reread_interval = self.reread_interval()
+        self._reread_interval = self.names.reread_interval()
         # Whether the zone has been compared with the desired state, and all of that written.
         self.has_audited = self.has_synced = False
         self._yielding_since = math.inf
@@ -97,36 +76,49 @@ class ObjectPolicy(Policy):
     def add(self, namespace: str, names: Collection[str], lane: Lane, *, are_events: bool) -> None:
         """Another thread calls this. Events go ahead of their own namespace's backlog."""
         was_unused = self.is_unused()
-        self._deletions.note_events(names if are_events else ())
+        self._deletions.events.update(names if are_events else ())
         self._asked.update(names)
         self._queue.add(sorted(names), lane, namespace, first=are_events and lane is Lane.BACKLOG)
         if was_unused:
             self.reader.wake()  # Its listing now has a higher priority.
 
-    def deliver(self, listing: Listing | None) -> None:
-        if listing is None:
-            self._guard.excuse(self._zone)
-        else:
-            self._listings.append(listing)
-            self._queue.wake()
+    def add_reserved(self, name: str) -> None:
+        with self._common.manager.lock:
+            if self.reader.retired:
+                return
+            if self.reserved is None:
+                names = ZoneNames(self._context, self._zone, self._index, {})
+                self.reserved = ReservedPolicy(names, self._cluster)
+                self._common.manager.add(self.reserved.reconciler)
+            self.reserved.names.queue.add([name], Lane.EVENTS)
+
+    def all_names(self) -> list[ZoneNames]:
+        return [policy.names for policy in (self.reserved, self) if policy]
+
+    def replan(self) -> None:
+        """The cluster has been listed, or its kinds or the zones have changed."""
+        if self.reserved:
+            self.reserved.replan()
+        for names in self.all_names():
+            names.queue.wake()
+
+    def retire(self) -> None:
+        self._guard.leave(self._zone)
+        if self.reserved:
+            self.reserved.reconciler.retire()
 
     def is_unused(self) -> bool:
         """Whether neither the cluster's name nor any object's lies in this zone."""
-        if self._asked or self._outcomes.owned:
-            return False
-        return self._zone not in self._context.zones.match(
-            self._context.settings.cluster, "internal"
-        )
-
-    def reread_interval(self) -> float:
-        return self._outcomes.reread_interval()
+        zones, cluster = self._context.zones, self._context.settings.cluster
+        is_used = self._asked or self.names.owned
+        return not (is_used or self._zone in zones.match(cluster, "internal"))
 
     def priority(self) -> Priority:
         return Priority.EVENT if self._queue.has(Lane.EVENTS) else Priority.BACKLOG
 
     def read(self, *, after_failure: bool) -> None:
-        while self._listings:
-            self._client.take(self._listings.pop(0))
+        while self.reader.listings:
+            self._client.take(self.reader.listings.pop(0))
             self._cluster.note_read(after_failure=after_failure)
         if not self._context.has_objects:
             return
@@ -137,18 +129,18 @@ class ObjectPolicy(Policy):
             self._audit()
         self._queue.add(sorted(self._deletions.take_decided()), Lane.BACKLOG)
         for name, plan in self._cluster.releases().items() if self.has_audited else ():
-            self._outcomes.record(name, plan, is_upkeep=True)
+            self.names.record(name, plan, is_upkeep=True)
         self._context.board.post((self._client, "cluster"), self._cluster_problems())
 
     def upkeep(self) -> Sequence[Transaction]:
-        is_in_use = self._outcomes.owned or (self._asked and self._cluster.clusters)
+        is_in_use = self.names.owned or (self._asked and self._cluster.clusters)
         return self._cluster.upkeep(has_names=bool(is_in_use) or not self.has_audited)
 
     def open_lanes(self) -> Collection[Lane]:
         if not self._context.has_objects:
             return ()
         now = self._context.clock.now()
-        is_busy = self._queue.has(Lane.BACKLOG, Lane.RETRIES) and self._control_plane_busy()
+        is_busy = self._queue.has(Lane.BACKLOG, Lane.RETRIES) and self._is_plane_busy()
         self._yielding_since = min(self._yielding_since, now) if is_busy else math.inf
         is_yielding = is_busy and now < self._yielding_since + _RIGHT_OF_WAY
         return tuple(Lane) if self.has_audited and not is_yielding else (Lane.EVENTS,)
@@ -157,7 +149,7 @@ class ObjectPolicy(Policy):
         if not turn:
             return Batch()
         names = turn if turn.lane in (Lane.BACKLOG, Lane.RETRIES) else self._prepare(list(turn))
-        batch = self._outcomes.fill_batch(turn, names, self._plan_name, self._announcers)
+        batch = self.names.fill_batch(turn, names, self._plan_name, self._announcers)
         is_first = batch.transactions and not (turn.is_search or self._cluster.clusters)
         # The zone says whose names these are before it has any.
         if is_first and (record := self._refusals.due_upkeep(self._cluster.upkeep(has_names=True))):
@@ -166,8 +158,7 @@ class ObjectPolicy(Policy):
 
     def landed(self, transactions: Sequence[Transaction]) -> None:
         for change in (t.changes[0] for t in transactions if not t.is_upkeep):
-            self._planner.note_written(change.name)
-            self._outcomes.note_written(change)
+            self.names.note_written(change)
             self._deletions.note_written(change.name, created=not change.old)
             if not change.new:
                 self._forget_if_unasked(change.name)
@@ -184,24 +175,24 @@ class ObjectPolicy(Policy):
                 self._queue.add([name], Lane.BACKLOG, at_once=True)
             self._queue.add_later(name, 1 + len(rechecks) / 1000)
 
-    def reread(self, transactions: Sequence[Transaction]) -> set[str]:
+    def reread(self, transactions: Sequence[Transaction], *, may_list: bool = True) -> set[str]:
         """Whoever won a race may have become the recorded cluster."""
-        changed = self._client.reread(transactions)
+        changed = self._client.reread(transactions, may_list=may_list)
         if changed and self._context.identity:
             self._cluster.read()
         return changed
 
     def rejected(self, names: Collection[str]) -> None:
         """A new plan reports each rejection."""
-        self._queue.retry(n for n in names if self._outcomes.record(n, self._plan_name(n)))
+        self._queue.retry(n for n in names if self.names.record(n, self._plan_name(n)))
 
     def rest(self) -> Rest:
-        if self._reread_interval != (interval := self.reread_interval()):
+        if self._reread_interval != (interval := self.names.reread_interval()):
             self._reread_interval = interval
             self.reader.wake()
         if not self._context.has_objects:
             return Rest(math.inf, is_idle=False)
-        is_listed, is_waiting = self._client.cache.is_whole, self._deletions.is_waiting
+        is_listed, is_waiting = self._client.cache.is_whole, bool(self._deletions.undecided)
         self.has_synced |= self.has_audited and not (self._queue.has(Lane.BACKLOG) or is_waiting)
         if is_listed and (self._deletions.needs_count or self._client.drifted):
             return Rest(0.0, is_idle=False)
@@ -212,23 +203,24 @@ class ObjectPolicy(Policy):
     def _cluster_problems(self) -> list[Problem]:
         if problem := self._cluster.problem():
             return [problem]
-        refused = [self._refusals.rejections.get(name) for name in self._cluster.places]
-        if self._cluster.clusters or not (refused and all(refused) and refused[0]):
+        places, rejections = self._cluster.places, self._refusals.rejections
+        is_refused = places and all(name in rejections for name in places)
+        if self._cluster.clusters or self._refusals.denial or not is_refused:
             return []
-        name = refused[0].transaction.name
         message = (
-            f"cannot write _protodns.{name}, which says which cluster these names belong to: "
-            f"{refused[0].cause}; allow that TXT record, or set includeDomains to what is allowed"
+            f"cannot write _protodns.{places[0]}, which says which cluster these names belong to: "
+            f"{rejections[places[0]].cause}; allow that TXT record, or set includeDomains to what "
+            "is allowed"
         )
-        return (
-            []
-            if self._refusals.denial
-            else [Problem(str(self._zone), Reason.REJECTED, message, name)]
-        )
+        return [Problem(str(self._zone), Reason.REJECTED, message, places[0])]
+
+    def _is_plane_busy(self) -> bool:
+        has_reserved = self.reserved is not None and not self.reserved.reconciler.idle
+        return has_reserved or self._common.control_plane_busy(self._zone)
 
     def _prepare(self, names: list[str]) -> list[str]:
         """Read what these names' plans need, and return those that need not wait for a listing."""
-        client, held = self._client, self._outcomes.held
+        client, held = self._client, self.names.held
         if not self._cluster.was_read:
             self._cluster.read()
         if not client.cache.is_whole:
@@ -239,8 +231,8 @@ class ObjectPolicy(Policy):
             client.read_states(names, writes_external=client.cache.layout.write)
         else:
             # An operator may have adopted them, removed what was in the way, or edited them.
-            refused = self._outcomes.with_problems.intersection(names) - self._outcomes.owned
-            if stale := refused | self._outcomes.paused.intersection(names):
+            refused = self.names.with_problems.intersection(names) - self.names.owned
+            if stale := refused | self.names.paused.intersection(names):
                 client.read_states(sorted(stale)[:_MOST_REREADS])
         # A held name whose objects have changed is free, if its change was released meanwhile.
         if released := [Transaction((held[name].change,)) for name in names if name in held]:
@@ -271,7 +263,7 @@ class ObjectPolicy(Policy):
             return plan
         # Only a listing shows the reserved names that nothing asks for any more.
         if plan.change or plan.hold:
-            self._hand_over(name)
+            self.add_reserved(name)
         return Plan(owned=plan.owned, used=plan.used)
 
     def _forget_if_unasked(self, name: str) -> None:
@@ -281,10 +273,10 @@ class ObjectPolicy(Policy):
 
     def _audit(self) -> None:
         """Compare the whole zone with the desired state, and queue the names that may differ."""
-        outcomes = self._outcomes
-        marked = self._client.cache.marked_names() | outcomes.owned | outcomes.held.keys()
+        names = self.names
+        marked = self._client.cache.marked_names() | names.owned | names.held.keys()
         marked -= self._cluster.releases().keys()
-        self._client.drifted, self._standing.signed = False, {}
+        self._client.drifted, self._cluster.standing.signed = False, {}
         self._context.stats.count("plans_total", self._zone.provider, self._zone.id)
         unmarked = sorted(self._asked.copy() - marked)
         self._queue.discard(marked, Lane.BACKLOG)
@@ -292,12 +284,67 @@ class ObjectPolicy(Policy):
             count = self._deletions.begin_count()
         plans = {name: self._plan_unchecked(name) for name in sorted(marked)}
         self._deletions.count(count, plans)
+        if self.reserved and self._cluster.is_unsettled:
+            self.reserved.replan()  # The count has shown whether the owner's names are ours.
         self._cluster.observe()
-        due = [n for n, plan in plans.items() if outcomes.record(n, self._deletions.apply(n, plan))]
+        due = [n for n, plan in plans.items() if names.record(n, self._deletions.apply(n, plan))]
         self.has_audited = True
         # What we added before we knew that we are the recorded cluster need not say so any longer.
-        self._queue.add([*due, *unmarked, *self._standing.signed], Lane.BACKLOG)
+        self._queue.add([*due, *unmarked, *self._cluster.standing.signed], Lane.BACKLOG)
 
     def _next_poll(self) -> float:
-        is_in_use = self._outcomes.owned or self._asked or self._cluster.clusters
+        is_in_use = self.names.owned or self._asked or self._cluster.clusters
         return self._cluster.next_poll() if is_in_use else math.inf
+
+
+class ZoneReader(ZoneWorker):
+    """Lists a zone in a worker of its own, so that writes to the zone do not wait for that."""
+
+    def __init__(self, policy: ObjectPolicy, guard: DeletionGuard) -> None:
+        super().__init__(policy.names.client, f"the listing of {policy.names.client.zone}")
+        self._names, self._is_unused = policy.names, policy.is_unused
+        self._guard = guard
+        # The policy takes them, since only its thread changes the cache.
+        self.listings: list[Listing] = []
+        self._read_at = -math.inf
+        self._has_logged_denial = False
+
+    def place(self) -> tuple[str, Priority, str]:
+        priority = Priority.SWEEP if self._is_unused() else Priority.LISTING
+        return self.zone.provider, Priority.FAILING if self.failure else priority, ""
+
+    def failure_backoff(self) -> Backoff:
+        first, longest = USUAL.after_failure
+        interval = self.context.settings.controller.interval
+        return first, max(longest, interval) if self._is_unused() else longest
+
+    def work(self) -> float:
+        clock = self.context.clock
+        if clock.now() >= self._read_at + self._names.reread_interval():
+            try:
+                self.listings.append(self.client.list_zone())
+            except Denied as error:
+                if not self._is_unused() or is_required(self.context.zones, self.zone):
+                    raise
+                return self._skip(error)
+            self._names.queue.wake()
+            self._read_at = clock.now()
+        self.note_success()
+        self.idle = True
+        return self._read_at + self._names.reread_interval() - clock.now()
+
+    def step(self) -> float:
+        pause = super().step()
+        if self.failed:
+            self._guard.excuse(self.zone)
+        return pause
+
+    def _skip(self, denial: Denied) -> float:
+        """A wildcard often matches zones that IAM does not grant. A name in one wakes us."""
+        if not self._has_logged_denial:
+            self._has_logged_denial = True
+            log.info("skipping %s, in which nothing is wanted: %s", self.zone, denial)
+        self._guard.excuse(self.zone)
+        self.note_success()
+        self.idle = True
+        return self.context.settings.controller.interval

@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable, Collection
 
 from protodns.engine.client import ZoneClient
-from protodns.engine.queue import Priority
 from protodns.engine.shared.group import FEW_NAMES, Membership
-from protodns.engine.workers import Backoff, ZoneWorker
+from protodns.engine.workers import Backoff, Priority, ZoneWorker
 from protodns.model.records import RecordSet, same_sets
 
 _SETS_PER_PAGE = 300
@@ -19,17 +18,15 @@ class CatchUp(ZoneWorker):
         super().__init__(client, f"the shared names of {client.zone}")
         self._group = group
         self._on_read = on_read
-        # The names that are being read, each with what the cache had at its places before.
-        self.names: dict[str, dict[str, tuple[RecordSet, ...]]] = {}
         self._asked: tuple[set[str], bool] | None = None
         self._found: list[RecordSet] | None = None
 
     def begin(self, names: Collection[str]) -> None:
-        cache = self.client.cache
+        cache, reading = self.client.cache, self._group.reading
         for name in names:
             markers = (found.record.name for found in cache.state(name).external)
-            self.names[name] = {p: cache.at(p) for p in (name, *cache.marker_names(name), *markers)}
-        places = {place for before in self.names.values() for place in before}
+            reading[name] = {p: cache.at(p) for p in (name, *cache.marker_names(name), *markers)}
+        places = {place for before in reading.values() for place in before}
         # A name can cost a request of its own, and a page of a listing holds hundreds of sets.
         is_many = len(names) > max(FEW_NAMES, len(cache) / _SETS_PER_PAGE)
         self._asked, self.idle = (places, cache.is_whole and is_many), False
@@ -42,7 +39,7 @@ class CatchUp(ZoneWorker):
         found: dict[str, list[RecordSet]] = {}
         for record in self._found:
             found.setdefault(record.name, []).append(record)
-        names, self.names, self._found = self.names, {}, None
+        names, self._found = self._group.end_reading(), None
         cache, changed = self.client.cache, []
         for name, before in names.items():
             if all(same_sets(cache.at(place), found.get(place, ())) for place in before):
@@ -60,7 +57,8 @@ class CatchUp(ZoneWorker):
             # The group's record can land before the names that it tells of, or not at all.
             client.settle()
         if asked:
-            found = self._list(asked[0]) if asked[1] else client.fetch(asked[0])
+            places, is_many = asked
+            found = client.fetch(places, by_listing=is_many)
             self._asked, self._found = None, found
             self._on_read()
         self.note_success()
@@ -72,9 +70,3 @@ class CatchUp(ZoneWorker):
 
     def failure_backoff(self) -> Backoff:
         return 0.5, self._group.period
-
-    def _list(self, places: set[str]) -> list[RecordSet]:
-        def read() -> list[RecordSet]:
-            return [r for r in self.client.provider.read_zone(self.zone) if r.name in places]
-
-        return self.context.zones.read(self.zone.provider, "read_zone", read)

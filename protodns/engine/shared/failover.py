@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from protodns.engine.shared.group import GroupRecord, Membership
@@ -99,28 +100,22 @@ def describe_down(claim: SharedClaim) -> str:
     return f"{targets} of {owner}, whose object has lost it; it returns with an address"
 
 
-class Failover:
+class Failover(Struct):
     """Call `decide` once. The public attributes then say what it found."""
 
-    def __init__(
-        self,
-        name: str,
-        membership: Membership,
-        observe: Callable[[str], Observation],
-    ) -> None:
-        self._name = name
-        self._membership = membership
-        self._owner = membership.owner
-        self._observation = observe
-        self.disputes: dict[str, frozenset[str]] = {}
-        self.notes: list[Refusal] = []
-        self.has_doubts = False
+    _name: str
+    _membership: Membership
+    _observation: Callable[[str], Observation]
+    disputes: dict[str, frozenset[str]] = field(default_factory=dict)
+    notes: list[Refusal] = field(default_factory=list)
+    has_doubts: bool = False
 
     def decide(self, claims: Sequence[SharedClaim], fresh: Collection[str]) -> list[SharedClaim]:
         """`fresh` are our own targets that were never in, so one failed probe keeps them out."""
-        decided = [self._own(c, fresh) if c.owner == self._owner else c for c in claims]
+        owner = self._membership.owner
+        decided = [self._own(c, fresh) if c.owner == owner else c for c in claims]
         for position, claim in enumerate(decided):
-            if claim.owner != self._owner:
+            if claim.owner != owner:
                 decided[position] = self._peers(claim, decided)
         self.has_doubts = bool(self.disputes) or any(c.down for c in (*claims, *decided))
         return decided
@@ -135,12 +130,12 @@ class Failover:
             message = f"has the target {target}, which cannot be probed: {seen[target].detail}"
             self.notes.append(Refusal(Reason.HEALTH_IN_DOUBT, f"{message}; check the network"))
         # Targets that cannot be probed, as of a family with no route, share the others' fate.
-        down = (
-            (claim.down - serving - unknown) | dead | (unknown if dead and not serving else set())
-        )
+        down = (claim.down - serving - unknown) | dead
+        if dead and not serving:
+            down |= unknown
         if down == claim.down and not (claim.is_overruled and dead):
             return claim
-        return replace(claim, down=down, changed_by=self._owner)
+        return replace(claim, down=down, changed_by=self._membership.owner)
 
     def _peers(self, claim: SharedClaim, claims: Sequence[SharedClaim]) -> SharedClaim:
         """Only a cluster that does not answer is evicted, and only it puts its targets back:
@@ -164,7 +159,7 @@ class Failover:
             return claim
         if not serves and not any(self._may_serve(c) for c in claims if c != claim):
             return claim
-        return replace(claim, down=down, changed_by=self._owner)
+        return replace(claim, down=down, changed_by=self._membership.owner)
 
     def _may_serve(self, claim: SharedClaim) -> bool:
         seen = self._observe(claim)

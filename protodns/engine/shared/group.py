@@ -7,6 +7,7 @@ changed, and a write that lands was planned on all that the record said.
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from protodns.engine.client import ZoneClient
 from protodns.model.records import Change, RecordSet, Transaction
 from protodns.planner.diff import DesiredState
 from protodns.planner.shared import fits, write_jointly
+from protodns.registry.cache import SetsByName
 from protodns.registry.marker import (
     GROUP_PREFIX,
     MARKER_LABEL,
@@ -69,7 +71,6 @@ class GroupRecord:
         self.name = f"{GROUP_PREFIX}{short_hash(group).encode().hex()}.{client.zone.name}"
         self._client = client
         self._clock = client.context.clock
-        self._parsed: tuple[RecordSet | None, Peers | None] = None, {}
 
     def read(self) -> bool:
         """Returns whether it has changed."""
@@ -134,9 +135,7 @@ class GroupRecord:
 
     def _parse(self) -> Peers | None:
         record = self._client.cache.state(self.name).marker_set
-        if record is not self._parsed[0]:
-            self._parsed = record, _parse_peers(record) if record else {}
-        return self._parsed[1]
+        return _parse_peers(record) if record else {}
 
 
 def _groups_of(change: Change) -> set[str]:
@@ -170,6 +169,7 @@ def _format_peer(group: str, peer: Peer) -> tuple[tuple[str, str], ...]:
     )
 
 
+@lru_cache(maxsize=32)  # Each plan of a shared name asks for it.
 def _parse_peers(record: RecordSet) -> Peers | None:
     entries = parse_entries(record)
     if not entries or any(entry.role != PEER_ROLE for entry in entries):
@@ -201,6 +201,8 @@ class Membership(GroupRecord):
         # Followed names that must be read again, and names that only need a new plan.
         self.stale: set[str] = set()
         self.unplanned: set[str] = set()
+        # The stale names that are being read, each with what the cache had at its places before.
+        self.reading: dict[str, SetsByName] = {}
         # While peers write more than the record can list: since when, and until when at least.
         self._busy_since = self._busy_until = math.inf
         self._yields_from, self._outdated_reads = -math.inf, 0
@@ -246,7 +248,10 @@ class Membership(GroupRecord):
 
     def has_answered(self, owner: str, name: str) -> bool:
         """About a stale name nothing is known: the answer may have been to withdraw the target."""
-        return owner in self._answered_at and name not in self.stale
+        return owner in self._answered_at and not self.is_stale(name)
+
+    def is_stale(self, name: str) -> bool:
+        return name in self.stale or name in self.reading
 
     def is_drained(self) -> bool:
         return _is_drained(self.peers, self.owner)
@@ -328,6 +333,13 @@ class Membership(GroupRecord):
         stale, self.stale, self._busy_since = self.stale, set(), math.inf
         return stale
 
+    def end_reading(self) -> dict[str, SetsByName]:
+        """Even an unchanged name needs a plan if it is disputed, as an answer now counts for it."""
+        read, self.reading = self.reading, {}
+        for owner in self._answered_at:
+            self.unplanned.update(read.keys() & self._disputes.get(owner, {}).keys())
+        return read
+
     def upkeep(self, *, knows_all_claims: bool) -> Change | None:
         """The change that is due although no name is written."""
         self.observe()
@@ -336,7 +348,7 @@ class Membership(GroupRecord):
             is_due = own is None or own.question or own.patience < self.failover_after
             if is_due or self._to_ask() or self._to_note():
                 return self.change_to(self.after_writing(()))
-        elif own and knows_all_claims and not (own.drained or self.stale):
+        elif own and knows_all_claims and not (own.drained or self.stale or self.reading):
             self._sent = self.without_us()
             return self.change_to(self._sent)
         return None

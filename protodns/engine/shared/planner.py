@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from protodns.engine.client import ZoneClient
+from protodns.engine.objects.outcomes import ZoneNames
 from protodns.engine.shared.failover import (
     LEAVING,
     NO_ROOM,
@@ -25,7 +25,6 @@ from protodns.model.records import Change, Refused
 from protodns.model.values import ADDRESS_TYPES
 from protodns.planner.diff import Diff
 from protodns.planner.objects.names import Plan
-from protodns.planner.objects.placement import ZonePlanner
 from protodns.planner.shared import (
     ONLY_ADDRESSES,
     SharedClaim,
@@ -60,17 +59,16 @@ class Outcome(Struct, frozen=True):
 class SharedPlanner:
     def __init__(
         self,
-        client: ZoneClient,
-        private: ZonePlanner,
+        names: ZoneNames,
         membership: Membership,
         watch: Callable[[str, Collection[str]], None],
         observe: Callable[[str], Observation] | None,
     ) -> None:
         """With no `observe`, as in a dry run, health is taken to be what the claims say."""
-        context = client.context
+        client, context, private = names.client, names.client.context, names.planner
         self._settings, self._owner = context.settings, context.settings.owner
         self._cache, self._zone, self._facts = client.cache, client.zone, private.facts
-        self._private = private
+        self._private, self._stats = private, context.stats
         self.membership = membership
         self._extras: dict[str, tuple[int, bool]] = {}
         self.outcomes: dict[str, Outcome] = {}
@@ -88,19 +86,16 @@ class SharedPlanner:
         )
 
     def note_written(self, name: str) -> None:
-        self._private.note_written(name)
-        if name in self.outcomes:
-            claims = parse_claims(self._cache.state(name).marker_set)
-            ours = self._ours(claims)
-            self.outcomes[name] = Outcome(claims, is_calm=self.outcomes[name].is_calm)
-            self.membership.follow(name, claimed=ours is not None)
+        before, claims = self.outcomes[name], parse_claims(self._cache.state(name).marker_set)
+        self.outcomes[name] = Outcome(claims, is_calm=before.is_calm)
+        self.membership.follow(name, claimed=self._ours(claims) is not None)
+        were_up, zone = {claim.owner for claim in before.claims if claim.up}, self._zone
+        for claim in claims if self._probes else ():
+            if claim.owner in were_up and not claim.up:
+                self._stats.count("failovers_total", zone.provider, zone.id, claim.owner)
 
     def _plan(
-        self,
-        name: str,
-        desired: Sequence[DesiredRecord],
-        matcher: ZoneMatcher,
-        refused: Refused,
+        self, name: str, desired: Sequence[DesiredRecord], matcher: ZoneMatcher, refused: Refused
     ) -> Plan:
         current = self._cache.state(name)
         claims = parse_claims(current.marker_set)

@@ -7,15 +7,15 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from msgspec.structs import replace
 
 from protodns.engine.client import Context
-from protodns.engine.objects.deletions import DeletionGuard
-from protodns.engine.objects.policy import ObjectPolicy, ZoneParts
-from protodns.engine.queue import Lane, Priority, Turn
+from protodns.engine.objects.outcomes import ZoneNames
+from protodns.engine.objects.policy import Common, ObjectPolicy
+from protodns.engine.queue import Lane, Turn
 from protodns.engine.reconciler import Batch, Policy, Rest
 from protodns.engine.refusals import Patience
 from protodns.engine.shared.catchup import CatchUp
 from protodns.engine.shared.group import FEW_NAMES, Membership
 from protodns.engine.shared.planner import SharedPlanner
-from protodns.engine.workers import Worker
+from protodns.engine.workers import Priority, Worker
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Transaction
 from protodns.service.health import EVICT_AFTER, PROBE_PERIOD, UNSEEN, Health, HealthTracker, Prober
@@ -97,37 +97,19 @@ class TargetWatcher(Worker):
 
 
 class SharedPolicy(Policy):
-    def __init__(
-        self,
-        parts: ZoneParts,
-        watcher: TargetWatcher,
-        guard: DeletionGuard,
-        hand_over: Callable[[str], None],
-        control_plane_busy: Callable[[], bool],
-    ) -> None:
-        self._parts, self._client, self._context = parts, parts.client, parts.client.context
+    def __init__(self, common: Common, names: ZoneNames, watcher: TargetWatcher) -> None:
+        self._names, self._queue = names, names.queue
+        self._client, self._context = names.client, names.client.context
         settings = self._context.settings.controller.sharing
         assert settings
         self._watcher = watcher
         # A dry run may be on any host, whose probes say nothing of what the controller's do.
         self._is_real = is_real = not self._context.options.dry_run
         self._group = Membership(self._client, settings)
-        self._planner = SharedPlanner(
-            self._client,
-            parts.planner,
-            self._group,
-            self._watch,
-            watcher.tracker.observation if is_real else None,
-        )
-        self.objects = ObjectPolicy(
-            parts,
-            self._planner,
-            guard,
-            hand_over,
-            control_plane_busy,
-            [self._group] if is_real else (),
-        )
-        self.catch_up = CatchUp(self._client, self._group, parts.queue.wake)
+        observe = watcher.tracker.observation if is_real else None
+        self._planner = SharedPlanner(names, self._group, self._watch, observe)
+        self.objects = ObjectPolicy(common, names, self._planner, [self._group] if is_real else ())
+        self.catch_up = CatchUp(self._client, self._group, names.queue.wake)
         self._has_caught_up = False
         # The batch that was planned last, and when. After a full one, peers get a gap to write in.
         self._batch, self._planned_at, self._gap_until = Batch(), -math.inf, -math.inf
@@ -138,10 +120,10 @@ class SharedPolicy(Policy):
 
     def retire(self) -> None:
         self._watcher.release(self._note_probes)
-        self.catch_up.retire()
+        self.objects.retire()
 
     def priority(self) -> Priority:
-        queue = self._parts.queue
+        queue = self._queue
         is_polling = self._group.claimed and not queue.has(Lane.BACKLOG)
         return Priority.EVENT if is_polling or queue.has(Lane.FAILOVER) else self.objects.priority()
 
@@ -165,9 +147,12 @@ class SharedPolicy(Policy):
     def upkeep(self) -> Sequence[Transaction]:
         """A controller that cannot keep its own claims does not say that it is alive."""
         upkeep = list(self.objects.upkeep())
-        if self._is_real and self._context.has_objects and not self._parts.standing.is_guest:
-            knows_all = self.objects.has_audited and not self.catch_up.names
-            change = self._group.upkeep(knows_all_claims=knows_all)
+        if (
+            self._is_real
+            and self._context.has_objects
+            and not self._names.cluster.standing.is_guest
+        ):
+            change = self._group.upkeep(knows_all_claims=self.objects.has_audited)
             if change and self._context.zones.matcher.may_touch(self._client.zone, change.name):
                 upkeep.append(Transaction((change,), is_upkeep=True))
         return upkeep
@@ -190,30 +175,25 @@ class SharedPolicy(Policy):
         return batch
 
     def landed(self, transactions: Sequence[Transaction]) -> None:
-        outcomes, zone, now = self._planner.outcomes, self._client.zone, self._context.clock.now()
-        before = {t.name: outcomes[t.name].claims for t in transactions if t.name in outcomes}
+        planner, now = self._planner, self._context.clock.now()
+        shared = [t.name for t in transactions if t.name in planner.outcomes]
         self.objects.landed(transactions)
         self._group.observe(has_written=True)
-        if before and self._batch.left_over and self._group.without_us():
+        if shared and self._batch.left_over and self._group.without_us():
             # A peer needs the group's record to stay as it is for a read and a write.
             self._gap_until = now + min(2 * (now - self._planned_at), _LONGEST_GAP)
-        for name, claims in before.items() if self._is_real else ():
-            were_up = {claim.owner for claim in claims if claim.up}
-            for claim in outcomes[name].claims:
-                if claim.owner in were_up and not claim.up:
-                    self._context.stats.count(
-                        "failovers_total", zone.provider, zone.id, claim.owner
-                    )
+        for name in shared:
+            planner.note_written(name)
         # A new plan reports the claims as they are now.
         lane = Lane.BACKLOG if self.objects.has_audited else Lane.EVENTS
-        self._parts.queue.add((name for name in before if not outcomes[name].is_calm), lane)
+        self._queue.add((name for name in shared if not planner.outcomes[name].is_calm), lane)
 
     def was_overtaken(self, transactions: Sequence[Transaction]) -> bool:
         group = self._group
         if not self._writes_group(transactions) or not group.read():
             return False
         group.observe()
-        stale = [t for t in transactions if self._is_stale(t.name)]
+        stale = [t for t in transactions if self._group.is_stale(t.name)]
         if stale and self._batch.lane is not Lane.BACKLOG:
             self._read_named(stale)
             group.read()  # Last, so that peers have the least time to overtake us again.
@@ -237,16 +217,16 @@ class SharedPolicy(Policy):
         if not self._is_real:
             return rest
         self._context.board.post((self._client, "group"), self._group_problems())
-        if group.unplanned or self._parts.refusals.due_upkeep(self.upkeep()):
+        if group.unplanned or self._names.refusals.due_upkeep(self.upkeep()):
             return Rest(0.0, is_idle=False)
         self._read_stale()
-        now, has_failover = self._context.clock.now(), self._parts.queue.has(Lane.FAILOVER)
+        now, has_failover = self._context.clock.now(), self._queue.has(Lane.FAILOVER)
         due = min(group.next_poll(), self._gap_until if self._gap_until > now else math.inf)
-        is_waiting = not self.catch_up.failure and (self.catch_up.names or self._planner.deferred)
+        is_waiting = not self.catch_up.failure and (group.reading or self._planner.deferred)
         return Rest(min(rest.seconds, due - now), rest.is_idle and not (is_waiting or has_failover))
 
     def _group_problems(self) -> list[Problem]:
-        if not (rejection := self._parts.refusals.rejections.get(self._group.name)):
+        if not (rejection := self._names.refusals.rejections.get(self._group.name)):
             return []
         cause = rejection.cause or "other clusters keep changing it"
         message = f"cannot write {self._group.name}, so no failover is safe: {cause}"
@@ -255,47 +235,38 @@ class SharedPolicy(Policy):
     def _writes_group(self, transactions: Sequence[Transaction]) -> bool:
         return any(t.notices or t.name == self._group.name for t in transactions)
 
-    def _is_stale(self, name: str) -> bool:
-        return name in self._group.stale or name in self.catch_up.names
-
     def _fresh(self, turn: Turn) -> Iterator[str]:
         """The backlog leaves its stale names for later, as their writes would only lose a race."""
         for name in turn:
-            if self._is_stale(name):
+            if self._group.is_stale(name):
                 self._planner.deferred.add(name)
             else:
                 yield name
 
     def _read_named(self, transactions: Sequence[Transaction]) -> set[str]:
         """Never by a listing, for which all other writes would wait."""
-        places = {name for t in transactions for name in t.depends_on()}
-        if self._client.prefers_listing(len(places)):
-            changed = self._client.read_names(places)
-            if changed and self._context.identity:
-                self._parts.cluster.read()
-        else:
-            changed = self.objects.reread(transactions)
+        changed = self.objects.reread(transactions, may_list=False)
         self._group.stale.difference_update(t.name for t in transactions)
         return changed
 
     def _read_stale(self) -> None:
         group, deferred = self._group, self._planner.deferred
-        was_reading = bool(self.catch_up.names)
+        was_reading = bool(group.reading)
         for name in (changed := self.catch_up.take()):
             group.set_disputes(name, {})
         self._replan([name for name in changed if name not in deferred], first=False)
-        if not self.catch_up.names and (was_reading or not group.stale):
+        if not group.reading and (was_reading or not group.stale):
             if was_reading:
                 group.note_read(is_outdated=not deferred.isdisjoint(group.stale))
-            self._parts.queue.add(sorted(deferred), Lane.BACKLOG, at_once=True)
+            self._queue.add(sorted(deferred), Lane.BACKLOG, at_once=True)
             deferred.clear()
-        group.is_waiting = bool(deferred) or self._parts.queue.has(Lane.BACKLOG)
-        if group.stale and not self.catch_up.names and (names := group.take_stale()):
+        group.is_waiting = bool(deferred) or self._queue.has(Lane.BACKLOG)
+        if group.stale and not group.reading and (names := group.take_stale()):
             self.catch_up.begin(names)
 
     def _watch(self, name: str, keys: Collection[str]) -> None:
         if self._is_real:
-            self._watcher.watch(self._note_probes, name, keys, self._parts.index.namespace_of(name))
+            self._watcher.watch(self._note_probes, name, keys, self._names.index.namespace_of(name))
 
     def _note_probes(self, names: list[str], has_only_passed: bool) -> None:
         """The watcher's thread calls this."""
@@ -304,7 +275,7 @@ class SharedPolicy(Policy):
         self._replan([name for name in names if name not in calm], first=not has_only_passed)
 
     def _replan(self, names: list[str], *, first: bool = True) -> None:
-        queue, claimed = self._parts.queue, self._group.claimed
+        queue, claimed = self._queue, self._group.claimed
         if not self.objects.has_audited:
             queue.add(names, Lane.EVENTS, at_once=True)
             return

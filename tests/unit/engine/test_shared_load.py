@@ -57,6 +57,28 @@ def test_no_write_waits_for_the_read_of_what_a_peer_has_rewritten(memory, fleet,
     assert max(largest) < 10
 
 
+@pytest.mark.parametrize("is_dead", [True, False])
+def test_an_answer_counts_for_a_name_only_once_that_is_read(memory, fleet, monkeypatch, is_dead):
+    east = fleet.start("east", offers(EAST))
+    west = fleet.start("west", offers(WEST))
+    fleet.wait(10)
+    [reader] = (worker for worker in east.workers if "shared names of" in worker.label)
+    [reconciler] = (worker for worker in west.workers if isinstance(worker, ZoneReconciler))
+    monkeypatch.setattr(reader, "run_step", lambda: 1.0)  # Its read never ends.
+    with monkeypatch.context() as stopped:
+        stopped.setattr(reconciler, "run_step", lambda: 1.0)
+        east.cut, fleet.dead = {WEST}, {WEST} if is_dead else set()
+        fleet.wait(10)
+        assert " q=" in memory.values(GROUP, "TXT")[0]
+        # So many writes say only that any name may have changed.
+        west.update(*(offers(NORTH, label=f"n{n}") for n in range(10)), wait=0)
+    for _ in range(30):
+        assert east.wait(0.5).reasons() == []
+    assert memory.values("www") == ([EAST] if is_dead else [EAST, WEST])
+    monkeypatch.undo()
+    assert east.wait(2).reasons() == ["Failover" if is_dead else "HealthInDoubt"]
+
+
 def test_a_cluster_that_loses_race_after_race_still_withdraws_its_target(
     memory, fleet, monkeypatch
 ):
