@@ -131,7 +131,7 @@ class Agent:
             {
                 api.name
                 for policy in self.plane.policies.values()
-                for api in policy.planner.api_names
+                for api in policy.api_names
                 for claim in api.claims or ()
                 if (claim.member, claim.epoch) == (member, epoch) and claim.state != "in"
             }

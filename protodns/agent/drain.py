@@ -89,7 +89,7 @@ def _run(context: Context, writer: DrainWriter) -> ControlPlane:
         fix = f"give one of {members}" if members else "no agent has published here yet"
         raise InvalidInput(f"member {quoted(writer.host)} has no slot; {fix}")
     member = slot.member
-    for api in (api for r in plane.policies.values() for api in r.planner.api_names):
+    for api in (api for r in plane.policies.values() for api in r.api_names):
         if writer.drained and any(c.member == member and c.state == "in" for c in api.claims or ()):
             if unknown := api.unknown_health:
                 raise ProtodnsError(

@@ -12,8 +12,6 @@ from protodns.engine.workers import Priority, Scheduler, Worker
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
 
-# A thread that has had nothing to do for this long ends, unless it is the last spare one.
-_KEEP_SPARE = 30.0
 _FIRST_THREAD_ATTEMPTS = 5
 # The most steps at once for one provider. Urgent workers are few, and never wait.
 _THREADS = {
@@ -40,7 +38,7 @@ _POLL = 0.005
 
 
 class Pool:
-    """Threads are started as steps overlap. One is always spare, to take the next step."""
+    """Threads are started as steps overlap, and end with the last worker. One is always spare."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -125,7 +123,6 @@ class Pool:
 
     def _take(self) -> Worker | None:
         """Wait for a worker that is due. None tells this thread to end."""
-        leave_at = time.monotonic() + _KEEP_SPARE
         with self._changed:
             while True:
                 now = time.monotonic()
@@ -134,13 +131,12 @@ class Pool:
                     self._spare -= 1
                     self._changed.notify()  # Another thread now has to watch the timers.
                     return worker
-                if not self._workers or (now >= leave_at and self._spare > 1):
+                if not self._workers:
                     self._threads -= 1
                     self._spare -= 1
                     self._changed.notify()
                     return None
-                until = min(self._next_due, leave_at if now < leave_at else math.inf)
-                self._changed.wait(None if until == math.inf else until - now)
+                self._changed.wait(None if self._next_due == math.inf else self._next_due - now)
 
     def _put_back(self, worker: Worker, pause: float | None) -> None:
         with self._changed:

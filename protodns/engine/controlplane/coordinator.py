@@ -172,7 +172,7 @@ class ControlPlane:
         return {
             (zone.provider, zone.id, name): count
             for zone, policy in self.policies.items()
-            for name, count in policy.planner.address_counts.items()
+            for name, count in policy.address_counts.items()
         }
 
     def _unplaced(self, roster: Roster) -> list[Problem]:
@@ -233,6 +233,6 @@ class _ProbeLoop(Worker):
         started = self.context.clock.now()
         changed = self._plane.tracker.probe_watched()
         for policy in self._plane.policies.values():
-            if changed or policy.planner.waiting:
+            if changed or policy.waiting:
                 policy.enqueue(reread=changed)
         return max(PROBE_PERIOD - (self.context.clock.now() - started), 0.1)

@@ -1,77 +1,17 @@
-"""The rules by which targets leave and enter a shared name, and what its objects are told."""
+"""The rules by which targets leave and enter a shared name."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from protodns.engine.shared.group import GroupRecord, Membership
-from protodns.model.problems import Problem, Reason
-from protodns.model.text import printable, quoted
+from protodns.engine.shared.group import Membership
+from protodns.model.problems import Reason
+from protodns.model.text import printable
 from protodns.planner.shared import SharedClaim
-from protodns.providers.base import ProviderLimits
-from protodns.registry.ownership import TAKE_OVER, Refusal
+from protodns.registry.ownership import Refusal
 from protodns.service.health import EVICT_AFTER, UNSEEN, Health, Observation
 from protodns.service.probes import probe_key
-
-NO_ROOM = Refusal(
-    Reason.CANNOT_SHARE,
-    "has no room in its marker for this cluster's targets; give fewer, or remove the claims of "
-    "clusters that are gone with 'protodns cleanup --claims-of'",
-)
-LEAVING = Refusal(
-    Reason.CANNOT_SHARE,
-    "is still shared by other clusters, so without protodns.io/shared this one is only its last "
-    "resort; it becomes private once the others have left",
-)
-SAME_OWNER = Refusal(
-    Reason.SHARED_OWNER_ID,
-    "cannot be shared while another cluster is recorded for this owner id; give each cluster an "
-    "ownerId of its own",
-)
-
-
-def obstacle(provider: ProviderLimits, record: GroupRecord, *, may_touch: bool) -> Refusal | None:
-    """Why no name of a zone can be shared."""
-    if provider.capabilities.write_level == "none":
-        cause = (
-            f"{provider.name} cannot make a write conditional, so clusters would undo each "
-            "other; use another provider, or remove protodns.io/shared"
-        )
-    elif not may_touch:
-        cause = f"the domain filters exclude the group's record; include {record.name}"
-    elif record.is_damaged:
-        cause = (
-            f"this release cannot read the group's record; upgrade protodns, or delete the TXT "
-            f"record _protodns.{record.name} if it is damaged"
-        )
-    elif not record.has_room():
-        cause = (
-            "the group's record has no room for another cluster; remove those that are gone with "
-            "'protodns cleanup --claims-of'"
-        )
-    else:
-        return None
-    return Refusal(Reason.CANNOT_SHARE, f"cannot be shared, because {cause}")
-
-
-def other_group(theirs: str, ours: str) -> Refusal:
-    return Refusal(
-        Reason.OTHER_OWNER,
-        f"is shared by the group {quoted(theirs)}, and this cluster is in {quoted(ours)}; "
-        "choose another name, or correct controller.sharing.group",
-    )
-
-
-def for_joiner(problem: Problem) -> Problem:
-    """Taking a private name over would put its owner out, and this object asks to join it."""
-    fix = "set protodns.io/shared on its object in that cluster too, or choose another name"
-    return replace(problem, message=problem.message.replace(TAKE_OVER, fix))
-
-
-def forbidden(target: str, why: str) -> Refusal:
-    fix = "give it another, or remove protodns.io/health-check"
-    return Refusal(Reason.CANNOT_SHARE, f"cannot have the target {target}, as {why}; {fix}")
 
 
 def failovers(claims: Sequence[SharedClaim]) -> Iterator[Refusal]:
@@ -85,10 +25,10 @@ def failovers(claims: Sequence[SharedClaim]) -> Iterator[Refusal]:
         return
     for claim in claims:
         if claim.down and claim.standing == "in":
-            yield Refusal(Reason.FAILOVER, f"leaves out {describe_down(claim)}")
+            yield Refusal(Reason.FAILOVER, f"leaves out {_describe_down(claim)}")
 
 
-def describe_down(claim: SharedClaim) -> str:
+def _describe_down(claim: SharedClaim) -> str:
     targets, owner = ", ".join(sorted(claim.down)), printable(claim.owner)
     if claim.is_overruled:
         return (

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from protodns.config.controller import SharingSettings
 from protodns.engine.client import ZoneClient
+from protodns.model.problems import Reason
 from protodns.model.records import Change, RecordSet, Transaction
 from protodns.planner.diff import DesiredState
 from protodns.planner.shared import fits, write_jointly
@@ -27,6 +28,8 @@ from protodns.registry.marker import (
     shared_entries,
     short_hash,
 )
+from protodns.registry.matcher import ZoneMatcher
+from protodns.registry.ownership import Refusal
 
 # A reader that has missed more changes than this reads all its shared names.
 _RECENT = 8
@@ -80,10 +83,6 @@ class GroupRecord:
     def peers(self) -> Peers:
         return self._parse() or {}
 
-    @property
-    def is_damaged(self) -> bool:
-        return self._parse() is None
-
     def entry(self, owner: str) -> Peer:
         return self.peers.get(owner) or Peer(revision=self.new_number())
 
@@ -94,7 +93,7 @@ class GroupRecord:
         return int(self._clock.jitter(2e9))
 
     def change_to(self, peers: Peers) -> Change | None:
-        if self.is_damaged:
+        if self._parse() is None:
             return None
         first, *others = self._entries(peers) or [Marker("")]
         current = replace(self._client.cache.state(self.name), records=(), external=())
@@ -105,6 +104,30 @@ class GroupRecord:
         if self.owner in self.peers:
             return True
         return fits(self.name, self._client.zone.name, self._entries(self._grown()))
+
+    def obstacle(self, matcher: ZoneMatcher) -> Refusal | None:
+        """Why no name of the zone can be shared."""
+        provider = self._client.provider
+        if provider.capabilities.write_level == "none":
+            cause = (
+                f"{provider.name} cannot make a write conditional, so clusters would undo each "
+                "other; use another provider, or remove protodns.io/shared"
+            )
+        elif not matcher.may_touch(self._client.zone, self.name):
+            cause = f"the domain filters exclude the group's record; include {self.name}"
+        elif self._parse() is None:
+            cause = (
+                "this release cannot read the group's record; upgrade protodns, or delete the TXT "
+                f"record _protodns.{self.name} if it is damaged"
+            )
+        elif not self.has_room():
+            cause = (
+                "the group's record has no room for another cluster; remove those that are gone "
+                "with 'protodns cleanup --claims-of'"
+            )
+        else:
+            return None
+        return Refusal(Reason.CANNOT_SHARE, f"cannot be shared, because {cause}")
 
     def largest_notice(self) -> Change:
         return self.change_to(self._grown()) or Change(self.name, (), ())

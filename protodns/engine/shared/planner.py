@@ -6,22 +6,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from protodns.engine.objects.outcomes import ZoneNames
-from protodns.engine.shared.failover import (
-    LEAVING,
-    NO_ROOM,
-    SAME_OWNER,
-    Failover,
-    failovers,
-    for_joiner,
-    forbidden,
-    obstacle,
-    other_group,
-    probe_keys,
-)
+from protodns.engine.shared.failover import Failover, failovers, probe_keys
 from protodns.engine.shared.group import Membership
 from protodns.model.desired import DesiredRecord
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, Refused
+from protodns.model.text import quoted
 from protodns.model.values import ADDRESS_TYPES
 from protodns.planner.diff import Diff
 from protodns.planner.objects.names import Plan
@@ -40,10 +30,28 @@ from protodns.planner.shared import (
     write_claims,
 )
 from protodns.registry.matcher import ZoneMatcher
-from protodns.registry.ownership import Refusal, claimants
+from protodns.registry.ownership import TAKE_OVER, Refusal, claimants
 from protodns.registry.state import NameState
 from protodns.service.health import UNSEEN, Observation
 from protodns.service.probes import FORBIDDEN
+
+_NO_ROOM = Refusal(
+    Reason.CANNOT_SHARE,
+    "has no room in its marker for this cluster's targets; give fewer, or remove the claims of "
+    "clusters that are gone with 'protodns cleanup --claims-of'",
+)
+_LEAVING = Refusal(
+    Reason.CANNOT_SHARE,
+    "is still shared by other clusters, so without protodns.io/shared this one is only its last "
+    "resort; it becomes private once the others have left",
+)
+_SAME_OWNER = Refusal(
+    Reason.SHARED_OWNER_ID,
+    "cannot be shared while another cluster is recorded for this owner id; give each cluster an "
+    "ownerId of its own",
+)
+# In place of the advice to take a private name over, which would put its owner out.
+_JOIN = "set protodns.io/shared on its object in that cluster too, or choose another name"
 
 
 class Outcome(Struct, frozen=True):
@@ -115,7 +123,7 @@ class SharedPlanner:
             own = self._private.plan_records(name, desired, matcher, refused)
             self._forget(name)
             return replace(own, problems=tuple({*own.problems, *problems}))
-        problems = list(map(for_joiner, problems))
+        problems = [replace(p, message=p.message.replace(TAKE_OVER, _JOIN)) for p in problems]
         others = [item for item in desired if item not in usable]
         problems += self._problems(name, others, [ONLY_ADDRESSES]) if others else []
         found: list[Refusal] = []
@@ -175,7 +183,7 @@ class SharedPlanner:
             if all(other.standing == "leaving" for other in others):
                 self._rest(name, claims)
                 return unshare(current, claim, self._facts).change
-            found.append(LEAVING)
+            found.append(_LEAVING)
         watched = [*claims, claim] if claim else claims
         self.outcomes[name] = Outcome(claims)  # A probe that ends during this plan brings another.
         self._watch(name, {key for c in watched for key in probe_keys(name, c).values()})
@@ -210,7 +218,7 @@ class SharedPlanner:
     ) -> bool:
         """A new target is probed before it is written. The probe's result brings a new plan."""
         if not has_room(current.name, self._zone.name, [*others, claim]):
-            found.append(NO_ROOM)
+            found.append(_NO_ROOM)
             return False
         # A standby is not written yet, so its own turn is tried now, and not first in a failover.
         if others and (refusals := _fatal(write_claims(current, [claim], self._facts))):
@@ -220,7 +228,9 @@ class SharedPlanner:
         for target, key in probe_keys(current.name, claim).items() if self._probes else ():
             seen = self._observe(key)
             if seen.detail == FORBIDDEN.detail:
-                found.append(forbidden(target, seen.detail))
+                fix = "give it another, or remove protodns.io/health-check"
+                message = f"cannot have the target {target}, as {seen.detail}; {fix}"
+                found.append(Refusal(Reason.CANNOT_SHARE, message))
                 return False
             if seen is UNSEEN and (target in fresh or claim.is_host):
                 return False
@@ -247,12 +257,14 @@ class SharedPlanner:
     def _obstacle(self, claims: Sequence[SharedClaim], matcher: ZoneMatcher) -> Refusal | None:
         record, standing = self.membership, self._cache.standing
         if standing and standing.is_guest:
-            return SAME_OWNER
+            return _SAME_OWNER
         for claim in claims:
             if claim.group != record.group and claim.owner != self._owner:
-                return other_group(claim.group, record.group)
-        may_touch = matcher.may_touch(self._zone, record.name)
-        return obstacle(self._facts.provider, record, may_touch=may_touch)
+                theirs, ours = quoted(claim.group), quoted(record.group)
+                fix = "choose another name, or correct controller.sharing.group"
+                message = f"is shared by the group {theirs}, and this cluster is in {ours}; {fix}"
+                return Refusal(Reason.OTHER_OWNER, message)
+        return record.obstacle(matcher)
 
     def _ours(self, claims: Sequence[SharedClaim]) -> SharedClaim | None:
         return next((claim for claim in claims if claim.owner == self._owner), None)

@@ -123,9 +123,9 @@ class SharedPolicy(Policy):
         self.objects.retire()
 
     def priority(self) -> Priority:
-        queue = self._queue
-        is_polling = self._group.claimed and not queue.has(Lane.BACKLOG)
-        return Priority.EVENT if is_polling or queue.has(Lane.FAILOVER) else self.objects.priority()
+        is_polling = self._group.claimed and not self._queue.has(Lane.BACKLOG)
+        is_urgent = is_polling or self._queue.has(Lane.FAILOVER)
+        return Priority.EVENT if is_urgent else self.objects.priority()
 
     def read(self, *, after_failure: bool) -> None:
         self.objects.read(after_failure=after_failure)
@@ -147,11 +147,8 @@ class SharedPolicy(Policy):
     def upkeep(self) -> Sequence[Transaction]:
         """A controller that cannot keep its own claims does not say that it is alive."""
         upkeep = list(self.objects.upkeep())
-        if (
-            self._is_real
-            and self._context.has_objects
-            and not self._names.cluster.standing.is_guest
-        ):
+        is_guest = self._names.cluster.standing.is_guest
+        if self._is_real and self._context.has_objects and not is_guest:
             change = self._group.upkeep(knows_all_claims=self.objects.has_audited)
             if change and self._context.zones.matcher.may_touch(self._client.zone, change.name):
                 upkeep.append(Transaction((change,), is_upkeep=True))
@@ -217,9 +214,9 @@ class SharedPolicy(Policy):
         if not self._is_real:
             return rest
         self._context.board.post((self._client, "group"), self._group_problems())
+        self._read_stale()
         if group.unplanned or self._names.refusals.due_upkeep(self.upkeep()):
             return Rest(0.0, is_idle=False)
-        self._read_stale()
         now, has_failover = self._context.clock.now(), self._queue.has(Lane.FAILOVER)
         due = min(group.next_poll(), self._gap_until if self._gap_until > now else math.inf)
         is_waiting = not self.catch_up.failure and (group.reading or self._planner.deferred)
