@@ -128,7 +128,6 @@ class NameQueue:
         self._gathering = gathering
         self._lock = threading.Lock()
         self._lanes = {lane: FairQueue[str]() for lane in Lane}
-        self._consumer: Worker | None = None
         self._was_woken = self._was_emptied = False
         self._gather_until = -math.inf
         self._event_streak = 0
@@ -147,16 +146,15 @@ class NameQueue:
         return (self._lanes[Lane.EVENTS] or self._lanes[Lane.BACKLOG]).latest
 
     def serve(self, consumer: Worker) -> None:
+        """Call it before any name is added."""
         self._consumer = consumer
 
     def wake(self) -> None:
         """There is work. The consumer does not go idle before it has taken another step."""
         with self._lock:
             self._was_woken = True
-            if self._consumer:
-                self._consumer.idle = False
-        if self._consumer:
-            self._consumer.wake()
+            self._consumer.idle = False
+        self._consumer.wake()
 
     def add(
         self,
@@ -212,8 +210,7 @@ class NameQueue:
 
     def end_step(self, *, is_idle: bool) -> None:
         with self._lock:
-            if self._consumer:
-                self._consumer.idle = is_idle and not self._was_woken
+            self._consumer.idle = is_idle and not self._was_woken
 
     def seconds_until_due(self, lanes: Collection[Lane]) -> float:
         timer = self._timers[0][0] - self._clock.now() if self._timers else math.inf

@@ -14,7 +14,7 @@ from msgspec import Struct
 from protodns.engine.client import ZoneClient
 from protodns.engine.queue import Lane, NameQueue, Turn
 from protodns.engine.refusals import Refusals
-from protodns.engine.workers import Backoff, Priority, ZoneWorker
+from protodns.engine.workers import Priority, ZoneWorker
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Transaction
 from protodns.providers.errors import (
@@ -91,7 +91,7 @@ class ZoneReconciler(ZoneWorker):
     def __init__(
         self, client: ZoneClient, policy: Policy, queue: NameQueue, refusals: Refusals
     ) -> None:
-        super().__init__(client, str(client.zone))
+        super().__init__(client, str(client.zone), refusals.patience.after_failure)
         self._policy = policy
         self._queue = queue
         self._refusals = refusals
@@ -131,9 +131,6 @@ class ZoneReconciler(ZoneWorker):
         if self.failure:
             return self.zone.provider, Priority.FAILING, ""
         return self.zone.provider, priority, self._queue.latest_namespace
-
-    def failure_backoff(self) -> Backoff:
-        return self._refusals.patience.after_failure
 
     def retries_at_once(self) -> bool:
         return bool(self._unanswered)  # Perhaps only the reply was lost.

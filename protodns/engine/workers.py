@@ -116,8 +116,9 @@ class ZoneUnusable(ProtodnsError):
 
 
 class ZoneWorker(Worker):
-    def __init__(self, client: ZoneClient, label: str) -> None:
+    def __init__(self, client: ZoneClient, label: str, after_failure: Backoff) -> None:
         super().__init__(client.context, label)
+        self.after_failure = after_failure
         self.client = client
         self.zone = client.zone
         # Why the last step failed, if it did.
@@ -128,9 +129,6 @@ class ZoneWorker(Worker):
     @abstractmethod
     def work(self) -> float:
         """One step. It calls `note_success` once it knows that the zone works."""
-
-    @abstractmethod
-    def failure_backoff(self) -> Backoff: ...
 
     def retries_at_once(self) -> bool:
         """Whether a first failure needs no pause and no report."""
@@ -146,7 +144,7 @@ class ZoneWorker(Worker):
 
     def step(self) -> float:
         clock = self.context.clock
-        first, longest = self.failure_backoff()
+        first, longest = self.after_failure
         # The longest pause can shrink during one, which then ends it.
         if clock.now() < self._retry_at <= clock.now() + longest:
             self.idle = True

@@ -15,7 +15,7 @@ from protodns.engine.objects.reserved import ReservedPolicy
 from protodns.engine.queue import Lane, Turn
 from protodns.engine.reconciler import Batch, Policy, Rest
 from protodns.engine.refusals import USUAL
-from protodns.engine.workers import Backoff, Priority, ZoneWorker
+from protodns.engine.workers import Priority, ZoneWorker
 from protodns.model.names import is_within
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Refused, Transaction, Zone
@@ -301,7 +301,8 @@ class ZoneReader(ZoneWorker):
     """Lists a zone in a worker of its own, so that writes to the zone do not wait for that."""
 
     def __init__(self, policy: ObjectPolicy, guard: DeletionGuard) -> None:
-        super().__init__(policy.names.client, f"the listing of {policy.names.client.zone}")
+        client = policy.names.client
+        super().__init__(client, f"the listing of {client.zone}", USUAL.after_failure)
         self._names, self._is_unused = policy.names, policy.is_unused
         self._guard = guard
         # The policy takes them, since only its thread changes the cache.
@@ -312,11 +313,6 @@ class ZoneReader(ZoneWorker):
     def place(self) -> tuple[str, Priority, str]:
         priority = Priority.SWEEP if self._is_unused() else Priority.LISTING
         return self.zone.provider, Priority.FAILING if self.failure else priority, ""
-
-    def failure_backoff(self) -> Backoff:
-        first, longest = USUAL.after_failure
-        interval = self.context.settings.controller.interval
-        return first, max(longest, interval) if self._is_unused() else longest
 
     def work(self) -> float:
         clock = self.context.clock
@@ -334,6 +330,9 @@ class ZoneReader(ZoneWorker):
         return self._read_at + self._names.reread_interval() - clock.now()
 
     def step(self) -> float:
+        first, longest = USUAL.after_failure
+        interval = self.context.settings.controller.interval
+        self.after_failure = first, max(longest, interval) if self._is_unused() else longest
         pause = super().step()
         if self.failed:
             self._guard.excuse(self.zone)

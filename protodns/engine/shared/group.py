@@ -39,9 +39,6 @@ log = logging.getLogger(__name__)
 _LATE_POLL = 5.0
 # So many names are read, or written, without waiting for a busy peer to finish.
 FEW_NAMES = 32
-# Work on more waits for this long at most, and then for as long not at all.
-_LONGEST_YIELD = 60.0
-_MOST_OUTDATED_READS = 3
 # By owner: the targets that our probes would withdraw, where its claim says otherwise.
 Disputes = Mapping[str, frozenset[str]]
 
@@ -63,6 +60,7 @@ class Peer(Struct, frozen=True, kw_only=True):
 
 
 Peers = Mapping[str, Peer]
+_ABSENT = Peer(revision=0)
 
 
 class GroupRecord:
@@ -226,11 +224,10 @@ class Membership(GroupRecord):
         self.unplanned: set[str] = set()
         # The stale names that are being read, each with what the cache had at its places before.
         self.reading: dict[str, SetsByName] = {}
+        # The names that get a new plan once the stale ones have been read.
+        self.deferred: set[str] = set()
         # While peers write more than the record can list: since when, and until when at least.
-        self._busy_since = self._busy_until = math.inf
-        self._yields_from, self._outdated_reads = -math.inf, 0
-        # Whether a write of ours waits for the stale names to be read.
-        self.is_waiting = False
+        self.busy_since = self._busy_until = math.inf
         self._seen: Peers = {}
         self._sent: Peers | None = None
         self._polled_at = -math.inf
@@ -277,13 +274,13 @@ class Membership(GroupRecord):
         return name in self.stale or name in self.reading
 
     def is_drained(self) -> bool:
-        return _is_drained(self.peers, self.owner)
+        return self.peers.get(self.owner, _ABSENT).drained
 
     def next_poll(self) -> float:
         if not self.followed:
             return math.inf
         ends = [left for owner in self._waited if (left := self._time_left(owner)) > 0]
-        if self._busy_since < math.inf and self._busy_until > self._polled_at:
+        if self.busy_since < math.inf and self._busy_until > self._polled_at:
             ends.append(self._busy_until - self._polled_at)
         return self._polled_at + max(0.1, min([self.period, *ends]))
 
@@ -316,45 +313,28 @@ class Membership(GroupRecord):
         if hashes is None and len(known) > FEW_NAMES:
             # From 1 s to a period more, so that of several waiting clusters one goes first.
             self._busy_until = now + 1 + self._clock.jitter(2 * self.period) - self.period
-            self._busy_since = min(self._busy_since, now)
-        if _question(after, self.owner) not in (0, _question(before, self.owner)):
-            self._busy_since = math.inf  # We may have been evicted, and must know at once.
-        if _is_drained(before, self.owner) != _is_drained(after, self.owner):
+            self.busy_since = min(self.busy_since, now)
+        was, own = before.get(self.owner, _ABSENT), after.get(self.owner, _ABSENT)
+        if own.question not in (0, was.question):
+            self.busy_since = math.inf  # We may have been evicted, and must know at once.
+        if own.drained != was.drained:
             self.unplanned.update(self.claimed)
         for owner in (before.keys() | after.keys()) - {self.owner}:
-            if _question(before, owner) == _question(after, owner):
+            if before.get(owner, _ABSENT).question == after.get(owner, _ABSENT).question:
                 continue
             if self._waited.pop(owner, None) is not None and owner in self._disputes:
                 self._answered_at[owner] = now
                 self.unplanned.update(self._disputes[owner])
-            if _question(after, owner):
+            if after.get(owner, _ABSENT).question:
                 # The next poll adds all the time since the last one, unless it is late.
                 since = now - self._polled_at
                 waited = min(after[owner].waited, self._patience(owner) - self.period)
                 self._waited[owner] = waited - (since if since <= self.period + _LATE_POLL else 0)
 
-    @property
-    def yields(self) -> bool:
-        """Whether our backlog waits for stale names, and so lets a busy peer finish first."""
-        return self._clock.now() >= self._yields_from
-
-    def note_read(self, *, is_outdated: bool) -> None:
-        """A peer whose pauses are shorter than our reads must not keep us waiting for good."""
-        self._outdated_reads = self._outdated_reads + 1 if is_outdated else 0
-        if self._outdated_reads >= _MOST_OUTDATED_READS:
-            self._yields_from = self._clock.now() + _LONGEST_YIELD
-
-    def take_stale(self) -> set[str]:
-        """The names to read now. While a peer is busy, they would only have to be read again."""
-        now = self._clock.now()
-        # With nothing to write, we also let the next cluster that waits have its turn.
-        quiet_at = self._busy_until + (0 if self.is_waiting or len(self._seen) < 3 else self.period)
-        if self._busy_since < math.inf and self._polled_at < quiet_at:
-            if now < self._busy_since + _LONGEST_YIELD:
-                return set()
-            self._yields_from = now + _LONGEST_YIELD
-        stale, self.stale, self._busy_since = self.stale, set(), math.inf
-        return stale
+    def has_busy_peer(self, *, is_waiting: bool) -> bool:
+        """Unless a write of ours waits, we also let the next cluster that does have its turn."""
+        quiet_at = self._busy_until + (0 if is_waiting or len(self._seen) < 3 else self.period)
+        return self.busy_since < math.inf and self._polled_at < quiet_at
 
     def end_reading(self) -> dict[str, SetsByName]:
         """Even an unchanged name needs a plan if it is disputed, as an answer now counts for it."""
@@ -395,9 +375,9 @@ class Membership(GroupRecord):
         return [
             owner
             for owner, names in self._disputes.items()
-            if not _question(self.peers, owner)
+            if not self.peers.get(owner, _ABSENT).question
             and now >= self._answered_at.get(owner, -math.inf) + self.failover_after
-            and (self._busy_since < math.inf or not self.stale.issuperset(names))
+            and (self.busy_since < math.inf or not self.stale.issuperset(names))
         ]
 
     def _to_note(self) -> list[str]:
@@ -414,11 +394,3 @@ class Membership(GroupRecord):
 
     def _time_left(self, owner: str) -> float:
         return self._patience(owner) - self._waited[owner] if owner in self._waited else math.inf
-
-
-def _question(peers: Peers, owner: str) -> int:
-    return peers[owner].question if owner in peers else 0
-
-
-def _is_drained(peers: Peers, owner: str) -> bool:
-    return owner in peers and peers[owner].drained

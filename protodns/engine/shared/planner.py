@@ -80,8 +80,6 @@ class SharedPlanner:
         self.membership = membership
         self._extras: dict[str, tuple[int, bool]] = {}
         self.outcomes: dict[str, Outcome] = {}
-        # The names that get a new plan once the stale ones have been read.
-        self.deferred: set[str] = set()
         self._watch = watch
         self._observe = observe or (lambda key: UNSEEN)
         self._probes = observe is not None
@@ -150,7 +148,7 @@ class SharedPlanner:
         if is_new and problems and not (change or stored) and self._cache.is_whole and self._probes:
             # Its owner may have offered to share it since the zone was listed.
             self.membership.stale.add(name)
-            self.deferred.add(name)
+            self.membership.deferred.add(name)
             problems = []
         recheck = own.recheck or any(refusal.is_indirect for refusal in found)
         own = replace(own, recheck=recheck, fallback=self.outcomes[name].upkeep)

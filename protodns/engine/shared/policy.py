@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -109,7 +109,7 @@ class SharedPolicy(Policy):
         observe = watcher.tracker.observation if is_real else None
         self._planner = SharedPlanner(names, self._group, self._watch, observe)
         self.objects = ObjectPolicy(common, names, self._planner, [self._group] if is_real else ())
-        self.catch_up = CatchUp(self._client, self._group, names.queue.wake)
+        self.catch_up = CatchUp(self._client, self._group, names.queue)
         self._has_caught_up = False
         # The batch that was planned last, and when. After a full one, peers get a gap to write in.
         self._batch, self._planned_at, self._gap_until = Batch(), -math.inf, -math.inf
@@ -164,8 +164,9 @@ class SharedPolicy(Policy):
         if turn.lane is Lane.FAILOVER:
             batch = self.objects.plan(Turn(Lane.BACKLOG, turn))
             batch = replace(batch, is_urgent=not batch.left_over, lane=Lane.FAILOVER)
-        elif turn.lane is Lane.BACKLOG and self._group.yields:
-            batch = replace(self.objects.plan(Turn(turn.lane, self._fresh(turn))), lane=turn.lane)
+        elif turn.lane is Lane.BACKLOG and self._context.clock.now() >= self.catch_up.yields_from:
+            fresh = Turn(turn.lane, self.catch_up.fresh(turn))
+            batch = replace(self.objects.plan(fresh), lane=turn.lane)
         else:
             batch = self.objects.plan(turn)
         self._batch, self._planned_at = batch, self._context.clock.now()
@@ -219,7 +220,7 @@ class SharedPolicy(Policy):
             return Rest(0.0, is_idle=False)
         now, has_failover = self._context.clock.now(), self._queue.has(Lane.FAILOVER)
         due = min(group.next_poll(), self._gap_until if self._gap_until > now else math.inf)
-        is_waiting = not self.catch_up.failure and (group.reading or self._planner.deferred)
+        is_waiting = not self.catch_up.failure and (group.reading or group.deferred)
         return Rest(min(rest.seconds, due - now), rest.is_idle and not (is_waiting or has_failover))
 
     def _group_problems(self) -> list[Problem]:
@@ -232,14 +233,6 @@ class SharedPolicy(Policy):
     def _writes_group(self, transactions: Sequence[Transaction]) -> bool:
         return any(t.notices or t.name == self._group.name for t in transactions)
 
-    def _fresh(self, turn: Turn) -> Iterator[str]:
-        """The backlog leaves its stale names for later, as their writes would only lose a race."""
-        for name in turn:
-            if self._group.is_stale(name):
-                self._planner.deferred.add(name)
-            else:
-                yield name
-
     def _read_named(self, transactions: Sequence[Transaction]) -> set[str]:
         """Never by a listing, for which all other writes would wait."""
         changed = self.objects.reread(transactions, may_list=False)
@@ -247,19 +240,8 @@ class SharedPolicy(Policy):
         return changed
 
     def _read_stale(self) -> None:
-        group, deferred = self._group, self._planner.deferred
-        was_reading = bool(group.reading)
-        for name in (changed := self.catch_up.take()):
-            group.set_disputes(name, {})
-        self._replan([name for name in changed if name not in deferred], first=False)
-        if not group.reading and (was_reading or not group.stale):
-            if was_reading:
-                group.note_read(is_outdated=not deferred.isdisjoint(group.stale))
-            self._queue.add(sorted(deferred), Lane.BACKLOG, at_once=True)
-            deferred.clear()
-        group.is_waiting = bool(deferred) or self._queue.has(Lane.BACKLOG)
-        if group.stale and not group.reading and (names := group.take_stale()):
-            self.catch_up.begin(names)
+        self._replan(self.catch_up.take(), first=False)
+        self.catch_up.begin()
 
     def _watch(self, name: str, keys: Collection[str]) -> None:
         if self._is_real:
