@@ -55,7 +55,8 @@ spec:
       #!/bin/sh
       # Downloads the protodns bundle, verifies it, and installs the agent.
       set -eu
-      url=https://files.example.com/protodns.tar.gz
+      # Any user can read a program's arguments, so curl gets the URL on its standard input.
+      curl_config='url = "https://files.example.com/protodns.tar.gz"'
       sha256=0000000000000000000000000000000000000000000000000000000000000000
 
       work=$(mktemp -d -p /var/tmp)
@@ -65,8 +66,9 @@ spec:
       # A host is of no use without its agent, so only a file that stays wrong ends the attempts.
       pause=1 wrong=0
       while :; do
-          if curl --fail --silent --show-error --location --globoff --connect-timeout 10 \
-              --speed-limit 1000 --speed-time 30 --max-time 900 --output bundle.tar.gz --url "$url"; then
+          if printf '%s\n' "$curl_config" |
+              curl --config - --fail --silent --show-error --location --globoff --connect-timeout 10 \
+                  --speed-limit 1000 --speed-time 30 --max-time 900 --output bundle.tar.gz; then
               if echo "$sha256  bundle.tar.gz" | sha256sum --check --status; then break; fi
               wrong=$((wrong + 1))
               if [ "$wrong" = 3 ]; then

@@ -1,4 +1,4 @@
-"""`protodns plan`, `release` and `adopt`, and changes as a coloured diff."""
+"""`protodns plan`, `release`, `adopt` and `cleanup`, and changes as a coloured diff."""
 
 import shlex
 from collections import Counter
@@ -7,16 +7,27 @@ from itertools import groupby
 from pathlib import Path
 
 import click
+from msgspec import Struct
 
-from protodns.cli.common import kubeconfig_option, output_option, print_json, settings_options
-from protodns.cli.terminal import Line, counted, progress, say, say_all, say_problems
+from protodns.cli.common import (
+    kubeconfig_option,
+    options,
+    output_option,
+    print_json,
+    settings_options,
+)
+from protodns.cli.terminal import Line, counted, progress, say, say_all, say_problems, warn
 from protodns.config.settings import Settings
 from protodns.controller.kube.client import Client
 from protodns.controller.once import read_cluster
+from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
 from protodns.model.problems import Problem, Reason
+from protodns.model.zonespec import parse_zone_spec
+from protodns.operations.cleanup import Cleanup, Removal
 from protodns.operations.pending import Difference, DryRun, Pending
-from protodns.registry.marker import CLUSTER_PREFIX
+from protodns.operations.snapshot import read_zones
+from protodns.registry.marker import CLUSTER_PREFIX, GROUP_PREFIX
 from protodns.registry.ownership import ENCRYPTED_MARKER
 
 _LOOKS = {
@@ -34,9 +45,26 @@ _ACTIONS = {
     "adopt": "to adopt",
     "marker": "to mark anew",
 }
+_review_options = options(
+    settings_options,
+    kubeconfig_option,
+    output_option,
+    click.option("--yes", is_flag=True, help="Write the changes. Without it they are only shown."),
+)
 
 
-def say_differences(differences: Iterable[Difference], heading: str) -> None:
+class _Review(Struct, rename="camel"):
+    """The JSON of `release` and `adopt`."""
+
+    written: bool
+    changes: list[Difference]
+    unwritten: list[Difference]
+    problems: list[Problem]
+    after_takeover: list[Difference]
+    incomplete: bool
+
+
+def _say_differences(differences: Iterable[Difference], heading: str) -> None:
     """One block for each zone and cause, under `heading`."""
     ordered = sorted(differences, key=lambda d: (str(d.place), d.why))
     for (zone, why), block in groupby(ordered, key=lambda d: (d.place, d.why)):
@@ -70,12 +98,12 @@ def plan_command(settings: Settings, kubeconfig: Path | None, output: str) -> in
 
     Exits with 0 if there are none, 2 if some are pending or held, and 1 on an error.
     """
-    pending = run_dry(settings, kubeconfig).pending()
+    pending = _run_dry(settings, kubeconfig).pending()
     if output == "json":
         print_json(pending)
     else:
-        say_differences(pending.changes, "Pending")
-        say_differences(pending.held, "Held")
+        _say_differences(pending.changes, "Pending")
+        _say_differences(pending.held, "Held")
         say_problems(pending.problems)
         if names := {problem.name for problem in pending.problems if _is_ownerless(problem)}:
             say(f"To review what has no owner: protodns adopt {shlex.join(sorted(names))}")
@@ -89,14 +117,14 @@ def _is_ownerless(problem: Problem) -> bool:
     return problem.reason is Reason.UNMARKED_RECORD or ENCRYPTED_MARKER.message in problem.message
 
 
-def run_dry(
+def _run_dry(
     settings: Settings, kubeconfig: Path | None, adopting: frozenset[str] = frozenset()
 ) -> DryRun:
     with progress("Reading the cluster"):
         cluster = read_cluster(Client(kubeconfig), settings)
     unavailable = cluster.unavailable()
     for kind in sorted(cluster.optional()):
-        click.echo(f"note: going on without {kind} objects: {unavailable[kind]}", err=True)
+        warn("note", f"going on without {kind} objects: {unavailable[kind]}")
     with progress("Reading the zones"):
         return DryRun(cluster, settings, adopting)
 
@@ -115,10 +143,7 @@ def _summary(pending: Pending) -> str:
 
 @click.command("release")
 @click.argument("names", metavar="[NAME]...", nargs=-1)
-@settings_options
-@kubeconfig_option
-@output_option
-@click.option("--yes", is_flag=True, help="Write the changes. Without it they are only shown.")
+@_review_options
 def release_command(
     names: tuple[str, ...], settings: Settings, kubeconfig: Path | None, output: str, yes: bool
 ) -> int:
@@ -126,49 +151,29 @@ def release_command(
 
     It is safe beside a running controller. Exits with 1 if one could not be written.
     """
-    wanted = {parse_name(name) for name in names}
-    dry_run = run_dry(settings, kubeconfig)
-    pending = dry_run.pending()
-    chosen = dry_run.releasable(wanted)
-    changes = dry_run.as_differences(chosen)
-    unwritten: list[Difference] = []
-    if yes:
-        with progress("Writing", len(chosen)) as advance:
-            changes, unwritten = dry_run.release(chosen, advance)
-    problems = pending.problems if pending.incomplete else []
-    if output == "json":
-        print_json(
-            {"written": yes, "changes": changes, "unwritten": unwritten, "problems": problems}
+    wanted = set(map(parse_name, names))
+    dry_run = _run_dry(settings, kubeconfig)
+    review = _review(dry_run, dry_run.releasable(wanted), [], yes)
+    count, due = counted(len(review.changes), "change"), len(dry_run.pending().changes)
+    if review.unwritten:
+        summary = f"Released {count}, but not {len(review.unwritten)}; run it again."
+    elif review.changes:
+        summary = (
+            f"Released {count}." if yes else f"Nothing was written. Add --yes to release {count}."
         )
-    else:
-        say_differences(changes, "Released what was held" if yes else "Held")
-        say_differences(unwritten, "Not written")
-        say_problems(problems)
-        say(_release_summary(len(changes), len(unwritten), len(pending.changes), yes), "bold")
-    return int(pending.incomplete or bool(unwritten))
-
-
-def _release_summary(changes: int, unwritten: int, pending: int, yes: bool) -> str:
-    if unwritten:
-        return f"Released {counted(changes, 'change')}, but not {unwritten}; run it again."
-    if changes and yes:
-        return f"Released {counted(changes, 'change')}."
-    if changes:
-        return f"Nothing was written. Add --yes to release {counted(changes, 'change')}."
-    if pending:
-        return (
-            f"Found nothing to hold, but {counted(pending, 'change')} pending ('protodns plan'). "
+    elif due:
+        summary = (
+            f"Found nothing to hold, but {counted(due, 'change')} pending ('protodns plan'). "
             "If a running controller still holds one, give its name."
         )
-    return "Found nothing that is held."
+    else:
+        summary = "Found nothing that is held."
+    return _show(review, output, "Released what was held" if yes else "Held", summary)
 
 
 @click.command("adopt")
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
-@settings_options
-@kubeconfig_option
-@output_option
-@click.option("--yes", is_flag=True, help="Write the changes. Without it they are only shown.")
+@_review_options
 def adopt_command(
     names: tuple[str, ...], settings: Settings, kubeconfig: Path | None, output: str, yes: bool
 ) -> int:
@@ -178,28 +183,112 @@ def adopt_command(
     controller. Exits with 1 if one cannot be taken.
     """
     wanted = frozenset(map(parse_name, names))
-    dry_run = run_dry(settings, kubeconfig, adopting=wanted)
-    chosen, problems = dry_run.adoptable(wanted)
-    changes = dry_run.as_differences(chosen)
-    unwritten: list[Difference] = []
-    if yes:
-        with progress("Writing", len(chosen)) as advance:
-            changes, unwritten = dry_run.release(chosen, advance)
-    pending = dry_run.pending()
-    problems = pending.problems if pending.incomplete else problems
-    if output == "json":
-        print_json(
-            {"written": yes, "changes": changes, "unwritten": unwritten, "problems": problems}
-        )
+    dry_run = _run_dry(settings, kubeconfig, adopting=wanted)
+    review = _review(dry_run, *dry_run.adoptable(wanted), yes)
+    count = counted(len({change.name for change in review.changes}), "name")
+    if review.changes and not yes:
+        summary = f"Nothing was written. Add --yes to adopt {count}."
+    elif review.changes or review.unwritten or review.problems:
+        summary = f"Adopted {count}."
     else:
-        say_differences(changes, "Adopted" if yes else "To adopt")
-        say_differences(unwritten, "Not written")
-        say_problems(problems)
-        count = counted(len({change.name for change in changes}), "name")
-        if changes and not yes:
-            say(f"Nothing was written. Add --yes to adopt {count}.", "bold")
-        elif changes or unwritten or problems:
-            say(f"Adopted {count}.", "bold")
-        else:
-            say("Nothing to adopt: the objects that ask have these names already.", "bold")
-    return int(pending.incomplete or bool(unwritten or problems))
+        summary = "Nothing to adopt: the objects that ask have these names already."
+    return _show(review, output, "Adopted" if yes else "To adopt", summary)
+
+
+def _review(
+    dry_run: DryRun, changes: list[Difference], problems: list[Problem], yes: bool
+) -> _Review:
+    pending, unwritten = dry_run.pending(), list[Difference]()
+    with progress("Writing" if yes else "Planning", len(changes)) as advance:
+        then = dry_run.after_takeover(changes)
+        if yes:
+            changes, unwritten = dry_run.release(changes, advance)
+    problems = pending.problems if pending.incomplete else problems
+    return _Review(yes, changes, unwritten, problems, then, pending.incomplete)
+
+
+def _show(review: _Review, output: str, heading: str, summary: str) -> int:
+    if output == "json":
+        print_json(review)
+    else:
+        _say_differences(review.changes, heading)
+        _say_differences(review.unwritten, "Not written")
+        _say_differences(review.after_takeover, "To follow the takeover")
+        say_problems(review.problems)
+        say(summary, "bold")
+    return int(review.incomplete or bool(review.unwritten or review.problems))
+
+
+@click.command("cleanup")
+@settings_options
+@output_option
+@click.option("--yes", is_flag=True, help="Remove them. Without it they are only shown.")
+@click.option(
+    "--keep-records",
+    is_flag=True,
+    help="For a rollback: remove only protodns's markers. Records and external-dns's markers stay.",
+)
+@click.option(
+    "--zone",
+    "zones",
+    metavar="ZONE",
+    multiple=True,
+    help="Only this zone, as NAME, NAME/ID or */ID; repeatable. Default: all of the config's.",
+)
+@click.option(
+    "--claims-of",
+    metavar="OWNER",
+    help="Remove only this owner's claims on shared names, for a cluster that is gone for good.",
+)
+def cleanup_command(
+    settings: Settings,
+    output: str,
+    yes: bool,
+    keep_records: bool,
+    zones: tuple[str, ...],
+    claims_of: str | None,
+) -> int:
+    """Remove all that this owner wrote or adopted. Needs no cluster.
+
+    Stop the agents and the controller first. Exits with 1 if anything of it may be left.
+    """
+    # An unset shell variable must not turn this into the removal of all our own names.
+    if claims_of == "":
+        raise InvalidInput("--claims-of is empty; give the owner id that 'protodns status' shows")
+    only = [parse_zone_spec(zone) for zone in zones]
+    with progress("Reading the zones"):
+        snapshot = read_zones(settings, only)
+        cleanup = Cleanup(snapshot, keep_records=keep_records, claims_of=claims_of or "")
+        removal = cleanup.preview()
+    if yes:
+        with progress("Removing", len(removal.changes)) as advance:
+            removal = cleanup.run(advance)
+    if output == "json":
+        print_json(removal)
+    else:
+        _say_differences(removal.changes, "Removed" if yes else "To remove")
+        for note in removal.notes:
+            say(f"note: {note}", "dim")
+        say_problems(removal.problems)
+        say(_removal_summary(removal, keep_records, bool(claims_of)), "bold")
+    return int(bool(removal.problems))
+
+
+def _removal_summary(removal: Removal, keep_records: bool, claims: bool) -> str:
+    owner, yes, own_records = removal.owner, removal.written, (GROUP_PREFIX, CLUSTER_PREFIX)
+    changed = {c.name for c in removal.changes if not c.name.startswith(own_records)}
+    names = counted(len(changed), "claim" if claims else "name")
+    what = f"{'the markers of ' if keep_records else ''}{names} of {owner}"
+    if removal.problems:
+        return f"{'Removed' if yes else 'Found'} {what}, but the cleanup is incomplete."
+    if claims and not removal.changes:
+        return (
+            f"Found no claim of {owner} in this group. Give the whole owner id, as in the "
+            "CLUSTER column of 'protodns status'."
+        )
+    if not removal.changes:
+        return f"Found nothing of {owner} to remove. 'protodns status' lists the other owners."
+    if yes:
+        return f"Removed {what}. An agent or controller that still runs will write them again."
+    first = "" if claims else " Stop the agents and the controller;"
+    return f"Nothing was written.{first} {'add' if first else 'Add'} --yes to remove {what}."

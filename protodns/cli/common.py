@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from functools import wraps
+from functools import reduce, wraps
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -24,9 +24,9 @@ from protodns.config.files import read_text
 from protodns.config.loader import load_settings
 from protodns.config.settings import Settings
 from protodns.model.errors import InvalidInput, ProtodnsError
-from protodns.model.text import parse_duration, printable
+from protodns.model.text import printable
 
-FILE_NAME = "agent.env"
+_ENVIRONMENT_FILE = "agent.env"
 _MAX_BYTES = 1 << 20
 # Together they are one identity, so the shell's are never mixed with the file's.
 _AWS_IDENTITY = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE"}
@@ -37,6 +37,7 @@ _ASSIGNMENT = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 Command = Callable[..., Any]
+_Fields = dict[str, object]
 DEFAULT_CONFIG = Path("/etc/protodns/config.yaml")
 _UNWRITABLE = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT)
 output_option = click.option(
@@ -50,53 +51,45 @@ kubeconfig_option = click.option(
 )
 
 
-class _TextFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        head = f"{_timestamp(record)} {record.levelname.lower()} "
-        text = "\n".join([head + printable(message) for message, _ in _entries(record)])
-        return f"{text}\n{self.formatException(record.exc_info)}" if record.exc_info else text
+class _Formatter(logging.Formatter):
+    """JSON lines also get the keys of `extra={"fields": {...}}`.
 
-
-class _JsonFormatter(logging.Formatter):
-    """Adds the keys of `extra={"fields": {...}}`."""
-
-    def format(self, record: logging.LogRecord) -> str:
-        head = {"time": _timestamp(record), "level": record.levelname.lower()}
-        tail = {"traceback": self.formatException(record.exc_info)} if record.exc_info else {}
-        return "\n".join(
-            json.dumps({**head, "message": message, **fields, **tail}, default=str)
-            for message, fields in _entries(record)
-        )
-
-
-def _entries(record: logging.LogRecord) -> list[tuple[str, dict[str, object]]]:
-    """With `extra={"entries": [(message, fields), ...]}` one record gives many lines, cheaply."""
-    return getattr(record, "entries", []) or [(record.getMessage(), getattr(record, "fields", {}))]
-
-
-class LogrusFormatter(logging.Formatter):
-    """The keys and levels that log rules for external-dns look for."""
+    With `extra={"entries": [(message, fields), ...]}` one record gives many lines, cheaply.
+    """
 
     def __init__(self, log_format: str) -> None:
         super().__init__()
-        self._is_json = log_format == "json"
+        self.is_json = log_format == "json"
 
     def format(self, record: logging.LogRecord) -> str:
-        level = "fatal" if record.levelno == logging.FATAL else record.levelname.lower()
+        whole = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
+        stamp, level = f"{whole}.{int(record.msecs):03d}Z", record.levelname.lower()
         trace = f"\n{self.formatException(record.exc_info)}" if record.exc_info else ""
-        stamp, lines = _timestamp(record), []
-        for message, fields in _entries(record):
-            if self._is_json:
-                line = {"time": stamp, "level": level, "msg": message + trace, "message": message}
-                lines.append(json.dumps(line | fields, default=str))
-            else:
-                lines.append(f'time="{stamp}" level={level} msg={json.dumps(message + trace)}')
-        return "\n".join(lines)
+        own = record.getMessage(), getattr(record, "fields", {})
+        entries = getattr(record, "entries", None) or [own]
+        return "\n".join([self.line(stamp, level, text, fields, trace) for text, fields in entries])
+
+    def line(self, stamp: str, level: str, message: str, fields: _Fields, trace: str) -> str:
+        if not self.is_json:
+            return f"{stamp} {level} {printable(message)}{trace}"
+        line = {"time": stamp, "level": level, "message": message, **fields}
+        return json.dumps(line | {"traceback": trace[1:]} if trace else line, default=str)
+
+
+class LogrusFormatter(_Formatter):
+    """The keys and levels that log rules for external-dns look for."""
+
+    def line(self, stamp: str, level: str, message: str, fields: _Fields, trace: str) -> str:
+        level = "fatal" if level == "critical" else level
+        if not self.is_json:
+            return f'time="{stamp}" level={level} msg={json.dumps(message + trace)}'
+        line = {"time": stamp, "level": level, "msg": message + trace, "message": message}
+        return json.dumps(line | fields, default=str)
 
 
 def configure_logging(level: str, log_format: str) -> logging.Handler:
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_JsonFormatter() if log_format == "json" else _TextFormatter())
+    handler.setFormatter(_Formatter(log_format))
     ours = logging.getLogger("protodns")
     ours.handlers = [handler]
     ours.setLevel(level.upper())
@@ -106,20 +99,17 @@ def configure_logging(level: str, log_format: str) -> logging.Handler:
     return handler
 
 
-def _timestamp(record: logging.LogRecord) -> str:
-    whole = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
-    return f"{whole}.{int(record.msecs):03d}Z"
-
-
 def load_unit_environment(config: Path) -> None:
     """Set the variables of the file beside the config. Those that are set already stay."""
-    path = config.parent / FILE_NAME
+    path = config.parent / _ENVIRONMENT_FILE
     if not os.path.exists(path):
         return
     try:
         variables = parse_environment(read_text(path, _MAX_BYTES))
     except InvalidInput as error:
-        click.echo(f"warning: going on without {FILE_NAME}: {printable(str(error))}", err=True)
+        click.echo(
+            f"warning: going on without {_ENVIRONMENT_FILE}: {printable(str(error))}", err=True
+        )
         return
     given = {name for name, value in os.environ.items() if value}
     if given & _AWS_IDENTITY:
@@ -159,6 +149,11 @@ config_option = click.option(
 )
 
 
+def options(*each: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Several decorators as one."""
+    return lambda command: reduce(lambda inner, add: add(inner), reversed(each), command)
+
+
 def listen_option(section: str) -> Callable[[Command], Command]:
     text = f"Serve /healthz, /readyz and /metrics here. Default: {section}.listen."
     return click.option("--listen", metavar="[HOST]:PORT", help=text)
@@ -177,9 +172,9 @@ def log_options(command: Command) -> Command:
         "--log-format", type=click.Choice(["text", "json"]), default="text", help="Log format."
     )
     @wraps(command)
-    def with_logging(log_level: str, log_format: str, **options: Any) -> Any:
+    def with_logging(log_level: str, log_format: str, **others: Any) -> Any:
         configure_logging(log_level, log_format)
-        return command(**options)
+        return command(**others)
 
     return with_logging
 
@@ -194,32 +189,22 @@ def settings_options(command: Command) -> Command:
         help="Act as this owner, such as the one in dns-controller's log. Default: the config's.",
     )
     @wraps(command)
-    def with_settings(config: Path | None, owner_id: str | None, **options: Any) -> Any:
-        settings = (None if config else _pod_settings()) or read_settings(config)
+    def with_settings(config: Path | None, owner_id: str | None, **others: Any) -> Any:
+        settings = None
+        if not config and "KUBERNETES_SERVICE_HOST" in os.environ:
+            from protodns.cli.dropin.pod import pod_settings
+
+            settings = pod_settings()
+        settings = settings or read_settings(config)
         # An unset shell variable must not silently select the config's own owner.
         if owner_id == "":
             raise InvalidInput("--owner-id is empty; give an id, or leave the option out")
         if owner_id:
             check_owner_id(owner_id, "--owner-id")
             settings = replace(settings, owner_id=owner_id)
-        return command(settings=settings, **options)
+        return command(settings=settings, **others)
 
     return with_settings
-
-
-def _pod_settings() -> Settings | None:
-    if "KUBERNETES_SERVICE_HOST" not in os.environ:
-        return None
-    from protodns.cli.dropin.pod import pod_settings
-
-    return pod_settings()
-
-
-def parse_timeout(text: str) -> float:
-    try:
-        return parse_duration(text)
-    except InvalidInput as error:
-        raise InvalidInput(f"--timeout: {error}") from None
 
 
 def find_config(config: Path | None) -> Path | None:
@@ -254,7 +239,9 @@ def stop_on_signals() -> threading.Event:
 
 def run(command: Callable[[], object]) -> NoReturn:
     """Run a command and exit with the status that it returns. Our errors become one message."""
-    _fill_closed_streams()
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # The caller has closed it.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     configure_logging("error", "text")
     try:
         status = command()
@@ -276,10 +263,3 @@ def run(command: Callable[[], object]) -> NoReturn:
         status = 1
     gc.freeze()  # Skips the garbage collection at exit, which is slow on a large heap.
     sys.exit(status if isinstance(status, int) else 0)
-
-
-def _fill_closed_streams() -> None:
-    """Python has None for a standard stream that the caller closed."""
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115

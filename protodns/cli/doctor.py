@@ -2,6 +2,8 @@
 
 import signal
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from protodns.cli.common import (
 from protodns.cli.host_options import host_options, is_members_host, read_host_settings
 from protodns.cli.terminal import counted, progress, say, say_all
 from protodns.model.errors import InvalidInput
-from protodns.operations.doctor.check import Check
+from protodns.operations.doctor import Check
 from protodns.operations.doctor.host import check_any_host, check_host, check_publishing
 from protodns.operations.doctor.rbac import check_rbac, check_tenants, parse_account
 from protodns.operations.doctor.writetest import run_write_test
@@ -65,15 +67,17 @@ def doctor_command(
     if etcd_peer_cert and not is_agent:
         raise InvalidInput("--etcd-peer-cert is checked against a member's host; give --member")
     settings = read_host_settings(**host) if is_agent else read_settings(host["config"])
-    with progress("Checking"):
+    with progress("Checking"), ThreadPoolExecutor(1) as pool:
         snapshot = read_zones(settings)
-        checks = [*check_zones(snapshot), *check_delegation(snapshot)]
-        if is_agent:
-            checks += check_host(snapshot, etcd_peer_cert)
-            if not any(check.result == "failed" for check in checks):
-                checks += check_publishing(settings)
-        elif settings.bootstrap:
-            checks += check_any_host(snapshot)
+        checks = list(check_zones(snapshot))
+        # Both may wait for a silent resolver, so they wait together.
+        delegation = pool.submit(check_delegation, snapshot)
+        of_host = list(
+            check_host(snapshot, etcd_peer_cert) if is_agent else check_any_host(snapshot)
+        )
+        checks += delegation.result() + of_host
+        if is_agent and not any(check.result == "failed" for check in checks):
+            checks += check_publishing(settings)
         if not is_agent or kubeconfig or account:
             checks += check_rbac(settings, kubeconfig, account)
             checks += check_tenants(snapshot)
@@ -94,10 +98,9 @@ def _test_writes(snapshot: ZoneSnapshot, checks: list[Check]) -> bool:
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *_: stop.set())
 
-    def announce(domain: str) -> None:
-        click.echo(f"Testing writes below {domain}", err=True)
-
-    checks += run_write_test(snapshot, tuple(checks), stop, announce)
+    announce = partial(click.echo, err=True)
+    with progress("Testing writes"):
+        checks += run_write_test(snapshot, tuple(checks), stop, announce)
     return stop.is_set()
 
 

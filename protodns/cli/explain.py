@@ -11,7 +11,8 @@ from protodns.cli.terminal import Line, progress, say, say_all
 from protodns.config.settings import Settings
 from protodns.model.names import parse_name
 from protodns.model.records import shown_properties
-from protodns.operations.explain import Explanation, explain
+from protodns.operations.explain import explain
+from protodns.operations.explain.facts import Explanation
 
 _MAX_OBJECTS = 20
 _GOOD = ("Served", "Retained")
@@ -50,11 +51,14 @@ def explain_command(name: str, settings: Settings, kubeconfig: Path | None, outp
 
 def _objects(facts: Explanation) -> Iterator[Line]:
     for obj in facts.objects[:_MAX_OBJECTS]:
-        for target in obj.targets:
+        verb = (
+            "asks for" if obj.targets else "has a problem; if it has the name already, that gives"
+        )
+        for target in obj.targets or obj.follows:
             asked = f"{target.ttl} {target.type} {', '.join(target.values)} ({target.view})"
             asked += shown_properties(target.properties, target.set_identifier)
-            yield f"{obj.source} asks for {asked}", ""
-        if not obj.targets:
+            yield f"{obj.source} {verb} {asked}", ""
+        if not (obj.targets or obj.follows):
             yield f"{obj.source} gives no record: {obj.silence or 'see its problem'}", ""
     if len(facts.objects) > _MAX_OBJECTS:
         yield f"and {len(facts.objects) - _MAX_OBJECTS} more, which -o json lists", "dim"

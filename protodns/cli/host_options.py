@@ -10,14 +10,15 @@ from msgspec.structs import replace
 
 from protodns.agent.identity import check_given_addresses, with_member
 from protodns.agent.state import state_of
-from protodns.cli.common import Command, config_option, find_config, read_settings
+from protodns.cli.common import config_option, find_config, options, read_settings
 from protodns.config.loader import parse_settings
 from protodns.config.scalars import parse_address
 from protodns.config.settings import Settings
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
 
-_OPTIONS = (
+# Their values go, by keyword, to `read_host_settings`.
+host_options = options(
     config_option,
     click.option(
         "--cluster",
@@ -53,21 +54,6 @@ _OPTIONS = (
 )
 
 
-state_dir_option = click.option(
-    "--state-dir",
-    metavar="DIR",
-    type=click.Path(path_type=Path),
-    help="Where this host remembers its slot. Default: agent.stateDir, else systemd's.",
-)
-
-
-def host_options(command: Command) -> Command:
-    """Adds the options whose values go, by keyword, to `read_host_settings`."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
-
-
 def read_host_settings(
     config: Path | None = None,
     cluster: str | None = None,
@@ -76,6 +62,8 @@ def read_host_settings(
     external_ips: Iterable[str] = (),
     interface: str | None = None,
     metadata: str | None = None,
+    state_dir: Path | None = None,
+    listen: str | None = None,
 ) -> Settings:
     """The config, overridden by the options and completed by `with_member`."""
     settings = _base_settings(config, cluster)
@@ -90,6 +78,8 @@ def read_host_settings(
         external_ips=_addresses(external_ips, "--external-ip") or agent.external_ips,
         interface=interface or agent.interface,
         metadata=metadata or agent.metadata,
+        state_dir=str(state_dir or agent.state_dir),
+        listen=listen or agent.listen,
     )
     settings = with_member(replace(settings, agent=agent))
     check_given_addresses(settings)
@@ -107,25 +97,22 @@ def is_members_host(host: dict[str, Any]) -> bool:
 
 
 def _base_settings(config: Path | None, cluster: str | None) -> Settings:
-    if cluster is None:
-        if find_config(config) is None:
+    name = None if cluster is None else parse_name(cluster, wildcard=False)
+    if path := find_config(config):
+        settings = read_settings(path, templates=False)
+        if name not in (None, settings.cluster):
             raise InvalidInput(
-                "there is no config; name a file with --config, or give --cluster NAME "
-                "for one member on zone files"
+                f"--cluster is {name}, but {path} is for {settings.cluster}; drop one of them"
             )
-        return read_settings(config, templates=False)
-    name = parse_name(cluster, wildcard=False)
-    path = find_config(config)
-    if path is None:
-        provider = {"type": "zonefile", "directory": "zones", "zones": [name]}
-        document = {"cluster": name, "providers": [provider], "agent": {"member": "a"}}
-        return parse_settings(document, Path.cwd())
-    settings = read_settings(path, templates=False)
-    if settings.cluster != name:
+        return settings
+    if name is None:
         raise InvalidInput(
-            f"--cluster is {name}, but {path} is for {settings.cluster}; drop one of them"
+            "there is no config; name a file with --config, or give --cluster NAME "
+            "for one member on zone files"
         )
-    return settings
+    provider = {"type": "zonefile", "directory": "zones", "zones": [name]}
+    document = {"cluster": name, "providers": [provider], "agent": {"member": "a"}}
+    return parse_settings(document, Path.cwd())
 
 
 def _addresses(texts: Iterable[str], flag: str) -> tuple[str, ...]:

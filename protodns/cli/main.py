@@ -9,34 +9,23 @@ from protodns import __version__
 from protodns.cli.common import run
 from protodns.model.text import quoted
 
-_COMMANDS = (
-    "agent",
-    "role",
-    "wait",
-    "drain",
-    "controller",
-    "render",
-    "plan",
-    "release",
-    "adopt",
-    "status",
-    "explain",
-    "check",
-    "doctor",
-    "cleanup",
-    "migrate",
-    "generate",
-    "schema",
-    "completion",
-)
-_SHARED_MODULES = {
-    **dict.fromkeys(("plan", "release", "adopt"), "changes"),
-    **dict.fromkeys(("check", "schema", "completion"), "offline"),
+# The commands of each module, in the order of the help.
+_MODULES = {
+    "agent": ("agent", "role", "wait", "drain"),
+    "controller": ("controller",),
+    "render": ("render",),
+    "changes": ("plan", "release", "adopt", "cleanup"),
+    "status": ("status",),
+    "explain": ("explain",),
+    "doctor": ("doctor",),
+    "migrate": ("migrate",),
+    "offline": ("check", "generate", "schema", "completion"),
 }
+_COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}
 
 
 def _load(name: str) -> click.Command:
-    module = import_module(f"protodns.cli.{_SHARED_MODULES.get(name, name)}")
+    module = import_module(f"protodns.cli.{_COMMANDS[name]}")
     command: click.Command = getattr(module, f"{name}_command")
     return command
 

@@ -1,4 +1,4 @@
-"""`protodns check`, `schema` and `completion`, which need no zone and no cluster."""
+"""`protodns check`, `generate`, `schema` and `completion`, which need no zone and no cluster."""
 
 import sys
 from contextlib import redirect_stdout
@@ -10,10 +10,12 @@ from click.shell_completion import BashComplete, FishComplete, ZshComplete
 from protodns.agent.identity import host_option, label_of
 from protodns.cli.common import print_json, read_settings
 from protodns.cli.host_options import host_options, is_members_host, read_host_settings
-from protodns.cli.terminal import say
+from protodns.cli.terminal import say, warn
 from protodns.config.checks import check_templates
+from protodns.config.files import read_stream, read_text
+from protodns.config.loader import MAX_CONFIG_BYTES
 from protodns.config.schema import config_schema
-from protodns.model.text import printable
+from protodns.model.errors import InvalidInput
 from protodns.operations.check import check_agent, check_controller, check_shared
 
 _SHELLS = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}
@@ -43,17 +45,48 @@ def check_command(daemon: str | None, **host: Any) -> int:
         verdict = f"; to check it for an agent too, give {host_option(settings)}"
     for level, messages in (("warning", findings.warnings), ("error", findings.errors)):
         for message in messages:
-            click.echo(f"{level}: {printable(message)}", err=True)
+            warn(level, message)
     if not findings.errors:
         say(f"The config is valid{verdict}.")
     return int(bool(findings.errors))
+
+
+@click.command("generate")
+@click.argument(
+    "distribution", type=click.Choice(["kubeadm", "k3s", "rke2", "cluster-api", "kops"])
+)
+@click.option("--config", metavar="FILE", help="The config file. For all but kops.")
+@click.option("-f", "--filename", metavar="FILE", help="For kops: `kops get -o yaml`, or -.")
+@click.option("--bundle", metavar="URL", required=True, help="Where the hosts fetch the bundle.")
+@click.option("--sha256", metavar="SUM", required=True, help="The bundle's SHA-256.")
+def generate_command(
+    distribution: str, config: str | None, filename: str | None, bundle: str, sha256: str
+) -> None:
+    """Print the one file that all control-plane hosts boot from.
+
+    That is user data for kubeadm, k3s and rke2, a patch for cluster-api, and for kops the
+    manifest with all that protodns needs. Its first lines say what else the hosts need.
+    """
+    from protodns.operations.generate import Bundle, generate
+
+    is_kops = distribution == "kops"
+    path, other = (filename, config) if is_kops else (config, filename)
+    if not path or other:
+        options = "-f FILE, and no --config" if is_kops else "--config FILE, and no -f"
+        raise InvalidInput(f"for {distribution}, give {options}")
+    source = Bundle(bundle, sha256)
+    if path == "-":
+        text = read_stream(sys.stdin.buffer, path, MAX_CONFIG_BYTES)
+    else:
+        text = read_text(path, MAX_CONFIG_BYTES)
+    click.echo(generate(distribution, text, path, source), nl=False)
 
 
 @click.command("schema")
 def schema_command() -> None:
     """Print the JSON Schema of the config file, for editors and CI."""
     with redirect_stdout(sys.stderr):  # A plug-in may print as it is imported.
-        schema = config_schema(lambda message: click.echo(f"warning: {message}", err=True))
+        schema = config_schema(lambda message: warn("warning", message))
     print_json(schema)
 
 

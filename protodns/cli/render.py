@@ -1,7 +1,8 @@
 """`protodns render`: the records that manifests would give."""
 
 import gc
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
@@ -10,15 +11,18 @@ import click
 import msgspec
 
 from protodns.cli.common import config_option, find_config, output_option
-from protodns.cli.terminal import progress
+from protodns.cli.terminal import progress, warn
 from protodns.config.loader import load_settings
 from protodns.config.settings import Settings
 from protodns.model.desired import ObjectRef
 from protodns.model.errors import InvalidInput
-from protodns.model.problems import Problem
+from protodns.model.problems import Problem, Reason
 from protodns.model.records import shown_properties
 from protodns.model.text import printable
+from protodns.model.zonespec import within_any
+from protodns.operations.snapshot import stated_zones
 from protodns.planner.objects.render import Rendered, render
+from protodns.registry.matcher import Listing, ZoneMatcher
 from protodns.sources.index.source_index import SourceIndex
 from protodns.sources.manifests import STDIN, Manifests
 from protodns.sources.objects import KubeObject
@@ -26,7 +30,6 @@ from protodns.sources.skip_reasons import mentioned_names, skip_reason
 
 _MAX_NOTES = 20
 _MAX_COLUMN = 50
-_CHUNK = 1 << 16  # characters
 _NO_OBJECTS = (
     "the input holds no object that can ask for a name, such as a Service; "
     "give manifests with -f, and a config with --config"
@@ -80,27 +83,33 @@ def render_command(
             index.finish_listing(kind)
         results = index.flush()
         records, problems = render(settings, results)
-    problems = manifests.problems + problems
-    if output == "json":
-        _print_in_chunks(_json_pieces(records, problems))
-    else:
+    problems = [*manifests.problems, *problems, *_outside_zones(records, settings)]
+    # Names share their values in memory, so the output can be far larger than the records.
+    sys.stdout.writelines(_json_pieces(records, problems) if output == "json" else _lines(records))
+    sys.stdout.flush()
+    if output == "text":
+        for problem in problems:
+            warn("problem", f"{problem} [{problem.reason}]")
         for result in results:
             mentioning.pop(result.source, None)
         notes = _skip_notes(index, mentioning) if found_any or problems else [_NO_OBJECTS]
-        _print_text(records, problems, islice(notes, _MAX_NOTES))
+        for note in islice(notes, _MAX_NOTES):
+            warn("note", note)
     return int(manifests.incomplete or (strict and bool(problems)))
 
 
-def _print_in_chunks(pieces: Iterable[str]) -> None:
-    """Names share their values in memory, so the output can be far larger than the records."""
-    chunk, size = [], 0
-    for piece in pieces:
-        chunk.append(piece)
-        size += len(piece)
-        if size > _CHUNK:
-            click.echo("".join(chunk), nl=False)
-            chunk, size = [], 0
-    click.echo("".join(chunk), nl=False)
+def _outside_zones(records: Sequence[Rendered], settings: Settings) -> list[Problem]:
+    """A name that the domain filters leave to another install is no problem."""
+    zones = stated_zones(settings) or ["."]
+    matcher = ZoneMatcher(settings, [Listing() for _ in settings.providers])
+    cause = "lies in none of the zones; correct the name, or add its zone to a provider"
+    problems = {
+        Problem(source, Reason.NO_ZONE, f"{record.name} {cause}", record.name)
+        for record in records
+        if not (within_any(record.name, zones) or matcher.is_filtered_out(record.name))
+        for source in record.sources
+    }
+    return sorted(problems)
 
 
 def _json_pieces(records: Sequence[Rendered], problems: Sequence[Problem]) -> Iterator[str]:
@@ -111,11 +120,8 @@ def _json_pieces(records: Sequence[Rendered], problems: Sequence[Problem]) -> It
     for position, record in enumerate(records):
         yield (",\n    " if position else "\n    ") + indented(record, "\n    ")
     yield "\n  ]" if records else "]"
-    yield ',\n  "problems": ' + indented([_as_json(p) for p in problems], "\n  ") + "\n}\n"
-
-
-def _as_json(problem: Problem) -> dict[str, str]:
-    return {"source": problem.source, "reason": problem.reason, "message": problem.message}
+    shown = [{"source": p.source, "reason": p.reason, "message": p.message} for p in problems]
+    yield ',\n  "problems": ' + indented(shown, "\n  ") + "\n}\n"
 
 
 def _skip_notes(index: SourceIndex, objects: dict[ObjectRef, KubeObject]) -> Iterator[str]:
@@ -124,25 +130,14 @@ def _skip_notes(index: SourceIndex, objects: dict[ObjectRef, KubeObject]) -> Ite
             yield f"{source} gives no record: {why}"
 
 
-def _print_text(
-    records: Sequence[Rendered], problems: Iterable[Problem], notes: Iterable[str]
-) -> None:
-    """Records as the lines of a zone file, on standard output. All else goes to standard error."""
+def _lines(records: Sequence[Rendered]) -> Iterator[str]:
+    """As in a zone file."""
+    if not records:
+        yield "; no records\n"
     width = min(_MAX_COLUMN, max((len(record.name) for record in records), default=0))
-    _print_in_chunks((_lines(r, width) for r in records) if records else ["; no records\n"])
-    for problem in problems:
-        click.echo(printable(f"problem: {problem} [{problem.reason}]"), err=True)
-    for note in notes:
-        click.echo(printable(f"note: {note}"), err=True)
-
-
-def _lines(record: Rendered, width: int) -> str:
-    start = f"{record.name:<{width}} {record.ttl:>5} IN {record.type:<5}"
-    properties = shown_properties(record.properties, record.set_identifier)
-    comment = f"; {record.view}, {_origin(record.sources)}{properties}"
-    return "".join([f"{start} {value:<15} {comment}\n" for value in record.values])
-
-
-def _origin(sources: tuple[str, ...]) -> str:
-    more = f" and {len(sources) - 3} more" if len(sources) > 3 else ""
-    return printable(" ".join(sources[:3])) + more
+    for record in records:
+        start = f"{record.name:<{width}} {record.ttl:>5} IN {record.type:<5}"
+        more = f" and {len(record.sources) - 3} more" if len(record.sources) > 3 else ""
+        properties = shown_properties(record.properties, record.set_identifier)
+        comment = f"; {record.view}, {printable(' '.join(record.sources[:3]))}{more}{properties}"
+        yield "".join([f"{start} {value:<15} {comment}\n" for value in record.values])

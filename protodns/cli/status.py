@@ -6,9 +6,9 @@ from protodns.cli.common import output_option, print_json, settings_options
 from protodns.cli.terminal import counted, progress, say, say_problems, table
 from protodns.config.settings import Settings
 from protodns.model.records import shown_properties
-from protodns.operations.live import add_live, agent_port
+from protodns.operations.sharing import ClaimStatus
 from protodns.operations.snapshot import read_zones
-from protodns.operations.status import MemberSlot, OwnedSet, Status, status_of
+from protodns.operations.status import MemberSlot, OwnedSet, Status, add_live, agent_port, status_of
 
 
 @click.command("status")
@@ -24,12 +24,16 @@ def status_command(settings: Settings, output: str, live: bool) -> int:
     with progress("Reading the zones"):
         snapshot = read_zones(settings)
         status = status_of(snapshot)
-    in_order = add_live(status, settings, port) if live else True
+    with progress("Asking the members"):
+        in_order = not live or add_live(status, snapshot, port)
     if output == "json":
         print_json(status)
     else:
         _print_names(status, complete=not snapshot.failed)
-        _print_shared(status)
+        if status.shared:
+            say()
+            header = "SHARED NAME", "VIEW", "CLUSTER", "PRIORITY", "STATE", "CHANGED BY", "TARGETS"
+            table(header, map(_claim_row, status.shared))
         _print_control_plane(status, live=live)
         say_problems(status.problems)
     return int(snapshot.failed or not in_order)
@@ -53,11 +57,6 @@ def _print_names(status: Status, *, complete: bool) -> None:
 
 
 def _row(owned: OwnedSet, *, with_provider: bool) -> tuple[str, ...]:
-    zone = f"{owned.zone} ({owned.provider})" if with_provider else owned.zone
-    return owned.name, owned.type, str(owned.ttl), zone, owned.view, owned.held_by, _values(owned)
-
-
-def _values(owned: OwnedSet) -> str:
     flags = {
         "alias": owned.alias,
         "retained": owned.retained,
@@ -68,28 +67,14 @@ def _values(owned: OwnedSet) -> str:
     }
     remarks = "".join(f" ({flag})" for flag, on in flags.items() if on)
     properties = shown_properties(owned.properties, owned.set_identifier)
-    return ", ".join(owned.values) + properties + remarks
+    values = ", ".join(owned.values) + properties + remarks
+    zone = f"{owned.zone} ({owned.provider})" if with_provider else owned.zone
+    return owned.name, owned.type, str(owned.ttl), zone, owned.view, owned.held_by, values
 
 
-def _print_shared(status: Status) -> None:
-    if not status.shared:
-        return
-    say()
-    table(
-        ("SHARED NAME", "VIEW", "CLUSTER", "PRIORITY", "STATE", "CHANGED BY", "TARGETS"),
-        (
-            (
-                c.name,
-                c.view,
-                c.owner,
-                str(c.priority),
-                c.health,
-                c.changed_by or "-",
-                c.shown_targets,
-            )
-            for c in status.shared
-        ),
-    )
+def _claim_row(claim: ClaimStatus) -> tuple[str, ...]:
+    standing = str(claim.priority), claim.health, claim.changed_by or "-"
+    return claim.name, claim.view, claim.owner, *standing, claim.shown_targets
 
 
 def _print_control_plane(status: Status, *, live: bool) -> None:

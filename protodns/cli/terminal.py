@@ -6,16 +6,11 @@ All text passes through `printable` and none is read as markup, so it cannot dri
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from typing import TYPE_CHECKING
 
 import click
 
 from protodns.model.problems import Problem
 from protodns.model.text import printable
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 # Text, and rich's name for its style.
 Line = tuple[str, str]
@@ -30,10 +25,12 @@ def say(text: str = "", style: str = "") -> None:
 
 def say_all(lines: Iterable[Line]) -> None:
     if sys.stdout.isatty():
+        from rich.console import Console
         from rich.text import Text
 
+        console = Console()
         for text, style in lines:
-            _console().print(Text(printable(text), style), soft_wrap=True)
+            console.print(Text(printable(text), style), soft_wrap=True)
     else:
         click.echo("".join(f"{printable(text)}\n" for text, _ in lines), nl=False)
 
@@ -65,12 +62,10 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
         yield lambda count: bar.advance(task, count)
 
 
+def warn(label: str, text: object) -> None:
+    """A line on standard error."""
+    click.echo(printable(f"{label}: {text}"), err=True)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-@cache
-def _console() -> "Console":
-    from rich.console import Console
-
-    return Console()

@@ -18,7 +18,8 @@ from protodns.config.section import Section
 from protodns.config.settings import Settings
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.values import parse_ip
-from protodns.model.zonespec import parse_zone_spec, within_any
+from protodns.model.zonespec import within_any
+from protodns.operations.snapshot import stated_zones
 from protodns.providers.factory import build_provider
 from protodns.service.http import MAX_PEM_BYTES, parse_url, tls_context
 from protodns.service.monitor import parse_listen
@@ -104,9 +105,7 @@ def _check_providers(settings: Settings) -> Findings:
 
 
 def _check_cluster_zone(findings: Findings, settings: Settings) -> None:
-    """Only zones that are given by name can be ruled out without asking the provider."""
-    specs = [text for provider in settings.providers for text in provider.zones or ("*",)]
-    zones = sorted({parse_zone_spec(text).name or "." for text in specs})
+    zones = stated_zones(settings)
     roster = ControlPlaneNames(settings.cluster).roster
     if not within_any(roster, zones):
         findings.errors.append(
@@ -165,12 +164,10 @@ def _check_files(findings: Findings, section: Section, where: str, *, may_come_l
             if key == "credentialsFile":
                 _require_json(text, path)
             read.add(key)
-    usable = {key: files[key] for key in read}
-    has_pair = {"certFile", "keyFile"} <= read
-    if has_pair or "caFile" in read:
-        pair = (usable["certFile"], usable["keyFile"]) if has_pair else ("", "")
+    pair = (files["certFile"], files["keyFile"]) if {"certFile", "keyFile"} <= read else ()
+    if pair or "caFile" in read:
         with findings.about(where):
-            tls_context(usable.get("caFile", ""), *pair)
+            tls_context(files["caFile"] if "caFile" in read else "", *pair)
     return len(read) == len(files)
 
 

@@ -17,9 +17,10 @@ from protodns.config.bootstrap import ControlPlaneNames
 from protodns.config.files import load_documents
 from protodns.config.loader import parse_settings
 from protodns.config.settings import Settings
-from protodns.model.errors import InvalidInput
+from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.text import quoted
-from protodns.model.zonespec import parse_zone_spec, within_any
+from protodns.model.zonespec import within_any
+from protodns.operations.snapshot import stated_zones
 from protodns.providers.route53 import least_policy
 
 _RECIPES = files(__package__) / "recipes"
@@ -64,7 +65,7 @@ class _Hosts:
         name = names.api_internal.removesuffix(".")
         self._values = {
             "distribution": distribution,
-            "url": bundle.url,
+            "curl_config": f"url = {json.dumps(bundle.url, ensure_ascii=False)}",
             "sha256": bundle.sha256.lower(),
             "ca": recipe["ca"],
             "name": name,
@@ -81,6 +82,21 @@ class _Hosts:
 
     def output(self, documents: Iterable[object], **values: object) -> str:
         return _fill(self._recipe["header"], self._values | values) + _dump(documents)
+
+
+def generate(distribution: str, text: str, path: str, bundle: Bundle) -> str:
+    documents = [one for one in load_documents(text, path, typed=True) if one is not None]
+    try:
+        if distribution == "kops":
+            # That reading has checked the file's size and syntax, but keeps fractions as text.
+            return for_kops(list(filter(None, yaml.safe_load_all(text))), bundle)
+        if len(documents) != 1:
+            raise InvalidInput("it must hold one YAML document, with 'cluster' and 'providers'")
+        return for_hosts(distribution, documents[0], bundle)
+    except (yaml.YAMLError, ValueError):
+        raise InvalidInput(f"{path} holds a YAML tag or an impossible date; remove it") from None
+    except ProtodnsError as error:
+        raise InvalidInput(f"{path}: {error}") from None
 
 
 def for_hosts(distribution: str, config: _Document, bundle: Bundle) -> str:
@@ -137,9 +153,8 @@ def _check(settings: Settings, names: ControlPlaneNames, distribution: str) -> N
             "providers: each host would have a zone file of its own, and found a cluster of its "
             "own; use a provider that all hosts share, such as rfc2136"
         )
-    zones = [parse_zone_spec(z).name or "." for p in settings.providers for z in p.zones or "*"]
     for name in (names.domain, bootstrap.api.public_name, names.api_internal):
-        if name and not within_any(name, zones):
+        if name and not within_any(name, stated_zones(settings)):
             raise InvalidInput(
                 f"{name} lies in no zone of any provider; correct the name, or add its zone"
             )
@@ -155,32 +170,26 @@ def for_kops(documents: list[Any], bundle: Bundle) -> str:
             "it must hold one Cluster of kops.k8s.io/v1alpha2, and its InstanceGroups; "
             "write it with: kops get --name NAME -o yaml"
         )
-    for wrong, message in (
-        (
-            _at(cluster, "spec.cloudProvider", str) != "aws",
-            "spec.cloudProvider is not aws, the only one that is generated; install by hand",
-        ),
-        (
-            _at(cluster, "spec.topology.dns.type", str) == "None",
+    if _at(cluster, "spec.cloudProvider", str) != "aws":
+        raise InvalidInput(
+            "spec.cloudProvider is not aws, the only one that is generated; install by hand"
+        )
+    if _at(cluster, "spec.topology.dns.type", str) == "None":
+        raise InvalidInput(
             "spec.topology.dns.type is None, and such a cluster has no records to keep; "
-            "create it with --dns=public or --dns=private",
-        ),
-        (
-            _at(cluster, "spec.externalDns.provider", str) == "external-dns",
+            "create it with --dns=public or --dns=private"
+        )
+    if _at(cluster, "spec.externalDns.provider", str) == "external-dns":
+        raise InvalidInput(
             "spec.externalDns.provider is external-dns, whose names would no longer be kept; "
-            "move them with 'protodns migrate', and set it to none",
-        ),
-        (
-            not _at(cluster, "spec.dnsZone", str),
-            "spec.dnsZone is missing; set it to the hosted zone's id or name",
-        ),
-        (
-            not re.fullmatch("[a-z0-9]+://[!-~]+", _at(cluster, "spec.configBase", str)),
-            "spec.configBase is no URL; set it to the cluster's path in the state store",
-        ),
-    ):
-        if wrong:
-            raise InvalidInput(message)
+            "move them with 'protodns migrate', and set it to none"
+        )
+    if not _at(cluster, "spec.dnsZone", str):
+        raise InvalidInput("spec.dnsZone is missing; set it to the hosted zone's id or name")
+    if not re.fullmatch("[a-z0-9]+://[!-~]+", _at(cluster, "spec.configBase", str)):
+        raise InvalidInput(
+            "spec.configBase is no URL; set it to the cluster's path in the state store"
+        )
     spec = cluster["spec"]
     hosts = _Hosts("kops", _kops_config(cluster), bundle)
     addon = f"{spec['configBase'].rstrip('/')}/addons/protodns.yaml"

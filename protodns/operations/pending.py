@@ -1,7 +1,7 @@
 """What a controller would write now, as people read it, and the release of what it would hold."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from copy import copy
 from typing import Literal
 
 from msgspec import Struct, field
@@ -29,9 +29,12 @@ from protodns.model.records import (
     shown_properties,
 )
 from protodns.operations.snapshot import misses_a_zone
-from protodns.planner.objects.admission import Admission
 from protodns.planner.objects.routing import entries_in
+from protodns.providers.base import Provider
+from protodns.providers.zonerules import is_any_marker
 from protodns.registry.externaldns import is_marker_value
+from protodns.registry.marker import CLUSTER_PREFIX
+from protodns.registry.state import parse_clusters
 
 # `adopt` and `marker` write only the marker, so clients see no difference.
 Action = Literal["create", "update", "delete", "adopt", "marker"]
@@ -72,14 +75,14 @@ class Difference(Struct, frozen=True, rename="camel"):
 def difference(zone: Zone, change: Change, owner: str, why: str = "") -> Difference:
     old, new = _answers(change.name, change.old), _answers(change.name, change.new)
     action: Action
-    if not same_sets(old, new):
+    if old != new:
         action = "create" if not old else "update" if new else "delete"
     elif old and _marked(change.new, owner) - _marked(change.old, owner):
         action = "adopt"
     else:
         action = "marker"
     place = zone.name, zone.id, zone.provider, zone.view
-    return Difference(change.name, action, *place, values_of(old), values_of(new), why)
+    return Difference(change.name, action, *place, old, new, why)
 
 
 def values_of(records: Iterable[RecordSet]) -> tuple[Values, ...]:
@@ -89,13 +92,13 @@ def values_of(records: Iterable[RecordSet]) -> tuple[Values, ...]:
     )
 
 
-def _answers(name: str, records: tuple[RecordSet, ...]) -> list[RecordSet]:
+def _answers(name: str, records: tuple[RecordSet, ...]) -> tuple[Values, ...]:
     """The sets at the name, without any external-dns marker among their values."""
-    return [
+    return values_of(
         replace(record, values=values)
         for record in visible(name, records)
         if (values := tuple(value for value in record.values if not is_marker_value(value)))
-    ]
+    )
 
 
 def _marked(records: tuple[RecordSet, ...], owner: str) -> set[str]:
@@ -116,65 +119,80 @@ class DryRun:
     """The controller's pass over a listed cluster, stopped before each write."""
 
     def __init__(
-        self, cluster: Cluster, settings: Settings, adopting: frozenset[str] = frozenset()
+        self,
+        cluster: Cluster,
+        settings: Settings,
+        adopting: frozenset[str] = frozenset(),
+        providers: Sequence[Provider] | None = None,
     ) -> None:
         options = Options(dry_run=True, adopting=adopting)
         if isinstance(settings, DnsControllerSettings):
             derived = settings.is_owner_derived
             options = replace(options, as_dns_controller=True, derived_owner=derived)
-        pipeline = Pipeline(settings, options)
-        self.desired = pipeline.index.desired
-        self.report = run_pass(cluster, pipeline)
-        self.zones = pipeline.zones
+        pipeline = Pipeline(settings, options, providers=providers)
+        self._cluster, self._settings = cluster, settings
+        self._report = report = run_pass(cluster, pipeline)
+        self.zones, self.index, self.desired = (
+            pipeline.zones,
+            pipeline.index,
+            pipeline.index.desired,
+        )
         self.listed = [cache for cache in pipeline.caches() if cache.is_whole]
-        self._settings = settings
-        self._held = [(found.zone, found.change) for found in self.report.held]
-        self._causes = {(found.zone, found.change.name): found.cause for found in self.report.held}
-        self._admission = Admission(settings)
-        optional = cluster.optional()
-        self._unread = {k: why for k, why in cluster.unavailable().items() if k not in optional}
+        # Each difference with the change that it shows.
+        self._due = {difference(z, c, settings.owner): c for z, c in report.changes}
+        self._held = {
+            difference(h.zone, h.change, settings.owner, h.cause): h.change for h in report.held
+        }
 
     def pending(self) -> Pending:
-        report = self.report
-        held = {found.change.name for found in report.held}
-        problems = [p for p in report.problems if p.reason is not Reason.HELD or p.name not in held]
-        incomplete = report.failed or misses_a_zone(self.zones.problems())
+        held = {found.name for found in self._held}
         return Pending(
-            self.as_differences(report.changes),
-            self.as_differences(self._held),
-            problems,
-            incomplete,
+            _in_order(self._due),
+            _in_order(self._held),
+            [p for p in self._report.problems if p.reason is not Reason.HELD or p.name not in held],
+            self._report.failed or any(map(misses_a_zone, self.zones.problems())),
         )
 
-    def as_differences(self, changes: Iterable[tuple[Zone, Change]]) -> list[Difference]:
-        owner = self._settings.owner
-        differences = (
-            difference(z, c, owner, self._causes.get((z, c.name), "")) for z, c in changes
-        )
-        return sorted(differences, key=lambda d: (d.zone, d.view, d.provider, d.name))
+    def changes_marker(self, pending: Difference) -> bool:
+        change = self._due[pending]
+        return not same_sets(*(list(filter(is_any_marker, s)) for s in (change.old, change.new)))
 
-    def releasable(self, names: Collection[str]) -> list[tuple[Zone, Change]]:
+    def releasable(self, names: Collection[str]) -> list[Difference]:
         """All held changes, or those of the given names.
 
         A running controller keeps holding what it found at its start, even once too few changes
         are left to trip the deletion guard in this dry run. So a given name may also be pending.
         """
         if not names:
-            causes = self._causes
-            return [(z, c) for z, c in self._held if causes[z, c.name] not in RELEASED_BY_NAME]
-        is_reserved = self._admission.is_reserved
-        pending = [(z, c) for z, c in self.report.changes if not is_reserved(c.name)]
-        chosen = [(z, c) for z, c in self._held + pending if c.name in names]
-        if unknown := set(names) - {change.name for _, change in chosen}:
+            return _in_order(held for held in self._held if held.why not in RELEASED_BY_NAME)
+        due = (one for one in self._due if not self.index.admission.is_reserved(one.name))
+        chosen = _in_order(one for one in (*self._held, *due) if one.name in names)
+        if unknown := set(names) - {change.name for change in chosen}:
             raise InvalidInput(
                 f"no change is held for {', '.join(sorted(unknown))}, so nothing was written; "
                 "'protodns plan' lists those that are"
             )
         return chosen
 
-    def adoptable(self, names: Collection[str]) -> tuple[list[tuple[Zone, Change]], list[Problem]]:
+    def after_takeover(self, chosen: Iterable[Difference]) -> list[Difference]:
+        """The answers that the controller will change once these make it the recorded cluster."""
+        records = {one.place: one.name for one in chosen if one.name.startswith(CLUSTER_PREFIX)}
+        if not records:
+            return []
+        states = (c.state(records[c.zone]) for c in self.listed if c.zone in records)
+        recorded = [first.identity for s in states for first in (parse_clusters(s) or ())[:1]]
+        heir = copy(self._cluster)
+        heir.identity = (*(heir.identity or ()), *recorded)
+        then = DryRun(heir, self._settings).pending()
+        return [
+            one
+            for one in (*then.changes, *then.held)
+            if one.place in records and one.old != one.new and one not in self._due
+        ]
+
+    def adoptable(self, names: Collection[str]) -> tuple[list[Difference], list[Problem]]:
         """The changes that take these names, and the problems of those that cannot be taken."""
-        problems = [problem for problem in self.report.problems if problem.name in names]
+        problems = [problem for problem in self._report.problems if problem.name in names]
         known = {problem.name for problem in problems}
         if unwanted := sorted(name for name in names if not (self.desired(name) or name in known)):
             raise InvalidInput(
@@ -182,37 +200,39 @@ class DryRun:
                 "name, or create its object first"
             )
         # A name that moves to another zone is deleted here, which is not this command's to do.
-        chosen = [
-            (zone, change)
-            for zone, change in self.report.changes
-            if change.name in names and self.desired(change.name) and change.new
-        ]
+        chosen = _in_order(
+            one
+            for one, change in self._due.items()
+            if one.name in names and self.desired(one.name) and change.new
+        )
         # A namespace that has lost to the one that has the name is no obstacle.
         return chosen, [p for p in problems if p.reason is not Reason.OTHER_NAMESPACE]
 
     def release(
-        self, changes: Iterable[tuple[Zone, Change]], advance: Callable[[int], None]
+        self, chosen: list[Difference], advance: Callable[[int], None]
     ) -> tuple[list[Difference], list[Difference]]:
         """Write exactly these changes. Returns those that were written, and the others."""
         # An object that could not be listed may still ask for a name that we would delete.
-        if self._unread:
-            kind, cause = min(self._unread.items())
-            raise ProtodnsError(f"{kind} objects cannot be read, so nothing was written: {cause}")
-        by_zone = defaultdict(list)
-        for zone, change in changes:
-            by_zone[zone].append(change)
-        written, unwritten = [], []
-        context = Context(self.zones)
-        for zone, of_zone in by_zone.items():
-            failures = {c.name: release_blocker(context, self._admission, c) for c in of_zone}
-            allowed = [change for change in of_zone if not failures[change.name]]
+        for kind, cause in sorted(self._cluster.unavailable().items()):
+            if kind not in self._cluster.optional():
+                raise ProtodnsError(
+                    f"{kind} objects cannot be read, so nothing was written: {cause}"
+                )
+        written, unwritten = list[Difference](), list[Difference]()
+        context, shown = Context(self.zones), self._due | self._held
+        for zone in dict.fromkeys(one.place for one in chosen):
+            changes = {one: shown[one] for one in chosen if one.place == zone}
+            admission = self.index.admission
+            failures = {c.name: release_blocker(context, admission, c) for c in changes.values()}
+            allowed = [change for change in changes.values() if not failures[change.name]]
             failures |= _write(ZoneClient(context, zone), allowed, advance)
-            for change in of_zone:
-                if why := failures.get(change.name):
-                    unwritten.append(difference(zone, change, self._settings.owner, why))
-                else:
-                    written.append((zone, change))
-        return self.as_differences(written), unwritten
+            written += (one for one in changes if not failures[one.name])
+            unwritten += (replace(one, why=why) for one in changes if (why := failures[one.name]))
+        return written, unwritten
+
+
+def _in_order(differences: Iterable[Difference]) -> list[Difference]:
+    return sorted(differences, key=lambda one: (one.zone, one.view, one.provider, one.name))
 
 
 def _write(

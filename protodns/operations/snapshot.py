@@ -1,16 +1,17 @@
 """A snapshot of the zones: each one read in full, once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct
 
+from protodns.config.bootstrap import ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.engine.client import Context, ZoneClient
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import Zone
-from protodns.model.zonespec import ZoneSpec
+from protodns.model.records import View, Zone
+from protodns.model.zonespec import ZoneSpec, parse_zone_spec
 from protodns.providers.errors import Denied, ProviderError
 from protodns.registry.ownership import UNREADABLE
 from protodns.registry.zones import ZoneCatalog, is_required
@@ -28,12 +29,35 @@ class ZoneSnapshot(Struct, frozen=True):
 
     @property
     def failed(self) -> bool:
-        return misses_a_zone(self.problems)
+        return any(map(misses_a_zone, self.problems))
+
+    @property
+    def settings(self) -> Settings:
+        return self.zones.settings
+
+    @property
+    def names(self) -> ControlPlaneNames:
+        return ControlPlaneNames(self.settings.cluster, self.settings.bootstrap)
+
+    @property
+    def home(self) -> ZoneClient | None:
+        """That of the roster's zone, if it was read."""
+        zone = self.zones.matcher.first_zone(self.names.roster)
+        return next((client for client in self.clients if client.zone == zone), None)
+
+    def clients_for(self, name: str, view: View) -> list[ZoneClient]:
+        return [client for client in self.clients if client.zone in self.zones.match(name, view)]
 
 
-def misses_a_zone(problems: Iterable[Problem]) -> bool:
-    """Whether these problems of zones and providers mean that a zone could not be read."""
-    return any(problem.reason is not Reason.UNDELEGATED_ZONE for problem in problems)
+def stated_zones(settings: Settings) -> list[str]:
+    """The names of the config's zones. The root stands for those that only a provider knows."""
+    specs = (text for provider in settings.providers for text in provider.zones or ("*",))
+    return sorted({parse_zone_spec(text).name or "." for text in specs})
+
+
+def misses_a_zone(problem: Problem) -> bool:
+    """Whether a problem of a zone or a provider means that a zone could not be read."""
+    return problem.reason is not Reason.UNDELEGATED_ZONE
 
 
 def unreadable_marker(zone: Zone, name: str) -> Problem:
@@ -45,11 +69,11 @@ def read_zones(settings: Settings, only: Sequence[ZoneSpec] = ()) -> ZoneSnapsho
     zones = ZoneCatalog(settings)
     zones.refresh()
     # `only` cannot match an undelegated zone, so with it such a zone is not worth reporting.
-    problems = [problem for problem in zones.problems() if not only or misses_a_zone([problem])]
+    problems = [problem for problem in zones.problems() if not only or misses_a_zone(problem)]
     context = Context(zones)
     clients = [ZoneClient(context, zone) for zone in _chosen(zones, only)]
     with ThreadPoolExecutor(_MAX_PARALLEL_READS) as pool:
-        errors = dict(zip(clients, pool.map(_read, clients), strict=True))
+        errors = dict(zip(clients, pool.map(try_read_zone, clients), strict=True))
     read = [client for client in clients if errors[client] is None]
     # If all of a provider's zones are denied, it is the credentials that are wrong.
     working = set() if only else {client.zone.provider for client in read}
@@ -59,16 +83,11 @@ def read_zones(settings: Settings, only: Sequence[ZoneSpec] = ()) -> ZoneSnapsho
         if isinstance(error, Denied) and zone.provider in working and not is_required(zones, zone):
             denied.append(zone)
         elif error:
-            problems.append(_unreadable(zone, error))
+            problems.append(unreadable_zone(zone, error))
     return ZoneSnapshot(zones, read, problems, tuple(denied))
 
 
-def try_read_zone(client: ZoneClient) -> Problem | None:
-    error = _read(client)
-    return _unreadable(client.zone, error) if error else None
-
-
-def _read(client: ZoneClient) -> ProviderError | None:
+def try_read_zone(client: ZoneClient) -> ProviderError | None:
     try:
         client.read_zone()
     except ProviderError as error:
@@ -76,7 +95,7 @@ def _read(client: ZoneClient) -> ProviderError | None:
     return None
 
 
-def _unreadable(zone: Zone, error: ProviderError) -> Problem:
+def unreadable_zone(zone: Zone, error: ProviderError) -> Problem:
     return Problem(str(zone), Reason.PROVIDER_ERROR, f"cannot be read: {error}")
 
 

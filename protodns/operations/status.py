@@ -1,43 +1,55 @@
-"""What an owner has in the zones, from the zones alone."""
+"""What an owner has in the zones, and with --live what its members' hosts say."""
 
+import re
+import time
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from protodns.agent.addresses import is_loopback
 from protodns.agent.membership import membership_problems, read_members
-from protodns.config.bootstrap import ControlPlaneNames
+from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames
 from protodns.config.settings import Settings
+from protodns.engine.client import ZoneClient
 from protodns.engine.controlplane.amendment import RosterUnusable, roster_in
 from protodns.engine.objects.identity import shared_owner_id
-from protodns.model.errors import ProtodnsError
+from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Properties, View, Zone
-from protodns.operations.sharing import (
-    ClaimStatus,
-    as_seen_by,
-    claim_statuses,
-    is_group_record,
-    sharers,
-)
+from protodns.model.values import parse_ip
+from protodns.operations.sharing import ClaimStatus, claim_statuses, is_group_record, states_for
 from protodns.operations.snapshot import ZoneSnapshot, unreadable_marker
 from protodns.planner.controlplane.claims import UNOWNED, Holder, held_by, parse_claims
 from protodns.planner.controlplane.roster import Roster, Slot
 from protodns.planner.diff import is_served_elsewhere, misplacement
+from protodns.planner.shared import parse_claims as parse_shared_claims
 from protodns.registry.cache import ZoneCache
 from protodns.registry.externaldns import ENCRYPTED, SEVERAL
 from protodns.registry.ownership import is_placeholder
 from protodns.registry.state import NameState
-from protodns.registry.zones import ZoneCatalog
+from protodns.service.health import Health, ProbeResult
+from protodns.service.http import Url, describe, exchange
+from protodns.service.monitor import parse_listen
+from protodns.service.probes import ApiProber
 
 _ABSENCES = {
     "wait": "its API server has not answered yet",
     "out": "it failed its probe, and returns when it passes one",
     "drained": "it is drained, until 'protodns drain --undo' or a new host",
 }
+_UNNAMED_OWNERS = {ENCRYPTED: "(encrypted)", SEVERAL: "(several)"}
 _UNDECLARED = (
     "the member list in force lacks it, so it has no etcd names; "
     "list it in bootstrap.etcd and raise bootstrap.generation"
+)
+_DEADLINE = 3.0  # for one address
+_MAX_AT_ONCE = 16
+_READ_LOG = "read 'journalctl -u protodns-agent' there"
+_SAMPLE = re.compile(
+    r"^protodns_(\w+)(?:\{(.*)\})? (\d{1,20}(?:\.\d+)?(?:e\+\d\d?)?)$", re.MULTILINE
 )
 
 
@@ -81,7 +93,7 @@ class AgentStatus(Struct, frozen=True, rename="camel"):
     problems: tuple[str, ...] = ()
 
 
-class MemberSlot(Struct, frozen=True, rename="camel", omit_defaults=True):
+class MemberSlot(Struct, rename="camel", omit_defaults=True):
     member: str
     # 0 while no host has taken the slot.
     epoch: int
@@ -123,48 +135,34 @@ class Status(Struct, rename="camel"):
 
 
 def status_of(snapshot: ZoneSnapshot) -> Status:
-    settings = snapshot.zones.settings
-    status = Status(settings.owner, problems=list(snapshot.problems))
+    owner, others = snapshot.settings.owner, Counter[str]()
+    status = Status(owner, problems=list(snapshot.problems))
     status.skipped_zones = [str(zone) for zone in snapshot.denied]
-    names = ControlPlaneNames(settings.cluster, settings.bootstrap)
-    home = snapshot.zones.matcher.first_zone(names.roster)
-    others: Counter[str] = Counter()
     for client in snapshot.clients:
-        zone, cache = client.zone, client.cache
-        for name in sorted(cache.marked_names() - {names.roster}):
-            states = cache.states(name)
+        for name in sorted(client.cache.marked_names() - {snapshot.names.roster}):
+            states = states_for(owner, client.cache, name)
             if is_group_record(states[0]):
                 continue
-            if settings.owner in sharers(states[0]):
+            owners = owners_of(states)
+            others.update(owners - {owner})
+            if owner in owners:
                 status.shared += claim_statuses(client, states[0])
-            states[0] = current = as_seen_by(settings.owner, states[0])
-            for state in states:
-                status.names += _owned_sets(state, zone, settings.owner)
-            status.problems += hidden_problems(states, cache, snapshot.zones)
-            others.update(owners_of(*states) - {settings.owner})
-            if current.unreadable:
-                status.problems.append(unreadable_marker(zone, name))
-            elif current.marker and current.marker.owner == settings.owner:
-                status.absent += absent_claims(current, zone)
+                status.absent += absent_claims(states[0], client.zone)
+            status.names += (one for s in states for one in _owned_sets(s, client.zone, owner))
+            status.problems += problems_of(states, client)
         status.problems += filter(None, [shared_owner_id(client, snapshot.zones.matcher)])
-        if zone == home:
-            _add_control_plane(status, cache, settings)
+    if home := snapshot.home:
+        _add_control_plane(status, home.cache, snapshot)
     status.names.sort(key=lambda owned: (owned.name, owned.type))
     status.other_owners = dict(sorted(others.items()))
     return status
 
 
-def owners_of(*states: NameState) -> set[str]:
-    return {owner for state in states for owner in _owners(state)}
-
-
-def _owners(current: NameState) -> set[str]:
-    if owners := sharers(current):
-        return owners
-    if current.is_marked:
-        return {current.marker.owner} if current.marker else set()
-    labels = {ENCRYPTED: "(encrypted)", SEVERAL: "(several)"}
-    return {labels.get(m.owner, m.owner) for m in current.external}
+def owners_of(states: list[NameState]) -> set[str]:
+    owners = {claim.owner for claim in parse_shared_claims(states[0].marker_set)}
+    owners.update(state.marker.owner for state in states if state.marker)
+    external = (found.owner for state in states if not state.is_marked for found in state.external)
+    return owners | {_UNNAMED_OWNERS.get(owner, owner) for owner in external}
 
 
 def absent_claims(current: NameState, zone: Zone) -> list[AbsentClaim]:
@@ -205,21 +203,21 @@ def _owned_sets(current: NameState, zone: Zone, owner: str) -> Iterator[OwnedSet
         )
 
 
-def hidden_problems(states: list[NameState], cache: ZoneCache, zones: ZoneCatalog) -> list[Problem]:
-    """The problem of a name of ours that a delegation or a DNAME keeps from being served."""
-    name = states[0].name
-    ours = [record for state in states for record in state.owned_sets({zones.settings.owner})]
-    is_ours = bool(ours) or ControlPlaneNames(
-        zones.settings.cluster, zones.settings.bootstrap
-    ).is_reserved(name)
-    refusal = misplacement(cache, name, ours[0].type if ours else "A") if is_ours else None
-    if refusal is None or is_served_elsewhere(cache, name, zones.match(name, "internal")):
-        return []
-    return [Problem(str(cache.zone), refusal.reason, f"{name} {refusal.message}", name)]
+def problems_of(states: list[NameState], client: ZoneClient) -> Iterator[Problem]:
+    """An unreadable marker, and a delegation or a DNAME that hides a name of ours."""
+    name, cache, settings = states[0].name, client.cache, client.context.settings
+    ours = [record for state in states for record in state.owned_sets({settings.owner})]
+    if ours or ControlPlaneNames(settings.cluster, settings.bootstrap).is_reserved(name):
+        refusal = misplacement(cache, name, ours[0].type if ours else "A")
+        zones = client.context.zones
+        if refusal and not is_served_elsewhere(cache, name, zones.match(name, "internal")):
+            yield Problem(str(cache.zone), refusal.reason, f"{name} {refusal.message}", name)
+    if states[0].unreadable:
+        yield unreadable_marker(cache.zone, name)
 
 
-def _add_control_plane(status: Status, home: ZoneCache, settings: Settings) -> None:
-    names = ControlPlaneNames(settings.cluster, settings.bootstrap)
+def _add_control_plane(status: Status, home: ZoneCache, snapshot: ZoneSnapshot) -> None:
+    settings, names = snapshot.settings, snapshot.names
     try:
         roster = roster_in(home.state(names.roster), home.zone, settings)
     except RosterUnusable as error:
@@ -257,3 +255,99 @@ def _state(slot: Slot, roster: Roster) -> str:
     if roster.etcd and roster.etcd.clusters and slot.member not in roster.etcd.members:
         return "undeclared"
     return "drained" if slot.drained else "active"
+
+
+def agent_port(settings: Settings) -> int:
+    host, port = parse_listen(settings.agent.listen) if settings.agent.listen else ("", 0)
+    address = parse_ip(host)
+    if not port or host == "localhost" or (address and is_loopback(address)):
+        raise InvalidInput(
+            "--live asks each agent at its member's address, so agent.listen must serve there; "
+            "set it to :PORT, such as :7954, on every host and in this config"
+        )
+    return port
+
+
+def add_live(status: Status, snapshot: ZoneSnapshot, port: int) -> bool:
+    """Ask the members' hosts. Returns whether all members are in order."""
+    api, known = (snapshot.settings.bootstrap or BootstrapSettings()).api, len(status.problems)
+    held = [slot for slot in status.members if slot.addresses and slot.state != "former"]
+    with ThreadPoolExecutor(_MAX_AT_ONCE) as pool:
+        agents = pool.map(lambda slot: _ask_host(slot, port), held)
+        prober = ApiProber(api, snapshot.names.api_internal)
+        probes = prober.probe([address for slot in held for address in slot.addresses])
+    for slot, agent in zip(held, agents, strict=True):
+        results = (probes[address] for address in slot.addresses)
+        best = max(results, key=lambda one: (one.health.serves, one.health is Health.READY))
+        status.problems += (
+            Problem(f"member {slot.member}", *fault)
+            for fault in _faults(slot, agent, best, status.generation)
+        )
+        slot.agent = agent
+        slot.api_server = "unchecked" if api.health_check == "none" else best.health.value
+        if slot.state == "active" and not agent.ready:
+            slot.state = "unready" if agent.answers else "unreachable"
+    states = {slot.state for slot in status.members} - {"former"}
+    return bool(states) and states <= {"active", "drained"} and len(status.problems) == known
+
+
+def _ask_host(slot: MemberSlot, port: int) -> AgentStatus:
+    failures = []
+    for address in slot.addresses:
+        url = Url(False, address, port, "/metrics")
+        try:
+            return _ask_agent(url)
+        except OSError as error:
+            failures.append(f"{url.authority}: {describe(error)}")
+    return AgentStatus(answers=False, error="; ".join(failures))
+
+
+def _ask_agent(url: Url) -> AgentStatus:
+    """Every release serves these two pages."""
+    deadline = time.monotonic() + _DEADLINE
+    _, page = exchange("GET", url, deadline)
+    samples = _SAMPLE.findall(page.decode(errors="replace"))
+    values = {name: float(value) for name, _, value in samples}
+    labels = {name: text for name, text, _ in samples}
+    version = re.search(r'version="([^"]*)"', labels.get("build_info", ""))
+    if version is None or "leader" in values:
+        raise ConnectionAbortedError("what answers there is no protodns agent")
+    return AgentStatus(
+        answers=True,
+        ready=exchange("GET", replace(url, path="/readyz"), deadline)[0] == 200,
+        version=version[1],
+        generation=int(values["config_generation"]) if "config_generation" in values else None,
+        reload_failed=values.get("config_reload_failed") == 1,
+        problems=tuple(
+            text.removeprefix("reason=").strip('"')
+            for name, text, value in samples
+            if name == "problems" and value != "0.0"
+        ),
+    )
+
+
+def _faults(
+    slot: MemberSlot, agent: AgentStatus, probe: ProbeResult, generation: int | None
+) -> Iterator[tuple[Reason, str]]:
+    if not agent.answers:
+        fix = "start it, or check its agent.listen and the firewall"
+        yield Reason.CANNOT_PROBE, f"its agent does not answer ({agent.error}); {fix}"
+    elif not agent.ready:
+        reasons = f" and reports {', '.join(agent.problems)}" if agent.problems else ""
+        yield Reason.CANNOT_PROBE, f"its agent is not ready{reasons}; {_READ_LOG}"
+    if agent.reload_failed:
+        yield Reason.CONFIG_DIFFERS, f"its agent refused its new config; {_READ_LOG}"
+    if None not in (agent.generation, generation) and agent.generation != generation:
+        runs = f"generation {agent.generation} of the config, and the zone has {generation}"
+        yield (
+            Reason.CONFIG_DIFFERS,
+            f"its agent runs {runs}; give it the newest config, and reload it",
+        )
+    elif Reason.CONFIG_DIFFERS in agent.problems:
+        yield (
+            Reason.CONFIG_DIFFERS,
+            f"its agent's config differs from the one in force; {_READ_LOG}",
+        )
+    if not probe.health.serves and slot.state != "drained":
+        fix = "check it, and bootstrap.api"
+        yield Reason.CANNOT_PROBE, f"its API server fails the probe ({probe.detail}); {fix}"

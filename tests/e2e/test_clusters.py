@@ -97,7 +97,12 @@ def test_a_rebuilt_cluster_takes_over_by_repeated_passes_or_on_release(lab, kube
     before.sync()
     assert addresses(bind) == {"web": [NEW], "old": [OLD], "new": [NEW]}
     assert "would make this cluster the recorded one" in before.run("plan", status=2)
-    before.run("release", "--yes")
+    following = before.json("release")["afterTakeover"]
+    assert {one["name"].partition(".")[0]: one["action"] for one in following} == {
+        "web": "update",
+        "new": "delete",
+    }
+    assert f"- new.{ZONE}" in before.run("release", "--yes")
     before.sync()
     assert addresses(bind) == {"web": [OLD], "old": [OLD]}
 

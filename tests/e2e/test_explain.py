@@ -51,6 +51,65 @@ def test_the_requests_do_not_grow_with_the_zone(lab, kube, kind, size, most):
         assert len(backend.standin.requests) <= most
 
 
+def test_a_name_that_may_depend_on_the_whole_zone_is_explained_without_it_if_it_can_be(lab, kube):
+    def asking(label, name, namespace="default"):
+        return service(label, "192.0.2.1", annotations={EXTERNAL: name}, namespace=namespace)
+
+    kube.apply(
+        asking("apex", "example.com", "kube-system"),
+        asking("dmarc", "_dmarc.example.com", "kube-system"),
+        asking("refused", "_acme.example.com", "rival"),
+        asking("wild", "*.example.com"),
+        asking("first", "a.example.com", "full"),
+        asking("second", "b.example.com", "full"),
+    )
+    with Route53StandIn() as aws:
+        zone = aws.add_zone("example.com.")
+        for number in range(4000):
+            zone.put(f"n{number}.example.com.", "A", 60, ["192.0.2.9"])
+        quota = {"namespaceQuota": {"full": 1, "*": 5}}
+        provider = {"type": "route53", "rateLimit": "none"}
+        operator = Operator(lab, provider, kube, env=aws.env(), controller=quota)
+        for name, cause in {
+            "example.com": "Pending",
+            "_dmarc.example.com": "Pending",
+            "_acme.example.com": "OtherNamespace",
+            "*.example.com": "Pending",
+            "b.example.com": "LimitExceeded",
+            "_nobody.example.com": "NoObject",
+        }.items():
+            before = len(aws.log)
+            assert (name, cause_of(operator, name)[0]) == (name, cause)
+            assert len(aws.log) - before <= 12, name
+
+
+def test_a_tenants_claim_on_the_apex_is_judged_by_the_whole_zone(lab, bind, kube):
+    kube.apply(service("apex", "192.0.2.1", annotations={EXTERNAL: "example.com"}))
+    cause, message = cause_of(Operator(lab, bind.provider(), kube), "example.com")
+    assert (cause, "claim on the whole zone" in message) == ("OtherOwner", True)
+
+
+@pytest.mark.parametrize("addresses", ["192.0.2.1", ()])
+def test_a_misspelt_key_is_the_cause(lab, bind, kube, addresses):
+    typo = {"dns.alpha.kubernetes.io/extrnal": "typo.example.com"}
+    kube.apply(service("typo", addresses, annotations=typo))
+    cause, message = cause_of(Operator(lab, bind.provider(), kube), "typo.example.com")
+    assert (cause, "extrnal" in message) == ("InvalidAnnotation", True)
+
+
+def test_a_broken_object_shows_what_its_name_follows(lab, bind, kube):
+    operator, name = Operator(lab, lab.bind().provider(), kube), {EXTERNAL: "web.example.com"}
+    kube.apply(service("web", "192.0.2.1", annotations=name))
+    operator.sync()
+    kube.apply(service("web", "192.0.2.2", annotations=name | {"protodns.io/retian": "true"}))
+
+    shown = operator.run("explain", "web.example.com")
+
+    assert shown.startswith("web.example.com. [InvalidAnnotation]")
+    assert "that gives 60 A 192.0.2.2" in shown
+    assert "gives no record" not in shown
+
+
 def cause_of(operator, name):
     found = operator.json("explain", name)
     return found["cause"], found["message"]

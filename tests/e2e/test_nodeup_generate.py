@@ -13,7 +13,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from protodns.cli.generate import generate_command
+from protodns.cli.offline import generate_command
 from protodns.config.loader import parse_settings
 from protodns.model.errors import InvalidInput
 from tests.e2e.test_chart import only
@@ -119,6 +119,19 @@ def bundle(tmp_path):
 def test_the_examples_are_the_commands_output():
     for name, text in runpy.run_path(str(NODEUP / "render_examples.py"))["examples"]().items():
         assert (NODEUP / name).read_text() == text, "run: make manifest"
+
+
+def test_a_presigned_url_is_in_no_programs_arguments(bundle, tmp_path):
+    source, asked = bundle
+    host = Host(tmp_path, generate("kubeadm", CONFIG, **source))
+    for name in ("curl", "printf"):
+        noting = f'#!/bin/sh\necho {name} "$@" >>"$ROOT/calls"\nexec /usr/bin/{name} "$@"\n'
+        host.write(f"/bin/{name}", noting)
+
+    assert host.run("install-agent.sh").returncode == 0
+
+    assert asked == [ODD_PATH] * sum(call.startswith("curl") for call in host.calls)
+    assert not any("b.tar.gz?" in call for call in host.calls)
 
 
 @pytest.mark.parametrize("distribution", ["kubeadm", "k3s", "rke2", "cluster-api", "kops"])

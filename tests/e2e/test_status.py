@@ -47,6 +47,7 @@ def test_a_zone_cannot_drive_the_terminal(lab):
     assert "\x1b" not in plain
     assert "192.0.2.1 (retained)" in plain
     assert "\x1b[1m" in coloured
+    assert ("Reading the zones" in coloured, "Reading the zones" in plain) == (True, False)
     assert "\x1b[2J" not in coloured
     assert r"evil\x1b[2J[bold]" in coloured
 

@@ -146,7 +146,7 @@ def test_suitable_providers(lab, provider):
 def test_the_host_modules_load_nothing_heavy():
     code = """if True:
         import sys
-        import protodns.agent.membership, protodns.agent.identity, protodns.cli.wait
+        import protodns.agent.membership, protodns.agent.identity, protodns.cli.agent
         import protodns.service.monitor, protodns.service.lifecycle, protodns.service.probes
         print(sorted({"ssl", "http", "dns", "prometheus_client"} & set(sys.modules)))
     """

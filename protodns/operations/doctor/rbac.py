@@ -1,6 +1,5 @@
 """What the controller may do in the cluster, and what the cluster's namespaces may claim."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from protodns.engine.objects.identity import shared_owner_id
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.names import is_within
 from protodns.model.text import quoted
-from protodns.operations.doctor.check import Check, Result
+from protodns.operations.doctor import Check, Result
 from protodns.operations.snapshot import ZoneSnapshot
 from protodns.sources.catalog import (
     configured_kinds,
@@ -44,12 +43,8 @@ class _Need(Struct, frozen=True):
     name: str = ""
 
 
-class _Verdict(Struct):
-    allowed: bool = False
-
-
 class _Review(Struct):
-    status: _Verdict
+    status: dict[str, object]
 
 
 def parse_account(text: str) -> tuple[str, str]:
@@ -92,15 +87,17 @@ def _checks(
             yield Check("rbac", key, "warning", str(error))
         else:
             needs += [_Need(resource, ("list", "watch")) for resource in places]
-    lacking: dict[_Need, list[str]] = defaultdict(list)
+    has_all = True
     for need in dict.fromkeys(needs):
-        for verb in need.verbs:
-            if not _is_allowed(client, need, verb, account):
-                lacking[need].append(verb)
-    for need, verbs in lacking.items():
-        what = f"the {need.subresource} of {need.resource}" if need.subresource else need.resource
-        yield Check("rbac", subject, need.lack, f"may not {', '.join(verbs)} {what}; grant that")
-    if not lacking:
+        if verbs := [verb for verb in need.verbs if not _is_allowed(client, need, verb, account)]:
+            has_all = False
+            what = (
+                f"the {need.subresource} of {need.resource}" if need.subresource else need.resource
+            )
+            yield Check(
+                "rbac", subject, need.lack, f"may not {', '.join(verbs)} {what}; grant that"
+            )
+    if has_all:
         yield Check("rbac", subject, "ok", "may do all that the controller needs")
 
 
@@ -158,11 +155,12 @@ def _is_allowed(client: Client, need: _Need, verb: str, account: tuple[str, str]
         groups = ("authenticated", "serviceaccounts", f"serviceaccounts:{account[0]}")
         spec["groups"] = [f"system:{group}" for group in groups]
     reviews = Resource(*_AUTHORIZATION, f"{'' if account else 'self'}subjectaccessreviews")
-    return client.call("create", reviews, into=_Review, body={"spec": spec}).status.allowed
+    review = client.call("create", reviews, into=_Review, body={"spec": spec})
+    return review.status.get("allowed") is True
 
 
 def check_tenants(snapshot: ZoneSnapshot) -> Iterator[Check]:
-    settings = snapshot.zones.settings
+    settings = snapshot.settings
     for client in snapshot.clients:
         if problem := shared_owner_id(client, snapshot.zones.matcher):
             yield Check("owner", problem.source, "failed", problem.message)

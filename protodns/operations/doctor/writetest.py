@@ -17,7 +17,7 @@ from protodns.model.capabilities import WriteLevel
 from protodns.model.names import MAX_NAME, is_within, lineage
 from protodns.model.records import Change, RecordSet
 from protodns.model.values import txt_from_text
-from protodns.operations.doctor.check import Check
+from protodns.operations.doctor import Check, Verdict
 from protodns.operations.doctor.scratch import Broken, Interrupted, Scratch, swap
 from protodns.operations.doctor.zones import needed_zones, provider_settings
 from protodns.operations.snapshot import ZoneSnapshot
@@ -41,6 +41,7 @@ _NOT_PROMISED = {
     "set": "this provider writes set by set, so protodns does not assume it",
     "none": "this provider has no conditions, so protodns does not assume it",
 }
+_NOT_TRIED: Verdict = "skipped", "it was not tried, as plain changes fail"
 _NO_PLACE = (
     "no zone that may be written has a place for scratch names; correct the checks above, "
     "or the domain filters"
@@ -234,7 +235,7 @@ def run_write_test(
             )
             if not is_denied and (domain := _scratch_domain(client, zones, label)):
                 tested.add(zone.view)
-                announce(f"{domain} in {zone}")
+                announce(f"Testing writes below {domain} in {zone}")
                 yield from _test_zone(client, zones, domain, stop)
         if not (tested or stop.is_set()):
             yield Check("changes", provider, "failed", _NO_PLACE)
@@ -272,46 +273,43 @@ def _test_zone(
             with suppress(ProviderError):  # The trials report whatever is wrong.
                 reader.zones()
             for trial in TRIALS:
-                if checks and checks[0].result == "failed":
-                    why = "it was not tried, as plain changes fail"
-                    checks.append(Check(trial.check, subject, "skipped", why))
-                else:
-                    checks.append(_run(trial, scratch))
+                can_write = not checks or checks[0].result != "failed"
+                verdict = _run(trial, scratch) if can_write else _NOT_TRIED
+                checks.append(Check(trial.check, subject, *verdict))
         finally:
-            checks.append(_clean_up(scratch))
+            checks.append(Check("cleanup", subject, *_clean_up(scratch)))
     if old := sorted({r.name for r in client.cache.records() if f".{_LABEL}" in r.name}):
         cause = "another write test is running, or one was killed; if so, delete"
         checks.append(Check("cleanup", subject, "warning", f"{cause} {', '.join(old)}"))
     return checks
 
 
-def _run(trial: Trial, scratch: Scratch) -> Check:
-    subject, level = str(scratch.zone), scratch.provider.capabilities.write_level
+def _run(trial: Trial, scratch: Scratch) -> Verdict:
+    level = scratch.provider.capabilities.write_level
     if level not in trial.levels:
-        return Check(trial.check, subject, "skipped", _NOT_PROMISED[level])
+        return "skipped", _NOT_PROMISED[level]
     scratch.remarks.clear()
     try:
         seen = trial.run(scratch)
     except Interrupted:
-        return Check(trial.check, subject, "skipped", "the test was interrupted")
+        return "skipped", "the test was interrupted"
     except Broken as error:
-        return Check(trial.check, subject, "failed", f"{error}; {trial.advice}")
+        return "failed", f"{error}; {trial.advice}"
     except (ProviderError, Unsupported) as error:
-        return Check(trial.check, subject, "failed", f"a request of the test failed: {error}")
+        return "failed", f"a request of the test failed: {error}"
     if scratch.remarks:
-        return Check(trial.check, subject, "warning", f"{seen}, but {scratch.remarks[0]}")
-    return Check(trial.check, subject, "ok", seen)
+        return "warning", f"{seen}, but {scratch.remarks[0]}"
+    return "ok", seen
 
 
-def _clean_up(scratch: Scratch) -> Check:
-    subject = str(scratch.zone)
+def _clean_up(scratch: Scratch) -> Verdict:
     left, cause = scratch.clean_up()
     if left:
         message = f"delete by hand what is left at {', '.join(left)}; the test could not: {cause}"
-        return Check("cleanup", subject, "failed", message)
+        return "failed", message
     message = f"nothing is left below {scratch.domain}"
     if lock := scratch.provider.lock_name(scratch.zone):
         message += f"; {lock} stays, as after any write"
     if scratch.has_lost_a_reply:
         message += "; but a write that got no answer may still land, so look again in a minute"
-    return Check("cleanup", subject, "warning" if scratch.has_lost_a_reply else "ok", message)
+    return "warning" if scratch.has_lost_a_reply else "ok", message

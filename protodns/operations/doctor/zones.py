@@ -10,26 +10,26 @@ from secrets import token_hex
 
 from msgspec import Struct
 
-from protodns.config.bootstrap import ControlPlaneNames
 from protodns.config.providers import CloudSettings, ProviderSettings
 from protodns.engine.client import ZoneClient, cluster_record_names
 from protodns.model.names import is_within
 from protodns.model.problems import Reason
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.zonespec import parse_zone_spec
-from protodns.operations.doctor.check import Check, Result
+from protodns.operations.answers import ask_servers
+from protodns.operations.doctor import Check, Result, Verdict
 from protodns.operations.snapshot import ZoneSnapshot
 from protodns.operations.status import owners_of
 from protodns.planner.diff import misplacement
 from protodns.providers.errors import Conflict, Denied, ProviderError, Rejected
-from protodns.registry.lookup import NoAnswer, ask_resolver, ask_server, authoritative_servers
+from protodns.registry.lookup import NoAnswer, ask_resolver
 from protodns.registry.marker import MARKER_TTL, PLAIN_PREFIX
 from protodns.registry.zones import ZoneCatalog, is_required
 
-_MAX_QUESTIONS_AT_ONCE = 16
+# Enough for all zones at once, so that silent servers cost one timeout.
+_MAX_QUESTIONS_AT_ONCE = 1000
 _QUOTA_WARNING = 0.8
 _NOT_NEEDED = "it is denied, and the config does not need it; 'protodns plan' shows if objects do"
-_Verdict = tuple[Result, str]
 
 
 class Policy(Struct, frozen=True):
@@ -64,26 +64,26 @@ def check_delegation(snapshot: ZoneSnapshot) -> list[Check]:
         return [Check(check, zone, *verdict.result()) for check, zone, verdict in asked]
 
 
-def _servers(client: ZoneClient, snapshot: ZoneSnapshot) -> _Verdict:
+def _servers(client: ZoneClient, snapshot: ZoneSnapshot) -> Verdict:
     zone = client.zone
     if zone.view == "internal" and _is_in_cloud(zone, snapshot):
         return "skipped", "only its networks' resolvers serve it"
     try:
-        servers = authoritative_servers(client.provider, zone)
-        for server in servers:
-            ask_server(server, zone.name, "SOA")
-    except (NoAnswer, ProviderError) as error:
+        answers = ask_servers(client.provider, zone, zone.name, ["SOA"])
+    except ProviderError as error:
         return "warning", f"{error}; check that it serves the zone"
-    if not servers:
+    if silence := next((one for one in answers.values() if isinstance(one, NoAnswer)), None):
+        return "warning", f"{silence}; check that it serves the zone"
+    if not answers:
         return "skipped", "none of its NS records resolves from here"
-    return "ok", f"it is served by {', '.join(map(str, servers))}"
+    return "ok", f"it is served by {', '.join(server for server, _ in answers)}"
 
 
 def _is_in_cloud(zone: Zone, snapshot: ZoneSnapshot) -> bool:
     return isinstance(provider_settings(zone, snapshot.zones), CloudSettings)
 
 
-def _referral(client: ZoneClient, snapshot: ZoneSnapshot) -> _Verdict:
+def _referral(client: ZoneClient, snapshot: ZoneSnapshot) -> Verdict:
     zone = client.zone
     own = {host for r in client.cache.at(zone.name) if r.type == "NS" for host in r.values}
     # Only delegation leads to a public cloud zone. Other zones may be reached by forwarding.
@@ -148,7 +148,7 @@ def needed_zones(snapshot: ZoneSnapshot) -> set[Zone]:
         client.zone
         for client in snapshot.clients
         if any(
-            zones.settings.owner in owners_of(*client.cache.states(name))
+            zones.settings.owner in owners_of(client.cache.states(name))
             for name in client.cache.marked_names()
         )
     }
@@ -158,11 +158,15 @@ def provider_settings(zone: Zone, zones: ZoneCatalog) -> ProviderSettings:
     return next(entry for entry in zones.settings.providers if entry.name == zone.provider)
 
 
-def _writing(client: ZoneClient, zones: ZoneCatalog, *, is_optional: bool) -> _Verdict:
+def _writing(client: ZoneClient, zones: ZoneCatalog, *, is_optional: bool) -> Verdict:
     """Try to delete a record that does not exist. A conflict proves that we may write."""
     zone, entry = client.zone, provider_settings(client.zone, zones)
     if directory := entry.storage_directory():
-        return _directory(Path(directory))
+        nearest = next(filter(os.path.exists, (Path(directory), *Path(directory).parents)))
+        if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
+            return "ok", f"this user may write in {nearest}"
+        fix = "run as the user that protodns runs as, or set 'directory' to one that it may write"
+        return "failed", f"this user may not write in {nearest}; {fix}"
     if not client.provider.capabilities.compare_and_swap:
         return "skipped", "this provider can be tried only by a real write; add --write-test"
     filters = (zones.settings.cluster, *entry.include_domains, *zones.settings.include_domains)
@@ -188,15 +192,7 @@ def _writing(client: ZoneClient, zones: ZoneCatalog, *, is_optional: bool) -> _V
     return "ok", "the credentials may change it"
 
 
-def _directory(directory: Path) -> _Verdict:
-    nearest = next(path for path in (directory, *directory.parents) if os.path.exists(path))
-    if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
-        return "ok", f"this user may write in {nearest}"
-    fix = "run as the user that protodns runs as, or set 'directory' to one that it may write"
-    return "failed", f"this user may not write in {nearest}; {fix}"
-
-
-def _quota(client: ZoneClient) -> _Verdict | None:
+def _quota(client: ZoneClient) -> Verdict | None:
     try:
         usage = client.provider.usage(client.zone)
     except ProviderError as error:
@@ -219,16 +215,12 @@ def _quota(client: ZoneClient) -> _Verdict | None:
 
 
 def _check_control_plane(snapshot: ZoneSnapshot) -> Iterator[Check]:
-    name = ControlPlaneNames(
-        snapshot.zones.settings.cluster, snapshot.zones.settings.bootstrap
-    ).api_internal
-    matched = snapshot.zones.match(name, "internal")
-    if not matched:
+    name = snapshot.names.api_internal
+    clients = snapshot.clients_for(name, "internal")
+    if not clients:
         fix = "check 'cluster', the providers' 'zones', the domain filters and strictViews"
         yield Check("names", name, "failed", f"no zone can hold the control plane's names; {fix}")
-    for client in snapshot.clients:
-        if client.zone not in matched:
-            continue
+    for client in clients:
         if refusal := misplacement(client.cache, name, "A"):
             yield Check("names", name, "failed", f"it {refusal.message}")
         else:

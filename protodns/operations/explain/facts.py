@@ -1,37 +1,30 @@
 """What the zones and DNS say of one name. This is the JSON of `protodns explain`."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 from msgspec import Struct, field
 
-from protodns.engine.client import Context, ZoneClient
+from protodns.config.bootstrap import ControlPlaneNames
+from protodns.engine.client import Context, ZoneClient, cluster_record_names
 from protodns.model.desired import PROXIED
-from protodns.model.problems import Problem, Reason
+from protodns.model.names import is_within
+from protodns.model.problems import Problem
 from protodns.model.records import Properties, View, Zone
 from protodns.model.routing import policy_of
 from protodns.model.values import RECORD_TYPES
+from protodns.operations.answers import ask_servers
 from protodns.operations.pending import Difference, Values, values_of
-from protodns.operations.sharing import ClaimStatus, as_seen_by, claim_statuses
-from protodns.operations.snapshot import misses_a_zone, unreadable_marker
-from protodns.operations.status import AbsentClaim, absent_claims, hidden_problems, owners_of
+from protodns.operations.sharing import ClaimStatus, claim_statuses, states_for
+from protodns.operations.snapshot import misses_a_zone
+from protodns.operations.status import AbsentClaim, absent_claims, owners_of, problems_of
 from protodns.planner.controlplane.claims import held_by
 from protodns.providers.errors import ProviderError
-from protodns.registry.lookup import (
-    Answer,
-    NoAnswer,
-    Server,
-    ask_resolver,
-    ask_server,
-    authoritative_servers,
-)
-from protodns.registry.ownership import UNREADABLE
+from protodns.registry.cache import hangs_from
+from protodns.registry.lookup import Answer, ask_resolver
+from protodns.registry.marker import PLAIN_PREFIX
 from protodns.registry.state import NameState
 from protodns.registry.zones import ZoneCatalog
 
-# Enough for all at once, so that silent servers cost one timeout.
-_MAX_QUESTIONS_AT_ONCE = 128
 _RESOLVER = "this host's resolver"
 
 
@@ -53,6 +46,8 @@ class SourceObject(Struct, frozen=True):
     silence: str = ""
     # A filter in the config excludes it.
     filtered: bool = False
+    # What it would give but for its problem. A name that it already has follows these.
+    follows: tuple[Target, ...] = ()
 
 
 class ZoneEntry(Struct, frozen=True, rename="camel"):
@@ -106,29 +101,41 @@ class Explanation(Struct, rename="camel"):
     unchecked: list[str] = field(default_factory=list)
 
 
-def read_entries(facts: Explanation, zones: ZoneCatalog) -> None:
-    name = facts.name
-    missing = [problem for problem in zones.problems() if misses_a_zone([problem])]
-    unread = [f"the zones of {problem}" for problem in missing]
+def read_entries(facts: Explanation, zones: ZoneCatalog) -> list[ZoneClient]:
+    """Returns a client for each of the name's zones that could be read."""
+    name, clients = facts.name, []
+    unread = [f"the zones of {problem}" for problem in filter(misses_a_zone, zones.problems())]
     matched = {*zones.match(name, "internal"), *zones.match(name, "external")}
     for zone in zones.matcher.zones_of(name):
         client = ZoneClient(Context(zones), zone)
         try:
-            client.read_states([name])
+            _read_near(facts, client)
             shared = claim_statuses(client, client.cache.state(name))
         except ProviderError as error:
             unread.append(f"the zone {zone}: {error}")
             continue
-        states = client.cache.states(name)
-        states[0] = current = as_seen_by(facts.owner, states[0])
-        if current.unreadable and all(p.reason != UNREADABLE.reason for p in facts.problems):
-            facts.problems.append(unreadable_marker(zone, name))
-        if zone in matched and all(p.reason is not Reason.NO_ZONE for p in facts.problems):
-            facts.problems += hidden_problems(states, client.cache, zones)
-        if zone in matched or current.records:
+        clients.append(client)
+        states = states_for(facts.owner, client.cache, name)
+        if zone in matched or states[0].unreadable:
+            facts.problems += problems_of(states, client)
+        if zone in matched or states[0].records:
             facts.zones.append(_entry(states, zone, facts.owner, shared))
     facts.zones_read = not unread
     facts.unchecked += unread
+    return clients
+
+
+def _read_near(facts: Explanation, client: ZoneClient) -> None:
+    """Read all that a plan of the name looks at."""
+    name, zones = facts.name, client.context.zones
+    client.read_states({name, hangs_from(name)}, writes_external=client.cache.layout.write)
+    targets = (target for obj in facts.objects for target in obj.targets)
+    near = {target.values[0] for target in targets if target.type == "CNAME"}
+    near.update(PLAIN_PREFIX + one for one in cluster_record_names(client, zones.matcher))
+    if name == f"*.{zones.settings.cluster}":
+        names = ControlPlaneNames(zones.settings.cluster, zones.settings.bootstrap)
+        near |= {names.api_external, names.api_internal}
+    client.read_names([one for one in near if is_within(one, client.zone.name)])
 
 
 def _entry(states: list[NameState], zone: Zone, owner: str, shared: list[ClaimStatus]) -> ZoneEntry:
@@ -144,7 +151,7 @@ def _entry(states: list[NameState], zone: Zone, owner: str, shared: list[ClaimSt
         view=zone.view,
         records=values_of(record for record in records if record.type in RECORD_TYPES),
         owned=values_of(owned),
-        owners=tuple(sorted(owners_of(*states))),
+        owners=tuple(sorted(owners_of(states))),
         held_by=holder if owned else "",
         role=marker.role if marker else "",
         retained=bool(marker and marker.retain),
@@ -158,44 +165,40 @@ def query_dns(facts: Explanation, zones: ZoneCatalog) -> None:
     stored = {values.type for entry in facts.zones for values in entry.records}
     wanted = {target.type for obj in facts.objects for target in obj.targets}
     types = sorted(stored - {"NS"} or wanted - {"NS"} or {"A"})
-    with ThreadPoolExecutor(_MAX_QUESTIONS_AT_ONCE) as pool:
-        resolve = partial(ask_resolver, facts.name)
-        of_resolver = [pool.submit(_ask, _RESOLVER, resolve, kind, facts.zones) for kind in types]
-        located = [(entry, pool.submit(_servers, zones, entry.place)) for entry in facts.zones]
-        questions = []
-        for entry, found in located:
-            if isinstance(servers := found.result(), str):
-                facts.unchecked.append(f"the servers of {entry.place}: {servers}")
-                continue
-            questions += [
-                pool.submit(_ask, str(server), partial(ask_server, server, facts.name), t, [entry])
-                for server in servers
-                for t in types
-            ]
-        replies = [question.result() for question in questions + of_resolver]
-    facts.answers = [reply for reply in replies if isinstance(reply, Reply)]
-    facts.unchecked += dict.fromkeys(reply for reply in replies if isinstance(reply, str))
+    with ThreadPoolExecutor(len(types) + len(facts.zones)) as pool:
+        resolved = {kind: pool.submit(ask_resolver, facts.name, kind) for kind in types}
+        served = [
+            pool.submit(ask_servers, zones.provider(entry.place), entry.place, facts.name, types)
+            for entry in facts.zones
+        ]
+    for entry, found in zip(facts.zones, served, strict=True):
+        try:
+            answers = found.result()
+        except ProviderError as error:
+            facts.unchecked.append(f"the servers of {entry.place}: {error}")
+            continue
+        if not answers:
+            facts.unchecked.append(f"the servers of {entry.place}: no NS record resolves")
+        for (server, kind), answer in answers.items():
+            _add_reply(facts, server, kind, answer, [entry])
+    for kind, reply in resolved.items():
+        _add_reply(facts, _RESOLVER, kind, reply.exception() or reply.result(), facts.zones)
 
 
-def _servers(zones: ZoneCatalog, zone: Zone) -> list[Server] | str:
-    """The servers, or why there are none."""
-    try:
-        return authoritative_servers(zones.provider(zone), zone) or "no NS record resolves"
-    except ProviderError as error:
-        return str(error)
-
-
-def _ask(
-    who: str, ask: Callable[[str], Answer], kind: str, entries: list[ZoneEntry]
-) -> Reply | str:
-    """The reply, or why there is none. It is current if it matches any of these zones."""
-    try:
-        answer = ask(kind)
-    except NoAnswer as error:
-        return f"what {who} answers: {error}"
-    stored = ([v for v in entry.records if v.type == kind] for entry in entries)
-    current = any(_is_among(sets, answer) for sets in stored)
-    return Reply(who, who != _RESOLVER, kind, answer.values, current)
+def _add_reply(
+    facts: Explanation,
+    who: str,
+    kind: str,
+    answer: Answer | BaseException,
+    entries: list[ZoneEntry],
+) -> None:
+    """It is current if it matches any of these zones."""
+    if isinstance(answer, Answer):
+        stored = ([v for v in entry.records if v.type == kind] for entry in entries)
+        current = any(_is_among(sets, answer) for sets in stored)
+        facts.answers.append(Reply(who, who != _RESOLVER, kind, answer.values, current))
+    elif (silence := f"what {who} answers: {answer}") not in facts.unchecked:
+        facts.unchecked.append(silence)
 
 
 def _is_among(sets: list[Values], answer: Answer) -> bool:

@@ -184,3 +184,20 @@ def test_text_output_says_why_an_object_gives_nothing(render):
     status, out, err = render("-f", "-", stdin=MANIFEST.replace("LoadBalancer", "ClusterIP"))
     assert (status, out) == (0, "; no records\n")
     assert err.startswith("note: Service/default/app gives no record: kops annotations count only")
+
+
+@pytest.mark.parametrize(
+    ("zones", "more", "reasons"),
+    [
+        ("[example.org]", "", ["NoZone"]),
+        ("[example.org, example.com/Z1]", "", []),
+        ("[example.org, '*/Z1']", "", []),
+        ("[]", "", []),
+        ("[example.org]", "includeDomains: [example.org]", []),
+    ],
+)
+def test_a_name_outside_the_stated_zones_is_a_problem(render, tmp_path, zones, more, reasons):
+    config = f"cluster: c1.example.org\nproviders: [{{type: route53, zones: {zones}}}]\n{more}"
+    (tmp_path / "config.yaml").write_text(config)
+    status, found, _ = render("-f", "-", "--config", "config.yaml", "--strict", "-o", "json")
+    assert (status, [problem["reason"] for problem in found["problems"]]) == (len(reasons), reasons)

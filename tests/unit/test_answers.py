@@ -1,0 +1,68 @@
+"""Name servers that do not answer cost one timeout in all, and slow commands show progress."""
+
+import threading
+import time
+from types import SimpleNamespace
+
+from protodns.config.loader import parse_settings
+from protodns.model.records import Zone
+from protodns.operations import answers
+from protodns.operations.doctor import zones as doctor
+from protodns.operations.snapshot import read_zones
+from protodns.registry.lookup import Answer, NoAnswer, Server
+from tests.e2e.operator_kit import THREE_MEMBERS, Operator
+
+LIVE, SILENT = Server("192.0.2.1"), Server("192.0.2.2")
+
+
+def test_doctor_asks_all_servers_of_all_zones_at_once(monkeypatch, tmp_path):
+    names = [f"z{number}.example.com" for number in range(20)]
+    provider = {"type": "zonefile", "zones": names}
+    settings = parse_settings({"cluster": names[0], "providers": [provider]}, tmp_path)
+    all_asked = threading.Barrier(3 * len(names), timeout=30)
+
+    def ask(*_):
+        all_asked.wait()
+        raise NoAnswer("it is silent")
+
+    monkeypatch.setattr(answers, "TIMEOUT", 30)
+    monkeypatch.setattr(answers, "authoritative_servers", lambda *_: [LIVE, SILENT])
+    monkeypatch.setattr(answers, "ask_server", ask)
+    monkeypatch.setattr(doctor, "ask_resolver", ask)
+
+    checks = doctor.check_delegation(read_zones(settings))
+
+    assert [check.message.startswith("it is silent") for check in checks] == [True] * 40
+
+
+def test_the_time_to_find_the_servers_counts_towards_the_timeout(monkeypatch):
+    ended, waited = threading.Event(), [0.0]
+
+    def find(*_):
+        waited[0] = 60.0
+        return [LIVE, SILENT]
+
+    def ask(server, *_):
+        if server is SILENT:
+            ended.wait(60)
+        return Answer(("192.0.2.9",))
+
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + waited[0])
+    for name, value in {"time": clock, "TIMEOUT": 60, "authoritative_servers": find}.items():
+        monkeypatch.setattr(answers, name, value)
+    monkeypatch.setattr(answers, "ask_server", ask)
+
+    found = answers.ask_servers(None, Zone("p", "z", "z.", "external"), "z.", ["A"])
+    ended.set()
+
+    assert found[str(LIVE), "A"].values == ("192.0.2.9",)
+    assert "did not answer in time" in str(found[str(SILENT), "A"])
+
+
+def test_a_drain_shows_progress_on_a_terminal(lab):
+    words, label = ("drain", "--member", "a", "--undo"), "Writing the zones"
+    provider = {"type": "zonefile", "directory": str(lab.path("zones")), "zones": ["example.com"]}
+    operator = Operator(lab, provider, bootstrap=THREE_MEMBERS)
+    operator.publish("a", "192.0.2.11")
+    assert label in operator.on_terminal(*words)
+    assert label not in operator.run(*words)
