@@ -19,8 +19,8 @@ from protodns.config.bootstrap import (
     ControlPlaneNames,
     EtcdCluster,
     Family,
+    check_bootstrap,
 )
-from protodns.config.checks import check_bootstrap
 from protodns.config.files import read_text
 from protodns.config.providers import ProviderSettings
 from protodns.config.settings import Settings

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from protodns.agent.addresses import is_on_this_host
 from protodns.agent.state import SavedSlot
-from protodns.config.bootstrap import BootstrapSettings
-from protodns.config.checks import MAX_MEMBERS
+from protodns.config.bootstrap import MAX_MEMBERS, BootstrapSettings
 from protodns.model.problems import Reason
 from protodns.planner.controlplane.claims import Claim
 from protodns.planner.controlplane.roster import Roster, Slot

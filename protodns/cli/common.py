@@ -19,10 +19,9 @@ import click
 import msgspec
 from msgspec.structs import replace
 
-from protodns.config.checks import check_owner_id
 from protodns.config.files import read_text
 from protodns.config.loader import load_settings
-from protodns.config.settings import Settings
+from protodns.config.settings import Settings, check_owner_id
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.text import printable
 
@@ -131,7 +130,23 @@ def _unescape(text: str, escapable: str) -> str:
     return re.sub(rf"\\({escapable})", lambda found: found[1].replace("\n", ""), text)
 
 
-def _use_unit_environment(ctx: click.Context, _: object, config: Path | None) -> Path | None:
+def refuse_blank(variable: str) -> None:
+    """A blank is often a value that a template did not fill in, so it never means the default."""
+    if not os.environ.get(variable, "unset").strip():
+        raise InvalidInput(f"the variable {variable} is blank; give it its value, or unset it")
+
+
+def check_variable(ctx: click.Context, option: click.Parameter, value: object) -> object:
+    """The callback of an option that defaults to a variable."""
+    if not (ctx.resilient_parsing or str(value or "").strip()):
+        refuse_blank(str(option.envvar))
+    return value
+
+
+def _use_unit_environment(
+    ctx: click.Context, option: click.Parameter, config: Path | None
+) -> Path | None:
+    check_variable(ctx, option, config)
     if not ctx.resilient_parsing and (path := find_config(config)):
         load_unit_environment(path)
     return config

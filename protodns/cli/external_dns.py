@@ -9,7 +9,13 @@ import click
 from msgspec.structs import replace
 
 from protodns import __version__
-from protodns.cli.common import LogrusFormatter, configure_logging, run, stop_on_signals
+from protodns.cli.common import (
+    LogrusFormatter,
+    configure_logging,
+    refuse_blank,
+    run,
+    stop_on_signals,
+)
 from protodns.cli.dropin.external_dns import drop_in_settings, read_flags, releases_of
 from protodns.cli.dropin.flags import Flags
 from protodns.cli.dropin.flagtable import FLAGS
@@ -72,6 +78,7 @@ def _run(flags: Flags) -> int:
     from protodns.controller.kube.client import Client
     from protodns.controller.service import Controller, Mode
 
+    refuse_blank(RELEASE_HELD_VARIABLE)
     held = Flags({RELEASE_HELD_VARIABLE: [os.environ.get(RELEASE_HELD_VARIABLE, "")]})
     mode = Mode(
         dry_run=flags.switch("dry-run"),

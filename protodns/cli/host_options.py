@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from protodns.agent.identity import check_given_addresses, with_member
 from protodns.agent.state import state_of
-from protodns.cli.common import config_option, find_config, options, read_settings
+from protodns.cli.common import check_variable, config_option, find_config, options, read_settings
 from protodns.config.loader import parse_settings
 from protodns.config.scalars import parse_address
 from protodns.config.settings import Settings
@@ -29,6 +29,7 @@ host_options = options(
         "--member",
         metavar="M",
         envvar="PROTODNS_MEMBER",
+        callback=check_variable,
         help="This host's member, as a or a/a,b,c. Default: $PROTODNS_MEMBER, else the config's.",
     ),
     click.option(

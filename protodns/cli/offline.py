@@ -11,9 +11,8 @@ from protodns.agent.identity import host_option, label_of
 from protodns.cli.common import print_json, read_settings
 from protodns.cli.host_options import host_options, is_members_host, read_host_settings
 from protodns.cli.terminal import say, warn
-from protodns.config.checks import check_templates
 from protodns.config.files import read_stream, read_text
-from protodns.config.loader import MAX_CONFIG_BYTES
+from protodns.config.loader import MAX_CONFIG_BYTES, check_templates
 from protodns.config.schema import config_schema
 from protodns.model.errors import InvalidInput
 from protodns.operations.check import check_agent, check_controller, check_shared

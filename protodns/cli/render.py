@@ -23,10 +23,10 @@ from protodns.model.zonespec import within_any
 from protodns.operations.snapshot import stated_zones
 from protodns.planner.objects.render import Rendered, render
 from protodns.registry.matcher import Listing, ZoneMatcher
-from protodns.sources.index.source_index import SourceIndex
 from protodns.sources.manifests import STDIN, Manifests
 from protodns.sources.objects import KubeObject
 from protodns.sources.skip_reasons import mentioned_names, skip_reason
+from protodns.sources.source_index import SourceIndex
 
 _MAX_NOTES = 20
 _MAX_COLUMN = 50

@@ -2,15 +2,26 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from protodns.config.scalars import Address, Duration, FilePath, Label, Port, RecordName, Target
-from protodns.config.section import Section
+from protodns.config.scalars import (
+    Address,
+    Duration,
+    FilePath,
+    Label,
+    Port,
+    RecordName,
+    Target,
+    like,
+    scalar,
+)
+from protodns.config.section import Section, refuse_repeats
+from protodns.model.errors import InvalidInput
 from protodns.model.names import lineage, parse_name
 from protodns.model.records import View
+from protodns.model.values import parse_ip
 
 # Client and peer ports, as kops assigns them.
 KOPS_ETCD_PORTS = {
@@ -19,8 +30,14 @@ KOPS_ETCD_PORTS = {
     "cilium": (4003, 2382),
     "leases": (4004, 2383),
 }
+# The roster, which lists them, must fit into one TXT value.
+MAX_MEMBERS = 15
+MAX_FIXED_RECORDS = 20
 
 Family = Literal["ipv4", "ipv6"]
+_Url = Annotated[
+    str, scalar("text", like("https?://[^/].*", "it like http://127.0.0.1:3990/readyz"))
+]
 
 
 class EtcdCluster(Section, frozen=True, kw_only=True):
@@ -67,7 +84,7 @@ class ApiSettings(Section, frozen=True, kw_only=True):
     """The client certificate's key."""
     token_file: FilePath = ""
     """A bearer token for the probe, sent only with `caFile`. Default in a pod: its own."""
-    local_health_url: str = ""
+    local_health_url: _Url = ""
     """Where an agent asks about its own API server instead, such as kops' health check sidecar."""
     takeback_after: Duration = 60.0
     """How long an API name must be wrong before an agent corrects it."""
@@ -149,7 +166,7 @@ class ControlPlaneNames:
         return names
 
     def member(self, etcd: EtcdCluster, member: str) -> str:
-        return _member_name(self.domain, etcd.name, member)
+        return parse_name(f"etcd{_suffix(etcd.name)}-{member}.{self.domain}")
 
     def member_of(self, etcd: EtcdCluster, name: str) -> str:
         """The member that has this name. Empty if it is no member's name in this etcd cluster."""
@@ -160,7 +177,13 @@ class ControlPlaneNames:
 
     def services(self, etcd: EtcdCluster) -> dict[str, tuple[str, ...]]:
         """Both SRV names of an etcd cluster, the peers' first, each with its values."""
-        return dict(_services(self.domain, etcd))
+        client, peer = etcd.ports
+        tail = f"{'-ssl' if etcd.tls else ''}{_suffix(etcd.name)}._tcp.{self.domain}"
+        targets = [self.member(etcd, member) for member in etcd.members]
+        return {
+            f"_etcd-{side}{tail}": tuple(sorted(f"0 0 {port} {target}" for target in targets))
+            for side, port in (("server", peer), ("client", client))
+        }
 
     def etcd_names(self, clusters: Iterable[EtcdCluster]) -> list[str]:
         return [
@@ -193,21 +216,61 @@ def cluster_of(name: str) -> str:
     return cluster if head in ("*", "*._tcp") or any(map(names.is_reserved, inside)) else ""
 
 
-@lru_cache(maxsize=256)
-def _member_name(domain: str, etcd: str, member: str) -> str:
-    return parse_name(f"etcd{_suffix(etcd)}-{member}.{domain}")
-
-
-@lru_cache(maxsize=64)
-def _services(domain: str, etcd: EtcdCluster) -> tuple[tuple[str, tuple[str, ...]], ...]:
-    client, peer = etcd.ports
-    tail = f"{'-ssl' if etcd.tls else ''}{_suffix(etcd.name)}._tcp.{domain}"
-    targets = [_member_name(domain, etcd.name, member) for member in etcd.members]
-    return tuple(
-        (f"_etcd-{side}{tail}", tuple(sorted(f"0 0 {port} {target}" for target in targets)))
-        for side, port in (("server", peer), ("client", client))
-    )
-
-
 def _suffix(etcd: str) -> str:
     return "" if etcd == "main" else f"-{etcd}"
+
+
+def check_bootstrap(bootstrap: BootstrapSettings) -> None:
+    clusters = bootstrap.etcd or ()
+    refuse_repeats((cluster.name for cluster in clusters), "bootstrap.etcd")
+    for index, cluster in enumerate(clusters):
+        where = f"bootstrap.etcd[{index}]"
+        refuse_repeats(cluster.members, f"{where}.members")
+        _check_pair(cluster.cert_file, cluster.key_file, where)
+        if not all(cluster.ports):
+            raise InvalidInput(
+                f"{where}: kops has no ports for '{cluster.name}'; set clientPort and peerPort"
+            )
+    refuse_repeats((str(port) for c in clusters for port in c.ports), "bootstrap.etcd's ports")
+    if len({member for cluster in clusters for member in cluster.members}) > MAX_MEMBERS:
+        raise InvalidInput(f"bootstrap.etcd has over {MAX_MEMBERS} members; declare fewer")
+    if len(bootstrap.records) > MAX_FIXED_RECORDS:
+        raise InvalidInput(
+            f"bootstrap.records has over {MAX_FIXED_RECORDS} entries; use DNSEndpoints for the rest"
+        )
+    fixed = (f"{record.name} {record.view or ''}".strip() for record in bootstrap.records)
+    refuse_repeats(fixed, "bootstrap.records")
+    for index, record in enumerate(bootstrap.records):
+        if len(record.targets) != 1 and not (record.targets and all(map(parse_ip, record.targets))):
+            fix = "give addresses, or exactly one host name"
+            raise InvalidInput(f"bootstrap.records[{index}].targets: {fix}")
+    if not bootstrap.families:
+        raise InvalidInput("bootstrap.families is empty; list ipv4, ipv6 or both")
+    api = bootstrap.api
+    _check_pair(api.cert_file, api.key_file, "bootstrap.api")
+    if (api.cert_file or api.token_file) and not api.ca_file:
+        raise InvalidInput(
+            "bootstrap.api: credentials are sent only to a verified server; set caFile too"
+        )
+    if api.takeback_after < 1:
+        raise InvalidInput("bootstrap.api.takebackAfter is under a second; raise it")
+
+
+def check_api_names(cluster: str, bootstrap: BootstrapSettings) -> None:
+    usual, api = ControlPlaneNames(cluster), bootstrap.api
+    for key, name in (("internalName", api.internal_name), ("publicName", api.public_name)):
+        is_usual = name in (usual.api_internal, usual.api_external)
+        if name and (name[0] in "*_" or (usual.is_reserved(name) and not is_usual)):
+            raise InvalidInput(
+                f"bootstrap.api.{key}: {name} cannot be an API server's name; give a host name "
+                "that is not etcd's or kops-controller's, like k8s.example.com"
+            )
+    if api.public_name == (api.internal_name or usual.api_internal):
+        raise InvalidInput(
+            "bootstrap.api.publicName is also the internal name; give another, or leave it out"
+        )
+
+
+def _check_pair(cert_file: str, key_file: str, where: str) -> None:
+    if bool(cert_file) != bool(key_file):
+        raise InvalidInput(f"{where}: certFile and keyFile go together; set both")

@@ -1,5 +1,7 @@
 """The `controller` section."""
 
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -8,8 +10,19 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from protodns.config.bootstrap import Family
-from protodns.config.scalars import Domain, Duration, Label, Network, Target, TemplateText
-from protodns.config.section import Section
+from protodns.config.scalars import (
+    Domain,
+    Duration,
+    Label,
+    Network,
+    Target,
+    TemplateText,
+    like,
+    scalar,
+)
+from protodns.config.section import Section, refuse_repeats
+from protodns.model.errors import InvalidInput
+from protodns.model.text import quoted
 from protodns.model.values import MAX_TTL, RECORD_TYPES
 
 # Each source is one module. They are listed and not imported, since the agent needs none of them.
@@ -33,12 +46,21 @@ Preset = Literal[
     "f5-transportserver",
     "skipper-routegroup",
 ]
+_NAMESPACE = "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
+_RESOURCE = r"[a-z][a-z0-9-]*\.v[0-9]+((alpha|beta)[0-9]+)?(\.[a-z0-9-]+)*"
+_VERSION = r"[a-z0-9-]+(\.[a-z0-9-]+)+/[a-z0-9]+"
+_Namespace = Annotated[str, scalar("text", like(_NAMESPACE, "one namespace's whole name"))]
+_ApiVersion = Annotated[str, scalar("text", like(_VERSION, "it like externaldns.k8s.io/v1alpha1"))]
+_EntryKind = Annotated[
+    str, scalar("text", like("[A-Za-z][A-Za-z0-9]{0,62}", "it like DNSEndpoint"))
+]
+_Kind = Annotated[str, scalar("text", like("[A-Z][A-Za-z0-9-]*", "it as in manifests: RouteGroup"))]
 
 
 class CustomResource(Section, frozen=True, kw_only=True):
     resource: str
     """As `plural.version.group`, such as `tcpingresses.v1beta1.configuration.konghq.com`."""
-    kind: str = ""
+    kind: _Kind = ""
     """Its kind. Needed only where that is not the singular of the resource's name."""
     namespaced: bool = True
     """Set it to false if its objects have no namespace."""
@@ -151,7 +173,7 @@ class ControllerSettings(Section, frozen=True, kw_only=True):
     """The routes that the source `gateway` reads (`--source=gateway-httproute`). Default: all."""
     gateway_name: str = ""
     """Only Gateways of this name give routes their targets (`--gateway-name`)."""
-    gateway_namespace: str = ""
+    gateway_namespace: _Namespace = ""
     """Read Gateways in this namespace alone, whatever `namespaces` says (`--gateway-namespace`)."""
     gateway_label_filter: str = ""
     """A label selector that a route's Gateway must match (`--gateway-label-filter`)."""
@@ -159,9 +181,9 @@ class ControllerSettings(Section, frozen=True, kw_only=True):
     """A route's parent may be a ListenerSet (`--gateway-listener-sets`)."""
     istio_kinds: tuple[Literal["Gateway", "VirtualService"], ...] = ()
     """The kinds that the source `istio` publishes (`--source=istio-gateway`). Default: both."""
-    dns_endpoint_api_version: str = "externaldns.k8s.io/v1alpha1"
+    dns_endpoint_api_version: _ApiVersion = "externaldns.k8s.io/v1alpha1"
     """Where the source `dnsendpoint` finds its objects (`--crd-source-apiversion`)."""
-    dns_endpoint_kind: str = "DNSEndpoint"
+    dns_endpoint_kind: _EntryKind = "DNSEndpoint"
     """The kind of those objects (`--crd-source-kind`). Its plural must be regular."""
     default_targets: tuple[Target, ...] = ()
     """The targets of a DNSEndpoint's entry that has none (`--default-targets`)."""
@@ -202,6 +224,67 @@ class ControllerSettings(Section, frozen=True, kw_only=True):
     """Let `hostname` on a ClusterIP Service publish its cluster IP."""
     node_name_template: str = ""
     """A name for every Node, such as `{name}.nodes.example.com`. Default: the Node's own name."""
+
+    @property
+    def reads_external_dns(self) -> bool:
+        return "external-dns" in self.annotations or bool(self.annotation_prefixes)
+
+
+def check_controller(controller: ControllerSettings) -> None:
+    if controller.interval < 1:
+        raise InvalidInput("controller.interval is under a second; raise it")
+    for message in unmatchable_namespaces(controller.namespace_quota):
+        raise InvalidInput(f"controller.namespaceQuota: {message}")
+    if controller.sharing and not controller.sharing.domains:
+        raise InvalidInput("controller.sharing.domains is empty; list those that may be shared")
+    if controller.sharing and not 1 <= controller.sharing.failover_after <= 86400:
+        raise InvalidInput("controller.sharing.failoverAfter: give between a second and a day")
+    if not controller.internal_families:
+        raise InvalidInput("controller.internalFamilies is empty; list ipv4, ipv6 or both")
+    for setting, is_set in (
+        ("readAs", controller.read_as != "protodns"),
+        ("compatibility", controller.compatibility),
+        ("podDomain", controller.pod_domain),
+        ("publishHostIp", controller.publish_host_ip),
+    ):
+        if is_set and not controller.reads_external_dns:
+            raise InvalidInput(
+                f"controller.{setting} belongs to external-dns's annotations; "
+                "add 'external-dns' to controller.annotations"
+            )
+    if controller.compatibility == "kops-dns-controller" and "kops" in controller.annotations:
+        raise InvalidInput(
+            "controller.compatibility and controller.annotations would both read the kops "
+            "annotations, each by its own rules; keep one"
+        )
+    for network in controller.nat64_networks:
+        if not network.endswith("/96"):
+            raise InvalidInput(
+                f"controller.nat64Networks: {network} is no /96; write it like 64:ff9b::/96"
+            )
+    _check_custom_resources(controller, "controller.customResources")
+
+
+def _check_custom_resources(controller: ControllerSettings, where: str) -> None:
+    for index, entry in enumerate(controller.custom_resources):
+        if not re.fullmatch(_RESOURCE, entry.resource):
+            raise InvalidInput(
+                f"{where}[{index}].resource: {quoted(entry.resource)} is not plural.version.group; "
+                "write it in lower case, like routegroups.v1.zalando.org or configmaps.v1"
+            )
+        if entry.name == "secrets":
+            cause = "Secrets are never read, as DNS and logs would show them"
+            raise InvalidInput(f"{where}[{index}].resource: {cause}; use a ConfigMap")
+    refuse_repeats((entry.name for entry in controller.custom_resources), where)
+    if controller.custom_resources and "custom" not in controller.sources:
+        raise InvalidInput(f"{where} would not be read; add 'custom' to controller.sources")
+
+
+def unmatchable_namespaces(keys: Iterable[str]) -> list[str]:
+    """What is wrong with these keys of a setting that is given per namespace."""
+    fix = "give one namespace's whole name, or '*' for all that are not listed"
+    wrong = (key for key in keys if key != "*" and not re.fullmatch(_NAMESPACE, key))
+    return [f"{quoted(key)} can match no namespace; {fix}" for key in wrong]
 
 
 class Quirks(Struct, frozen=True):

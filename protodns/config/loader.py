@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from msgspec import inspect
 
-from protodns.config.checks import check_templates, checked
+from protodns.config.controller import ControllerSettings
 from protodns.config.files import load_documents, read_text
-from protodns.config.plugins import find_provider, provider_types
-from protodns.config.providers import ProviderSettings
-from protodns.config.scalars import parse_scalar
-from protodns.config.settings import Settings
+from protodns.config.providers import ProviderSettings, find_provider, provider_types
+from protodns.config.settings import Settings, checked
 from protodns.model.errors import InvalidInput
 from protodns.model.text import quoted
 
@@ -25,15 +24,21 @@ _HARMLESS_BLANKS = frozenset(
 _TYPOGRAPHIC_QUOTES = re.compile("[\u2018\u2019\u201c\u201d\u201e]")
 
 
+@contextmanager
+def _about(where: object) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidInput(f"{where}: {error}") from None
+
+
 def load_settings(path: Path, *, templates: bool = True) -> Settings:
     documents = load_documents(read_text(path, MAX_CONFIG_BYTES), str(path))
     first, *others = [document for document in documents if document is not None] or [{}]
-    try:
+    with _about(path):
         if others:
             raise InvalidInput("it holds several YAML documents; keep one")
         return parse_settings(first, path.absolute().parent, templates=templates)
-    except InvalidInput as error:
-        raise InvalidInput(f"{path}: {error}") from None
 
 
 def parse_settings(document: object, directory: Path, *, templates: bool = True) -> Settings:
@@ -47,6 +52,24 @@ def parse_settings(document: object, directory: Path, *, templates: bool = True)
     return settings
 
 
+def check_templates(controller: ControllerSettings) -> None:
+    """Parses them. The interpreter is loaded only if there are any."""
+    settings = {
+        "controller.nameTemplates": controller.name_templates,
+        "controller.targetTemplates": controller.target_templates,
+        "controller.nameTargetTemplates": controller.name_target_templates,
+    }
+    for index, entry in enumerate(controller.custom_resources):
+        where = f"controller.customResources[{index}]"
+        settings |= {f"{where}.hosts": entry.hosts, f"{where}.targets": entry.targets}
+    for where, texts in settings.items():
+        if texts:
+            from protodns.config.templates import Template
+
+            with _about(where):
+                Template(",".join(texts))  # external-dns joins them so.
+
+
 class _Reader:
     """Walks the document beside the schema, so that each error can say where it is."""
 
@@ -54,9 +77,7 @@ class _Reader:
         self._directory = directory
 
     def read(self, kind: inspect.Type, value: Any, where: str) -> Any:
-        if isinstance(kind, inspect.UnionType):
-            given = next(one for one in kind.types if not isinstance(one, inspect.NoneType))
-            return self.read(given, value, where)
+        kind = alternatives(kind)[0]
         if isinstance(kind, inspect.StructType):
             mapping = _mapping(value, where)
             if kind.cls is ProviderSettings:
@@ -73,12 +94,10 @@ class _Reader:
                 key: self.read(kind.value_type, [] if item is None else item, f"{where}.{key}")
                 for key, item in _mapping(value, where).items()
             }
-        if _is_blank(value) or isinstance(value, dict | list):
-            raise InvalidInput(f"{where}: give one value here")
-        try:
+        with _about(where):
+            if _is_blank(value) or isinstance(value, dict | list):
+                raise InvalidInput("give one value here")
             return self._scalar(kind, str(value))
-        except InvalidInput as error:
-            raise InvalidInput(f"{where}: {error}") from None
 
     def _section(self, kind: inspect.StructType, mapping: dict[str, Any], where: str) -> Any:
         fields = {field.encode_name: field for field in kind.fields}
@@ -110,8 +129,13 @@ class _Reader:
         if _TYPOGRAPHIC_QUOTES.search(text):
             raise InvalidInput(f"{quoted(text)} holds a typographic quote; use plain quotes")
         text = text.strip()
+        name = scalar_name(kind)
+        if name in ("", "text", "path") and not text.isprintable():
+            raise InvalidInput(f"{quoted(text)} holds a control character; remove it")
+        if name == "path":
+            return str(self._directory / text)
         if isinstance(kind, inspect.Metadata):
-            return parse_scalar((kind.extra or {})["scalar"], text, self._directory)
+            return (kind.extra or {})["parse"](text)
         if isinstance(kind, inspect.LiteralType):
             known = {str(value).lower(): str(value) for value in kind.values}
             if text.lower() not in known:
@@ -126,9 +150,18 @@ class _Reader:
             if not re.fullmatch("[0-9]{1,10}", text) or not least <= int(text) <= most:
                 raise InvalidInput(f"{quoted(text)}: give a whole number from {least} to {most}")
             return int(text)
-        if not text.isprintable():
-            raise InvalidInput(f"{quoted(text)} holds a control character; remove it")
         return text
+
+
+def scalar_name(kind: inspect.Type) -> str:
+    """Which of the config's own scalar types this is, if any."""
+    return str((kind.extra or {})["scalar"]) if isinstance(kind, inspect.Metadata) else ""
+
+
+def alternatives(kind: inspect.Type) -> list[inspect.Type]:
+    """The types that a setting may have, apart from null."""
+    kinds = kind.types if isinstance(kind, inspect.UnionType) else (kind,)
+    return [kind for kind in kinds if not isinstance(kind, inspect.NoneType)]
 
 
 def may_be_blank(field: inspect.Field) -> bool:
@@ -136,7 +169,7 @@ def may_be_blank(field: inspect.Field) -> bool:
 
     So it stands for the default only in a section, in a number, and in a few harmless keys.
     """
-    kind = field.type.types[0] if isinstance(field.type, inspect.UnionType) else field.type
+    kind = alternatives(field.type)[0]
     kind = kind.type if isinstance(kind, inspect.Metadata) else kind
     is_harmless = isinstance(kind, inspect.StructType | inspect.IntType | inspect.FloatType)
     return is_harmless or field.encode_name in _HARMLESS_BLANKS
@@ -149,12 +182,10 @@ def _is_blank(value: object) -> bool:
 def _provider_type(name: object, where: str) -> inspect.Type:
     if not isinstance(name, str):
         raise InvalidInput(f"{where}: 'type' is missing; give one of {', '.join(provider_types())}")
-    try:
+    with _about(f"{where}.type"):
         if declared := find_provider(name.strip().lower()):
             return inspect.type_info(declared)
         raise _unknown(name, provider_types())
-    except InvalidInput as error:
-        raise InvalidInput(f"{where}.type: {error}") from None
 
 
 def _mapping(value: Any, where: str) -> dict[str, Any]:
@@ -173,10 +204,8 @@ def _unknown_key(prefix: str, key: str, known: Iterable[str]) -> InvalidInput:
 
 def _paths(kind: inspect.Type, where: str = "") -> Iterator[str]:
     """Every key at or below a section, such as `bootstrap.etcd[].name`."""
-    if isinstance(kind, inspect.UnionType):
-        for one in kind.types:
-            yield from _paths(one, where)
-    elif isinstance(kind, inspect.VarTupleType):
+    kind = alternatives(kind)[0]
+    if isinstance(kind, inspect.VarTupleType):
         yield from _paths(kind.item_type, f"{where}[]")
     elif isinstance(kind, inspect.StructType):
         for field in kind.fields:

@@ -1,8 +1,9 @@
 """The config's own scalar types. Each is parsed once, as the file is loaded."""
 
+import ipaddress
+import re
 from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -12,22 +13,21 @@ from protodns.model.text import parse_duration, quoted
 from protodns.model.values import parse_ip, parse_target
 from protodns.model.zonespec import parse_pattern, parse_zone_spec
 
-# The annotation's `extra` names the parser. A plain `str` or `float` is what the code gets.
-Domain = Annotated[str, Meta(extra={"scalar": "domain"})]
-RecordName = Annotated[str, Meta(extra={"scalar": "name"})]
-Label = Annotated[str, Meta(extra={"scalar": "label"})]
-Address = Annotated[str, Meta(extra={"scalar": "address"})]
-Target = Annotated[str, Meta(extra={"scalar": "target"})]
-ZonePattern = Annotated[str, Meta(extra={"scalar": "zone"})]
-Network = Annotated[str, Meta(extra={"scalar": "network"})]
-# In Go's syntax. Unlike other text, it may have several lines.
-TemplateText = Annotated[str, Meta(extra={"scalar": "template"})]
-NamePattern = Annotated[str, Meta(extra={"scalar": "pattern"})]
-FilePath = Annotated[str, Meta(extra={"scalar": "path"})]
-Duration = Annotated[float, Meta(extra={"scalar": "duration"})]
-# Requests a second. `none` in the file is 0 here.
-Rate = Annotated[float, Meta(extra={"scalar": "rate"})]
-Port = Annotated[int, Meta(ge=1, le=65535)]
+
+def scalar(name: str, parse: Callable[[str], object] = str) -> Meta:
+    """The reference shows `name`. The code gets what `parse` gives, a plain `str` or `float`."""
+    return Meta(extra={"scalar": name, "parse": parse})
+
+
+def like(pattern: str, fix: str, spell: Callable[[str], str] = str) -> Callable[[str], str]:
+    """A parser of text that must match the pattern, once `spell` has made it canonical."""
+
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, value := spell(text.strip())):
+            raise InvalidInput(f"{quoted(text)} is not valid; write {fix}")
+        return value
+
+    return parse
 
 
 def parse_address(text: str) -> str:
@@ -36,17 +36,7 @@ def parse_address(text: str) -> str:
     raise InvalidInput(f"{quoted(text)} is not an IP address; write it like 10.0.0.11 or fd00::11")
 
 
-def parse_scalar(scalar: str, text: str, directory: Path) -> Any:
-    if scalar == "path":
-        if not text.isprintable():
-            raise InvalidInput(f"{quoted(text)} is not a path; remove its control characters")
-        return str(directory / text) if text else ""
-    return _PARSERS[scalar](text)
-
-
 def _parse_network(text: str) -> str:
-    import ipaddress
-
     try:
         return str(ipaddress.ip_network(text.strip(), strict=False))
     except ValueError:
@@ -64,16 +54,19 @@ def _parse_rate(text: str) -> float:
     raise InvalidInput(f"{quoted(text)} is not a rate; give requests a second, or none")
 
 
-_PARSERS: dict[str, Callable[[str], Any]] = {
-    "domain": lambda text: parse_name(text, wildcard=False),
-    "name": parse_name,
-    "label": parse_label,
-    "address": parse_address,
-    "target": lambda text: parse_target(text)[1],
-    "zone": lambda text: str(parse_zone_spec(text)),
-    "network": _parse_network,
-    "pattern": parse_pattern,
-    "duration": parse_duration,
-    "rate": _parse_rate,
-    "template": str,
-}
+Domain = Annotated[str, scalar("domain", lambda text: parse_name(text, wildcard=False))]
+RecordName = Annotated[str, scalar("name", parse_name)]
+Label = Annotated[str, scalar("label", parse_label)]
+Address = Annotated[str, scalar("address", parse_address)]
+Target = Annotated[str, scalar("target", lambda text: parse_target(text)[1])]
+ZonePattern = Annotated[str, scalar("zone", lambda text: str(parse_zone_spec(text)))]
+Network = Annotated[str, scalar("network", _parse_network)]
+# In Go's syntax. Unlike other text, it may have several lines.
+TemplateText = Annotated[str, scalar("template")]
+NamePattern = Annotated[str, scalar("pattern", parse_pattern)]
+# The loader starts it at the config's directory.
+FilePath = Annotated[str, scalar("path")]
+Duration = Annotated[float, scalar("duration", parse_duration)]
+# Requests a second. `none` in the file is 0 here.
+Rate = Annotated[float, scalar("rate", _parse_rate)]
+Port = Annotated[int, Meta(ge=1, le=65535)]

@@ -14,8 +14,8 @@ from typing import Any
 
 from msgspec import inspect
 
-from protodns.config.loader import may_be_blank
-from protodns.config.plugins import usable_providers
+from protodns.config.loader import alternatives, may_be_blank, scalar_name
+from protodns.config.providers import provider_sections
 from protodns.config.settings import Settings
 from protodns.model.text import format_duration
 
@@ -48,11 +48,6 @@ def config_schema(warn: Callable[[str], object] = lambda _: None) -> Schema:
     return schema
 
 
-def provider_sections(warn: Callable[[str], object]) -> list[inspect.StructType]:
-    kinds = inspect.multi_type_info(usable_providers(warn))
-    return [kind for kind in kinds if isinstance(kind, inspect.StructType)]
-
-
 def description(section: type, field: inspect.Field) -> str:
     """The docstring of a field, which a base class may have declared."""
     found = (_docstrings(base).get(field.name) for base in section.__mro__)
@@ -67,17 +62,6 @@ def spelled_default(field: inspect.Field) -> Any:
     if isinstance(default, float):
         return format_duration(default) if scalar_name(field.type) == "duration" else default
     return list(default) if isinstance(default, tuple) else default
-
-
-def scalar_name(kind: inspect.Type) -> str:
-    """Which of the config's own scalar types this is, if any."""
-    return str((kind.extra or {})["scalar"]) if isinstance(kind, inspect.Metadata) else ""
-
-
-def alternatives(kind: inspect.Type) -> list[inspect.Type]:
-    """The types that a setting may have, apart from null."""
-    kinds = kind.types if isinstance(kind, inspect.UnionType) else (kind,)
-    return [kind for kind in kinds if not isinstance(kind, inspect.NoneType)]
 
 
 @cache

@@ -1,12 +1,25 @@
 """The whole config file."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal
 
-from protodns.config.bootstrap import AgentSettings, BootstrapSettings
-from protodns.config.controller import ControllerSettings
-from protodns.config.providers import ProviderSettings
-from protodns.config.scalars import Domain, NamePattern
+from msgspec.structs import replace
+
+from protodns.config.bootstrap import (
+    AgentSettings,
+    BootstrapSettings,
+    check_api_names,
+    check_bootstrap,
+)
+from protodns.config.controller import ControllerSettings, check_controller
+from protodns.config.providers import ProviderSettings, checked_providers
+from protodns.config.scalars import Domain, NamePattern, like, scalar
 from protodns.config.section import Section
+from protodns.model.errors import InvalidInput
+
+MAX_OWNER_ID = 128
+_AFFIX = r"([A-Za-z0-9_.-]|%\{record_type\})*"
+_Affix = Annotated[str, scalar("text", like(_AFFIX, "only what can be part of a DNS name"))]
 
 
 class ExternalDnsSettings(Section, frozen=True, kw_only=True):
@@ -18,11 +31,11 @@ class ExternalDnsSettings(Section, frozen=True, kw_only=True):
     """With `write`, also write the untyped markers that external-dns up to 0.17 needs."""
     alias_as_cname: bool = False
     """With `write`, name an alias's marker for a CNAME, as up to 0.21. `legacy` does that too."""
-    txt_prefix: str = ""
+    txt_prefix: _Affix = ""
     """external-dns's `--txt-prefix`."""
-    txt_suffix: str = ""
+    txt_suffix: _Affix = ""
     """external-dns's `--txt-suffix`."""
-    wildcard_replacement: str = ""
+    wildcard_replacement: _Affix = ""
     """external-dns's `--txt-wildcard-replacement`."""
 
 
@@ -79,3 +92,49 @@ class EmittingSettings(Settings, frozen=True, kw_only=True):
     """Those of `external-dns`, with the reasons of its `--events-emit`."""
 
     events_emit: tuple[str, ...] = ()
+
+
+def checked(settings: Settings) -> Settings:
+    """The settings with every provider named, if they agree with each other."""
+    check_owner_id(settings.owner_id, "ownerId")
+    _check_external_dns(settings.registry.external_dns, settings.owner)
+    providers = checked_providers(settings.providers)
+    if settings.bootstrap:
+        check_bootstrap(settings.bootstrap)
+        check_api_names(settings.cluster, settings.bootstrap)
+    check_controller(settings.controller)
+    return replace(settings, providers=providers, registry=_registry(settings))
+
+
+def check_owner_id(owner: str, where: str) -> None:
+    if len(owner) > MAX_OWNER_ID or not owner.isprintable():
+        raise InvalidInput(f"{where}: use at most {MAX_OWNER_ID} printable characters")
+
+
+def _check_external_dns(layout: ExternalDnsSettings, owner: str) -> None:
+    if layout.txt_prefix and layout.txt_suffix:
+        raise InvalidInput("registry.externalDns: txtPrefix excludes txtSuffix; keep one")
+    if layout.only and not layout.write:
+        raise InvalidInput("registry.externalDns: 'only' needs 'write'; switch both on, or neither")
+    if layout.write and not re.fullmatch(r'[^,="\\]+', owner):
+        raise InvalidInput(
+            "ownerId: external-dns's markers cannot hold a comma, quote, backslash or '='; "
+            "choose another id or switch registry.externalDns.write off"
+        )
+
+
+def _registry(settings: Settings) -> RegistrySettings:
+    if settings.registry.markers:
+        for index, provider in enumerate(settings.providers):
+            if not provider.has_txt:
+                raise InvalidInput(
+                    f"providers[{index}]: 'recordTypes' lacks TXT, which every marker needs; add "
+                    "it, or set registry.markers to false"
+                )
+        return settings.registry
+    if settings.bootstrap or settings.controller.sharing or settings.registry.external_dns.write:
+        raise InvalidInput(
+            "registry.markers is false, but bootstrap, controller.sharing and "
+            "registry.externalDns.write need markers; remove it, or those"
+        )
+    return replace(settings.registry, adopt="always")

@@ -19,10 +19,10 @@ from protodns.model.desired import Candidate, ObjectRef, SourceResult
 from protodns.registry.marker import short_hash
 from protodns.sources.catalog import SOURCE_OF_KIND, namespaces_of, starting_kinds
 from protodns.sources.hostspec import Resolved
-from protodns.sources.index.source_index import SourceIndex
 from protodns.sources.kinds.dnsendpoint import DnsEndpoint, DnsEndpointStatus
 from protodns.sources.objects import KubeObject
 from protodns.sources.skip_reasons import why_unread
+from protodns.sources.source_index import SourceIndex
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)

@@ -10,10 +10,10 @@ from msgspec import Struct, field, inspect
 from protodns.agent.addresses import is_on_this_host, local_addresses
 from protodns.agent.identity import check_providers
 from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames
-from protodns.config.checks import unmatchable_namespaces
+from protodns.config.controller import unmatchable_namespaces
 from protodns.config.files import read_text
+from protodns.config.loader import scalar_name
 from protodns.config.providers import ProviderSettings
-from protodns.config.schema import scalar_name
 from protodns.config.section import Section
 from protodns.config.settings import Settings
 from protodns.model.errors import InvalidInput, ProtodnsError
@@ -64,12 +64,13 @@ def check_agent(settings: Settings) -> Findings:
 
 
 def check_controller(settings: Settings, *, files_may_come_later: bool = False) -> Findings:
-    from protodns.sources.index.source_index import SourceIndex
+    from protodns.sources.source_index import SourceIndex
 
     findings = _check_providers(settings)
     _check_listen(findings, settings.controller.listen, "controller.listen")
     findings.warnings += [
-        f"controller.namespaceDomains: {warning}" for warning in unmatchable_namespaces(settings)
+        f"controller.namespaceDomains: {warning}"
+        for warning in unmatchable_namespaces(settings.controller.namespace_domains)
     ]
     try:
         SourceIndex(settings)

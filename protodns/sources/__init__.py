@@ -1,5 +1,5 @@
 """From Kubernetes objects to desired records.
 
-`index.source_index.SourceIndex` is the way in. Each module of `kinds` declares one source, and
-`catalog` collects them. `index` imports `kinds`, and both import the other modules here.
+`source_index.SourceIndex` is the way in. Each module of `kinds` declares one source, and `catalog`
+collects them. A kind's reader gives `HostSpec`s, and `reading` makes records of them.
 """

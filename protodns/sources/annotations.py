@@ -2,12 +2,12 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from protodns.config.controller import QUIRKS, ControllerSettings
 from protodns.model import routing
@@ -26,7 +26,14 @@ from protodns.model.problems import Reason
 from protodns.model.records import View
 from protodns.model.text import parse_duration, quoted
 from protodns.model.values import MAX_TTL, parse_target
-from protodns.sources.hostspec import Given, SourceProblem
+from protodns.sources.hostspec import (
+    Given,
+    HostSpec,
+    SourceProblem,
+    Specs,
+    Targets,
+    broken_reference,
+)
 
 T = TypeVar("T")
 
@@ -38,6 +45,8 @@ KOPS_KEYS = (KOPS_PREFIX + "external", KOPS_PREFIX + "internal")
 MATE_KEY, MOLECULE_KEY = "zalando.org/dnsname", "domainName"
 # The annotations of each `controller.compatibility`.
 LEGACY_KEYS = {"kops-dns-controller": KOPS_KEYS, "mate": (MATE_KEY,), "molecule": (MOLECULE_KEY,)}
+CLASS_ANNOTATION = "kubernetes.io/ingress.class"
+CONTOUR_CLASS = "projectcontour.io/ingress.class"
 WEBHOOK = "webhook-"  # and the name of a property
 HOSTNAME = "hostname"
 INTERNAL_HOSTNAME = "internal-hostname"
@@ -49,6 +58,8 @@ _NAME_KEYS_BY_PREFIX = {
     **dict.fromkeys(EXTERNAL_DNS_PREFIXES, (HOSTNAME, INTERNAL_HOSTNAME)),
     KOPS_PREFIX: ("external", "internal"),
 }
+# Prefixes that differ in a number, or in a letter that stands alone, are those of two installs.
+_INSTALL_MARK = re.compile(r"[0-9]+|\b[a-z]\b")
 _VIEWS: dict[Dialect, dict[str, View]] = {
     "kops": {KOPS_KEYS[0]: "external", KOPS_KEYS[1]: "internal"},
     "external-dns": {HOSTNAME: "external", INTERNAL_HOSTNAME: "internal"},
@@ -106,10 +117,6 @@ def _flag(text: str) -> bool:
     return _true_or_false(text) == "true"
 
 
-def _alias(text: str) -> AliasMode:
-    return _ALIAS_MODES[_alias_value(text)]
-
-
 def _go_boolean(text: str) -> str:
     short = {"1": "true", "t": "true", "0": "false", "f": "false"}
     return short.get(text.strip().lower()) or _true_or_false(text)
@@ -155,7 +162,7 @@ TTL = Key("ttl", parse_ttl, Reason.INVALID_TTL)
 ACCESS = Key("access", _choice("public", "private"))
 ENDPOINTS_TYPE = Key("endpoints-type", _choice("NodeExternalIP", "HostIP"))
 CONTROLLER = Key("controller", str.strip)
-ALIAS = Key("alias", _alias)
+ALIAS = Key("alias", lambda text: _ALIAS_MODES[_alias_value(text)])
 CLOUDFLARE_PROXIED = Key(PROXIED, _go_boolean)
 INGRESS = Key("ingress", _object_name)
 GATEWAY = Key("gateway", _object_name)
@@ -187,6 +194,9 @@ _INHERITED = routing.ANNOTATIONS | {
     key.name
     for key in (TTL, ALIAS, CLOUDFLARE_PROXIED, RECORD_TYPE, RETAIN, SHARED, HEALTH_CHECK, PRIORITY)
 }
+_FOR_TARGETS = {
+    k.name for k in (TARGET, TARGET_REF, RESOLVE, ACCESS, ENDPOINTS_TYPE, INGRESS, GATEWAY)
+}
 _EXTERNAL_DNS_KEYS = {HOSTNAME, INTERNAL_HOSTNAME, *routing.ANNOTATIONS} | {
     key.name
     for key in (
@@ -196,28 +206,23 @@ _EXTERNAL_DNS_KEYS = {HOSTNAME, INTERNAL_HOSTNAME, *routing.ANNOTATIONS} | {
 }
 
 
-class Annotations:
+class Annotations(Struct):
     """One object's annotations. A blank value counts as absent."""
 
-    __slots__ = ("_parsed", "given", "is_lenient")
-
-    def __init__(self, given: Given, *, is_lenient: bool = False) -> None:
-        """If `is_lenient`, what is unknown or unreadable counts as absent."""
-        self.given = given
-        self.is_lenient = is_lenient
-        # Values and problems. A DNSEndpoint asks again for each of its entries.
-        self._parsed: dict[str, Any] = {}
+    given: Given
+    # Whether what is unknown or unreadable counts as absent.
+    is_lenient: bool = False
+    # Values and problems, by key and spellings. A DNSEndpoint asks again for each of its entries.
+    parsed: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
     def get(self, key: Key[T]) -> T | None:
         if (spellings := self.given.get(key.name)) is None:
             return None
-        if key.name not in self._parsed:
-            self._parsed[key.name] = _parse(key, spellings)
-        value: T | SourceProblem = self._parsed[key.name]
+        if (asked := (key.name, *spellings)) not in self.parsed:
+            self.parsed[asked] = _parse(key, spellings)
+        value: T | SourceProblem = self.parsed[asked]
         if isinstance(value, SourceProblem):
-            if self.is_lenient:
-                return None
-            raise value.fresh()
+            return None if self.is_lenient else value.throw()
         return value
 
     def get_referred(self, key: Key[T], owner: str) -> T | None:
@@ -225,8 +230,7 @@ class Annotations:
         try:
             return self.get(key)
         except SourceProblem as problem:
-            message = f"it refers to {owner}: {problem.message}"
-            raise SourceProblem(Reason.BROKEN_REFERENCE, message) from None
+            raise broken_reference(f"it refers to {owner}: {problem.message}") from None
 
     def sharing(self, port: int) -> Sharing | None:
         if not self.get(SHARED):
@@ -240,11 +244,9 @@ class Annotations:
         """The names that the annotations of a dialect list."""
         hosts: Hosts = []
         for key, view in _VIEWS[dialect].items():
-            spellings = self.given.get(key, [])
-            if self.is_lenient:
-                spellings = spellings + self.given.get(_UNREAD, []) * (key == HOSTNAME)
-                spellings = [(key, ",".join(text for _, text in spellings))] * bool(spellings)
-            if spellings:
+            if spellings := self.given.get(key):
+                if self.is_lenient:
+                    spellings = [(key, ",".join(text for _, text in spellings))]
                 if len(spellings) > 1 and len({_normalised(text) for _, text in spellings}) > 1:
                     raise _disagreement(spellings)
                 hosts.append((split_list(spellings[0][1]), dialect, view))
@@ -257,9 +259,12 @@ class Annotations:
             hosts.insert(0, (defined, "spec", "external"))
         return hosts
 
-    def listed(self, key: str) -> list[str]:
-        """The names in an annotation that has only one spelling."""
-        return split_list(self.given[key][0][1].replace(" ", "")) if key in self.given else []
+    def specs(
+        self, defined: list[str], targets: Callable[[], Targets], source: str | None = None
+    ) -> Specs:
+        """All of `all_hosts`, at the same targets."""
+        for hosts, dialect, view in self.all_hosts(defined, source):
+            yield HostSpec(hosts, targets, dialect, view)
 
     def bequest(self, owner: str) -> Given:
         """Those that pass from the Gateway `owner` to its routes."""
@@ -269,64 +274,31 @@ class Annotations:
             if key in _INHERITED or key.startswith(WEBHOOK)
         }
 
-    def inheriting(self, bequest: Given) -> "Annotations":
+    def inheriting(self, bequest: Given) -> Given:
         """Its own come first, and its own routing policy keeps out any other."""
         policies = {routing.POLICY_OF[key] for key in self.given if key in routing.POLICY_OF}
         others = [key for key, one in routing.POLICY_OF.items() if policies and one not in policies]
-        given = {key: found for key, found in bequest.items() if key not in others} | self.given
-        return Annotations(given, is_lenient=self.is_lenient)
+        return {key: found for key, found in bequest.items() if key not in others} | self.given
 
-    def without_external_dns(self) -> "Annotations":
-        given = {key: found for key, found in self.given.items() if not is_external_dns_key(key)}
-        return Annotations(given, is_lenient=self.is_lenient)
+    def only(self, keys: Collection[str]) -> Given:
+        """Those of protodns, and these of external-dns."""
+        given = self.given.items()
+        return {key: found for key, found in given if key in keys or OWN_PREFIX in found[0][0]}
 
     def hides_targets(self) -> bool:
         """Whether an annotation that decides the targets cannot be read."""
-        keys = (TARGET, TARGET_REF, RESOLVE, ACCESS, ENDPOINTS_TYPE, INGRESS, GATEWAY)
-        return _UNREAD in self.given or any(
-            isinstance(self._parsed.get(key.name), SourceProblem) for key in keys
-        )
+        bad = (asked[0] for asked, value in self.parsed.items() if isinstance(value, SourceProblem))
+        return _UNREAD in self.given or not _FOR_TARGETS.isdisjoint(bad)
 
     def check(self, *, external_dns: bool) -> None:
         """Refuse unknown and unsupported annotations: ignoring one could publish a wrong record."""
         if self.is_lenient:
             return
-        if _UNKNOWN_OWN in self.given:
-            raise SourceProblem(
-                Reason.INVALID_ANNOTATION,
-                f"{self._first(_UNKNOWN_OWN)} is unknown; use one of {', '.join(_OWN_KEYS)}",
-            )
-        if external_dns and UNSUPPORTED in self.given:
-            raise unsupported(f"the annotation {self._first(UNSUPPORTED)}")
-
-    def make_lenient(self) -> None:
-        """A misspelt key then counts as what it meant, so that its names follow their addresses."""
-        self.is_lenient = True
-        for spelled, text in self.given.get(_MISSPELT, ()):
-            for meant in _meant(spelled):
-                key = meant if meant in KOPS_KEYS else meant.partition("/")[2]
-                self.given.setdefault(key, []).append((spelled, text))
-
-    def check_name_keys(self) -> None:
-        """A typo in a key, or a wrong release's prefix, must not look like having no name."""
-        has_names = self.is_lenient or HOSTNAME in self.given or INTERNAL_HOSTNAME in self.given
-        if _UNREAD in self.given and not has_names:
-            raise SourceProblem(
-                Reason.UNSUPPORTED_ANNOTATION,
-                f"{self._first(_UNREAD)} is not read, and the object's records are kept; remove "
-                "it, or correct PROTODNS_REPLACES or controller.annotationPrefixes",
-            )
-        if _MISSPELT in self.given and not self.is_lenient:
-            key = min(self.given[_MISSPELT])[0]
-            message = (
-                f"its annotation {quoted(key)} gives no name; write {' or '.join(_meant(key))}"
-            )
+        if found := self.given.get(_UNKNOWN_OWN):
+            message = f"{quoted(found[0][0])} is unknown; use one of {', '.join(_OWN_KEYS)}"
             raise SourceProblem(Reason.INVALID_ANNOTATION, message)
-
-    def _first(self, group: str) -> str:
-        if group not in self._parsed:
-            self._parsed[group] = quoted(min(self.given[group])[0])
-        return str(self._parsed[group])
+        if external_dns and (found := self.given.get(UNSUPPORTED)):
+            raise unsupported(f"the annotation {quoted(found[0][0])}")
 
 
 def is_external_dns_key(key: str) -> bool:
@@ -360,7 +332,7 @@ class AnnotationParser:
         self._whole_keys = {
             *(KOPS_KEYS if "kops" in settings.annotations else ()),
             *LEGACY_KEYS.get(settings.compatibility, ()),
-            *_OWN_KEYS,
+            *(CLASS_ANNOTATION, CONTOUR_CLASS, *_OWN_KEYS),
         }
         self._keys = set(_EXTERNAL_DNS_KEYS)
         quirks = QUIRKS[settings.read_as]
@@ -369,9 +341,12 @@ class AnnotationParser:
         self._blank_counts = {routing.MULTIVALUE}
         if quirks.lax_annotations:
             self._blank_counts |= {CONTROLLER.name, INGRESS_HOSTNAME_SOURCE.name, RECORD_TYPE.name}
-        self._standard = EXTERNAL_DNS_PREFIXES if "external-dns" in settings.annotations else ()
-        self._custom = tuple(p.rstrip("/") + "/" for p in settings.annotation_prefixes)
-        read = self._standard + self._custom
+        standard = EXTERNAL_DNS_PREFIXES if "external-dns" in settings.annotations else ()
+        self._prefixes = read = (
+            *standard,
+            *(p.rstrip("/") + "/" for p in settings.annotation_prefixes),
+        )
+        self._name_keys = dict.fromkeys(read, (HOSTNAME, INTERNAL_HOSTNAME)) | _NAME_KEYS_BY_PREFIX
         is_one_release = quirks.one_annotation_prefix and set(read) & set(EXTERNAL_DNS_PREFIXES)
         unread = set(EXTERNAL_DNS_PREFIXES) - set(read) if is_one_release else ()
         self._unread = {prefix + key for prefix in unread for key in (HOSTNAME, INTERNAL_HOSTNAME)}
@@ -386,10 +361,47 @@ class AnnotationParser:
 
     def parse(self, annotations: dict[str, str]) -> Annotations:
         given: Given = {}
-        for key, text in annotations.items():
+        for key, text in sorted(annotations.items()):
             if (own_key := self._own_key(key)) and (text.strip() or own_key in self._blank_counts):
                 given.setdefault(own_key, []).append((key, text))
         return Annotations(given)
+
+    def lenient(self, annotations: Annotations) -> Annotations:
+        """A wrong key then counts as what it meant, so that its names follow their addresses."""
+        given = annotations.given.copy()
+        for spelling in (*given.get(_UNREAD, ()), *given.get(_MISSPELT, ())):
+            for meant in self._meant(spelling[0]) or (HOSTNAME,):
+                key = meant if meant in KOPS_KEYS else meant.rpartition("/")[2]
+                given[key] = [*given.get(key, ()), spelling]
+        return Annotations(given, is_lenient=True)
+
+    def check_name_keys(self, given: Given) -> None:
+        """A typo in a key, or a wrong release's prefix, must not look like having no name."""
+        if _UNREAD in given and not (HOSTNAME in given or INTERNAL_HOSTNAME in given):
+            raise SourceProblem(
+                Reason.UNSUPPORTED_ANNOTATION,
+                f"{quoted(given[_UNREAD][0][0])} is not read, and the object's records are kept; "
+                "remove it, or correct PROTODNS_REPLACES or controller.annotationPrefixes",
+            )
+        for key, _ in given.get(_MISSPELT, ()):
+            fix = f"write {' or '.join(self._meant(key))}"
+            message = f"its annotation {quoted(key)} gives no name; {fix}"
+            raise SourceProblem(Reason.INVALID_ANNOTATION, message)
+
+    def _meant(self, key: str) -> list[str]:
+        """The annotations for names that this one resembles, unless it is one of them."""
+        start, slash, rest = key.rpartition("/")
+        prefix, known = start + slash, self._name_keys
+        near = [one for one in known if _is_near(prefix, one)]
+        if not near and _is_near(prefix, OWN_PREFIX):
+            near = [EXTERNAL_DNS_PREFIXES[0], KOPS_PREFIX]  # Ours has none, so any may do.
+        elif not (near or gives_names(key)):  # It is no other install's key either.
+            near = get_close_matches(prefix, _NAME_KEYS_BY_PREFIX, 1, 0.9)
+        for names in (known[one] for one in near):
+            for name in get_close_matches(rest.lower(), names, 1, 0.75):
+                meant = [one + known[one][names.index(name)] for one in near]
+                return [] if key in meant else meant
+        return []
 
     def _look_up(self, key: str) -> str:
         """The key in `Annotations.given`. Empty if the annotation is not read."""
@@ -397,9 +409,9 @@ class AnnotationParser:
             return key
         if key in self._unread:
             return _UNREAD
-        if any(map(self._look_up, _meant(key))):
+        if any(map(self._look_up, self._meant(key))):
             return _MISSPELT
-        for prefix in self._standard + self._custom:
+        for prefix in self._prefixes:
             if key.startswith(prefix):
                 rest = key.removeprefix(prefix)
                 if rest in self._keys or (self._has_webhook and rest.startswith(WEBHOOK)):
@@ -417,19 +429,12 @@ def gives_names(key: str) -> bool:
     return key in KOPS_KEYS or (is_hostname and not key.startswith(OWN_PREFIX))
 
 
-def _meant(key: str) -> tuple[str, ...]:
-    """The annotations for names that this one resembles. Our own prefix has none, so any may do."""
-    if gives_names(key):
-        return ()
-    prefix, _, rest = key.partition("/")
-    if key.startswith(OWN_PREFIX):
-        prefixes = [EXTERNAL_DNS_PREFIXES[0], KOPS_PREFIX]
-    else:
-        prefixes = get_close_matches(f"{prefix}/", _NAME_KEYS_BY_PREFIX, 1, 0.9)
-    for names in (_NAME_KEYS_BY_PREFIX[one] for one in prefixes):
-        for name in get_close_matches(rest.lower(), names, 1, 0.75):
-            return tuple(one + _NAME_KEYS_BY_PREFIX[one][names.index(name)] for one in prefixes)
-    return ()
+def _is_near(text: str, meant: str) -> bool:
+    """Whether at most one character is missing, added, wrong, or swapped with the next."""
+    same = next((at for at, letter in enumerate(meant) if letter != text[at : at + 1]), len(meant))
+    typed, right = text[same:], meant[same:]
+    is_slip = right in (typed[1:], typed[1::-1] + typed[2:]) or right[1:] in (typed, typed[1:])
+    return is_slip and _INSTALL_MARK.findall(text) == _INSTALL_MARK.findall(meant)
 
 
 def canonical(host: str) -> str:
@@ -440,15 +445,10 @@ def canonical(host: str) -> str:
         return host
 
 
-def covers(pattern: str, name: str) -> bool:
-    """Whether a host pattern stands for a name. `*.` stands for one label or more."""
-    return pattern == name or (pattern.startswith("*.") and name.endswith(pattern[1:]))
-
-
 def _normalised(text: str) -> frozenset[str]:
     return frozenset(map(canonical, split_list(text)))
 
 
 def _disagreement(spellings: list[tuple[str, str]]) -> SourceProblem:
-    listed = " and ".join(f"{key} is {quoted(text)}" for key, text in sorted(spellings))
+    listed = " and ".join(f"{key} is {quoted(text)}" for key, text in spellings)
     return SourceProblem(Reason.ANNOTATIONS_DISAGREE, f"{listed}; make them agree or remove one")

@@ -9,13 +9,10 @@ from msgspec.structs import replace
 from protodns.config.controller import SOURCE_NAMES
 from protodns.config.settings import Settings
 from protodns.model.desired import KIND_OF_CODE, STORED_KINDS, Dialect, StoredKind
-from protodns.model.errors import ProtodnsError
 from protodns.sources.declaration import Kind
 from protodns.sources.kinds import custom
 from protodns.sources.rules import namespaces_read
-
-# The one-letter codes of marker version 1. No more can be added.
-_RELEASED_CODES = "DGHILNPRSTUV"
+from protodns.sources.templated import with_templates
 
 _DECLARED: list[tuple[str, Kind]] = [
     (source, kind)
@@ -27,28 +24,14 @@ KINDS = {kind.key: kind for _, kind in _DECLARED}
 SOURCE_OF_KIND = {kind.key: source for source, kind in _DECLARED if kind.read}
 
 
-def _check_declaration(kind: Kind) -> None:
-    """Zones store a kind's code for good, so a wrong one must never get as far as a write."""
-    cause = ""
-    if not re.fullmatch(f"[{_RELEASED_CODES}]|[A-Za-z0-9.]{{2,63}}:", kind.code):
-        cause = f"its code must be a word and a colon, such as '{kind.kind}:'"
-    elif kind.code in KIND_OF_CODE:
-        cause = f"its code is already that of {KIND_OF_CODE[kind.code]}; choose another"
-    elif unknown := sorted(set(kind.needs) - KINDS.keys()):
-        cause = f"it needs {unknown[0]}, which no source declares"
-    if cause:
-        raise ProtodnsError(f"the kind {kind.key} is declared wrongly: {cause}")
-
-
 def _store_names(kind: Kind) -> None:
     dialect: Dialect = "external-dns" if kind.annotated_only else "spec"
     STORED_KINDS[kind.key] = StoredKind(kind.code, kind.resource, dialect)
     KIND_OF_CODE[kind.code] = kind.key
 
 
-for _kind in (KINDS[key] for key in SOURCE_OF_KIND):
-    _check_declaration(_kind)
-    _store_names(_kind)
+for _key in SOURCE_OF_KIND:
+    _store_names(KINDS[_key])
 
 
 def _declare_custom_resources(settings: Settings) -> None:
@@ -70,13 +53,9 @@ def configured_kinds(settings: Settings) -> dict[str, Kind]:
     }
     name, api = controller.dns_endpoint_kind, controller.dns_endpoint_api_version
     kinds["DNSEndpoint"] = replace(KINDS["DNSEndpoint"], kind=name, api=api, plural=_plural(name))
-    for_names = controller.name_templates or controller.name_target_templates
-    if for_names or controller.target_templates or controller.custom_resources:
-        from protodns.sources.expansion import with_templates
-
-        for kind in publishing_kinds(controller.sources):
-            if kind.key in kinds:
-                kinds[kind.key] = with_templates(kind, controller)
+    for kind in publishing_kinds(controller.sources):
+        if kind.key in kinds:
+            kinds[kind.key] = with_templates(kinds[kind.key], controller)
     return kinds
 
 

@@ -1,8 +1,7 @@
 """What a source declares about each of its kinds, and how it sees the other objects."""
 
-from collections.abc import Callable, Hashable
-from functools import cache
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -10,47 +9,31 @@ from msgspec.structs import force_setattr, replace
 
 from protodns.config.controller import ControllerSettings
 from protodns.model.desired import ObjectRef
+from protodns.model.problems import Reason
 from protodns.model.text import printable
-from protodns.sources.annotations import Annotations
-from protodns.sources.hostspec import Reference, Specs, Targets
+from protodns.model.values import parse_target
+from protodns.sources.annotations import RESOLVE, TARGET, TARGET_REF, VIEW, Annotations
+from protodns.sources.hostspec import (
+    Reference,
+    Resolved,
+    SourceProblem,
+    Specs,
+    Targets,
+    broken_reference,
+    no_address,
+)
 from protodns.sources.objects import KubeObject, Metadata, Templated, Undecodable
-from protodns.sources.rules import Rules
+from protodns.sources.rules import Rules, namespaces_read
+from protodns.sources.store import Dependencies, Store
 
 T = TypeVar("T")
 K = TypeVar("K", bound=KubeObject)
+Reader = Callable[[Any, Annotations, "Cluster"], Specs]
 
-
-class Cluster(Protocol):
-    """An object is read again when anything that it looked up here changes.
-
-    A look-up in a kind that cannot be listed raises `SourceProblem`, and never seems empty.
-    """
-
-    rules: Rules
-
-    def annotations(self, obj: KubeObject) -> Annotations: ...
-
-    def find(self, struct: type[K], namespace: str, name: str) -> K | None: ...
-
-    def get(self, struct: type[K], namespace: str, name: str) -> K:
-        """An object that must exist."""
-
-    def all(self, struct: type[K], namespace: str = "") -> list[K]: ...
-
-    def tagged(self, struct: type[K], namespace: str, tags: dict[str, str]) -> list[K]:
-        """The objects that have all of these tags. The empty namespace stands for all."""
-
-    def follow(self, kind: str, namespace: str, name: str) -> Targets:
-        """The targets that the object's own names would get."""
-
-    def resolved(self, targets: tuple[str, ...]) -> list[str]:
-        """The same, with each host name's addresses in its place."""
-
-    def shared(self, compute: Callable[..., T], *args: Hashable) -> T:
-        """`compute(self, *args)`, worked out once for all the objects that need it."""
-
-
-Reader = Callable[[Any, Annotations, Cluster], Specs]
+MAX_REFERENCES = 8  # in a row
+_HOST = "host name"  # in place of a kind, in a look-up
+# Their view is that of whatever they serve. Any other kind's is only that of its own names.
+_GATEWAYS = ("Gateway", "ListenerSet", "IstioGateway")
 
 
 class TemplateRules(Struct, frozen=True):
@@ -91,7 +74,7 @@ class Kind(Struct, frozen=True):
     code: str = ""
     resource: str = ""
     # What a reference to it gives.
-    targets: Callable[[Any, Annotations, Cluster, str], Targets | Reference] | None = None
+    targets: Callable[[Any, Annotations, "Cluster", str], Targets | Reference] | None = None
     # What is stored of it. Default: no labels, and all other fields of the struct.
     labels: Callable[[dict[str, str], Rules], dict[str, str]] | None = None
     transform: Callable[[Any, Metadata, Rules], KubeObject | None] | None = None
@@ -125,7 +108,7 @@ class Kind(Struct, frozen=True):
     def decode(self, body: bytes | msgspec.Raw) -> KubeObject:
         """One object from well-formed JSON. One of the wrong shape gives an `Undecodable`."""
         try:
-            obj = _decoder(self.struct).decode(body)
+            obj = msgspec.json.decode(body, type=self.struct)
         except msgspec.ValidationError:
             return self.convert(msgspec.json.decode(body))
         if self.expand is None:
@@ -164,11 +147,6 @@ def label_of(obj: KubeObject) -> str:
     return label(type(obj).__name__, obj.metadata.namespace, obj.metadata.name)
 
 
-@cache
-def _decoder(struct: type[KubeObject]) -> msgspec.json.Decoder[KubeObject]:
-    return msgspec.json.Decoder(struct)
-
-
 def _as_text(value: Any, depth: int = 12) -> Any:
     """Without nulls, and with every scalar as text. No field that is read lies below `depth`."""
     if isinstance(value, dict) and depth:
@@ -189,3 +167,159 @@ def _salvage(document: Any) -> Metadata:
             continue
         good[key] = value
     return msgspec.convert(good, Metadata, strict=False)
+
+
+class Cluster:
+    """An object is read again when anything that it looked up here changes.
+
+    A look-up in a kind that cannot be listed raises `SourceProblem`, and never seems empty.
+    """
+
+    def __init__(self, kinds: Mapping[str, Kind], rules: Rules) -> None:
+        self.kinds = kinds
+        self.rules = rules
+        self.store = Store()
+        self.dependencies = Dependencies()
+        # The kinds that a source has looked up, which must be watched from now on.
+        self.demanded: set[str] = set()
+        # The host names that sources resolve, each with its latest answer if there is one.
+        self._hosts: dict[str, Resolved | None] = {}
+        # Per kind and listed namespace, why it is unavailable; empty if it is not.
+        self._states: dict[str, dict[str, str]] = {}
+
+    def set_state(self, kind: str, namespace: str, why_unavailable: str) -> None:
+        states = self._states.setdefault(kind, {})
+        if states.get(namespace) != why_unavailable:
+            states[namespace] = why_unavailable
+            self.dependencies.kind_changed(kind)
+
+    def why_unavailable(self, kind: str, namespace: str) -> str:
+        states = self._states.get(kind) or {}
+        if "" in states or namespace:
+            return states.get(namespace, states.get("", "they have not been listed yet"))
+        spaces = namespaces_read(kind, self.rules.settings) or ("",)
+        return max(states.get(space, "they have not been listed yet") for space in spaces)
+
+    def find(self, struct: type[K], namespace: str, name: str) -> K | None:
+        kind = self._open(struct, namespace, name)
+        obj = self.store.get(ObjectRef(kind, namespace, name))
+        return None if obj is None else _readable(struct, obj)
+
+    def get(self, struct: type[K], namespace: str, name: str) -> K:
+        """An object that must exist."""
+        if (obj := self.find(struct, namespace, name)) is None:
+            cause = f"it refers to {label(struct.__name__, namespace, name)}, which does not exist"
+            raise broken_reference(f"{cause}; create it or correct the reference", is_gone=True)
+        return obj
+
+    def all(self, struct: type[K], namespace: str = "") -> list[K]:
+        kind = self._open(struct, namespace)
+        objects = sorted(self.store.all(kind, namespace), key=lambda obj: obj.metadata.name)
+        return [_readable(struct, obj) for obj in objects]
+
+    def tagged(self, struct: type[K], namespace: str, tags: dict[str, str]) -> list[K]:
+        """The objects that have all of these tags. The empty namespace stands for all."""
+        key = min(tags)
+        kind = self._open(struct, namespace, key, tags[key])
+        return [
+            _readable(struct, obj)
+            for obj in self.store.tagged(kind, namespace, key, tags[key])
+            if tags.items() <= obj.tags.items()
+        ]
+
+    def follow(self, kind: str, namespace: str, name: str) -> Targets:
+        """The targets that the object's own names would get."""
+        return self.shared(_follow, kind, namespace, name)
+
+    def resolved(self, targets: tuple[str, ...]) -> list[str]:
+        """The same, with each host name's addresses in its place."""
+        answers: list[Resolved | None] = []
+        for kind, value in map(parse_target, targets):
+            if kind == "CNAME":
+                self.dependencies.note((_HOST, value))
+            answers.append(self._hosts.setdefault(value, None) if kind == "CNAME" else (value,))
+        addresses: list[str] = []
+        for answer in answers:
+            if answer is None:
+                message = "its load balancer's host name has not been looked up yet"
+                raise SourceProblem(Reason.SOURCE_UNAVAILABLE, message)
+            if isinstance(answer, str):
+                raise no_address(answer)
+            addresses += answer
+        return addresses
+
+    def hosts(self) -> dict[str, Resolved | None]:
+        """Those that are still needed. Call it only while no object waits to be read."""
+        is_read = self.dependencies.is_read
+        self._hosts = {h: answer for h, answer in self._hosts.items() if is_read([(_HOST, h)])}
+        return self._hosts
+
+    def set_answer(self, host: str, answer: Resolved) -> None:
+        if self._hosts.get(host) != answer:
+            self._hosts[host] = answer
+            self.dependencies.changed([(_HOST, host)])
+
+    def shared(self, compute: Callable[..., T], *args: Hashable) -> T:
+        """`compute(self, *args)`, worked out once for all the objects that need it."""
+        return self.dependencies.share((compute, args), compute, self, *args)
+
+    def _open(self, struct: type[KubeObject], namespace: str, *terms: str) -> str:
+        kind = struct.__name__
+        if not self.rules.reads_namespace(kind, namespace):
+            fix = "add it to controller.namespaces"
+            if kind == "Gateway" and self.rules.settings.gateway_namespace:
+                fix = "change controller.gatewayNamespace"
+            cause = f"it refers to the namespace {printable(namespace)}, which is not read"
+            raise broken_reference(f"{cause}; {fix}")
+        self.dependencies.note((kind, namespace, *terms))
+        self.demanded.add(kind)
+        if why := self.why_unavailable(kind, namespace):
+            message = f"it depends on {kind} objects, but {why}"
+            raise SourceProblem(Reason.SOURCE_UNAVAILABLE, message)
+        return kind
+
+
+def _follow(cluster: Cluster, kind: str, namespace: str, name: str) -> Targets:
+    trail: list[str] = []
+    view = error = ""
+    resolves = None
+    while len(trail) < MAX_REFERENCES:
+        obj = cluster.get(cluster.kinds[kind].struct, namespace, name)
+        if (owner := label_of(obj)) in trail:
+            circle = " -> ".join([*trail, owner])
+            raise broken_reference(f"its references run in a circle ({circle}); break it")
+        trail.append(owner)
+        annotations = cluster.rules.annotations(obj)
+        if kind in _GATEWAYS and not (view or error):
+            try:
+                view = annotations.get_referred(VIEW, owner) or ""
+            except SourceProblem as problem:
+                error = problem.message
+        if resolves is None:
+            resolves = annotations.get_referred(RESOLVE, owner)
+        found: Targets | Reference | None = annotations.get_referred(TARGET_REF, owner)
+        if found is None and (targets := annotations.get_referred(TARGET, owner)):
+            found = cluster.rules.found(targets)
+        elif found is None:
+            own_targets = cluster.kinds[kind].targets
+            assert own_targets, f"{kind} declares no targets"
+            found = own_targets(obj, annotations, cluster, owner)
+        if isinstance(found, Targets):
+            why = found.skip_reason and f"{owner}: {found.skip_reason}"
+            port = found.port or obj.tcp_port
+            sets, lacking, balancer = found.sets, found.lacking, found.balancer
+            return Targets(
+                sets, (), False, lacking, why, view, error, port, balancer, bool(resolves)
+            )
+        kind, namespace, name = found[0], found[1] or namespace, found[2]
+    raise SourceProblem(
+        Reason.LIMIT_EXCEEDED,
+        f"its references pass through over {MAX_REFERENCES} objects; refer to the last directly",
+    )
+
+
+def _readable(struct: type[K], obj: KubeObject) -> K:
+    if isinstance(obj, struct):
+        return obj
+    shown = label(struct.__name__, obj.metadata.namespace, obj.metadata.name)
+    raise broken_reference(f"it depends on {shown}, which is invalid; fix that")

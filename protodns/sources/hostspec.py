@@ -1,12 +1,14 @@
 """What a source makes of an object: names, and where their targets come from."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NoReturn
 
 from msgspec import Struct
 
-from protodns.model.desired import AliasMode, Dialect
+from protodns.model.desired import Dialect
 from protodns.model.problems import Reason
-from protodns.model.records import Properties, View
+from protodns.model.records import View
 from protodns.sources.objects import Port
 
 # Record types, each with its sorted values.
@@ -38,6 +40,15 @@ class SourceProblem(Exception):
     def fresh(self) -> "SourceProblem":
         """A copy with no traceback, to keep or to raise again."""
         return SourceProblem(self.reason, self.message, is_gone=self.is_loss)
+
+    def throw(self) -> NoReturn:
+        """Serves as the `targets` of a spec whose names have this problem."""
+        raise self.fresh()
+
+
+no_address = partial(SourceProblem, Reason.NO_ADDRESS)
+invalid_value = partial(SourceProblem, Reason.INVALID_VALUE)
+broken_reference = partial(SourceProblem, Reason.BROKEN_REFERENCE)
 
 
 class Member(Struct, frozen=True, gc=False):
@@ -83,22 +94,12 @@ class HostSpec(Struct, frozen=True):
     takes_target: bool = True
     # Whether `protodns.io/target-ref` does.
     takes_reference: bool = True
-    # Whether any annotation of external-dns counts. None does for a legacy name of a Service.
-    takes_annotations: bool = True
     # The ports to publish as SRV records.
     ports: tuple[Port, ...] = ()
     # Whether the pods behind it get names of their own.
     per_pod: bool = False
-    # These override the object's annotations.
-    ttl: int = 0
-    alias: AliasMode | None = None
-    keep_ttl: bool = False
-    record_type: str = ""
-    properties: Properties = ()
-    # A set identifier and Route 53's properties. They replace all such annotations together.
-    routing: tuple[str, Properties] | None = None
-    # They count where the object has none of its own.
-    inherited: Given | None = None
+    # The annotations that count for these names, if not just the object's.
+    given: Given | None = None
 
 
 class LeftOut(Struct, frozen=True):

@@ -101,17 +101,6 @@ class LoadBalancer(Part, frozen=True):
 class BalancerStatus(Part, frozen=True):
     load_balancer: LoadBalancer = LoadBalancer()
 
-    @property
-    def targets(self) -> list[str]:
-        return [target for e in self.load_balancer.ingress if (target := e.ip or e.hostname)]
-
-    @property
-    def all_targets(self) -> list[str]:
-        """With the host names of the entries that have an address as well."""
-        return [
-            target for e in self.load_balancer.ingress for target in (e.ip, e.hostname) if target
-        ]
-
 
 class Port(Part, frozen=True):
     name: str = ""

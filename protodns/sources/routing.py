@@ -1,16 +1,16 @@
-"""Routing policies, aliases and a webhook's properties, from annotations or a DNSEndpoint."""
+"""Routing policies and a webhook's properties, from annotations or a DNSEndpoint."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
-from protodns.config.controller import ControllerSettings
+from protodns.config.scalars import like
 from protodns.model import routing
-from protodns.model.desired import PLAIN_PROPERTY, WEBHOOK_PROPERTY, AliasMode
+from protodns.model.desired import PLAIN_PROPERTY, WEBHOOK_PROPERTY
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Reason
 from protodns.model.records import Properties
-from protodns.model.text import printable, quoted
-from protodns.sources.annotations import ALIAS, WEBHOOK, Annotations, Key
+from protodns.model.text import quoted
+from protodns.sources.annotations import WEBHOOK, Annotations, Key
 from protodns.sources.hostspec import SourceProblem
 from protodns.sources.rules import Rules
 
@@ -21,15 +21,6 @@ _PROXIMITY_PLACES = (routing.NEAR_REGION, routing.NEAR_LOCAL_ZONES, routing.NEAR
 _DEGREES = re.compile(r"([-+]?[0-9]{1,2}(?:\.[0-9]{0,2})?),([-+]?[0-9]{1,3}(?:\.[0-9]{0,2})?)")
 _MAX_WEBHOOK_PROPERTIES, _MAX_PROPERTY = 32, 1024
 _REGION = "[a-z]{2,4}(-[a-z]{1,12}){1,3}-[0-9]{1,2}"
-
-
-def _like(pattern: str, fix: str, spell: Callable[[str], str] = str) -> Callable[[str], str]:
-    def parse(text: str) -> str:
-        if not re.fullmatch(pattern, value := spell(text.strip())):
-            raise InvalidInput(f"{quoted(text)} is not valid; write {fix}")
-        return value
-
-    return parse
 
 
 def _number(least: int, most: int) -> Callable[[str], str]:
@@ -64,98 +55,53 @@ def _property(text: str) -> str:
     return text
 
 
-_region = _like(_REGION, "an AWS region, like eu-west-1", str.lower)
-_zone_id = _like(
+_region = like(_REGION, "an AWS region, like eu-west-1", str.lower)
+_zone_id = like(
     "[A-Z0-9]{1,32}", "a hosted zone's id", lambda text: text.removeprefix("/hostedzone/")
 )
 _PARSERS: dict[str, Callable[[str], str]] = {
     routing.SET_IDENTIFIER: _identifier,
     routing.WEIGHT: _number(0, 255),
     routing.REGION: _region,
-    routing.FAILOVER: _like("PRIMARY|SECONDARY", "PRIMARY or SECONDARY", str.upper),
+    routing.FAILOVER: like("PRIMARY|SECONDARY", "PRIMARY or SECONDARY", str.upper),
     # external-dns looks only for the key, which its users give an empty value.
     routing.MULTIVALUE: lambda text: "true",
-    routing.CONTINENT: _like("AF|AN|AS|EU|NA|OC|SA", "AF, AN, AS, EU, NA, OC or SA", str.upper),
-    routing.COUNTRY: _like(r"[A-Z]{2}|\*", "a country's two letters, or * for others", str.upper),
-    routing.SUBDIVISION: _like("[A-Z0-9]{1,3}", "a state's code, like CA", str.upper),
+    routing.CONTINENT: like("AF|AN|AS|EU|NA|OC|SA", "AF, AN, AS, EU, NA, OC or SA", str.upper),
+    routing.COUNTRY: like(r"[A-Z]{2}|\*", "a country's two letters, or * for others", str.upper),
+    routing.SUBDIVISION: like("[A-Z0-9]{1,3}", "a state's code, like CA", str.upper),
     routing.NEAR_REGION: _region,
-    routing.NEAR_LOCAL_ZONES: _like("[a-z0-9-]{1,64}", "a group like us-east-1-bue-1", str.lower),
+    routing.NEAR_LOCAL_ZONES: like("[a-z0-9-]{1,64}", "a group like us-east-1-bue-1", str.lower),
     routing.NEAR_COORDINATES: _coordinates,
     routing.BIAS: _number(-99, 99),
-    routing.HEALTH_CHECK: _like("[A-Za-z0-9-]{1,64}", "the id of a Route 53 health check"),
-    routing.EVALUATE_HEALTH: _like("true|false", "true or false", str.lower),
+    routing.HEALTH_CHECK: like("[A-Za-z0-9-]{1,64}", "the id of a Route 53 health check"),
+    routing.EVALUATE_HEALTH: like("true|false", "true or false", str.lower),
     routing.TARGET_ZONE: _zone_id,
     routing.ONLY_ZONE: _zone_id,
 }
 _KEYS = {name: Key(name, parse) for name, parse in _PARSERS.items()}
-# A DNSEndpoint's providerSpecific says `aws/weight` for `aws-weight`.
-ENTRY_KEYS = {name.replace("-", "/", 1): name for name in _PARSERS if name.startswith("aws-")}
 
 
-def webhook_key(name: str) -> str:
-    """The key of a DNSEndpoint's property. Empty if external-dns would not send it to a webhook."""
-    if name.startswith(WEBHOOK_PROPERTY):
-        return name
-    return PLAIN_PROPERTY + name if name and "/" not in name else ""
+def is_routing_key(key: str) -> bool:
+    return key in _KEYS or key.startswith((WEBHOOK, WEBHOOK_PROPERTY, PLAIN_PROPERTY))
 
 
-def annotated_routing(annotations: Annotations, rules: Rules) -> Routing:
-    given, has_webhook = annotations.given, rules.has_webhook
-    passed = [name for name in given if name.startswith(WEBHOOK)] if has_webhook else ()
-    if not passed and routing.ANNOTATIONS.isdisjoint(given):
+def routing_of(annotations: Annotations, rules: Rules) -> Routing:
+    given = annotations.given
+    if not (names := list(filter(is_routing_key, given))):
         return "", ()
-    names = [name for name in given if name in _KEYS]
-    if routing.SET_IDENTIFIER not in given:
-        # A chart that renders every key leaves them blank, and blank multivalue is then no policy.
-        stated = (name for name in names if any(text.strip() for _, text in given[name]))
-        names = [name for name in stated if _counts_on_a_simple_set(name, rules)]
-    values = {name: annotations.get(_KEYS[name]) for name in names}
-    for name in passed:
-        values[WEBHOOK_PROPERTY + name.removeprefix(WEBHOOK)] = annotations.get(
-            Key(name, _property)
-        )
-    try:
-        return _checked({name: value for name, value in values.items() if value}, has_webhook)
-    except InvalidInput as error:
-        raise SourceProblem(Reason.INVALID_ANNOTATION, str(error)) from None
-
-
-def entry_routing(
-    set_identifier: str, provider_specific: Mapping[str, str], rules: Rules
-) -> Routing:
-    """`provider_specific` has only keys of `ENTRY_KEYS`, and those that have a `webhook_key`."""
-    given = [
-        (key, ENTRY_KEYS.get(key) or webhook_key(key), text)
-        for key, text in provider_specific.items()
-    ]
-    given += [("setIdentifier", routing.SET_IDENTIFIER, set_identifier)] if set_identifier else []
     values = {}
-    for spelled, name, text in given:
-        if not (set_identifier or _counts_on_a_simple_set(name, rules)):
-            continue
-        try:
-            values[_property(name)] = _PARSERS.get(name, _property)(text)
-        except InvalidInput as error:
-            raise SourceProblem(
-                Reason.INVALID_VALUE, f"its {printable(spelled[:80])}: {error}"
-            ) from None
     try:
+        for name in names:
+            is_policy = name in routing.POLICY_OF and routing.SET_IDENTIFIER not in given
+            # A chart that renders every key leaves them blank, and that is then no policy.
+            is_blank = not any(text.strip() for _, text in given[name])
+            if is_policy and (is_blank or rules.quirks.ignores_policy_without_identifier):
+                continue
+            if (value := annotations.get(_KEYS.get(name) or Key(name, _property))) is not None:
+                values[_property(re.sub(f"^{WEBHOOK}", WEBHOOK_PROPERTY, name))] = value
         return _checked(values, rules.has_webhook)
     except InvalidInput as error:
-        raise SourceProblem(Reason.INVALID_VALUE, str(error)) from None
-
-
-def annotated_alias(annotations: Annotations, settings: ControllerSettings) -> AliasMode:
-    if ALIAS.name not in annotations.given:
-        return "elb"
-    if settings.alias_annotation == "trueOnly":
-        is_asked = any(text == "true" for _, text in annotations.given[ALIAS.name])
-        return "always" if is_asked else "elb"
-    return annotations.get(ALIAS) or "elb"
-
-
-def _counts_on_a_simple_set(name: str, rules: Rules) -> bool:
-    return not (rules.quirks.ignores_policy_without_identifier and name in routing.POLICY_OF)
+        raise SourceProblem(Reason.INVALID_ANNOTATION, str(error)) from None
 
 
 def _checked(values: dict[str, str], has_webhook: bool) -> Routing:

@@ -11,7 +11,6 @@ from protodns.config.controller import QUIRKS, ControllerSettings
 from protodns.config.settings import Settings
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
-from protodns.model.problems import Reason
 from protodns.model.routing import ANNOTATIONS
 from protodns.model.text import quoted
 from protodns.model.values import IP_TYPES, parse_ip, parse_target
@@ -24,7 +23,7 @@ from protodns.sources.annotations import (
     parse_ttl,
     split_list,
 )
-from protodns.sources.hostspec import Given, Sets, SourceProblem, Targets
+from protodns.sources.hostspec import Given, Sets, Targets, invalid_value, no_address
 from protodns.sources.objects import BalancerStatus, KubeObject, Part
 
 _KEY = r"[A-Za-z0-9][A-Za-z0-9_./-]*"
@@ -37,7 +36,6 @@ _TERM = re.compile(
 )
 # A `ttl` that counts as unset is kept under this key, to be reported.
 IGNORED_TTL = "ignored-ttl"
-CLASS_ANNOTATION = "kubernetes.io/ingress.class"
 _NAMES = frozenset({HOSTNAME, INTERNAL_HOSTNAME})
 _COMMON = frozenset({keys.TARGET.name, keys.TTL.name, keys.CONTROLLER.name})
 # By the name of the kind's struct: the only keys that count, or else those that do not.
@@ -55,10 +53,13 @@ _PROVIDER_KEYS = {
 }
 _ANY_PROVIDER_KEY = re.compile("|".join(_PROVIDER_KEYS.values()))
 _GO_DURATION = re.compile(r"[0-9]+|([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+")
-_GO_FLAGS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), "true") | dict.fromkeys(
-    ("0", "f", "F", "false", "False", "FALSE"), "false"
-)
-_CHOICES = {"access": ("public", "private"), "endpoints-type": ("NodeExternalIP", "HostIP")}
+# The values that it takes of these keys. Any other counts as absent.
+_TAKEN = {
+    keys.ACCESS.name: "public|private",
+    keys.ENDPOINTS_TYPE.name: "NodeExternalIP|HostIP",
+    keys.CLOUDFLARE_PROXIED.name: "[1tT0fF]|[tT]rue|TRUE|[fF]alse|FALSE",
+    keys.GATEWAY_HOSTNAME_SOURCE.name: "(?i)annotation-only|defined-hosts-only",
+}
 _FILTERED_OUT = Targets(
     skip_reason="controller.targetNetworks or excludeTargetNetworks leaves it no address"
 )
@@ -83,7 +84,7 @@ def parse_selector(text: str, setting: str) -> LabelSelector | None:
         term = _TERM.match(text, start)
         if term is None:
             raise InvalidInput(
-                f"{setting}: {quoted(text[start:])} is not a selector; "
+                f"controller.{setting}: {quoted(text[start:])} is not a selector; "
                 "write it like 'team=web,tier in (a,b),!draft'"
             )
         expressions.append(_expression(term))
@@ -158,26 +159,15 @@ class ExternalDnsDialect:
             return text if self.reaches_provider(spelled.rpartition("/")[2]) else None
         if key in _NAMES:
             return text.replace(" ", "")
-        if key in _CHOICES:
-            return text if text in _CHOICES[key] else None
-        match key:
-            case keys.TARGET.name:
-                return ",".join(one_kind_of_target(split_list(text.replace(" ", ""))))
-            case keys.TTL.name:
-                return _ttl(text.removeprefix("+"))
-            case keys.CLOUDFLARE_PROXIED.name:
-                return _GO_FLAGS.get(text)
-            case keys.CONTROLLER.name:
-                # Any text but the exact one leaves the object to another, even a blank.
-                return text if text and text == text.strip() else repr(text)
-            case keys.GATEWAY_HOSTNAME_SOURCE.name:
-                return text if text.lower() in ("annotation-only", "defined-hosts-only") else None
-        return text
-
-
-def one_kind_of_target(targets: list[str]) -> list[str]:
-    """The addresses if there are any, else the first host name in order."""
-    return [target for target in targets if parse_ip(target)] or sorted(targets)[:1]
+        if key == keys.TARGET.name:  # The addresses if there are any, else the first host name.
+            targets = split_list(text.replace(" ", ""))
+            return ",".join(list(filter(parse_ip, targets)) or sorted(targets)[:1])
+        if key == keys.TTL.name:
+            return _ttl(text.removeprefix("+"))
+        if key == keys.CONTROLLER.name:
+            # Any text but the exact one leaves the object to another, even a blank.
+            return text if text and text == text.strip() else repr(text)
+        return text if key not in _TAKEN or re.fullmatch(_TAKEN[key], text) else None
 
 
 def _ttl(text: str) -> str | None:
@@ -199,11 +189,6 @@ def why_other_proxy(name: str, settings: ControllerSettings) -> str:
     return why_other_class(name, settings) if counts else ""
 
 
-def reads_external_dns(settings: Settings) -> bool:
-    controller = settings.controller
-    return "external-dns" in controller.annotations or bool(controller.annotation_prefixes)
-
-
 def namespaces_read(kind: str, controller: ControllerSettings) -> tuple[str, ...]:
     """The namespaces in which a kind is read. None stand for all."""
     if kind == "Gateway" and controller.gateway_namespace:
@@ -221,19 +206,14 @@ class Rules:
         self.has_webhook = any(p.capabilities.webhook_properties for p in settings.providers)
         self.annotation_parser = AnnotationParser(controller, has_webhook=self.has_webhook)
         self.kops = "kops" in controller.annotations
-        self.external_dns = reads_external_dns(settings)
+        self.external_dns = controller.reads_external_dns
         self.quirks = QUIRKS[controller.read_as]
         self.dialect = ExternalDnsDialect(settings) if self.quirks.lax_annotations else None
-        self._namespaces: dict[str, frozenset[str]] = {}
-        self.gateway_labels = parse_selector(
-            controller.gateway_label_filter, "controller.gatewayLabelFilter"
-        )
+        self.gateway_labels = parse_selector(controller.gateway_label_filter, "gatewayLabelFilter")
         self._forced = controller.default_targets if controller.force_default_targets else ()
         self._nat64 = [ipaddress.ip_network(text) for text in controller.nat64_networks]
-        self._labels = parse_selector(controller.label_filter, "controller.labelFilter")
-        self._annotations = parse_selector(
-            controller.annotation_filter, "controller.annotationFilter"
-        )
+        self._labels = parse_selector(controller.label_filter, "labelFilter")
+        self._annotations = parse_selector(controller.annotation_filter, "annotationFilter")
         self._allowed = [ipaddress.ip_network(text) for text in controller.target_networks]
         self._barred = [ipaddress.ip_network(text) for text in controller.exclude_target_networks]
         try:
@@ -247,8 +227,7 @@ class Rules:
         return (self.settings.node_name_template or "{name}").replace("{name}", name)
 
     def reads_namespace(self, kind: str, namespace: str) -> bool:
-        if (chosen := self._namespaces.get(kind)) is None:
-            chosen = self._namespaces[kind] = frozenset(namespaces_read(kind, self.settings))
+        chosen = namespaces_read(kind, self.settings)
         return not chosen or not namespace or namespace in chosen
 
     def annotations(self, obj: KubeObject) -> Annotations:
@@ -260,6 +239,10 @@ class Rules:
         if not self.settings.hostname_annotations and kind != "Pod":
             annotations.given.pop(HOSTNAME, None)
             annotations.given.pop(INTERNAL_HOSTNAME, None)
+        if self.settings.alias_annotation == "trueOnly":
+            spellings = annotations.given.pop(keys.ALIAS.name, ())
+            if asked := [(spelled, text) for spelled, text in spellings if text == "true"]:
+                annotations.given[keys.ALIAS.name] = asked
         return annotations
 
     def why_filtered(self, kind: str, obj: KubeObject) -> str:
@@ -286,13 +269,11 @@ class Rules:
             try:
                 kind, value = parse_target(target)
             except InvalidInput as error:
-                raise SourceProblem(Reason.INVALID_VALUE, f"its target {error}") from None
+                raise invalid_value(f"its target {error}") from None
             if not (self._allowed or self._barred) or self._counts(kind, value):
                 # Where the spellings are equal, the object's own string saves memory.
                 by_type.setdefault(kind, set()).add(target if target == value else value)
-        if not by_type:
-            return _FILTERED_OUT
-        return Targets(as_sets(by_type))
+        return Targets(as_sets(by_type)) if by_type else _FILTERED_OUT
 
     def literal(self, kind: str, values: tuple[str, ...]) -> Targets:
         """A record set of a type that holds no targets, such as SRV or TXT."""
@@ -307,12 +288,10 @@ class Rules:
         return found if is_final else replace(found, balancer=tuple(targets))
 
     def balancer(self, status: BalancerStatus, owner: str = "it") -> Targets:
-        if targets := status.all_targets if self.quirks.balancer_host_names else status.targets:
+        if targets := in_status(status, with_host_names=self.quirks.balancer_host_names):
             return self.balanced(targets)
         fix = "check the controller that assigns it"
-        raise SourceProblem(
-            Reason.NO_ADDRESS, f"{owner} has no load balancer address in its status; {fix}"
-        )
+        raise no_address(f"{owner} has no load balancer address in its status; {fix}")
 
     def _translated(self, targets: list[str]) -> list[str]:
         if targets and self._forced:
@@ -330,6 +309,13 @@ class Rules:
         return not any(ip in network for network in self._barred) and (
             not self._allowed or any(ip in network for network in self._allowed)
         )
+
+
+def in_status(status: BalancerStatus, *, with_host_names: bool = False) -> list[str]:
+    """Each entry's address, else its host name. `with_host_names`, both."""
+    entries = status.load_balancer.ingress
+    both = (target for entry in entries for target in (entry.ip, entry.hostname))
+    return list(filter(None, both if with_host_names else (e.ip or e.hostname for e in entries)))
 
 
 def as_sets(by_type: dict[str, set[str]]) -> Sets:

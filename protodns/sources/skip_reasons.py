@@ -13,8 +13,9 @@ from protodns.sources.annotations import (
 )
 from protodns.sources.catalog import SOURCE_OF_KIND
 from protodns.sources.hostspec import Deliberate
-from protodns.sources.index.source_index import SourceIndex
 from protodns.sources.objects import KubeObject
+from protodns.sources.reading import Reading
+from protodns.sources.source_index import SourceIndex
 
 
 def mentions(obj: KubeObject, name: str) -> bool:
@@ -29,7 +30,9 @@ def skip_reason(index: SourceIndex, kind: str, obj: KubeObject, name: str) -> st
     key, listed = mention
     if why := index.why_filtered(kind, obj):
         return why
-    reading = index.reading(kind, obj)
+    reading = Reading(
+        ObjectRef(kind, obj.metadata.namespace, obj.metadata.name), obj, index.cluster
+    )
     result = reading.result()
     if any(record.name == name for record in result.wants):
         return None
@@ -66,7 +69,7 @@ def why_unpublished(index: SourceIndex, obj: KubeObject, result: SourceResult) -
     missing = [n for n in mentioned_names(obj) if n not in wanted and not (wanted and n[0] == "*")]
     if result.problems or (wanted and not missing):
         return ""
-    reading = index.reading(result.source.kind, obj)
+    reading = Reading(result.source, obj, index.cluster)
     reading.result()
     whys = [why for names, why in reading.skip_reasons if not set(names).isdisjoint(missing)]
     whys = list(dict.fromkeys(filter(None, whys or (why for _, why in reading.skip_reasons))))

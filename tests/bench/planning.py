@@ -10,8 +10,8 @@ from protodns.config.loader import load_settings
 from protodns.controller.tuning import tune_interpreter
 from protodns.engine.pipeline import Options, Pipeline
 from protodns.sources.catalog import KINDS
-from protodns.sources.index.source_index import SourceIndex
 from protodns.sources.manifests import Manifests
+from protodns.sources.source_index import SourceIndex
 
 
 def count_changes(config, manifests):

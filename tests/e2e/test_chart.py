@@ -9,7 +9,6 @@ import yaml
 from protodns import __version__
 from protodns.config.loader import load_settings, parse_settings
 from protodns.sources.catalog import KINDS, namespaces_of, starting_kinds
-from protodns.sources.rules import reads_external_dns
 from tests.lab import CLUSTER, REPOSITORY, program, run
 from tests.lab.kube import ApiError
 
@@ -76,7 +75,7 @@ def grants(objects):
 def on_demand_kinds(settings):
     """The further kinds that are watched once an object refers to one."""
     kinds = {"Service", "Ingress", "Gateway", "Node", "EndpointSlice"}
-    if reads_external_dns(settings):
+    if settings.controller.reads_external_dns:
         kinds.add("Pod")
     if "gateway" in settings.controller.sources:
         kinds |= {"Namespace", "ListenerSet"}

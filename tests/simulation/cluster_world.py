@@ -8,7 +8,7 @@ from pathlib import Path
 from protodns.config.loader import parse_settings
 from protodns.engine.pipeline import Options, Pipeline
 from protodns.model.records import Zone
-from protodns.sources.index.source_index import SourceIndex
+from protodns.sources.source_index import SourceIndex
 from tests.simulation.cluster_judge import ClusterJudge
 from tests.simulation.names import CLUSTER, INTERVAL, ORIGIN, identity
 from tests.simulation.network import Link, Network, Store

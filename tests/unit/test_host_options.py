@@ -151,3 +151,13 @@ def test_the_host_modules_load_nothing_heavy():
         print(sorted({"ssl", "http", "dns", "prometheus_client"} & set(sys.modules)))
     """
     assert run([sys.executable, "-c", code]).stdout == "[]\n"
+
+
+@pytest.mark.parametrize("blank", ["", " "])
+@pytest.mark.parametrize("option", ["config", "member"])
+def test_a_blank_variable_is_refused_unless_its_option_is_given(lab, monkeypatch, option, blank):
+    given = {"config": lab.config(ZONEFILE, agent={"member": "b"}), "member": "a"}
+    monkeypatch.setenv(variable := f"PROTODNS_{option.upper()}", blank)
+    assert parse(*(f"--{key}={value}" for key, value in given.items())).agent.member == "a"
+    with pytest.raises(InvalidInput, match=f"{variable} is blank; give it its value, or unset"):
+        parse(*(f"--{key}={value}" for key, value in given.items() if key != option))

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from protodns.config.templates.template import MAX_SOURCE, Template
+from protodns.config.templates import MAX_SOURCE, Template
 from protodns.config.templates.values import TemplateError, subject_of
 from protodns.model.errors import InvalidInput
 from tests.lab import run
@@ -177,7 +177,7 @@ import sys, pathlib, protodns.cli.agent
 from protodns.cli.host_options import read_host_settings
 from protodns.cli.main import main
 from protodns.config.loader import load_settings
-from protodns.sources.index.source_index import SourceIndex
+from protodns.sources.source_index import SourceIndex
 read_host_settings(pathlib.Path("bad.yaml"), member="a")
 SourceIndex(load_settings(pathlib.Path("plain.yaml")))
 print("protodns.config.templates" in sys.modules)

@@ -11,11 +11,16 @@ from msgspec.structs import asdict, fields, replace
 
 from protodns.cli.dropin.flags import TRUTHS, UNNAMED_CLUSTER, Flags, Translation
 from protodns.config.bootstrap import Family
-from protodns.config.checks import check_owner_id, checked
 from protodns.config.controller import ControllerSettings, SourceName
 from protodns.config.loader import load_settings
 from protodns.config.providers import ProviderSettings
-from protodns.config.settings import DnsControllerSettings, RegistrySettings, Settings
+from protodns.config.settings import (
+    DnsControllerSettings,
+    RegistrySettings,
+    Settings,
+    check_owner_id,
+    checked,
+)
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_label
 from protodns.model.text import format_duration, quoted

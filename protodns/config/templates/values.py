@@ -1,6 +1,5 @@
 """The values that a template works on, and how it sees an object."""
 
-from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -14,6 +13,7 @@ MAX_TEXT = 65_536
 NO_VALUE = "<no value>"
 
 _CHARACTERS_PER_STEP = 64
+_FLAT = (str, int, float)
 # Go's types give these fields the type map[string]string.
 _STRING_MAPS = frozenset({"Labels", "Annotations", "Selector", "NodeSelector", "MatchLabels"})
 # Structs that Go embeds, so that JSON has no key for them.
@@ -36,15 +36,8 @@ class TemplateError(Exception):
     """A template failed on one object's data."""
 
 
-class OverBudget(TemplateError):
-    pass
-
-
 class Zero:
     """A field that JSON omits. Go has its type's zero value; with no types, this is any of them."""
-
-    def __bool__(self) -> bool:
-        return False
 
     def __len__(self) -> int:
         return 0
@@ -74,7 +67,7 @@ class Budget:
     def spend(self, steps: int = 1) -> None:
         self._left -= steps
         if self._left < 0:
-            raise OverBudget(f"it takes over {MAX_STEPS:,} steps")
+            raise TemplateError(f"it takes over {MAX_STEPS:,} steps")
 
     def scan(self, characters: int) -> None:
         self.spend(characters // _CHARACTERS_PER_STEP)
@@ -82,17 +75,13 @@ class Budget:
 
 def check_length(length: int) -> None:
     if length > MAX_TEXT:
-        raise OverBudget(f"it makes a text of over {MAX_TEXT:,} characters")
+        raise TemplateError(f"it makes a text of over {MAX_TEXT:,} characters")
 
 
 def string_map(value: Any) -> StringMap:
     """A manifest may have left a label's `true` or `1` unquoted."""
     items = value.items() if isinstance(value, dict) else ()
-    return StringMap({k: v if isinstance(v, str) else _scalar(v) for k, v in items if _is_flat(v)})
-
-
-def _is_flat(value: Any) -> bool:
-    return isinstance(value, str | int | float)
+    return StringMap({key: _scalar(item) for key, item in items if isinstance(item, _FLAT)})
 
 
 def field_of(value: Any, name: str, budget: Budget, *, typed: bool) -> Any:
@@ -120,7 +109,7 @@ def field_of(value: Any, name: str, budget: Budget, *, typed: bool) -> Any:
         return found
     if name in _STRING_MAPS and (found is None or isinstance(found, dict)):
         budget.spend(len(found or ()) // 4)
-        if all(map(_is_flat, (found or {}).values())):
+        if all(isinstance(item, _FLAT) for item in (found or {}).values()):
             return string_map(found)
     return ZERO if found is None else found
 
@@ -132,36 +121,19 @@ def type_name(value: Any) -> str:
     return names.get(type(value), "a list" if isinstance(value, list) else "a map")
 
 
-def shown(value: Any, budget: Budget) -> str:
+def shown(value: Any, budget: Budget, depth: int = 0) -> str:
     """As Go's `%v` prints it."""
-    if isinstance(value, str):
-        return value
-    parts, length = [], 0
-    for part in _parts(value, 0):
-        budget.spend()
-        length += len(part)
-        check_length(length)
-        parts.append(part)
-    return "".join(parts)
-
-
-def _parts(value: Any, depth: int) -> Iterator[str]:
     if depth > 32:
         raise TemplateError("it prints a value that is nested too deeply")
-    if isinstance(value, list):
-        yield "["
-        for position, item in enumerate(value):
-            yield " " if position else ""
-            yield from _parts(item, depth + 1)
-        yield "]"
-    elif isinstance(value, dict):
-        yield "map["
-        for position, key in enumerate(sorted(value)):
-            yield f" {key}:" if position else f"{key}:"
-            yield from _parts(value[key], depth + 1)
-        yield "]"
-    else:
-        yield _scalar(value)
+    if not isinstance(value, list | dict):
+        return _scalar(value)
+    is_map, parts, length = isinstance(value, dict), [], 0
+    budget.spend(2 * len(value))
+    for key in sorted(value) if is_map else range(len(value)):
+        parts.append((f"{key}:" if is_map else "") + shown(value[key], budget, depth + 1))
+        length += len(parts[-1]) + 1
+        check_length(length)
+    return f"{'map' if is_map else ''}[{' '.join(parts)}]"
 
 
 def _scalar(value: Any) -> str:

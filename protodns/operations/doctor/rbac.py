@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from protodns.config.checks import unmatchable_namespaces
+from protodns.config.controller import unmatchable_namespaces
 from protodns.config.settings import Settings
 from protodns.controller.cluster import read_identity
 from protodns.controller.kube.client import Client, Resource
@@ -24,7 +24,6 @@ from protodns.sources.catalog import (
     publishing_kinds,
     starting_kinds,
 )
-from protodns.sources.rules import reads_external_dns
 
 _AUTHORIZATION = ("authorization.k8s.io", "v1")
 _NO_IDENTITY = (
@@ -124,7 +123,7 @@ def _optional_needs(settings: Settings) -> Iterator[_Need]:
             yield from _optional(kind.key, settings, ("patch",), "status")
         is_read = settings.controller.name_templates or not kind.annotated_only
         looked_up = kind.looks_up if is_read else ()
-        if reads_external_dns(settings):
+        if settings.controller.reads_external_dns:
             looked_up = kind.looks_up + kind.looks_up_for_external_dns
         is_old = settings.controller.read_as == "external-dns-0.14"
         unused = {"EndpointSlice" if is_old else "Endpoints"}
@@ -164,7 +163,8 @@ def check_tenants(snapshot: ZoneSnapshot) -> Iterator[Check]:
     for client in snapshot.clients:
         if problem := shared_owner_id(client, snapshot.zones.matcher):
             yield Check("owner", problem.source, "failed", problem.message)
-    controller, warnings = settings.controller, unmatchable_namespaces(settings)
+    controller = settings.controller
+    warnings = unmatchable_namespaces(controller.namespace_domains)
     domains = controller.namespace_domains
     what = "any name" if controller.merge_namespaces else "any name that is still free"
     trust = "unless you trust all who can create objects"

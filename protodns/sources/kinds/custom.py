@@ -84,7 +84,7 @@ def kind_of(entry: CustomResource) -> Kind:
         # A resource's name may be longer than a code, and may hold hyphens.
         code=f"custom{sha256(entry.name.encode()).hexdigest()[:8]}:",
         resource=preset.resource or singular.lower(),
-        read=partial(_read, any(targets), preset.needs_address),
+        read=partial(_read, preset, any(targets)),
         transform=partial(_transform, preset.annotations) if preset.annotations else None,
         templates=preset.templates,
         own_templates=(entry.hosts or (preset.hosts,), targets),
@@ -104,11 +104,7 @@ def _why_off(name: str, settings: ControllerSettings) -> str:
 
 
 def _read(
-    has_targets: bool,
-    needs_address: bool,
-    obj: KubeObject,
-    annotations: Annotations,
-    cluster: Cluster,
+    preset: _Preset, has_targets: bool, obj: KubeObject, annotations: Annotations, cluster: Cluster
 ) -> Specs:
     made = obj.metadata.templated or Templated()
 
@@ -117,7 +113,7 @@ def _read(
             return templated_targets(made.addresses, cluster.rules)
         return Targets(skip_reason="it has no target annotation, and its resource no `targets`")
 
-    overridable = bool(made.addresses) or not needs_address
+    overridable = bool(made.addresses) or not preset.needs_address
     for hosts, dialect, view in annotations.all_hosts(entries(made.hosts)):
         yield HostSpec(hosts, targets, dialect, view, takes_target=overridable)
 

@@ -5,13 +5,14 @@ from functools import partial
 from msgspec import field
 from msgspec.structs import replace
 
-from protodns.model.desired import AliasMode
+from protodns.model import routing
+from protodns.model.desired import PLAIN_PROPERTY, PROXIED, WEBHOOK_PROPERTY
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Reason
-from protodns.model.records import Properties
-from protodns.model.text import quoted
+from protodns.model.text import printable, quoted
 from protodns.model.values import (
     ADDRESS_TYPES,
+    IP_TYPES,
     RECORD_TYPES,
     parse_ip,
     parse_target,
@@ -23,20 +24,24 @@ from protodns.sources.annotations import (
     EXTERNAL_DNS_PREFIXES,
     RECORD_LABELS,
     RECORD_TYPE,
+    TTL,
     Annotations,
-    parse_ttl,
     unsupported,
 )
 from protodns.sources.declaration import Cluster, Kind
-from protodns.sources.hostspec import HostSpec, SourceProblem, Specs, Targets
+from protodns.sources.hostspec import HostSpec, SourceProblem, Specs, Targets, invalid_value
 from protodns.sources.objects import Condition, KubeObject, Part
-from protodns.sources.routing import ENTRY_KEYS, Routing, entry_routing, webhook_key
-from protodns.sources.rules import ExternalDnsDialect, Rules
+from protodns.sources.routing import is_routing_key, routing_of
+from protodns.sources.rules import Rules
 
-_ALIAS_KEYS = ("alias", "aws/alias")
-_ALIAS_TYPES: dict[str, AliasMode] = {"A": "A", "AAAA": "AAAA"}
-_LABEL_KEYS = {"azure/tags", *(p + key for p in EXTERNAL_DNS_PREFIXES for key in RECORD_LABELS)}
-_PROXIED_KEYS = tuple(prefix + CLOUDFLARE_PROXIED.name for prefix in EXTERNAL_DNS_PREFIXES)
+# The annotation that each `providerSpecific` property stands for. None does for a mere label.
+_ANNOTATION_OF = {
+    **dict.fromkeys(("alias", "aws/alias"), ALIAS.name),
+    **{prefix + PROXIED: PROXIED for prefix in EXTERNAL_DNS_PREFIXES},
+    **{key.replace("-", "/", 1): key for key in routing.ANNOTATIONS if key.startswith("aws-")},
+    **{prefix + key: "" for prefix in EXTERNAL_DNS_PREFIXES for key in RECORD_LABELS},
+    "azure/tags": "",
+}
 
 
 class Property(Part, frozen=True):
@@ -76,82 +81,72 @@ class DnsEndpoint(KubeObject, frozen=True):
 
 
 def _read(endpoint: DnsEndpoint, annotations: Annotations, cluster: Cluster) -> Specs:
+    rules = cluster.rules
     for entry in endpoint.spec.endpoints:
-        entry, record_type = _without_record_type(entry, cluster.rules)
-        if cluster.rules.dialect:
-            entry = _as_external_dns(entry, cluster.rules.dialect, cluster.rules.has_webhook)
         kind = entry.record_type.strip().upper()
-        if not entry.targets and (defaults := cluster.rules.settings.default_targets):
-            entry, kind = replace(entry, targets=defaults, record_type=""), ""
-        elif cluster.rules.quirks.strict_dns_endpoints and (
-            why := _why_refused(entry, cluster.rules)
-        ):
-            yield HostSpec(
-                [entry.dns_name], partial(_refuse, SourceProblem(Reason.INVALID_VALUE, why)), "spec"
-            )
+        if rules.dialect and entry.record_type == "CNAME":
+            entry = replace(entry, targets=tuple(sorted(entry.targets)[:1]))
+        if not entry.targets and rules.settings.default_targets:
+            entry, kind = replace(entry, targets=rules.settings.default_targets), ""
+        elif rules.quirks.strict_dns_endpoints and (refusal := _why_refused(entry, rules)):
+            yield HostSpec([entry.dns_name], invalid_value(refusal).throw, "spec")
             continue
-        ttl, keep_ttl = 0, False
-        try:
-            ttl = 0 if entry.record_ttl in (0, "0", "") else parse_ttl(str(entry.record_ttl))
-        except InvalidInput as error:
-            keep_ttl = True
-            yield SourceProblem(
-                Reason.INVALID_TTL, f"the recordTTL of {quoted(entry.dns_name)}: {error}"
-            )
         spec = HostSpec(
             [entry.dns_name], partial(_values, cluster, entry, kind), "spec", takes_target=False
         )
         try:
-            passed = _passed_on(entry, cluster.rules.has_webhook)
-            alias, properties = _provider_specific(entry, passed)
-            routing = _routing(entry, passed, cluster.rules)
+            own = _as_annotations(entry, rules)
         except SourceProblem as problem:
-            refused = replace(spec, targets=partial(_refuse, problem), takes_reference=False)
+            refused = replace(spec, targets=problem.throw, takes_reference=False)
             yield spec if annotations.is_lenient else refused
-        else:
-            if kind in _ALIAS_TYPES and alias in ("always", kind) and _names_a_host(entry):
-                spec = replace(spec, targets=partial(_values, cluster, entry, "CNAME"))
-                alias = _ALIAS_TYPES[kind]
-            referable = not kind or kind in ADDRESS_TYPES
-            yield replace(
-                spec,
-                takes_reference=referable,
-                ttl=ttl,
-                alias=alias,
-                keep_ttl=keep_ttl,
-                record_type=record_type,
-                properties=properties,
-                routing=routing,
-            )
+            continue
+        is_alias = kind in IP_TYPES and own.get(ALIAS) in ("always", kind)
+        if is_alias and not any(map(parse_ip, entry.targets)):
+            spec = replace(spec, targets=partial(_values, cluster, entry, "CNAME"))
+            own.given[ALIAS.name] = [(ALIAS.name, kind)]
+        given = annotations.given
+        if any(map(is_routing_key, own.given)):  # They replace all such annotations together.
+            given = {key: found for key, found in given.items() if not is_routing_key(key)}
+        referable = not kind or kind in ADDRESS_TYPES
+        yield replace(spec, takes_reference=referable, given=given | own.given)
 
 
-def _without_record_type(entry: DnsEntry, rules: Rules) -> tuple[DnsEntry, str]:
-    """The entry without its property `record-type`, which asks for PTR records, and that."""
-    if not entry.provider_specific or not (
-        rules.quirks.lax_annotations or rules.settings.create_ptr
-    ):
-        return entry, ""
-    asked = [p.value.lower() for p in entry.provider_specific if p.name == RECORD_TYPE.name]
-    rest = tuple(p for p in entry.provider_specific if p.name != RECORD_TYPE.name)
-    return replace(entry, provider_specific=rest), "".join(asked[:1])
+def _as_annotations(entry: DnsEntry, rules: Rules) -> Annotations:
+    """What an entry says beside its name and targets. Only its TTL may still be unreadable."""
+    own = Annotations({})
+    if entry.record_ttl not in (0, "0", ""):
+        where = f"the recordTTL of {quoted(entry.dns_name)}"
+        own.given[TTL.name] = [(where, str(entry.record_ttl))]
+    is_read = not rules.dialect or rules.dialect.reaches_provider(routing.SET_IDENTIFIER)
+    if entry.set_identifier and is_read:
+        own.given[routing.SET_IDENTIFIER] = [("its setIdentifier", entry.set_identifier)]
+    for extra in entry.provider_specific:
+        if (key := _annotation_of(extra.name, rules)) and (extra.value or key != RECORD_TYPE.name):
+            own.given[key] = [(f"its {printable(extra.name[:80])} property", extra.value)]
+    try:
+        own.get(ALIAS)
+        own.get(CLOUDFLARE_PROXIED)
+        routing_of(own, rules)
+    except SourceProblem as problem:
+        raise invalid_value(problem.message) from None
+    return own
 
 
-def _as_external_dns(entry: DnsEntry, dialect: ExternalDnsDialect, has_webhook: bool) -> DnsEntry:
-    """Without the properties that no provider of ours looks at, and with one CNAME target."""
-    properties = tuple(
-        extra
-        for extra in entry.provider_specific
-        if extra.name in (ALIAS.name, *_PROXIED_KEYS)
-        or (has_webhook and webhook_key(extra.name))
-        or dialect.reaches_provider(extra.name)
-        or dialect.reaches_provider(extra.name.partition("kubernetes.io/")[2])
-    )
-    return replace(
-        entry,
-        targets=tuple(sorted(entry.targets)[:1]) if entry.record_type == "CNAME" else entry.targets,
-        set_identifier=entry.set_identifier if dialect.reaches_provider("set-identifier") else "",
-        provider_specific=properties,
-    )
+def _annotation_of(name: str, rules: Rules) -> str:
+    """The key of a property in `Annotations.given`. Empty if it has no effect."""
+    if name == RECORD_TYPE.name and (rules.dialect or rules.settings.create_ptr):
+        return name
+    if name == ALIAS.name or _ANNOTATION_OF.get(name) == PROXIED:
+        return _ANNOTATION_OF[name]
+    # external-dns sends a webhook only these.
+    if rules.has_webhook and name and ("/" not in name or name.startswith(WEBHOOK_PROPERTY)):
+        return name if "/" in name else PLAIN_PROPERTY + name
+    spellings = (name, name.partition("kubernetes.io/")[2])
+    if rules.dialect and not any(map(rules.dialect.reaches_provider, spellings)):
+        return ""
+    if name not in _ANNOTATION_OF:
+        raise unsupported(f"the providerSpecific property {quoted(name)}")
+    return _ANNOTATION_OF[name]
 
 
 def _why_refused(entry: DnsEntry, rules: Rules) -> str:
@@ -167,56 +162,9 @@ def _why_refused(entry: DnsEntry, rules: Rules) -> str:
     return ""
 
 
-def _refuse(problem: SourceProblem) -> Targets:
-    raise problem
-
-
-def _names_a_host(entry: DnsEntry) -> bool:
-    return not any(map(parse_ip, entry.targets))
-
-
-def _passed_on(entry: DnsEntry, has_webhook: bool) -> dict[str, str]:
-    """The properties that go to a provider with the set."""
-    return {
-        extra.name: extra.value
-        for extra in entry.provider_specific
-        if extra.name in ENTRY_KEYS
-        or (has_webhook and extra.name not in _ALIAS_KEYS and webhook_key(extra.name))
-    }
-
-
-def _routing(entry: DnsEntry, passed: dict[str, str], rules: Rules) -> Routing | None:
-    if not (passed or entry.set_identifier):
-        return None
-    return entry_routing(entry.set_identifier, passed, rules)
-
-
-def _provider_specific(
-    entry: DnsEntry, passed: dict[str, str]
-) -> tuple[AliasMode | None, Properties]:
-    mode: AliasMode | None = None
-    properties: Properties = ()
-    for extra in entry.provider_specific:
-        if extra.name in passed or extra.name in _LABEL_KEYS:
-            continue
-        if extra.name not in _ALIAS_KEYS + _PROXIED_KEYS:
-            raise unsupported(f"the providerSpecific property {quoted(extra.name)}")
-        key = ALIAS if extra.name in _ALIAS_KEYS else CLOUDFLARE_PROXIED
-        try:
-            if key is ALIAS:
-                mode = ALIAS.parse(extra.value)
-            else:
-                properties = ((key.name, CLOUDFLARE_PROXIED.parse(extra.value)),)
-        except InvalidInput as error:
-            raise SourceProblem(Reason.INVALID_VALUE, f"its {key.name} property: {error}") from None
-    return mode, properties
-
-
 def _values(cluster: Cluster, entry: DnsEntry, kind: str) -> Targets:
     if not entry.targets:
-        raise SourceProblem(
-            Reason.INVALID_VALUE, "it has no targets; give one, or remove the endpoint"
-        )
+        raise invalid_value("it has no targets; give one, or remove the endpoint")
     try:
         values = {parse_value(kind, t) if kind else parse_target(t)[1] for t in entry.targets}
     except InvalidInput as error:
@@ -224,13 +172,11 @@ def _values(cluster: Cluster, entry: DnsEntry, kind: str) -> Targets:
         reason = Reason.INVALID_VALUE if known else Reason.UNSUPPORTED_RECORD
         raise SourceProblem(reason, str(error)) from None
     if kind == "DNAME" and len(values) > 1:
-        raise SourceProblem(Reason.INVALID_VALUE, "a DNAME has one target; keep one")
+        raise invalid_value("a DNAME has one target; keep one")
     if kind and kind not in ADDRESS_TYPES:
         return cluster.rules.literal(kind, tuple(sorted(values)))
     if len(values) > 1 and any(value.endswith(".") for value in values):
-        raise SourceProblem(
-            Reason.INVALID_VALUE, "a CNAME has one target and nothing beside it; keep one"
-        )
+        raise invalid_value("a CNAME has one target and nothing beside it; keep one")
     return cluster.rules.found(values)
 
 

@@ -1,11 +1,11 @@
 """Gateway API routes: the host names that they share with the listeners they are attached to."""
 
+from collections.abc import Callable
 from functools import partial
 
 from msgspec import Struct, field
 
 from protodns.config.controller import ControllerSettings
-from protodns.model.problems import Reason
 from protodns.model.text import printable
 from protodns.sources.annotations import (
     CONTROLLER,
@@ -14,7 +14,6 @@ from protodns.sources.annotations import (
     Annotations,
     Hosts,
     canonical,
-    covers,
 )
 from protodns.sources.declaration import Cluster, Kind, TemplateRules, label_of
 from protodns.sources.hostspec import (
@@ -25,9 +24,10 @@ from protodns.sources.hostspec import (
     SourceProblem,
     Specs,
     Targets,
+    no_address,
 )
 from protodns.sources.objects import Condition, KubeObject, Part, status_of
-from protodns.sources.rules import LabelSelector, Rules, matches
+from protodns.sources.rules import LabelSelector, matches
 
 _GROUP = "gateway.networking.k8s.io"
 # The protocols of the listeners that each kind of route can attach to.
@@ -169,9 +169,8 @@ def _read(kind: str, route: Route, annotations: Annotations, cluster: Cluster) -
         yield Deliberate(f"its {GATEWAY_HOSTNAME_SOURCE.name} is {hostname_source}")
     if TARGET_REF.name in annotations.given:
         # Its traffic goes elsewhere, so what the listeners accept does not bind it.
-        named = annotations.all_hosts(route.hosts, hostname_source)
-        yield from (HostSpec(hosts, Targets, dialect, view) for hosts, dialect, view in named)
-        if named:
+        yield from annotations.specs(route.hosts, Targets, hostname_source)
+        if annotations.all_hosts(route.hosts, hostname_source):
             return
     quirks = cluster.rules.quirks
     inherited = (
@@ -185,13 +184,18 @@ def _read(kind: str, route: Route, annotations: Annotations, cluster: Cluster) -
         yield Deliberate("it has no Gateway among its parentRefs")
     for reference in parents if declared else ():
         try:
-            yield from _attach(kind, route, reference, declared, cluster)
+            yield from _attach(kind, route, reference, declared, annotations, cluster)
         except SourceProblem as problem:
             yield problem
 
 
 def _attach(
-    kind: str, route: Route, reference: ParentRef, declared: Hosts, cluster: Cluster
+    kind: str,
+    route: Route,
+    reference: ParentRef,
+    declared: Hosts,
+    own: Annotations,
+    cluster: Cluster,
 ) -> Specs:
     namespace = reference.namespace or route.metadata.namespace
     parent = cluster.shared(_parent, reference.kind, namespace, reference.name)
@@ -203,11 +207,14 @@ def _attach(
     if accepted == "false":
         yield f"{label} has not accepted it; see its status"
         return
-    targets = partial(cluster.follow, reference.kind, namespace, reference.name)
+    targets: Callable[[], Targets] = partial(
+        cluster.follow, reference.kind, namespace, reference.name
+    )
+    fix = "check the Gateway's controller"
     if accepted != "true":
-        targets = partial(_await, f"its status does not say that {label} accepted it")
+        targets = no_address(f"its status does not say that {label} accepted it; {fix}").throw
     elif parent.is_pending:
-        targets = partial(_await, f"the status of {label} does not say that it is accepted")
+        targets = no_address(f"the status of {label} does not say that it is accepted; {fix}").throw
     listening = {
         canonical(listener.hostname)
         for listener in parent.listeners
@@ -227,7 +234,9 @@ def _attach(
     for hosts, dialect, view in declared:
         shared = {_overlap(canonical(host), other) for host in hosts for other in listening}
         names = sorted(shared - {""})
-        yield HostSpec(names, targets, dialect, view, takes_target, inherited=parent.bequest)
+        yield HostSpec(
+            names, targets, dialect, view, takes_target, given=own.inheriting(parent.bequest)
+        )
 
 
 def _parent(cluster: Cluster, kind: str, namespace: str, name: str) -> _Parent | str:
@@ -266,7 +275,7 @@ def _parent(cluster: Cluster, kind: str, namespace: str, name: str) -> _Parent |
 def _bequest(parent: Gateway | ListenerSet, cluster: Cluster) -> Given:
     if cluster.rules.quirks.no_route_inheritance:
         return {}
-    return cluster.annotations(parent).bequest(label_of(parent))
+    return cluster.rules.annotations(parent).bequest(label_of(parent))
 
 
 def _chosen_gateway(cluster: Cluster, namespace: str, name: str) -> Gateway | str:
@@ -285,16 +294,11 @@ def _chosen_gateway(cluster: Cluster, namespace: str, name: str) -> Gateway | st
 def _why_left(parent: Gateway | ListenerSet, cluster: Cluster) -> str:
     """external-dns reads the `controller` annotation on a route's parent as well."""
     if cluster.rules.quirks.no_route_inheritance:
-        other = cluster.annotations(parent).get_referred(CONTROLLER, label_of(parent))
+        shown = label_of(parent)
+        other = cluster.rules.annotations(parent).get_referred(CONTROLLER, shown)
         if other not in (None, "dns-controller"):
-            return Deliberate(
-                f"the controller annotation of {label_of(parent)} leaves it to another"
-            )
+            return Deliberate(f"the controller annotation of {shown} leaves it to another")
     return ""
-
-
-def _await(cause: str) -> Targets:
-    raise SourceProblem(Reason.NO_ADDRESS, f"{cause}; check the Gateway's controller")
 
 
 def _as_in_status(route: Route, reference: ParentRef) -> list[ParentRef]:
@@ -305,9 +309,7 @@ def _as_in_status(route: Route, reference: ParentRef) -> list[ParentRef]:
 
 def _same_parent(route: Route, one: ParentRef, other: ParentRef) -> bool:
     own = route.metadata.namespace
-    return (one.group, one.kind, one.name) == (other.group, other.kind, other.name) and (
-        one.namespace or own
-    ) == (other.namespace or own)
+    return len({(p.group, p.kind, p.namespace or own, p.name) for p in (one, other)}) == 1
 
 
 def _acceptance(route: Route, reference: ParentRef) -> str:
@@ -342,12 +344,17 @@ def _admits(
     return allowed.origin == "All" or (allowed.origin == "Same" and namespace == own_namespace)
 
 
+def _covers(pattern: str, name: str) -> bool:
+    """Whether a host pattern stands for a name. `*.` stands for one label or more."""
+    return pattern == name or (pattern.startswith("*.") and name.endswith(pattern[1:]))
+
+
 def _overlap(host: str, listening: str) -> str:
     """The more specific of two host names, or nothing if they exclude each other."""
     invalid = host and not host.endswith(".")  # Kept, so that it is reported as invalid.
-    if not listening or invalid or covers(listening, host):
+    if not listening or invalid or _covers(listening, host):
         return host
-    return listening if host == _INHERITED or covers(host, listening) else ""
+    return listening if host == _INHERITED or _covers(host, listening) else ""
 
 
 def _addresses(gateway: Gateway, annotations: Annotations, cluster: Cluster, owner: str) -> Targets:
@@ -355,17 +362,11 @@ def _addresses(gateway: Gateway, annotations: Annotations, cluster: Cluster, own
     usable = [a for a in gateway.status.addresses if a.type in ("", "IPAddress", "Hostname")]
     if targets := [address.value for address in usable if address.value]:
         return cluster.rules.balanced(targets)
-    raise SourceProblem(
-        Reason.NO_ADDRESS, f"{owner} has no address in its status; check its controller"
-    )
+    raise no_address(f"{owner} has no address in its status; check its controller")
 
 
 def _gateway_of(listeners: ListenerSet, *_: object) -> Reference:
     return "Gateway", listeners.spec.parent_ref.namespace, listeners.spec.parent_ref.name
-
-
-def _gateway_labels(labels: dict[str, str], rules: Rules) -> dict[str, str]:
-    return labels if rules.gateway_labels else {}
 
 
 def _why_off(key: str, settings: ControllerSettings) -> str:
@@ -399,7 +400,7 @@ KINDS = [
         f"{_GROUP}/v1 v1beta1",
         "gateways",
         Gateway,
-        labels=_gateway_labels,
+        labels=lambda labels, rules: labels if rules.gateway_labels else {},
         targets=_addresses,
     ),
     Kind("ListenerSet", f"{_GROUP}/v1", "listenersets", ListenerSet, targets=_gateway_of),

@@ -3,11 +3,11 @@
 from functools import partial
 
 from protodns.config.controller import ControllerSettings
-from protodns.sources.annotations import INGRESS_HOSTNAME_SOURCE, Annotations
+from protodns.sources.annotations import CLASS_ANNOTATION, INGRESS_HOSTNAME_SOURCE, Annotations
 from protodns.sources.declaration import Cluster, Kind, TemplateRules
 from protodns.sources.hostspec import Deliberate, HostSpec, Specs, Targets
 from protodns.sources.objects import BalancerStatus, HostList, KubeObject, Part
-from protodns.sources.rules import CLASS_ANNOTATION, Rules, why_other_class
+from protodns.sources.rules import Rules, why_other_class
 
 
 class IngressRule(Part, frozen=True):
@@ -47,10 +47,7 @@ def _read(ingress: Ingress, annotations: Annotations, cluster: Cluster) -> Specs
     targets = partial(cluster.rules.balancer, ingress.status)
     if hostname_source := annotations.get(INGRESS_HOSTNAME_SOURCE):
         yield Deliberate(f"its {INGRESS_HOSTNAME_SOURCE.name} is {hostname_source}")
-    for hosts, dialect, view in annotations.all_hosts(
-        _spec_hosts(ingress, cluster.rules), hostname_source
-    ):
-        yield HostSpec(hosts, targets, dialect, view)
+    yield from annotations.specs(_spec_hosts(ingress, cluster.rules), targets, hostname_source)
 
 
 def _read_kops(ingress: Ingress, annotations: Annotations, cluster: Cluster) -> Specs:
@@ -62,8 +59,7 @@ def _read_kops(ingress: Ingress, annotations: Annotations, cluster: Cluster) -> 
 
 
 def _read_templated(ingress: Ingress, annotations: Annotations, cluster: Cluster) -> Specs:
-    for hosts, dialect, view in annotations.hosts("spec"):
-        yield HostSpec(hosts, partial(cluster.rules.balancer, ingress.status), dialect, view)
+    return annotations.specs([], partial(cluster.rules.balancer, ingress.status))
 
 
 def _as_kops(rules: Rules) -> bool:

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from protodns.config.controller import ControllerSettings
 from protodns.model.names import lineage, parent
-from protodns.model.problems import Reason
 from protodns.sources.annotations import (
     GATEWAY,
     INGRESS,
@@ -19,10 +18,20 @@ from protodns.sources.annotations import (
     canonical,
 )
 from protodns.sources.declaration import Cluster, Kind, TemplateRules, label_of
-from protodns.sources.hostspec import Deliberate, HostSpec, Reference, SourceProblem, Specs, Targets
+from protodns.sources.hostspec import (
+    Deliberate,
+    HostSpec,
+    Reference,
+    SourceProblem,
+    Specs,
+    Targets,
+    broken_reference,
+    no_address,
+)
 from protodns.sources.kinds.ingress import Ingress
 from protodns.sources.kinds.service import Service
 from protodns.sources.objects import HostList, KubeObject, Part
+from protodns.sources.rules import in_status
 
 
 class IstioGatewaySpec(Part, frozen=True):
@@ -63,12 +72,9 @@ class VirtualService(KubeObject, frozen=True):
 def _read_gateway(gateway: IstioGateway, annotations: Annotations, cluster: Cluster) -> Specs:
     namespace = gateway.metadata.namespace
     targets = partial(cluster.follow, "IstioGateway", namespace, gateway.metadata.name)
-    for hosts, dialect, view in annotations.all_hosts(
-        [host for host in gateway.hosts if host != "*"]
-    ):
-        yield HostSpec(
-            hosts, _named_targets(annotations, cluster, namespace) or targets, dialect, view
-        )
+    for hosts, dialect, view in annotations.all_hosts([h for h in gateway.hosts if h != "*"]):
+        named = _named_targets(annotations, cluster, namespace)
+        yield HostSpec(hosts, named or targets, dialect, view)
 
 
 def _read_virtual_service(
@@ -82,9 +88,7 @@ def _read_virtual_service(
         return
     named = _named_targets(annotations, cluster, service.metadata.namespace)
     if named or TARGET_REF.name in annotations.given or annotations.get(TARGET):
-        yield from (
-            HostSpec(hosts, named or Targets, dialect, view) for hosts, dialect, view in declared
-        )
+        yield from annotations.specs(own, named or Targets)
         return
     gateways = [name for name in dict.fromkeys(service.spec.gateways) if name not in ("", "mesh")]
     if not gateways:
@@ -123,9 +127,8 @@ def _bind(service: VirtualService, reference: str, declared: Hosts, cluster: Clu
     yield f"no server of {label} has a matching host and namespace"
     targets = partial(cluster.follow, "IstioGateway", namespace, name)
     for hosts, dialect, view in declared:
-        yield HostSpec(
-            [host for host in hosts if _is_served(host, patterns)], targets, dialect, view
-        )
+        served = [host for host in hosts if _is_served(host, patterns)]
+        yield HostSpec(served, targets, dialect, view)
 
 
 def _gateway_named(reference: str, own: str, cluster: Cluster) -> tuple[str, str]:
@@ -154,42 +157,36 @@ def _targets(
         return _ingress_status(cluster, ingress[0] or gateway.metadata.namespace, ingress[1])
     if other := annotations.get_referred(GATEWAY, owner):
         return "Gateway", *other
-    return _selected_addresses(cluster, gateway, owner)
-
-
-def _ingress_status(cluster: Cluster, namespace: str, name: str) -> Targets:
-    ingress = cluster.get(Ingress, namespace, name)
-    return cluster.rules.balancer(ingress.status, label_of(ingress))
-
-
-def _selected_addresses(cluster: Cluster, gateway: IstioGateway, label: str) -> Targets:
     selector = gateway.spec.selector
     services = cluster.tagged(Service, "", selector) if selector else []
     if cluster.rules.quirks.empty_selector_selects_all and not selector:
         services = cluster.all(Service)
     if not services:
-        raise SourceProblem(
-            Reason.BROKEN_REFERENCE,
-            f"no Service has the selector of {label}; correct it, or name the targets "
+        raise broken_reference(
+            f"no Service has the selector of {owner}; correct it, or name the targets "
             f"with {TARGET_REF.name}",
             is_gone=True,
         )
     shares = {
         label_of(service): targets
         for service in services
-        if (targets := service.spec.external_ips or service.status.targets)
+        if (targets := service.spec.external_ips or in_status(service.status))
         or service.spec.type == "LoadBalancer"
     }
     if shares:
         every = [target for share in shares.values() for target in share]
-        lacking = tuple(owner for owner, share in shares.items() if not share)
+        lacking = tuple(label for label, share in shares.items() if not share)
         port = min(service.tcp_port for service in services if label_of(service) in shares)
         return replace(cluster.rules.balanced(every), lacking=lacking, port=port)
-    raise SourceProblem(
-        Reason.NO_ADDRESS,
-        f"{label_of(services[0])}, which {label} selects, has no load balancer address; "
-        "check the controller that assigns it",
+    raise no_address(
+        f"{label_of(services[0])}, which {owner} selects, has no load balancer address; "
+        "check the controller that assigns it"
     )
+
+
+def _ingress_status(cluster: Cluster, namespace: str, name: str) -> Targets:
+    ingress = cluster.get(Ingress, namespace, name)
+    return cluster.rules.balancer(ingress.status, label_of(ingress))
 
 
 def _why_off(kind: str, settings: ControllerSettings) -> str:

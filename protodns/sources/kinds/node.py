@@ -1,14 +1,19 @@
 """Nodes: named after themselves, by a template, or by annotation."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
-from protodns.model.problems import Reason
 from protodns.model.records import View
 from protodns.model.values import family_of, parse_ip
 from protodns.sources.annotations import ACCESS, Annotations
 from protodns.sources.declaration import Cluster, Kind, TemplateRules, label_of
-from protodns.sources.hostspec import Deliberate, HostSpec, SourceProblem, Specs, Targets
+from protodns.sources.hostspec import (
+    Deliberate,
+    HostSpec,
+    Specs,
+    Targets,
+    no_address,
+)
 from protodns.sources.objects import Condition, KubeObject, Metadata, Part, only_ready, status_of
 from protodns.sources.rules import Rules
 
@@ -16,7 +21,7 @@ _ROLE_PREFIX = "node-role.kubernetes.io/"
 _ROLE_LABEL = "kubernetes.io/role"
 _ROLES = ("master", "control-plane", "node", "api-server")  # in kops' order of precedence
 _UNREACHABLE_TAINT = "node.kubernetes.io/unreachable"
-_ACCESS: dict[View, str] = {"internal": "private", "external": "public"}
+ACCESS_OF_VIEW: dict[View, str] = {"internal": "private", "external": "public"}
 _WANTED = {"public": "an ExternalIP", "private": "an InternalIP", None: "an address"}
 
 
@@ -87,34 +92,29 @@ def addresses_of_nodes(cluster: Cluster, nodes: list[Node], access: str | None) 
         ips = [ip for node in nodes for ip in of_families(node.ips("InternalIP"), families)]
     if not ips:
         who = f"{label_of(nodes[0])} does not have" if len(nodes) == 1 else "no eligible Node has"
-        raise SourceProblem(
-            Reason.NO_ADDRESS, f"{who} {_WANTED[access]} to publish; check the Nodes"
-        )
+        raise no_address(f"{who} {_WANTED[access]} to publish; check the Nodes")
     return cluster.rules.found(ips)
 
 
-def worker_addresses(cluster: Cluster, access: str) -> Targets:
-    nodes = [node for node in cluster.all(Node) if node.role == "node"]
+def addresses_of_all(
+    cluster: Cluster, counts: Callable[[Node, Rules], bool], access: str | None
+) -> Targets:
+    nodes = [node for node in cluster.all(Node) if counts(node, cluster.rules)]
     return addresses_of_nodes(cluster, nodes, access)
 
 
-def labelled_worker_addresses(cluster: Cluster, access: str) -> Targets:
-    """Unlike dns-controller, external-dns takes a Node for a worker only by this label."""
-    nodes = [node for node in cluster.all(Node) if f"{_ROLE_PREFIX}node" in node.metadata.labels]
-    return addresses_of_nodes(cluster, nodes, access)
+def is_worker(node: Node, rules: Rules) -> bool:
+    """Unlike dns-controller, external-dns takes a Node for a worker only by its label."""
+    by_label = rules.settings.compatibility == "kops-dns-controller"
+    return f"{_ROLE_PREFIX}node" in node.metadata.labels if by_label else node.role == "node"
 
 
-def schedulable_addresses(cluster: Cluster, access: str | None) -> Targets:
-    nodes = [node for node in cluster.all(Node) if not is_excluded(node, cluster.rules)]
-    return addresses_of_nodes(cluster, nodes, access)
-
-
-def is_excluded(node: Node, rules: Rules) -> bool:
-    return node.spec.unschedulable and rules.settings.exclude_unschedulable
+def is_schedulable(node: Node, rules: Rules) -> bool:
+    return not (node.spec.unschedulable and rules.settings.exclude_unschedulable)
 
 
 def _read(node: Node, annotations: Annotations, cluster: Cluster) -> Specs:
-    if is_excluded(node, cluster.rules):
+    if not is_schedulable(node, cluster.rules):
         yield Deliberate("it is cordoned")
         return
     for hosts, dialect, view in annotations.all_hosts(_own_names(node, cluster.rules)):
@@ -133,7 +133,7 @@ def _own_names(node: Node, rules: Rules) -> list[str]:
 
 def _read_kops(node: Node, annotations: Annotations, cluster: Cluster) -> Specs:
     for hosts, dialect, view in annotations.hosts("kops"):
-        targets = partial(addresses_of_nodes, cluster, [node], _ACCESS[view])
+        targets = partial(addresses_of_nodes, cluster, [node], ACCESS_OF_VIEW[view])
         yield HostSpec(hosts, targets, dialect, view)
 
 

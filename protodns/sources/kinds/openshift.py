@@ -2,11 +2,16 @@
 
 from functools import partial
 
-from protodns.model.problems import Reason
 from protodns.model.text import quoted
 from protodns.sources.annotations import Annotations
 from protodns.sources.declaration import Cluster, Kind, TemplateRules
-from protodns.sources.hostspec import Deliberate, HostSpec, SourceProblem, Specs, Targets
+from protodns.sources.hostspec import (
+    Deliberate,
+    HostSpec,
+    Specs,
+    Targets,
+    no_address,
+)
 from protodns.sources.objects import Condition, KubeObject, Part, status_of
 
 
@@ -55,8 +60,7 @@ def _read(route: OpenShiftRoute, annotations: Annotations, cluster: Cluster) -> 
         hosts = _served(route, route.hosts, cluster)
         yield HostSpec(hosts, targets, "spec", takes_target=False, takes_reference=False)
     admitted = _served(route, [router.host], cluster) if router and router.host else []
-    for hosts, dialect, view in annotations.all_hosts(admitted):
-        yield HostSpec(hosts, targets, dialect, view)
+    yield from annotations.specs(admitted, targets)
 
 
 def _served(route: OpenShiftRoute, hosts: list[str], cluster: Cluster) -> list[str]:
@@ -72,10 +76,9 @@ def _unadmitted(route: OpenShiftRoute, routers: list[RouterStatus]) -> Targets:
         return Targets(skip_reason=Deliberate(why))
     if routers and all(router.admitted == "false" for router in routers):
         return Targets(skip_reason="its router has not admitted it; see its status")
-    raise SourceProblem(
-        Reason.NO_ADDRESS,
+    raise no_address(
         "its status shows no router that has admitted it and has a canonical host name; "
-        "check the router",
+        "check the router"
     )
 
 

@@ -8,11 +8,16 @@ from msgspec import field
 from msgspec.structs import replace
 
 from protodns.model.desired import Dialect
-from protodns.model.problems import Reason
 from protodns.model.records import View
-from protodns.sources.annotations import KOPS_KEYS, TARGET, Annotations
+from protodns.sources.annotations import TARGET, Annotations
 from protodns.sources.declaration import Cluster, Kind, TemplateRules, label_of
-from protodns.sources.hostspec import Deliberate, HostSpec, SourceProblem, Specs, Targets
+from protodns.sources.hostspec import (
+    Deliberate,
+    HostSpec,
+    Specs,
+    Targets,
+    no_address,
+)
 from protodns.sources.kinds.node import Node, of_families, valid_ips
 from protodns.sources.objects import (
     EMPTY,
@@ -55,24 +60,20 @@ class Pod(KubeObject, frozen=True):
 def _read(pod: Pod, annotations: Annotations, cluster: Cluster) -> Specs:
     settings = cluster.rules.settings
     if settings.host_network_pods_only and not pod.spec.host_network:
-        yield Deliberate(
-            "it lacks hostNetwork: true, which controller.hostNetworkPodsOnly asks for"
-        )
+        why = "it lacks hostNetwork: true, which controller.hostNetworkPodsOnly asks for"
+        yield Deliberate(why)
         return
     for hosts, dialect, view in annotations.hosts("external-dns"):
         yield HostSpec(hosts, partial(_named, cluster, pod, view), dialect, view)
     if settings.compatibility == "kops-dns-controller":
-        views: tuple[View, View] = ("external", "internal")
-        for key, view in zip(KOPS_KEYS, views, strict=True):
+        for hosts, _, view in annotations.hosts("kops"):
             targets = partial(_named, cluster, pod, view)
-            yield HostSpec(
-                annotations.listed(key), targets, "external-dns", view, takes_target=False
-            )
+            names = [host.replace(" ", "") for host in hosts]
+            yield HostSpec(names, targets, "external-dns", view, takes_target=False)
     if settings.pod_domain and (pod.ips(None) or TARGET.name in annotations.given):
         name = f"{pod.metadata.name}.{settings.pod_domain}"
-        yield HostSpec(
-            [name], partial(_named, cluster, pod, "internal"), "external-dns", "internal"
-        )
+        targets = partial(_named, cluster, pod, "internal")
+        yield HostSpec([name], targets, "external-dns", "internal")
 
 
 def _read_kops(pod: Pod, annotations: Annotations, cluster: Cluster) -> Specs:
@@ -107,9 +108,8 @@ def _addresses(cluster: Cluster, pod: Pod, dialect: Dialect, view: View) -> Targ
         return cluster.rules.found(_external(pod, cluster.find(Node, "", pod.spec.node_name)))
     finished = pod.status.phase in ("Succeeded", "Failed")
     if finished and not pod.spec.host_network:
-        return Targets(
-            skip_reason=Deliberate("it has finished, so another pod may have its address")
-        )
+        why = Deliberate("it has finished, so another pod may have its address")
+        return Targets(skip_reason=why)
     node = cluster.find(Node, "", pod.spec.node_name) if pod.spec.node_name else None
     ips = _internal(cluster, pod, node) if view == "internal" else _external(pod, node)
     doubtful = finished or (node is not None and node.unreachable)
@@ -120,13 +120,12 @@ def _internal(cluster: Cluster, pod: Pod, node: Node | None) -> list[str]:
     ips = pod.ips(node)
     if not ips:
         cause = "its Node lists none of its IPs" if pod.ips(None) else "it has no IP yet"
-        raise SourceProblem(Reason.NO_ADDRESS, f"{cause}; check the pod's status")
+        raise no_address(f"{cause}; check the pod's status")
     families = cluster.rules.settings.internal_families
     if pod.spec.host_network and not (ips := of_families(ips, families)):
-        raise SourceProblem(
-            Reason.NO_ADDRESS,
+        raise no_address(
             f"it has no {' or '.join(families)} address yet; wait for one, or change "
-            "controller.internalFamilies",
+            "controller.internalFamilies"
         )
     return ips
 
@@ -134,15 +133,12 @@ def _internal(cluster: Cluster, pod: Pod, node: Node | None) -> list[str]:
 def _external(pod: Pod, node: Node | None) -> list[str]:
     if node is None:
         cause = "its Node does not exist" if pod.spec.node_name else "it is on no Node yet"
-        raise SourceProblem(
-            Reason.NO_ADDRESS, f"{cause}, so it has no external address; check the pod"
-        )
+        raise no_address(f"{cause}, so it has no external address; check the pod")
     if ips := node.external_ips(with_ipv6=True):
         return ips
-    raise SourceProblem(
-        Reason.NO_ADDRESS,
+    raise no_address(
         f"{label_of(node)} has no ExternalIP, and a private address is never published in its "
-        "place; give it one, or ask for an internal name",
+        "place; give it one, or ask for an internal name"
     )
 
 

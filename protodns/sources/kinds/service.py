@@ -1,13 +1,15 @@
 """Services of every type, and the endpoints behind them."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 
 from msgspec import field
 from msgspec.structs import replace
 
 from protodns.config.controller import ControllerSettings
+from protodns.model.errors import InvalidInput
+from protodns.model.names import parse_label
 from protodns.model.problems import Reason
 from protodns.model.records import View
 from protodns.sources.annotations import (
@@ -18,23 +20,18 @@ from protodns.sources.annotations import (
     SRV,
     TARGET,
     Annotations,
+    split_list,
 )
 from protodns.sources.declaration import Cluster, Kind, TemplateRules
-from protodns.sources.hostspec import HostSpec, SourceProblem, Specs, Targets
-from protodns.sources.kinds._endpoints import (
-    SERVICE_NAME_LABEL,
-    Endpoints,
-    EndpointSlice,
-    Headless,
-    endpoint_addresses,
-)
+from protodns.sources.hostspec import HostSpec, Member, SourceProblem, Specs, Targets, no_address
 from protodns.sources.kinds.node import (
+    ACCESS_OF_VIEW,
     Node,
+    addresses_of_all,
     addresses_of_nodes,
-    is_excluded,
-    labelled_worker_addresses,
-    schedulable_addresses,
-    worker_addresses,
+    is_schedulable,
+    is_worker,
+    valid_ips,
 )
 from protodns.sources.kinds.pod import Pod
 from protodns.sources.objects import (
@@ -48,7 +45,47 @@ from protodns.sources.objects import (
 )
 from protodns.sources.rules import Rules
 
+SERVICE_NAME_LABEL = "kubernetes.io/service-name"
 _MOLECULE_LABEL = {"dns": "route53"}
+
+
+class EndpointConditions(Part, frozen=True):
+    ready: bool = True  # The API says that an unknown state counts as ready.
+
+
+class Named(Part, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+
+
+class Endpoint(Part, frozen=True):
+    addresses: tuple[str, ...] = ()
+    conditions: EndpointConditions = EndpointConditions()
+    hostname: str = ""
+    node_name: str = ""
+    target_ref: Named = Named()
+
+
+class EndpointSlice(KubeObject, frozen=True):
+    address_type: str = ""
+    endpoints: tuple[Endpoint, ...] = ()
+    ports: tuple[Port, ...] = ()
+
+
+class SubsetAddress(Part, frozen=True):
+    ip: str = ""
+    target_ref: Named = Named()
+
+
+class Subset(Part, frozen=True):
+    addresses: tuple[SubsetAddress, ...] = ()
+    not_ready_addresses: tuple[SubsetAddress, ...] = ()
+    ports: tuple[Port, ...] = ()
+
+
+class Endpoints(KubeObject, frozen=True):
+    subsets: tuple[Subset, ...] = ()
 
 
 class ServiceSpec(Part, frozen=True):
@@ -99,15 +136,11 @@ def _read(service: Service, annotations: Annotations, cluster: Cluster) -> Specs
     if not named and cluster.rules.settings.compatibility:
         yield from _read_legacy(service, annotations, cluster)
     for hosts, dialect, view in named:
-        yield HostSpec(
-            hosts,
-            partial(_addresses, cluster, service, annotations, view),
-            dialect,
-            view,
-            ports=_srv_ports(service, annotations, cluster)
-            or _node_ports(service, annotations, cluster),
-            per_pod=service.headless,
+        targets = partial(_addresses, cluster, service, annotations, view)
+        ports = _srv_ports(service, annotations, cluster) or _node_ports(
+            service, annotations, cluster
         )
+        yield HostSpec(hosts, targets, dialect, view, ports=ports, per_pod=service.headless)
 
 
 def _read_legacy(service: Service, annotations: Annotations, cluster: Cluster) -> Specs:
@@ -124,20 +157,16 @@ def _read_legacy(service: Service, annotations: Annotations, cluster: Cluster) -
     else:
         for key in keys:
             view: View = "internal" if key == KOPS_KEYS[1] else "external"
-            targets: Callable[[], Targets] = partial(cluster.rules.balancer, service.status)
-            if kind == "NodePort":
-                access = "private" if view == "internal" else "public"
-                targets = partial(cluster.shared, labelled_worker_addresses, access)
-            hosts = annotations.listed(key)
-            yield HostSpec(hosts, targets, "external-dns", view, takes_annotations=False)
+            targets = partial(_kops_addresses, cluster, service, view)
+            hosts = split_list(annotations.given[key][0][1].replace(" ", ""))
+            yield HostSpec(hosts, targets, "external-dns", view, given=annotations.only(()))
 
 
 def _read_kops(service: Service, annotations: Annotations, cluster: Cluster) -> Specs:
     for hosts, dialect, view in annotations.hosts("kops"):
         targets = partial(_kops_addresses, cluster, service, view)
-        yield HostSpec(
-            hosts, targets, dialect, view, ports=_srv_ports(service, annotations, cluster)
-        )
+        ports = _srv_ports(service, annotations, cluster)
+        yield HostSpec(hosts, targets, dialect, view, ports=ports)
 
 
 def _addresses(cluster: Cluster, service: Service, annotations: Annotations, view: View) -> Targets:
@@ -157,7 +186,7 @@ def _kops_addresses(cluster: Cluster, service: Service, view: View) -> Targets:
     if service.spec.type == "LoadBalancer":
         return cluster.rules.balancer(service.status)
     if service.spec.type == "NodePort":
-        return cluster.shared(worker_addresses, "private" if view == "internal" else "public")
+        return cluster.shared(addresses_of_all, is_worker, ACCESS_OF_VIEW[view])
     return Targets(skip_reason="kops annotations count only on LoadBalancer and NodePort Services")
 
 
@@ -187,9 +216,7 @@ def _node_ports(service: Service, annotations: Annotations, cluster: Cluster) ->
 def _cluster_addresses(cluster: Cluster, service: Service, owner: str = "it") -> Targets:
     if ips := [ip for ip in service.spec.cluster_ips or (service.spec.cluster_ip,) if ip]:
         return cluster.rules.found(ips[:1] if cluster.rules.quirks.primary_ip_only else ips)
-    raise SourceProblem(
-        Reason.NO_ADDRESS, f"{owner} has no cluster IP yet; the API server assigns one"
-    )
+    raise no_address(f"{owner} has no cluster IP yet; the API server assigns one")
 
 
 def _targets(
@@ -207,9 +234,9 @@ def _targets(
         case "NodePort" if spec.external_traffic_policy == "Local" and cluster.rules.external_dns:
             return _local_addresses(cluster, service, annotations.get(ACCESS))
         case "NodePort":
-            return cluster.shared(schedulable_addresses, annotations.get(ACCESS))
+            return cluster.shared(addresses_of_all, is_schedulable, annotations.get(ACCESS))
         case "ClusterIP" if service.headless:
-            return endpoint_addresses(cluster, _headless(service, annotations, cluster.rules))
+            return _headless_addresses(cluster, service, annotations)
         case "ClusterIP":
             return _cluster_addresses(cluster, service, owner)
     raise SourceProblem(
@@ -218,14 +245,81 @@ def _targets(
     )
 
 
-def _headless(service: Service, annotations: Annotations, rules: Rules) -> Headless:
-    return Headless(
-        service.metadata.namespace,
-        service.metadata.name,
-        service.spec.selector,
-        service.spec.publish_not_ready_addresses or rules.settings.publish_not_ready_addresses,
-        annotations.get(ENDPOINTS_TYPE) or ("HostIP" if rules.settings.publish_host_ip else None),
-    )
+def _headless_addresses(cluster: Cluster, service: Service, annotations: Annotations) -> Targets:
+    rules, spec = cluster.rules, service.spec
+    kind = annotations.get(ENDPOINTS_TYPE) or ("HostIP" if rules.settings.publish_host_ip else None)
+    with_unready = spec.publish_not_ready_addresses or rules.settings.publish_not_ready_addresses
+    needs_pod = bool(spec.selector) or rules.quirks.endpoints_need_pods
+    members, everyone, ready = [], [], False
+    for endpoint, ports in _endpoints(cluster, service.metadata):
+        backed, pod = endpoint.target_ref.kind == "Pod", None
+        if not (endpoint.conditions.ready or with_unready) or (needs_pod and not backed):
+            continue
+        if backed and rules.external_dns:
+            pod = cluster.find(Pod, service.metadata.namespace, endpoint.target_ref.name)
+        hostname = (pod.spec.hostname if pod else "") or endpoint.hostname
+        if rules.quirks.endpoints_need_pods:
+            if pod is None or endpoint.target_ref.api_version:
+                continue
+            if not spec.selector.items() <= pod.metadata.labels.items():
+                continue
+            hostname = pod.spec.hostname
+        ready = True
+        targets = _reached_at(cluster, endpoint, pod, kind)
+        everyone += targets
+        if sets := rules.found(targets).sets:
+            members.append(Member(_label(hostname), sets, ports))
+    if not ready:
+        which = " whose targetRef is a Pod" if needs_pod else ""
+        return Targets(skip_reason=f"it has no ready endpoints{which}")
+    if not everyone:
+        raise no_address(
+            f"no ready endpoint has a {kind or 'valid address'}; check its pods and their Nodes"
+        )
+    return replace(rules.found(everyone), members=tuple(members))
+
+
+def _endpoints(cluster: Cluster, service: Metadata) -> Iterator[tuple[Endpoint, tuple[Port, ...]]]:
+    if not cluster.rules.quirks.no_endpoint_slices:
+        own = {SERVICE_NAME_LABEL: service.name}
+        for part in cluster.tagged(EndpointSlice, service.namespace, own):
+            if part.address_type != "FQDN":
+                yield from ((endpoint, part.ports) for endpoint in part.endpoints)
+        return
+    # That release's RBAC has no EndpointSlices, and Endpoints hold only the primary family.
+    whole = cluster.find(Endpoints, service.namespace, service.name)
+    for subset in whole.subsets if whole else ():
+        for entries, ready in ((subset.addresses, True), (subset.not_ready_addresses, False)):
+            state = EndpointConditions(ready)
+            for entry in entries:
+                yield Endpoint((entry.ip,), state, target_ref=entry.target_ref), subset.ports
+
+
+def _reached_at(
+    cluster: Cluster, endpoint: Endpoint, pod: Pod | None, kind: str | None
+) -> list[str]:
+    if pod is not None:
+        try:
+            if targets := cluster.rules.annotations(pod).get(TARGET):
+                return list(targets)
+        except SourceProblem as problem:
+            message = f"its pod {pod.metadata.name}: {problem.message}"
+            raise SourceProblem(problem.reason, message) from None
+    if kind == "HostIP":
+        return valid_ips([pod.status.host_ip]) if pod else []
+    if kind == "NodeExternalIP":
+        node = cluster.find(Node, "", pod.spec.node_name if pod else endpoint.node_name)
+        with_ipv6 = cluster.rules.settings.expose_internal_ipv6
+        return node.external_ips(with_ipv6=with_ipv6) if node else []
+    # The API gives no meaning to an endpoint's further addresses.
+    return valid_ips(endpoint.addresses[:1])
+
+
+def _label(hostname: str) -> str:
+    try:
+        return hostname and parse_label(hostname)
+    except InvalidInput as error:
+        raise SourceProblem(Reason.INVALID_NAME, f"a pod's hostname: {error}") from None
 
 
 def _local_addresses(cluster: Cluster, service: Service, access: str | None) -> Targets:
@@ -238,13 +332,13 @@ def _local_addresses(cluster: Cluster, service: Service, access: str | None) -> 
     tiers: dict[int, dict[str, Node]] = {}
     for pod in pods:
         node = cluster.find(Node, "", pod.spec.node_name)
-        counts = node and (rules.quirks.pods_before_nodes or not is_excluded(node, rules))
+        counts = node and (rules.quirks.pods_before_nodes or is_schedulable(node, rules))
         if pod.status.phase == "Running" and node and counts:
             ready = status_of(pod.status.conditions, "Ready") == "true"
             tier = bool(pod.metadata.deletion_timestamp) if ready else 2
             tiers.setdefault(tier, {})[node.metadata.name] = node
     best = tiers[min(tiers)].values() if tiers else ()
-    if not (nodes := [node for node in best if not is_excluded(node, rules)]):
+    if not (nodes := [node for node in best if is_schedulable(node, rules)]):
         return Targets(
             skip_reason="its traffic policy is Local and no schedulable node runs its pods"
         )
@@ -276,7 +370,9 @@ def _slice_labels(labels: dict[str, str], rules: Rules) -> dict[str, str]:
     return {key: value for key, value in labels.items() if key == SERVICE_NAME_LABEL}
 
 
-_SLICES = ("discovery.k8s.io/v1", "endpointslices", EndpointSlice)
+_SLICES = Kind("EndpointSlice", "discovery.k8s.io/v1", "endpointslices", EndpointSlice)
+_ENDPOINTS = Kind("Endpoints", "v1", "endpoints", Endpoints)
+_OF_THE_API = f"{SERVICE_NAME_LABEL}=kubernetes"
 KINDS = [
     Kind(
         "Service",
@@ -295,22 +391,13 @@ KINDS = [
         looks_up_for_external_dns=("Pod", "Endpoints"),
         templates=TemplateRules(pairs=True),
     ),
-    Kind("EndpointSlice", *_SLICES, labels=_slice_labels),
-    Kind("Endpoints", "v1", "endpoints", Endpoints),
+    replace(_SLICES, labels=_slice_labels),
+    _ENDPOINTS,
     # The API servers' own addresses, for the handoff from the agents. Either kind will do.
-    Kind(
-        "ApiEndpointSlice",
-        *_SLICES,
-        kind="EndpointSlice",
-        namespace="default",
-        label_selector=f"{SERVICE_NAME_LABEL}=kubernetes",
-    ),
-    Kind(
-        "ApiEndpoints",
-        "v1",
-        "endpoints",
-        Endpoints,
-        kind="Endpoints",
+    replace(_SLICES, key="ApiEndpointSlice", namespace="default", label_selector=_OF_THE_API),
+    replace(
+        _ENDPOINTS,
+        key="ApiEndpoints",
         namespace="default",
         field_selector="metadata.name=kubernetes",
     ),

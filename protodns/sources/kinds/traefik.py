@@ -4,14 +4,12 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from msgspec.structs import replace
-
 from protodns.config.controller import QUIRKS, ControllerSettings
-from protodns.sources.annotations import Annotations, canonical
+from protodns.sources.annotations import CLASS_ANNOTATION, Annotations, canonical
 from protodns.sources.declaration import Cluster, Kind, TemplateRules
 from protodns.sources.hostspec import HostSpec, LeftOut, Specs, Targets
-from protodns.sources.objects import KubeObject, Metadata, Part
-from protodns.sources.rules import CLASS_ANNOTATION, Rules, why_other_proxy
+from protodns.sources.objects import KubeObject, Part
+from protodns.sources.rules import why_other_proxy
 
 _GROUP = "traefik.io"
 _LEGACY_GROUP = "traefik.containo.us"
@@ -74,17 +72,12 @@ def _why_off(group: str, settings: ControllerSettings) -> str:
     return "" if group in settings.traefik_groups else f"controller.traefikGroups lacks {group}"
 
 
-def _with_class(route: IngressRoute, metadata: Metadata, rules: Rules) -> IngressRoute:
-    name = route.spec.ingress_class_name or route.metadata.annotations.get(CLASS_ANNOTATION, "")
-    return replace(route, metadata=metadata, spec=replace(route.spec, ingress_class_name=name))
-
-
 def _read(route: IngressRoute, annotations: Annotations, cluster: Cluster) -> Specs:
-    if why := why_other_proxy(route.spec.ingress_class_name, cluster.rules.settings):
+    name = route.spec.ingress_class_name or route.metadata.annotations.get(CLASS_ANNOTATION, "")
+    if why := why_other_proxy(name, cluster.rules.settings):
         yield LeftOut(why)
+    yield from annotations.specs(route.hosts, lambda: _NO_TARGET)
     asked = annotations.all_hosts(route.hosts)
-    for hosts, dialect, view in asked:
-        yield HostSpec(hosts, lambda: _NO_TARGET, dialect, view)
     negated = {name for name in map(canonical, route.matched(negated=True)) if name.endswith(".")}
     if negated := negated - {canonical(host) for hosts, _, _ in asked for host in hosts}:
         yield HostSpec(sorted(negated), lambda: _NO_TARGET, "spec")
@@ -101,7 +94,6 @@ KINDS = [
         code=f"{prefix}{kind}:".lower(),
         resource=kind.lower(),
         read=_read,
-        transform=_with_class,
         templates=TemplateRules(
             "traefik-proxy", pairs=True, own_targets=False, lends_targets=_lends_targets
         ),

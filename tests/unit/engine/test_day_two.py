@@ -97,6 +97,10 @@ def test_a_running_controller_learns_of_an_adoption_when_the_old_object_goes(wor
     ("key", "typo"),
     [
         (kit.KOPS + "external", kit.KOPS + "extrenal"),
+        (kit.KOPS + "external", "dns.alpha.kuberentes.io/external"),
+        (kit.EXT + "hostname", "protdns.io/hostname"),
+        (kit.EXT + "hostname", "protodns.oi/hostname"),
+        (kit.ALPHA + "hostname", "external-dns.alpha.kubernets.io/hostname"),
         (kit.KOPS + "external", kit.OWN + "hostname"),
         (kit.EXT + "hostname", kit.OWN + "hostname"),
         (kit.EXT + "hostname", kit.EXT + "hostnmae"),

@@ -3,7 +3,7 @@
 import pytest
 
 from protodns.engine.client import Options
-from protodns.sources.rules import CLASS_ANNOTATION
+from protodns.sources.annotations import CLASS_ANNOTATION
 from tests.unit.engine.kit import asks, gone, published
 from tests.unit.sources.kit import World, ext, gateway, route, service
 from tests.unit.sources.test_proxies import traefik

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from protodns.config.loader import parse_settings
 from protodns.sources.catalog import KINDS
-from protodns.sources.index.source_index import SourceIndex
+from protodns.sources.source_index import SourceIndex
 
 EVERYTHING = {
     "sources": ["pod", "service", "ingress", "dnsendpoint", "gateway", "istio"],

@@ -1,7 +1,7 @@
 import pytest
 
 from protodns.model.errors import InvalidInput
-from protodns.sources.index.reading import MAX_NAMES
+from protodns.sources.records import MAX_NAMES
 from tests.unit.sources.kit import ALPHA, EXT, OWN, World, ext, ingress, node, pod, service
 
 APP = ext(hostname="app.example.com")
@@ -188,3 +188,27 @@ def test_nodes_by_pattern_and_by_annotation():
     assert World(node("n.example.com", ["10.0.0.1"]), sources=["node"]).records == {
         "n": ["10.0.0.1"]
     }
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"),
+    [
+        ("external-dns.kubernetes.ioo/internal-hostname", EXT + "internal-hostname"),
+        ("external_dns.alpha.kubernetes.io/hostname", ALPHA + "hostname"),
+        ("dns-a.exmaple.io/hostname", "dns-a.example.io/hostname"),
+        ("dns-a.example.io/hostnmae", "dns-a.example.io/hostname"),
+        ("dns-b.example.io/hostname", None),
+        ("external-dns2.alpha.kubernetes.io/hostname", None),
+        ("internal-dns.kubernetes.io/hostname", None),
+    ],
+)
+def test_a_slip_in_a_prefix_is_reported_and_another_installs_prefix_is_not(key, meant):
+    world = world_of({key: "app.example.com"}, annotationPrefixes=["dns-a.example.io"])
+    fixes = [problem.message.rpartition("; write ")[2] for problem in world.problems]
+    assert (world.records, fixes) == ({}, [meant] if meant else [])
+
+
+def test_two_similar_prefixes_that_are_both_read_are_no_slips():
+    prefixes = ["dns.example.io/", "dnz.example.io/"]
+    world = world_of({prefixes[1] + "hostname": "app.example.com"}, annotationPrefixes=prefixes)
+    assert (list(world.records), world.problems) == (["app"], [])

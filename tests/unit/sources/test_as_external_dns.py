@@ -132,7 +132,9 @@ def test_only_what_its_rbac_allows_is_watched():
 
 
 def test_entries_can_come_from_another_kind():
-    world = World(dnsEndpointApiVersion="dns.example.io/v2", dnsEndpointKind="Entry")
+    world = World(
+        dnsEndpointApiVersion="dns.example.io/v2", dnsEndpointKind="Entry", nameTemplates=["a.test"]
+    )
     kind = world.index.kinds["DNSEndpoint"]
     assert (kind.group, kind.versions, kind.plural) == ("dns.example.io", ("v2",), "entries")
 

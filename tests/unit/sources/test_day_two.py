@@ -2,7 +2,7 @@
 
 import pytest
 
-from protodns.config.templates.template import Template
+from protodns.config.templates import Template
 from protodns.config.templates.values import subject_of
 from protodns.planner.objects.render import render
 from tests.unit.sources.kit import (
@@ -53,6 +53,12 @@ def test_target_on_a_route_counts_once_it_is_accepted_but_not_for_external_dns()
         assert World(parent, web_route(own, accepted=verdict)).records == {}
     (want,) = World(parent, web_route(own), readAs="external-dns").wants
     assert (want.values, want.ttl) == (("192.0.2.1",), 300)
+
+
+def test_an_unreadable_target_on_a_route_that_inherits_makes_its_addresses_a_guess():
+    parent = gateway("g", "192.0.2.1", annotations=ext(ttl="30"))
+    (result,) = World(parent, web_route(ext(target="a..b"))).index.results()
+    assert [(fault.keep, fault.is_guess) for fault in result.faults] == [("follow", True)]
 
 
 def answer(world, resolved):

@@ -3,7 +3,7 @@ import pytest
 from protodns.config.settings import Settings
 from protodns.model.desired import Candidate, ObjectRef, SourceResult
 from protodns.sources.catalog import starting_kinds
-from protodns.sources.index.cluster import MAX_REFERENCES
+from protodns.sources.declaration import MAX_REFERENCES
 from protodns.sources.skip_reasons import skip_reason
 from tests.unit.sources.kit import (
     CONTROL_PLANE,

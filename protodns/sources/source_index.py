@@ -1,6 +1,9 @@
 """Keeps every object's result, and the API servers' hosts, current at the cost of what changed."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator
+import sys
+from collections.abc import Collection, Iterable, Iterator
+
+from msgspec.structs import replace
 
 from protodns.config.bootstrap import ControlPlaneNames
 from protodns.config.settings import Settings
@@ -8,13 +11,14 @@ from protodns.model.desired import Candidate, ObjectRef, SourceResult
 from protodns.model.values import family_of
 from protodns.sources.annotations import KOPS_KEYS, canonical, split_list
 from protodns.sources.catalog import SOURCE_OF_KIND, configured_kinds, starting_kinds
-from protodns.sources.index.cluster import Dependencies, Store, TrackedCluster, transform
-from protodns.sources.index.reading import Reading
-from protodns.sources.kinds._endpoints import Endpoints, EndpointSlice
+from protodns.sources.declaration import Cluster
 from protodns.sources.kinds.node import Node, of_families, valid_ips
 from protodns.sources.kinds.pod import Pod
-from protodns.sources.objects import KubeObject, Undecodable
+from protodns.sources.kinds.service import Endpoints, EndpointSlice
+from protodns.sources.objects import EMPTY, KubeObject, Metadata, Undecodable
+from protodns.sources.reading import Reading
 from protodns.sources.rules import Rules
+from protodns.sources.store import Store
 
 SYSTEM_NAMESPACE = "kube-system"
 CANDIDATE_KINDS = frozenset({"Node", "ApiEndpointSlice", "ApiEndpoints"})
@@ -83,9 +87,8 @@ class SourceIndex:
         self.kinds = configured_kinds(settings)
         self.rules = Rules(settings, SOURCE_OF_KIND)
         self._settings = settings
-        self._store = Store()
-        self._dependencies = Dependencies()
-        self.cluster = TrackedCluster(self.rules, self._store, self._dependencies)
+        self.cluster = Cluster(self.kinds, self.rules)
+        self._store, self._dependencies = self.cluster.store, self.cluster.dependencies
         self._starting = starting_kinds(settings)
         self.publishing: set[ObjectRef] = set()
         self._results: dict[ObjectRef, SourceResult] = {}
@@ -101,7 +104,7 @@ class SourceIndex:
         publishes = self._publishes(kind, obj)
         kept = None
         if self.rules.reads_namespace(kind, namespace) or _affects_candidates(kind, namespace):
-            kept = transform(self.kinds[kind], obj, self.rules, publishes=publishes)
+            kept = self._trimmed(kind, obj, publishes)
         metadata = (obj if kept is None else kept).metadata
         source = ObjectRef(kind, metadata.namespace, metadata.name)
         for scope in ("", namespace) if self._unseen else ():
@@ -115,11 +118,9 @@ class SourceIndex:
     def begin_listing(self, kind: str, namespace: str = "") -> None:
         """All objects of a kind follow: those of one namespace, or of the whole cluster."""
         stored = (obj.metadata for obj in self._store.all(kind, namespace))
-        self._unseen[kind, namespace] = {ObjectRef(kind, m.namespace, m.name) for m in stored} | {
-            source
-            for source in self._deferred
-            if source.kind == kind and namespace in ("", source.namespace)
-        }
+        waiting = {s for s in self._deferred if s.kind == kind and namespace in ("", s.namespace)}
+        unseen = {ObjectRef(kind, metadata.namespace, metadata.name) for metadata in stored}
+        self._unseen[kind, namespace] = unseen | waiting
 
     def finish_listing(self, kind: str, namespace: str = "") -> None:
         """Drop what the listing did not show. From now on an absent object does not exist."""
@@ -136,7 +137,7 @@ class SourceIndex:
         """Apply the endpoint changes that `endpointEvents: false` held back."""
         deferred, self._deferred = self._deferred, {}
         for source, obj in deferred.items():
-            self._apply(source, obj, self._queries(source, obj))
+            self._apply(source, obj)
 
     def flush(self) -> list[SourceResult]:
         """The results that changed since the last call."""
@@ -171,20 +172,15 @@ class SourceIndex:
 
     def latest(self, source: ObjectRef) -> tuple[KubeObject, SourceResult] | None:
         """An object that may publish names, and its result as of the last `flush`."""
-        obj = self._store.get(source.kind, source.namespace, source.name)
+        obj = self._store.get(source)
         if obj is None or source not in self.publishing:
             return None
         return obj, self._results.get(source) or SourceResult(source)
 
     def uid(self, source: ObjectRef) -> str:
         """The UID of an object that has a result."""
-        obj = self._store.get(source.kind, source.namespace, source.name)
+        obj = self._store.get(source)
         return obj.metadata.uid if obj else ""
-
-    def reading(self, kind: str, obj: KubeObject) -> Reading:
-        """A pass over an object against the cluster as it is, which changes no stored result."""
-        source = ObjectRef(kind, obj.metadata.namespace, obj.metadata.name)
-        return Reading(self.kinds[kind], source, obj, self.cluster)
 
     def why_filtered(self, kind: str, obj: KubeObject) -> str:
         """The setting that keeps an object from publishing names, if any."""
@@ -201,51 +197,59 @@ class SourceIndex:
                 return False
         return not self.why_filtered(kind, obj)
 
+    def _trimmed(self, key: str, obj: KubeObject, publishes: bool) -> KubeObject | None:
+        """The object without what nothing reads, or None if nothing reads it at all."""
+        kind, rules, given = self.kinds[key], self.rules, obj.metadata
+        metadata = Metadata(
+            given.name,
+            sys.intern(given.namespace),
+            (kind.labels and given.labels and kind.labels(given.labels, rules)) or EMPTY,
+            (given.annotations and rules.annotation_parser.relevant(given.annotations)) or EMPTY,
+            sys.intern(given.creation_timestamp) if publishes else "",
+            given.deletion_timestamp,
+            given.uid if publishes else "",
+            templated=given.templated if publishes else None,
+        )
+        if kind.transform and not isinstance(obj, Undecodable):
+            return kind.transform(obj, metadata, rules)
+        return replace(obj, metadata=metadata)
+
     def _update(self, source: ObjectRef, obj: KubeObject | None, publishes: bool) -> None:
         published = source in self.publishing
         self._deferred.pop(source, None)
-        if publishes == published and obj == self._store.get(
-            source.kind, source.namespace, source.name
-        ):
+        if publishes == published and obj == self._store.get(source):
             return
-        queries = self._queries(source, obj)
         if publishes or published:
             self._dependencies.dirty.add(source)
             (self.publishing.add if publishes else self.publishing.discard)(source)
-        elif self._can_wait(source) and self._dependencies.is_read(queries):
+        elif self._can_wait(source, obj):
             self._deferred[source] = obj
             return
-        self._apply(source, obj, queries)
+        self._apply(source, obj)
 
-    def _can_wait(self, source: ObjectRef) -> bool:
+    def _can_wait(self, source: ObjectRef, obj: KubeObject | None) -> bool:
         return (
             not self.rules.settings.endpoint_events
             and source.kind in _ENDPOINT_KINDS
             and not self.cluster.why_unavailable(source.kind, source.namespace)
+            and self._dependencies.is_read(self._store.queries(source, obj))
         )
 
-    def _queries(self, source: ObjectRef, obj: KubeObject | None) -> list[Hashable]:
-        """The look-ups whose answer changes if `obj` replaces what is stored."""
-        if source.kind not in self.cluster.demanded:
-            return []
-        old = self._store.get(source.kind, source.namespace, source.name)
-        return [q for one in (old, obj) if one for q in self._store.queries(source.kind, one)]
-
-    def _apply(self, source: ObjectRef, obj: KubeObject | None, queries: list[Hashable]) -> None:
-        self._store.set(source.kind, source.namespace, source.name, obj)
-        self._dependencies.changed(queries)
+    def _apply(self, source: ObjectRef, obj: KubeObject | None) -> None:
+        if source.kind in self.cluster.demanded:
+            self._dependencies.changed(self._store.queries(source, obj))
+        self._store.set(source, obj)
         if _affects_candidates(source.kind, source.namespace):
             self._candidates = None
 
     def _evaluate(self, source: ObjectRef) -> SourceResult:
-        obj = self._store.get(source.kind, source.namespace, source.name)
+        obj = self._store.get(source)
         if obj is None or source not in self.publishing:
             self._dependencies.forget(source)
             self.reread.discard(source)
             return SourceResult(source)
         self.reread.add(source)
-        reading = Reading(self.kinds[source.kind], source, obj, self.cluster)
-        return self._dependencies.track(source, reading.result)
+        return self._dependencies.track(source, Reading(source, obj, self.cluster).result)
 
 
 def _affects_candidates(kind: str, namespace: str) -> bool:
