@@ -1,8 +1,7 @@
 """Which names an object may ask for at all, and how many a namespace may have."""
 
-from collections import Counter, OrderedDict
-from collections.abc import Collection, Iterable, Mapping
-from itertools import islice
+from collections import OrderedDict
+from collections.abc import Collection, Iterable
 
 from protodns.config.bootstrap import ControlPlaneNames, cluster_of
 from protodns.config.settings import Settings
@@ -22,6 +21,12 @@ TRUSTED_NAMESPACES = frozenset({SYSTEM_NAMESPACE, ""})
 NO_CLUSTER = "invalid."
 # So many of a namespace's names over its quota are planned, and each is reported.
 MOST_WAITING = 100
+_ONLY_SYSTEM = f"which only objects in {SYSTEM_NAMESPACE} may ask for; choose another name"
+
+
+def problem_of(item: DesiredRecord, reason: Reason, why: str) -> Problem:
+    """`why` follows the name in a sentence."""
+    return Problem(str(item.source), reason, f"{item.name} {why}", item.name)
 
 
 class Admission:
@@ -36,6 +41,7 @@ class Admission:
         self.is_cluster_unknown = self.is_drop_in and is_within(settings.cluster, NO_CLUSTER)
         self._domains = settings.controller.namespace_domains
         self._sharing = settings.controller.sharing
+        self.quotas = settings.controller.namespace_quota
         bootstrap = settings.bootstrap
         self._fixed = {record.name for record in bootstrap.records} if bootstrap else set()
         # With a `bootstrap` section the protocol keeps these. Objects only nominate addresses.
@@ -56,10 +62,6 @@ class Admission:
         self._open_above = set(lineage(self._names.domain))
         self._protected = tuple(f".{n}" for n in (settings.cluster, *known - self._open_above))
 
-    def hides_control_plane(self, name: str) -> bool:
-        """Whether NS or DNAME records here would be at or above a control-plane name."""
-        return name in self._above_control_plane or self.is_reserved(name)
-
     def is_reserved(self, name: str) -> bool:
         return name in self._fixed or (
             name.endswith(self._reserved_ends) and self._names.is_reserved(name)
@@ -70,48 +72,22 @@ class Admission:
             return name.startswith("api.internal.")
         return name in (self._names.api_internal, self._names.api_external)
 
+    def is_control_plane(self, name: str) -> bool:
+        return self.is_reserved(name) or self.is_api_name(name)
+
     def refusal(self, item: DesiredRecord) -> Problem | None:
-        name, namespace = item.name, item.source.namespace
-        if name.startswith((MARKER_LABEL, GROUP_PREFIX, CLUSTER_PREFIX, CONFLICT_PREFIX)) or (
-            item.type == "TXT" and any(map(is_marker_value, item.values))
-        ):
-            message = f"{name} would be an ownership marker; choose another name or value"
-            return Problem(str(item.source), Reason.RESERVED_NAME, message, name)
-        if item.type in ("NS", "DNAME") and self.hides_control_plane(name):
-            message = (
-                f"{name} cannot have {item.type} records, which would hide the control plane's "
-                "names; choose a name that is not above them"
-            )
-            return Problem(str(item.source), Reason.RESERVED_NAME, message, name)
-        if item.sharing and item.type in ADDRESS_TYPES and (cause := self._why_unshareable(item)):
-            return Problem(str(item.source), Reason.CANNOT_SHARE, f"{name} {cause}", name)
-        if item.set_identifier and (self.is_reserved(name) or self.is_api_name(name)):
-            message = f"{name} is a control-plane name, and takes no routing policy; remove it"
-            return Problem(str(item.source), Reason.RESERVED_NAME, message, name)
-        if self.is_reserved(name) and namespace == SYSTEM_NAMESPACE:
-            return None
-        # Whatever a kops cluster is called, its internal names have this form.
-        may_be_kops = self._is_unnamed_kops and namespace not in TRUSTED_NAMESPACES
-        if self.is_reserved(name) or (may_be_kops and ".internal." in name and cluster_of(name)):
-            message = (
-                f"{name} is a control-plane name, which only objects in {SYSTEM_NAMESPACE} may "
-                "ask for; choose another name"
-            )
-            return Problem(str(item.source), Reason.RESERVED_NAME, message, name)
-        is_near = name.endswith(self._protected) and namespace != SYSTEM_NAMESPACE
-        if is_near and (cause := self._shadowing(name)):
-            message = (
-                f"{name} {cause}, which only objects in {SYSTEM_NAMESPACE} may ask for; "
-                "choose another name"
-            )
-            return Problem(str(item.source), Reason.RESERVED_NAME, message, name)
-        if self._domains and self.is_outside_domains(name, namespace):
+        namespace = item.source.namespace
+        if item.sharing and item.type in ADDRESS_TYPES and (why := self._why_unshareable(item)):
+            return problem_of(item, Reason.CANNOT_SHARE, why)
+        if why := self._why_reserved(item):
+            return problem_of(item, Reason.RESERVED_NAME, why)
+        if self._domains and self.is_outside_domains(item.name, namespace):
             allowed = ", ".join(self._domains_of(namespace) or ["none"])
-            message = (
-                f"{name} is outside the domains of namespace {namespace} ({allowed}); "
+            why = (
+                f"is outside the domains of namespace {namespace} ({allowed}); "
                 "choose another name, or extend controller.namespaceDomains"
             )
-            return Problem(str(item.source), Reason.DOMAIN_NOT_ALLOWED, message, name)
+            return problem_of(item, Reason.DOMAIN_NOT_ALLOWED, why)
         return None
 
     def is_outside_domains(self, name: str, namespace: str) -> bool:
@@ -139,13 +115,33 @@ class Admission:
             )
         return ""
 
-    def _shadowing(self, name: str) -> str:
-        """How a name could change the answers for control-plane names, if it could."""
+    def _why_reserved(self, item: DesiredRecord) -> str:
+        name, namespace = item.name, item.source.namespace
+        if name.startswith((MARKER_LABEL, GROUP_PREFIX, CLUSTER_PREFIX, CONFLICT_PREFIX)) or (
+            item.type == "TXT" and any(map(is_marker_value, item.values))
+        ):
+            return "would be an ownership marker; choose another name or value"
+        is_reserved = self.is_reserved(name)
+        if item.type in ("NS", "DNAME") and (is_reserved or name in self._above_control_plane):
+            return (
+                f"cannot have {item.type} records, which would hide the control plane's "
+                "names; choose a name that is not above them"
+            )
+        if item.set_identifier and self.is_control_plane(name):
+            return "is a control-plane name, and takes no routing policy; remove it"
+        if namespace == SYSTEM_NAMESPACE:
+            return ""
+        # Whatever a kops cluster is called, its internal names have this form.
+        may_be_kops = self._is_unnamed_kops and namespace not in TRUSTED_NAMESPACES
+        if is_reserved or (may_be_kops and ".internal." in name and cluster_of(name)):
+            return f"is a control-plane name, {_ONLY_SYSTEM}"
+        if not name.endswith(self._protected):
+            return ""
         if name in (f"*.{self._names.domain}", f"*._tcp.{self._names.domain}"):
-            return "is a wildcard over the control plane's names"
+            return f"is a wildcard over the control plane's names, {_ONLY_SYSTEM}"
         above = (n for n in lineage(parent(name)) if n not in self._open_above)
         reserved = next(filter(self.is_reserved, above), "")
-        return reserved and f"lies below the control-plane name {reserved}"
+        return reserved and f"lies below the control-plane name {reserved}, {_ONLY_SYSTEM}"
 
 
 def oldest_first(results: Iterable[SourceResult]) -> list[SourceResult]:
@@ -153,117 +149,123 @@ def oldest_first(results: Iterable[SourceResult]) -> list[SourceResult]:
     return sorted(results, key=lambda r: (r.wants[0].created if r.wants else "", r.source.name))
 
 
-class _Names:
-    """One namespace's. The published and the admitted ones together fill its quota."""
+class _Places:
+    """One namespace's names. The published and the admitted ones together fill its quota."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
         self.published: set[str] = set()
         self.admitted: dict[str, None] = {}
         self.waiting: OrderedDict[str, None] = OrderedDict()
-        # The names behind those, each with an object that asks for it. They are not even planned.
-        self.ignored: dict[str, ObjectRef] = {}
+        # Each object's names behind those, the next one last. They are not even planned.
+        self.ignored: dict[ObjectRef, list[str]] = {}
 
-    def __len__(self) -> int:
-        return len(self.published) + len(self.admitted)
+    def __contains__(self, name: str) -> bool:
+        return name in self.published or name in self.admitted or name in self.waiting
+
+    @property
+    def room(self) -> int:
+        return self.limit - len(self.published) - len(self.admitted)
+
+    def take(self, name: str) -> bool:
+        """Whether the name has a place now, within the quota or among those that wait."""
+        if name not in self and (self.room > 0 or len(self.waiting) < MOST_WAITING):
+            (self.admitted if self.room > 0 else self.waiting)[name] = None
+        return name in self
+
+    def free(self, name: str) -> None:
+        self.published.discard(name)
+        self.admitted.pop(name, None)
+        self.waiting.pop(name, None)
+
+    def publish(self, name: str) -> None:
+        """After a restart it may have come later than a new name, which now has to wait."""
+        self.free(name)
+        self.published.add(name)
+        if self.admitted and self.room < 0:
+            displaced, _ = self.admitted.popitem()
+            self.waiting[displaced] = None
+            self.waiting.move_to_end(displaced, last=False)
 
 
 class NamespaceQuota:
     """Names that are published count first, and then the others in the order of their asking."""
 
-    def __init__(self, limits: Mapping[str, int], board: ProblemBoard | None = None) -> None:
-        self._limits = limits
+    def __init__(self, admission: Admission, board: ProblemBoard | None = None) -> None:
+        self._limits = admission.quotas
+        self._is_exempt = admission.is_reserved
         self._board = board
-        self._names: dict[str, _Names] = {}
-        # How many names of each object are ignored.
-        self.ignoring: Counter[ObjectRef] = Counter()
+        self._spaces: dict[str, _Places] = {}
 
     def __bool__(self) -> bool:
         return bool(self._limits)
 
-    def ignores(self, namespace: str, name: str) -> bool:
-        return namespace in self._names and name in self._names[namespace].ignored
+    def ignores(self, item: DesiredRecord) -> bool:
+        places = self._spaces.get(item.source.namespace)
+        return places is not None and item.name not in places and not self._is_exempt(item.name)
 
-    def add(self, source: ObjectRef, name: str) -> None:
-        limit = self._limit(source.namespace)
-        if limit is None:
-            return
-        names = self._names.setdefault(source.namespace, _Names())
-        if name in names.published or name in names.admitted or name in names.waiting:
-            return
-        if earlier := names.ignored.get(name):
-            self._tally(earlier, -1)
-        if earlier or (len(names) >= limit and len(names.waiting) >= MOST_WAITING):
-            names.ignored[name] = source
-            self._tally(source, 1)
-        else:
-            (names.admitted if len(names) < limit else names.waiting)[name] = None
+    def objects_with_ignored_names(self) -> list[ObjectRef]:
+        return [source for places in self._spaces.values() for source in places.ignored]
+
+    def ask(self, source: ObjectRef, desired: Iterable[DesiredRecord]) -> None:
+        """`desired` is all that the object asks for now. Nodes have no namespace, and no quota."""
+        limit = self._limits.get(source.namespace, self._limits.get("*"))
+        if source.namespace and limit is not None:
+            places = self._spaces.setdefault(source.namespace, _Places(limit))
+            names = (item.name for item in desired if not self._is_exempt(item.name))
+            self._ignore(source, [name for name in names if not places.take(name)][::-1])
 
     def remove(self, namespace: str, name: str) -> None:
         """Its place stays free until `refill`, so that an object can rename itself into it."""
-        if (names := self._names.get(namespace)) is not None:
-            self._attend(names, name)
-            names.published.discard(name)
-            names.admitted.pop(name, None)
-            names.waiting.pop(name, None)
+        if places := self._spaces.get(namespace):
+            places.free(name)
 
     def refill(self, namespace: str) -> list[str]:
         """Move names up to the places that are free, and return them."""
-        names, limit = self._names.get(namespace, _Names()), self._limit(namespace) or 0
-        room = max(0, limit - len(names)) + MOST_WAITING - len(names.waiting)
-        moved = list(islice(names.ignored, max(0, room)))
-        for name in moved:
-            self._attend(names, name)
-        while names.waiting and len(names) < limit:
-            moved.append(names.waiting.popitem(last=False)[0])
-            names.admitted[moved[-1]] = None
-        if not (names or names.waiting):
-            self._names.pop(namespace, None)
+        places, moved = self._spaces.get(namespace) or _Places(0), []
+        while places.waiting and places.room > 0:
+            moved.append(places.waiting.popitem(last=False)[0])
+            places.take(moved[-1])
+        while places.ignored:
+            source, names = next(iter(places.ignored.items()))
+            if not places.take(names[-1]):
+                break
+            moved.append(names[-1])
+            self._ignore(source, names)
+        if not (places.published or places.admitted or places.waiting):
+            self._spaces.pop(namespace, None)
         return moved
 
-    def note_published(self, namespace: str, name: str) -> None:
-        """After a restart it may have come later than a new name, which now has to wait."""
-        names = self._names.get(namespace)
-        if names is None:
-            return
-        self._attend(names, name)
-        if name not in names.admitted and name not in names.waiting:
-            return
-        self.remove(namespace, name)
-        names.published.add(name)
-        if names.admitted and len(names) > (self._limit(namespace) or 0):
-            displaced, _ = names.admitted.popitem()
-            names.waiting[displaced] = None
-            names.waiting.move_to_end(displaced, last=False)
-
-    def refusal(self, item: DesiredRecord) -> Problem | None:
-        name, namespace = item.name, item.source.namespace
-        names = self._names.get(namespace)
-        if names is None:
+    def refusal(self, item: DesiredRecord, *, is_published: bool = False) -> Problem | None:
+        source, places = item.source, self._spaces.get(item.source.namespace)
+        if places is None or self._is_exempt(item.name):
             return None
-        self._attend(names, name)  # Whatever is reported must be planned again when it changes.
-        return self._problem(item.source, f"{name} is", name) if name in names.waiting else None
+        if is_published:
+            places.publish(item.name)
+        elif item.name not in places:
+            places.waiting[item.name] = None  # What is reported must be planned when it changes.
+        if source in places.ignored:
+            self._ignore(source, places.ignored[source])
+        if item.name not in places.waiting:
+            return None
+        return problem_of(item, Reason.LIMIT_EXCEEDED, f"is {self._over(source.namespace)}")
 
-    def _attend(self, names: _Names, name: str) -> None:
-        if source := names.ignored.pop(name, None):
-            names.waiting[name] = None
-            self._tally(source, -1)
+    def _ignore(self, source: ObjectRef, names: list[str]) -> None:
+        """An object has one problem for all of these names, until each has got a place."""
+        places, problems = self._spaces[source.namespace], []
+        while names and names[-1] in places:
+            names.pop()
+        if names:
+            places.ignored[source] = names
+            message = f"many of its names are {self._over(source.namespace)}"
+            problems.append(Problem(str(source), Reason.LIMIT_EXCEEDED, message))
+        elif places.ignored.pop(source, None) is None:
+            return
+        if self._board:
+            self._board.post((self, source), problems)
 
-    def _tally(self, source: ObjectRef, step: int) -> None:
-        """An object has one problem for all of its ignored names."""
-        before = self.ignoring.pop(source, 0)
-        if after := before + step:
-            self.ignoring[source] = after
-        if self._board and not (before and after):
-            problem = self._problem(source, "many of its names are")
-            self._board.post((self, source), [problem] if after else [])
-
-    def _problem(self, source: ObjectRef, subject: str, name: str = "") -> Problem:
-        message = (
-            f"{subject} over the quota of {self._limit(source.namespace):,} names for namespace "
-            f"{source.namespace}; remove other names there, or raise controller.namespaceQuota"
+    def _over(self, namespace: str) -> str:
+        return (
+            f"over the quota of {self._spaces[namespace].limit:,} names for namespace "
+            f"{namespace}; remove other names there, or raise controller.namespaceQuota"
         )
-        return Problem(str(source), Reason.LIMIT_EXCEEDED, message, name)
-
-    def _limit(self, namespace: str) -> int | None:
-        """Nodes have no namespace, and no quota."""
-        return self._limits.get(namespace, self._limits.get("*")) if namespace else None

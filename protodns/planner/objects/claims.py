@@ -1,7 +1,8 @@
 """Who may add a record that speaks for a name: for its certificates, its mail or its services.
 
 An underscore name, a wildcard below the apex and a new type are each a claim on the name that they
-hang from. The apex is everyone's, so a tenant needs a grant there, or the zone to itself.
+hang from. The apex is everyone's, so a tenant needs a grant there, or the zone to itself. The
+apex's wildcard is a claim too, unless it answers only with addresses.
 """
 
 from collections.abc import Collection, Sequence
@@ -13,6 +14,7 @@ from protodns.model.names import is_within
 from protodns.model.problems import Reason
 from protodns.model.records import RecordSet
 from protodns.model.values import ADDRESS_TYPES, group_of
+from protodns.planner.diff import ZoneFacts, with_alias
 from protodns.planner.isolation import Surroundings, is_data
 from protodns.planner.objects.admission import TRUSTED_NAMESPACES, Admission
 from protodns.registry.cache import hangs_from
@@ -35,12 +37,13 @@ CONTROL_PLANE = Refusal(
 class Claims:
     """Those in one zone."""
 
-    def __init__(self, settings: Settings, admission: Admission, around: Surroundings) -> None:
+    def __init__(self, settings: Settings, admission: Admission, facts: ZoneFacts) -> None:
         self._settings = settings
         self._admission = admission
-        self._around = around
-        self._cache = around.cache
-        self._apex = around.cache.zone.name
+        self._facts = facts
+        self._cache = facts.cache
+        self._around = facts.surroundings or Surroundings(facts.cache)
+        self._apex = facts.cache.zone.name
         self._names = ControlPlaneNames(settings.cluster, settings.bootstrap)
         self._owners = claimants(settings)
         self._in_zone: tuple[int, set[str]] = -1, set()
@@ -56,15 +59,68 @@ class Claims:
             or (self._admission.is_api_name(api) and self._around.is_published(api))
         )
 
+    def check(
+        self,
+        current: NameState,
+        used: Sequence[DesiredRecord],
+        incumbent: str,
+        owners: Collection[str],
+    ) -> tuple[Refusal | None, bool]:
+        """Why these objects may add no type, and whether their marker is to record a grant."""
+        name, is_owned = current.name, bool(current.records and current.owned_sets(owners))
+        changes_hands = is_owned and len({current.incumbent(owners), incumbent} - {""}) > 1
+        is_new = changes_hands or not is_owned
+        is_plain, types = self._is_plain(current, used), current.owned_types(owners)
+        is_granted = current.is_granted and not is_new
+        if is_plain and not is_new and not ADDRESS_TYPES.isdisjoint(types):
+            return None, is_granted
+        refusal = self._refusal(current, used, is_new=is_new)
+        gains_cname = not (is_plain or refusal or "CNAME" in types) and self._is_cname(used)
+        if name in self._admission.adopting:
+            # A new set identifier may replace another namespace's, which its own state cannot show.
+            is_granted |= changes_hands or (is_new and bool(current.set_identifier))
+            refusal, is_granted = None, is_granted or bool(refusal and not is_plain)
+        elif (is_new and not is_plain) or gains_cname:
+            # What is written now must not pass for a breach once the zone has other names.
+            is_granted |= bool(refusal) or self._rests_on_empty_zone(name, used)
+        return refusal, is_granted and not any(item.sharing for item in used)
+
+    def breach(self, current: NameState, used: Sequence[DesiredRecord]) -> Refusal | None:
+        """The rule by which these objects would not get the claim that they have."""
+        name = current.name
+        if current.is_granted or self._is_plain(current, used) or any(i.sharing for i in used):
+            return None
+        refusal = self._refusal(current, used, is_new=False)
+        if refusal is None or refusal is LEAVE:
+            return None
+        # A TXT that someone adds by hand beside their MX does not make the name that person's.
+        is_beside = refusal.reason is Reason.UNMARKED_RECORD and hangs_from(name) == name
+        has_addresses = any(record.type in ADDRESS_TYPES for record in current.records)
+        return None if is_beside and not (has_addresses or current.is_apex) else refusal
+
+    def _is_plain(self, current: NameState, used: Sequence[DesiredRecord]) -> bool:
+        """Whether they give addresses to a name that hangs from no other, which makes it theirs."""
+        name = current.name
+        if current.is_apex or self._admission.is_drop_in:
+            return not (current.is_apex or self.is_control_plane(name))
+        return hangs_from(name) == name and any(item.type in ADDRESS_TYPES for item in used)
+
+    def _is_cname(self, desired: Sequence[DesiredRecord]) -> bool:
+        """A CNAME answers for every type, with its target's records. An alias only for its own."""
+        asked = ((RecordSet(i.name, i.type, i.ttl, i.values), i.alias) for i in desired)
+        written = (one for record, mode in asked for one in with_alias(self._facts, record, mode))
+        return any(record.type == "CNAME" for record in written)
+
     def _base(self, name: str, desired: Sequence[DesiredRecord]) -> str:
         """The name that these records are a claim on."""
         base = hangs_from(name)
         if base == self._apex and name == f"*.{base}":
-            # With any other type it is meant to answer for `_dmarc` and the like.
-            return name if all(item.type in ADDRESS_TYPES for item in desired) else base
+            # With more than addresses it answers for `_acme-challenge`, `_dmarc` and the like.
+            has_others = any(item.type not in ADDRESS_TYPES for item in desired)
+            return base if has_others or self._is_cname(desired) else name
         return base if base == name or is_within(base, self._apex) else self._apex
 
-    def refusal(
+    def _refusal(
         self, current: NameState, desired: Sequence[DesiredRecord], *, is_new: bool
     ) -> Refusal | None:
         """Why these objects may add no type here. `is_new` if they have none yet."""
@@ -87,7 +143,7 @@ class Claims:
         if self._settings.registry.adopt == "always":
             allowed.add(_NO_OWNER)
         if base == self._apex:
-            if not self.rests_on_empty_zone(name, desired):
+            if not self._rests_on_empty_zone(name, desired):
                 return None
             rivals = self._zone_holders() - _TRUSTED
             if is_new:
@@ -96,9 +152,9 @@ class Claims:
             rivals = self._rivals(current, base, desired, allowed, is_new=is_new)
         if self._settings.controller.merge_namespaces:
             rivals &= {_OTHER_OWNER, _NO_OWNER}
-        return _refusal(base, rivals - allowed, is_apex=base == self._apex)
+        return _because_of(base, rivals - allowed, is_apex=base == self._apex)
 
-    def rests_on_empty_zone(self, name: str, desired: Sequence[DesiredRecord]) -> bool:
+    def _rests_on_empty_zone(self, name: str, desired: Sequence[DesiredRecord]) -> bool:
         """Whether it is a claim on the apex, by tenants to whom the config does not give that."""
         if self._admission.is_drop_in or self._base(name, desired) != self._apex:
             return False
@@ -175,7 +231,7 @@ class Claims:
         return _OTHER_OWNER if state.unreadable or owners - self._owners else _NO_OWNER
 
 
-def _refusal(base: str, rivals: set[str], *, is_apex: bool) -> Refusal | None:
+def _because_of(base: str, rivals: set[str], *, is_apex: bool) -> Refusal | None:
     if not rivals:
         return None
     reason, whose = Reason.UNMARKED_RECORD, "records with no owner"

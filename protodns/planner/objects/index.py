@@ -1,11 +1,9 @@
 """What all objects want, by name, and the faults of those that are broken."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-
-from msgspec import Struct, field
 
 from protodns.config.settings import Settings
 from protodns.model.desired import (
@@ -13,7 +11,6 @@ from protodns.model.desired import (
     NEWER_RULE,
     STORED_KINDS,
     DesiredRecord,
-    Dialect,
     Fault,
     ObjectRef,
     SourceResult,
@@ -37,19 +34,10 @@ from protodns.service.telemetry import ProblemBoard
 
 # The names that need a new plan, each with the namespace whose turn it takes.
 Changed = dict[str, str]
-# Changes are stored once there are this many, as they take more memory until then.
+# Changes are stored once they have this many names, as they take more memory until then.
 _CHUNK = 1000
 # With these reasons an object asks for a name that it cannot have, perhaps by a typo.
 _MISNAMED = frozenset({Reason.NO_ZONE, Reason.RESERVED_NAME, Reason.DOMAIN_NOT_ALLOWED})
-
-
-class _Changes(Struct):
-    """Gathered, so that a name with many objects is rebuilt once and not for each."""
-
-    sources: set[ObjectRef] = field(default_factory=set)
-    # Every changed name with its new records, and with the objects whose old ones leave it.
-    records: dict[str, list[DesiredRecord]] = field(default_factory=dict)
-    leaving: dict[str, set[ObjectRef]] = field(default_factory=dict)
 
 
 class DesiredStateIndex:
@@ -64,7 +52,7 @@ class DesiredStateIndex:
     ) -> None:
         self._settings = settings
         self.admission = admission
-        self.quota = NamespaceQuota(settings.controller.namespace_quota, board)
+        self.quota = NamespaceQuota(admission, board)
         # The pipeline replaces this, since only it knows the zones.
         self.is_owned: Callable[[str], bool] = lambda name: False
         self._matcher = matcher
@@ -79,7 +67,8 @@ class DesiredStateIndex:
         self._broken: dict[ObjectRef, BrokenObject] = {}
         self._broken_by_hash: dict[str, ObjectRef] = {}
         self._unavailable: Unavailable = {}
-        self._is_unread = lru_cache(maxsize=256)(self._is_switched_off)
+        # Takes a hash with no identity, so that there are few.
+        self._switched_off = lru_cache(256)(lambda one: source_hold(one, settings.controller, {}))
         self._tree: NameTree | None = None
 
     def desired(self, name: str) -> tuple[DesiredRecord, ...]:
@@ -108,7 +97,8 @@ class DesiredStateIndex:
         problems = list(problems)
         with self.lock:
             asking = (i.source for name in {p.name for p in problems} for i in self.desired(name))
-            known = {str(one): one for one in (*self._broken, *self.quota.ignoring, *asking)}
+            ignored = self.quota.objects_with_ignored_names()
+            known = {str(one): one for one in (*self._broken, *ignored, *asking)}
         return [(known[problem.source], problem) for problem in problems if problem.source in known]
 
     def update(self, results: Iterable[SourceResult]) -> Changed:
@@ -123,26 +113,23 @@ class DesiredStateIndex:
             broken = (self._results[source] for source in self._broken)
             asked = ((r.source, name) for r in broken for name in _names_of(r))
             sources = {source: None for source, name in asked if f".{name}".endswith(suffixes)}
-            for name in self._by_name:
-                if f".{name}".endswith(suffixes):
-                    items = self.desired(name)
-                    if not self._is_ignored(name, items):
-                        names[name] = items[0].source.namespace
-                    for item in items:
-                        if item.source in self._broken or not match_record(item, matcher).zones:
-                            sources[item.source] = None
+            for name in (name for name in self._by_name if f".{name}".endswith(suffixes)):
+                if not self._is_ignored(name):
+                    names[name] = self.namespace_of(name)
+                for item in self.desired(name):
+                    if item.source in self._broken or not match_record(item, matcher).zones:
+                        sources[item.source] = None
             return names | self._take([self._results[source] for source in sources])
 
     def changed_since(self, earlier: Iterable[SourceResult]) -> Changed:
         """The names that these objects asked for then, or ask for now. It changes nothing."""
-        changed: Changed = {}
         with self.lock:
-            for result in earlier:
-                source = result.source
-                for item in set(result.wants) ^ set(self._in_force.get(source, ())):
-                    if not self._is_ignored(item.name, self.desired(item.name)):
-                        changed[item.name] = source.namespace
-        return changed
+            return {
+                item.name: result.source.namespace
+                for result in earlier
+                for item in set(result.wants) ^ set(self._in_force.get(result.source, ()))
+                if not self._is_ignored(item.name)
+            }
 
     def set_unavailable(self, unavailable: Iterable[str]) -> None:
         """Each is a kind, or `Kind/namespace`."""
@@ -160,8 +147,8 @@ class DesiredStateIndex:
         if self._unavailable or (self._broken and len(hashes) >= MAX_OBJECT_HASHES):
             return True
         return any(
-            identity_of(hashed) in self._broken_by_hash or self._is_unread(without_identity(hashed))
-            for hashed in hashes
+            identity_of(one) in self._broken_by_hash or self._switched_off(without_identity(one))
+            for one in hashes
         )
 
     def faults(
@@ -195,21 +182,17 @@ class DesiredStateIndex:
     def broken_near(self, name: str, incumbent: str, published: frozenset[str]) -> list[str]:
         """The hashes of broken objects that a name's marker may have had no room for."""
         return [
-            object_hash(source, self._dialect(source))
+            self._hash_of(source)
             for source, broken in self._broken.items()
             if incumbent in ("", namespace_hash(source.namespace))
             and broken.concerns(name, published)
         ]
 
-    def _dialect(self, source: ObjectRef) -> Dialect:
-        """One that is read, for an object whose records do not say which it uses."""
-        dialect = STORED_KINDS[source.kind].dialect
-        return (
-            "kops" if self._is_unread(without_identity(object_hash(source, dialect))) else dialect
-        )
-
-    def _is_switched_off(self, hashed: str) -> bool:
-        return source_hold(hashed, self._settings.controller, {}) is not None
+    def _hash_of(self, source: ObjectRef) -> str:
+        """In a dialect that is read, for an object whose records do not say which it uses."""
+        hashed = object_hash(source, STORED_KINDS[source.kind].dialect)
+        is_read = not self._switched_off(without_identity(hashed))
+        return hashed if is_read else object_hash(source, "kops")
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -221,20 +204,21 @@ class DesiredStateIndex:
                 self.revision = object()
 
     def _take(self, results: Iterable[SourceResult]) -> Changed:
-        matcher = self._matcher()
-        changed = _Changes()
-        names: Changed = {}
-        faulty: Changed = {}
+        matcher, names, faulty = self._matcher(), Changed(), Changed()
         namespaces: dict[str, None] = {}
+        # The changed objects, each with its former records. They are gathered, so that a name with
+        # many objects is rebuilt once and not for each.
+        former: dict[ObjectRef, tuple[DesiredRecord, ...]] = {}
+        gathered: set[str] = set()
         for result in results:
             source = result.source
-            if len(changed.records) > _CHUNK or source in changed.sources:
-                self._store(changed, names)
-                changed = _Changes()
+            if len(gathered) > _CHUNK or source in former:
+                names |= self._store(former)
+                former, gathered = {}, set()
             if self._broken and (broken := self._broken.pop(source, None)):
                 faulty |= dict.fromkeys(broken.names, source.namespace)
                 del self._broken_by_hash[identity_hash(source)]
-            before = self._in_force.get(source, ())
+            before = self._in_force.pop(source, ())
             desired = self._judge(result, matcher)
             if self._broken and (broken := self._broken.get(source)):
                 # Holds must see each fault when it is new, to tell what is given up later.
@@ -244,58 +228,57 @@ class DesiredStateIndex:
                 self._results[source] = result
             else:
                 self._results.pop(source, None)
-            if desired == before:
-                continue
             if desired:
-                self._in_force[source] = desired
-            else:
-                del self._in_force[source]
-            namespaces[source.namespace] = None
-            moved = {w.name for w in set(before) ^ set(desired)} if before else None
-            changed.sources.add(source)
-            for name in moved or ():
-                changed.records.setdefault(name, [])
-                changed.leaving.setdefault(name, set()).add(source)
-            for item in desired:
-                if moved is None or item.name in moved:
-                    changed.records.setdefault(item.name, []).append(item)
-        self._store(changed, names)
-        names |= {n: space for n, space in faulty.items() if not self.quota.ignores(space, n)}
+                self._in_force[source] = before if desired == before else desired
+            if desired != before:
+                former[source], namespaces[source.namespace] = before, None
+                gathered.update(item.name for item in desired or before)
+        names |= self._store(former)
+        names |= {name: space for name, space in faulty.items() if not self._is_ignored(name)}
         refilled = (self.quota.refill(space) for space in namespaces) if self.quota else ()
         return {name: self.namespace_of(name) for moved in refilled for name in moved} | names
 
-    def _store(self, changed: _Changes, names: Changed) -> None:
-        """Also adds the names that need a new plan to `names`."""
-        quota, unplanned = self.quota, []
-        for name, added in changed.records.items():
-            before, leaving = self.desired(name), changed.leaving.get(name, ())
-            after = [item for item in before if item.source not in leaving] + added
+    def _store(self, former: Mapping[ObjectRef, tuple[DesiredRecord, ...]]) -> Changed:
+        """File the records that these objects have now under their names."""
+        changed: Changed = {}
+        added: dict[str, list[DesiredRecord]] = {}
+        leaving: dict[str, set[ObjectRef]] = {}
+        for source, before in former.items():
+            desired = self._in_force.get(source, ())
+            moved = {item.name for item in set(before) ^ set(desired)} if before else set()
+            for name in moved:
+                leaving.setdefault(name, set()).add(source)
+                changed[name] = source.namespace
+            for item in (item for item in desired if item.name in moved or not before):
+                added.setdefault(item.name, []).append(item)
+                changed[item.name] = source.namespace
+        planned = self._planned_of(changed) if self.quota else {}
+        for name in changed:
+            before, left = self.desired(name), leaving.get(name, ())
+            after = [item for item in before if item.source not in left] + added.get(name, [])
             if after:
                 self._by_name[name] = tuple(after) if len(after) > 1 else after[0]
             else:
                 self._by_name.pop(name, None)
             if not (before and after):
                 self._tree = None
-            if quota and (not before or self._is_ignored(name, before)):
-                unplanned.append(name)
-            else:
-                names[name] = (added[-1].source if added else min(leaving, key=str)).namespace
-            if quota and leaving:
-                for space in {s.namespace for s in leaving} - {i.source.namespace for i in after}:
-                    quota.remove(space, name)
+            if self.quota:
+                for space in {s.namespace for s in left} - {i.source.namespace for i in after}:
+                    self.quota.remove(space, name)
+        if not self.quota:
+            return changed
         # Only now, so that the names that leave have made room.
-        for name in changed.records if quota else ():
-            for item in () if self.admission.is_reserved(name) else self.desired(name):
-                quota.add(item.source, name)
-        for name in unplanned:
-            if (items := self.desired(name)) and not self._is_ignored(name, items):
-                names[name] = items[-1].source.namespace
+        for source in former:
+            self.quota.ask(source, self._in_force.get(source, ()))
+        return planned | self._planned_of(changed)
 
-    def _is_ignored(self, name: str, items: Sequence[DesiredRecord]) -> bool:
+    def _planned_of(self, names: Changed) -> Changed:
+        return {n: at for n, at in names.items() if n in self._by_name and not self._is_ignored(n)}
+
+    def _is_ignored(self, name: str) -> bool:
         """Never a name that is known to be published. A listing finds the others that are."""
-        spaces = (item.source.namespace for item in items)
-        is_over = items and self.quota.ignoring and all(self.quota.ignores(s, name) for s in spaces)
-        return bool(is_over) and not self.is_owned(name)
+        items = self.desired(name) if self.quota else ()
+        return bool(items) and all(map(self.quota.ignores, items)) and not self.is_owned(name)
 
     def _judge(self, result: SourceResult, matcher: ZoneMatcher) -> tuple[DesiredRecord, ...]:
         """The records that an object may have. Its problems are posted, and its faults noted."""
@@ -315,11 +298,8 @@ class DesiredStateIndex:
             problems.append(problem)
             # Nobody typed a derived name, so its problem is no reason to keep the object's others.
             if not item.derived:
-                is_usable = (
-                    not item.sharing
-                    or item.type not in IP_TYPES
-                    or all(map(may_probe, item.values))
-                )
+                is_probed = item.sharing and item.type in IP_TYPES
+                is_usable = not is_probed or all(map(may_probe, item.values))
                 faults.append(Fault(None, item.name, "follow" if is_usable else "unknown", (item,)))
                 misnamed.update([item.name] * (problem.reason in _MISNAMED))
         if len(filtered) == len(result.wants):

@@ -7,13 +7,15 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
+from protodns.config.controller import ControllerSettings
 from protodns.model.capabilities import Capabilities
-from protodns.model.desired import DesiredRecord, is_webhook_property
+from protodns.model.desired import AliasMode, DesiredRecord, is_webhook_property
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import RecordSet, View
 from protodns.model.values import ADDRESS_TYPES, IP_TYPES, group_of
+from protodns.planner.diff import ZoneFacts, with_alias
+from protodns.planner.objects.admission import problem_of
 from protodns.registry.externaldns import resource_of
-from protodns.registry.marker import namespace_hash
 from protodns.registry.state import NameState
 
 _CONTENT = attrgetter("type", "values", "ttl", "keep_ttl", "last_resort")
@@ -22,25 +24,36 @@ _ONE_TARGET = ("CNAME", "DNAME")
 _Group = list[DesiredRecord]
 
 
-def by_precedence(
-    desired: Sequence[DesiredRecord], incumbent: str, *, incumbent_waits: bool
-) -> list[Sequence[DesiredRecord]]:
-    """Each namespace's records, in the order in which the namespaces may have the name.
+def record_sets(
+    desired: Sequence[DesiredRecord],
+    current: NameState,
+    controller: ControllerSettings,
+    facts: ZoneFacts,
+    problems: list[Problem],
+) -> tuple[list[RecordSet], Sequence[DesiredRecord]]:
+    """Also returns the desired records that went into them. The others add to `problems`."""
+    if len(desired) > 1:
+        desired = of_view(desired, facts.cache.zone.view)
+        if controller.merge != "all":
+            desired = _winners(desired, current, controller.merge, problems)
+    if controller.keep_ttl and current.records:
+        desired = _with_expired_ttls(desired, current)
+    records, used, clashes = _merge(desired, current.records)
+    if clashes and any(record.alias for record in with_alias(facts, records[0], alias_mode(used))):
+        # Unlike the CNAME that it replaces, an alias leaves room for other types.
+        addresses = [item for item in desired if item.type in ADDRESS_TYPES]
+        if others := [item for item in desired if item.type not in ADDRESS_TYPES]:
+            records, used, clashes = _merge(addresses, current.records)
+            records, used = records + _merge(others, current.records)[0], [*used, *others]
+    problems += clashes
+    return records, used
 
-    `incumbent` is the hash of the namespace that has it, which comes first. The one with the oldest
-    object is next. With `incumbent_waits`, the incumbent keeps the name even if it asks for nothing
-    now, because one of its objects is broken.
-    """
-    spaces: dict[str, list[DesiredRecord]] = {}
-    for space, run in groupby(desired, attrgetter("source.namespace")):
-        spaces.setdefault(space, []).extend(run)
-    first = [items for space, items in spaces.items() if namespace_hash(space) == incumbent]
-    if incumbent and incumbent_waits:
-        return [*first]
-    others = [items for items in spaces.values() if not first or items is not first[0]]
-    if len(others) > 1:
-        others.sort(key=lambda items: min(map(seniority, items)))
-    return [*first, *others]
+
+def alias_mode(desired: Sequence[DesiredRecord]) -> AliasMode:
+    modes = {item.alias for item in desired}
+    if "A" in modes and "AAAA" in modes:
+        return "always"
+    return min(modes, key=("always", "A", "AAAA", "elb", "never").index)
 
 
 def of_view(desired: Sequence[DesiredRecord], view: View) -> Sequence[DesiredRecord]:
@@ -48,24 +61,8 @@ def of_view(desired: Sequence[DesiredRecord], view: View) -> Sequence[DesiredRec
     return [item for item in desired if item.view == view] or desired
 
 
-def lost_to(winner: Sequence[DesiredRecord], losers: Sequence[DesiredRecord]) -> list[Problem]:
-    holder = str(min(winner, key=seniority).source) if winner else "an object in another namespace"
-    fix = "choose another name, or remove it there first"
-    return sorted(
-        {
-            Problem(
-                str(i.source),
-                Reason.OTHER_NAMESPACE,
-                f"{i.name} is held by {holder}; {fix}",
-                i.name,
-            )
-            for i in losers
-        }
-    )
-
-
-def merge(
-    desired: Sequence[DesiredRecord], published: Collection[RecordSet] = ()
+def _merge(
+    desired: Sequence[DesiredRecord], published: Collection[RecordSet]
 ) -> tuple[list[RecordSet], Sequence[DesiredRecord], list[Problem]]:
     """The record sets, the desired records that went into them, and a problem for each other."""
     first = desired[0]
@@ -109,12 +106,11 @@ def with_properties(
                 continue
             decided, oldest = stated.setdefault((group_of(item.type), key), (value, item))
             if value != decided:
-                message = (
-                    f"{item.name} has {key}: {decided} from {oldest.source}, so it cannot be "
-                    f"{value}; make them agree"
+                why = (
+                    f"has {key}: {decided} from {oldest.source}, so it cannot be {value}; "
+                    "make them agree"
                 )
-                problem = Problem(str(item.source), Reason.ANNOTATIONS_DISAGREE, message, item.name)
-                disagreements[problem] = None
+                disagreements[problem_of(item, Reason.ANNOTATIONS_DISAGREE, why)] = None
     problems += disagreements
     is_external = all(item.view == "external" for item in used if item.type in ADDRESS_TYPES)
     chosen = {group_of("A"): dict(provider.default_properties if is_external else ())}
@@ -140,17 +136,12 @@ def _decide_cname(
         kept = [item for item in cnames if target in item.values]
         rule = f"it is a CNAME for {target}, and nothing else can stand beside that"
     staying = set(map(id, kept))
-    problems = {
-        Problem(
-            str(item.source),
-            Reason.TYPE_CONFLICT,
-            f"{item.name} cannot have {item.type} {' '.join(item.values[:3])}: {rule}; "
-            "give the name one kind of target",
-            item.name,
-        )
-        for item in desired
-        if id(item) not in staying or (item.type == "CNAME" and len(item.values) > 1)
-    }
+    problems = set()
+    for item in desired:
+        if id(item) not in staying or (item.type == "CNAME" and len(item.values) > 1):
+            asked = f"{item.type} {' '.join(item.values[:3])}"
+            why = f"cannot have {asked}: {rule}; give the name one kind of target"
+            problems.add(problem_of(item, Reason.TYPE_CONFLICT, why))
     return kept, sorted(problems)
 
 
@@ -183,9 +174,9 @@ def seniority(item: DesiredRecord) -> tuple[bool, str, str]:
     return not item.created, item.created, str(item.source)
 
 
-def winners(
-    desired: Sequence[DesiredRecord], current: NameState, merge: str
-) -> tuple[list[DesiredRecord], list[Problem]]:
+def _winners(
+    desired: Sequence[DesiredRecord], current: NameState, merge: str, problems: list[Problem]
+) -> list[DesiredRecord]:
     """One group of records for each type, and a problem for each object that lost a value."""
     groups: dict[str, dict[object, _Group]] = {}
     for item in desired:
@@ -195,21 +186,19 @@ def winners(
         chosen.pop("CNAME", None)
     values = {kind: _values(group) for kind, group in chosen.items()}
     winning = {id(item) for group in chosen.values() for item in group}
-    kept = [item for group in chosen.values() for item in _with_one_ttl(group)]
-    problems = []
     for item in desired:
         group = chosen.get(item.type) or next(iter(chosen.values()))
         if id(item) not in winning and not values.get(item.type, set()).issuperset(item.values):
-            message = (
-                f"{item.name} follows {group[0].source}, as controller.merge does not join "
-                "their values; make them agree, or choose another name"
+            why = (
+                f"follows {group[0].source}, as controller.merge does not join their values; "
+                "make them agree, or choose another name"
             )
             reason = Reason.ANNOTATIONS_DISAGREE if item.type in chosen else Reason.TYPE_CONFLICT
-            problems.append(Problem(str(item.source), reason, message, item.name))
-    return kept, problems
+            problems.append(problem_of(item, reason, why))
+    return [item for group in chosen.values() for item in _with_one_ttl(group)]
 
 
-def with_expired_ttls(desired: Sequence[DesiredRecord], current: NameState) -> list[DesiredRecord]:
+def _with_expired_ttls(desired: Sequence[DesiredRecord], current: NameState) -> list[DesiredRecord]:
     """For `controller.keepTtl`: a set whose values change goes back to the default TTL."""
     published = {record.type: set(record.values) for record in current.records}
     changed = {
@@ -232,11 +221,7 @@ def _group_key(item: DesiredRecord, merge: str) -> object:
 def _with_one_ttl(group: _Group) -> _Group:
     """Of Services that state different TTLs, the first by namespace and name decides."""
     first = min(group, key=lambda item: resource_of(item.source))
-    ttl = first.ttl, first.keep_ttl
-    return [
-        item if (item.ttl, item.keep_ttl) == ttl else replace(item, ttl=ttl[0], keep_ttl=ttl[1])
-        for item in group
-    ]
+    return [replace(item, ttl=first.ttl, keep_ttl=first.keep_ttl) for item in group]
 
 
 def _best(groups: list[_Group], current: NameState) -> _Group:

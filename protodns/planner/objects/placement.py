@@ -1,6 +1,7 @@
 """Plans one name in one zone: picks the desired records that belong there, among all zones."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -17,7 +18,7 @@ from protodns.planner.isolation import Surroundings
 from protodns.planner.objects.faults import HoldReason, possible_objects
 from protodns.planner.objects.holds import Holds
 from protodns.planner.objects.index import DesiredStateIndex
-from protodns.planner.objects.names import NamePlanner, Plan
+from protodns.planner.objects.names import NamePlanner, Plan, until_released
 from protodns.planner.objects.siblings import Siblings
 from protodns.planner.objects.succession import Succession
 from protodns.providers.base import ProviderLimits
@@ -32,6 +33,7 @@ from protodns.registry.marker import (
     parse_entries,
 )
 from protodns.registry.matcher import ZoneMatcher, match_record, public_part
+from protodns.registry.ownership import claimants
 from protodns.registry.state import NameState
 
 _ZONES_UNKNOWN = HoldReason(Reason.PROVIDER_ERROR, "not all zones that it may belong in are known")
@@ -121,20 +123,16 @@ class ZonePlanner:
         self._settings = settings
         self._owner = settings.owner
         self._names = ControlPlaneNames(settings.cluster, settings.bootstrap)
-        self._control_plane = index.admission.control_plane
         self._around = around
-        self.facts = self._facts = facts = ZoneFacts(around.cache, provider, around)
-        self._cache = facts.cache
-        self.zone = self._zone = facts.cache.zone
+        self._cache = around.cache
+        self.zone = around.cache.zone
         self._index = index
-        self._has_quota = bool(index.quota)
-        self._holds = Holds(settings, index, self._zone.view, clock)
+        self.facts = facts = ZoneFacts(around.cache, provider, around)
         self._succession = Succession(settings, index.admission.adopting, is_derived=derived_owner)
-        shared = self._holds, index.admission, self._succession
+        shared = Holds(settings, index, self.zone.view, clock), index.admission, self._succession
         self._policy = NamePlanner(settings, facts, *shared)
         # A cluster's claim on a shared name is read from the marker that it would have if private.
-        marked = replace(facts, needs_marker=True)
-        self._claim_policy = NamePlanner(settings, marked, *shared)
+        self._claim_policy = NamePlanner(settings, replace(facts, needs_marker=True), *shared)
         # The names that we have seen obey the rules of views, which are thus not new to them.
         self._screened: set[str] = set()
 
@@ -150,10 +148,7 @@ class ZonePlanner:
         revision, planned = self._index.revision, self._around.planned
         desired = self._index.desired(name)
         # A CNAME is always planned under it, since the search for a loop spans all zones.
-        is_plain = revision is not None and name not in planned
-        for item in desired:
-            is_plain &= item.type != "CNAME"
-        if is_plain:
+        if revision and name not in planned and all(item.type != "CNAME" for item in desired):
             plan = make_plan(desired)
             if revision is self._index.revision:
                 return replace(plan, basis=desired)
@@ -164,7 +159,9 @@ class ZonePlanner:
             for record in plan.change.new if plan.change else ():
                 if record.type == "CNAME" or record.alias:
                     planned[name] = record
-                if record.alias and self._awaits_target(record.values[0]):
+                # An alias within the zone takes its target's types, known once that is written.
+                is_inside = record.alias and is_within(record.values[0], self.zone.name)
+                if is_inside and not self._cache.at(record.values[0]):
                     plan = replace(plan, recheck=True)
             return plan
 
@@ -209,39 +206,38 @@ class ZonePlanner:
         private: NameState | None = None,
     ) -> Plan:
         """`private` stands in for a shared name: what it would be with only our claim."""
+        current = private or self._cache.state(name)
+        policy = self._claim_policy if private else self._policy
+        plan_with = partial(self._plan_here, policy, current, desired, matcher, refused)
         here = former = [item for item in desired if self._belongs(item, matcher)]
-        if self._zone.view == "internal":
-            return self._plan_here(name, desired, here, matcher, refused, private)
+        if self.zone.view == "internal":
+            return plan_with(here)
         internal = matcher.match(name, "internal", strict=True)
         if any(item.view_stated_by for item in desired):
-            former = [
-                item for item in map(_by_former_rules, desired) if self._belongs(item, matcher)
-            ]
+            former = [i for i in map(_by_former_rules, desired) if self._belongs(i, matcher)]
         if (internal.zones or internal.uncertain) and not self._index.admission.is_drop_in:
             here = [item for item in map(public_part, here) if item.values]
-        plan = self._plan_here(name, desired, here, matcher, refused, private)
+        plan = plan_with(here)
         is_certain = bool(internal.zones) or not internal.uncertain
         is_new = name not in self._screened or not is_certain
-        current = (private or self._cache.state(name)) if is_new and former != here else None
-        if not (current and self._is_exposed(current, former, here)):
+        if not (is_new and former != here and self._is_exposed(current, former, here)):
             (self._screened.add if desired and is_certain else self._screened.discard)(name)
             return plan
-        # A new rule deletes no name. Until it is released, the name follows its objects as before.
-        kept = self._plan_here(name, desired, former, matcher, refused, private)
-        if kept.change or not (plan.change and is_certain):
-            return replace(kept, recheck=True) if kept.change else kept
-        hold = HoldReason(Reason.HELD, _EXPOSED, str(former[0].source))
-        return replace(plan, destructive=False, hold=hold)
+        kept, why = plan_with(former), HoldReason(Reason.HELD, _EXPOSED, str(former[0].source))
+        held = replace(plan, destructive=False, hold=why) if plan.change and is_certain else kept
+        return until_released(kept, held)
 
     def _belongs(self, item: DesiredRecord, matcher: ZoneMatcher) -> bool:
         zones = match_record(item, matcher).zones
-        return self._zone in zones and (len(zones) == 1 or not self._is_delegated(item, zones))
+        may_be_below = len(zones) > 1 and item.type != "NS"
+        is_delegated = may_be_below and is_served_elsewhere(self._cache, item.name, zones)
+        return self.zone in zones and not is_delegated
 
     def _is_exposed(
         self, current: NameState, former: Sequence[DesiredRecord], here: Sequence[DesiredRecord]
     ) -> bool:
         """Whether we have published what the rules of views now keep out of this zone."""
-        owners = (self._owner, *self._settings.registry.take_over_from)
+        owners = claimants(self._settings)
         states = [current, *(s for s in self._cache.states(current.name) if s.set_identifier)]
         published = plain_values(record for state in states for record in state.owned_sets(owners))
         kept_out = plain_values(former) - plain_values(here)
@@ -255,31 +251,26 @@ class ZonePlanner:
 
     def _plan_here(
         self,
-        name: str,
+        policy: NamePlanner,
+        current: NameState,
         desired: Sequence[DesiredRecord],
-        here: list[DesiredRecord],
         matcher: ZoneMatcher,
         refused: Refused,
-        private: NameState | None,
+        here: list[DesiredRecord],
     ) -> Plan:
         """`here` is the part of `desired` that this zone gets."""
-        if not here and not matcher.may_touch(self._zone, name):
+        name = current.name
+        if not here and not matcher.may_touch(self.zone, name):
             return Plan()
-        current = private or self._cache.state(name)
-        policy, rejected = self._claim_policy if private else self._policy, refused.namespaces
         if current.marker and current.marker.role and self._is_left_behind(current, matcher):
-            removal = diff(current, DesiredState(Marker(self._owner)), self._facts)
+            removal = diff(current, DesiredState(Marker(self._owner)), self.facts)
             return Plan(removal.change, owned=True, hold=_LEFT_BEHIND)
-        if name in self._control_plane:
+        if name in self._index.admission.control_plane:
             return Plan(owned=bool(current.owned_types({self._owner})))
         moved = bool(desired) and not here
-        over_quota = self._over_quota(current, here) if self._has_quota else None
+        over_quota = self._over_quota(current, here) if self._index.quota else None
         here = [item for item in here if item not in over_quota] if over_quota else here
-        if _has_siblings(self._cache, current, here):
-            siblings = Siblings(self._settings, policy, self._cache, name, refused.changes)
-            plan = siblings.plan(here, moved=moved, rejected=rejected)
-        else:
-            plan = policy.plan(current, here, moved=moved, rejected=rejected)
+        plan = plan_name(policy, current, here, refused, moved=moved)
         if over_quota:
             plan = replace(plan, problems=(*plan.problems, *over_quota.values()))
         if plan.destructive and self._leads_to_control_plane(current, matcher):
@@ -288,10 +279,6 @@ class ZonePlanner:
             plan = replace(plan, destructive=False)  # The same objects have another address.
         return self._check_move(plan, name, desired, matcher) if plan.change and moved else plan
 
-    def _awaits_target(self, target: str) -> bool:
-        """An alias within the zone takes its target's types, which are known once it is written."""
-        return is_within(target, self._zone.name) and not self._cache.at(target)
-
     def _over_quota(
         self, current: NameState, desired: list[DesiredRecord]
     ) -> dict[DesiredRecord, Problem]:
@@ -299,30 +286,30 @@ class ZonePlanner:
         states = self._cache.states(current.name) if self._cache.has_identifiers else [current]
         ours = (state for state in states if state.owned_types({self._owner}))
         incumbents = {state.marker.incumbent if state.marker else "" for state in ours}
-        quota = self._index.quota
+        problems = {}
         with self._index.lock:
-            for namespace in {item.source.namespace for item in desired}:
-                if not incumbents.isdisjoint(("", namespace_hash(namespace))):
-                    quota.note_published(namespace, current.name)
-            return {item: problem for item in desired if (problem := quota.refusal(item))}
+            # A plan from before an update is thrown away, and must not fill a place.
+            asking = {item.source.namespace for item in self._index.desired(current.name)}
+            for item in (item for item in desired if item.source.namespace in asking):
+                has_it = not incumbents.isdisjoint(("", namespace_hash(item.source.namespace)))
+                if problem := self._index.quota.refusal(item, is_published=has_it):
+                    problems[item] = problem
+        return problems
 
     def _leads_to_control_plane(self, current: NameState, matcher: ZoneMatcher) -> bool:
         """Whether it delegates to a zone of ours that serves the control plane's names."""
         if not any(record.type == "NS" for record in current.owned_sets({self._owner})):
             return False
-        names = (self._names.api_internal, *self._control_plane)
+        names = (self._names.api_internal, *self._index.admission.control_plane)
         return any(
             is_within(zone.name, current.name) for n in names for zone in matcher.zones_of(n)
         )
-
-    def _is_delegated(self, item: DesiredRecord, zones: Sequence[Zone]) -> bool:
-        return item.type != "NS" and is_served_elsewhere(self._cache, item.name, zones)
 
     def _check_move(
         self, plan: Plan, name: str, desired: Collection[DesiredRecord], matcher: ZoneMatcher
     ) -> Plan:
         """The name is now desired in other zones. Delete it here only if they will serve it."""
-        zone = self._zone
+        zone = self.zone
         matches = [match_record(item, matcher) for item in desired]
         if any(zone in m.undecided or (m.uncertain and not m.zones) for m in matches):
             return Plan(owned=plan.owned, hold=_ZONES_UNKNOWN)
@@ -341,7 +328,24 @@ class ZonePlanner:
         if self._settings.bootstrap is None or not is_within(name, self._names.domain):
             return False
         match = matcher.match(name, "internal")
-        return self._zone.view == "external" and any(z.view == "internal" for z in match.zones)
+        return self.zone.view == "external" and any(z.view == "internal" for z in match.zones)
+
+
+def plan_name(
+    policy: NamePlanner,
+    current: NameState,
+    desired: Sequence[DesiredRecord],
+    refused: Refused = NOTHING_REFUSED,
+    *,
+    moved: bool = False,
+) -> Plan:
+    """Plan all sets of a name, whether or not it has set identifiers."""
+    cache = policy.facts.cache
+    may_have_some = cache.has_identifiers or current.other_entries
+    has_some = may_have_some and any(cache.identifiers(current.name))
+    if has_some or any(item.set_identifier for item in desired):
+        return Siblings(policy, current.name, refused, moved).plan(desired)
+    return policy.plan(current, desired, moved=moved, rejected=refused.namespaces)
 
 
 def _by_former_rules(item: DesiredRecord) -> DesiredRecord:
@@ -350,12 +354,3 @@ def _by_former_rules(item: DesiredRecord) -> DesiredRecord:
         return item
     view = "external" if item.view_stated_by == "gateway" else item.view
     return replace(item, view=view, view_stated_by="")
-
-
-def _has_siblings(cache: ZoneCache, current: NameState, desired: Sequence[DesiredRecord]) -> bool:
-    for item in desired:
-        if item.set_identifier:
-            return True
-    return bool(cache.has_identifiers or current.other_entries) and any(
-        cache.identifiers(current.name)
-    )

@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct, field
 
@@ -15,8 +15,8 @@ from protodns.model.values import RECORD_TYPES
 from protodns.planner.diff import ZoneFacts
 from protodns.planner.isolation import Surroundings
 from protodns.planner.objects.admission import Admission, NamespaceQuota, oldest_first
-from protodns.planner.objects.names import NamePlanner
-from protodns.planner.objects.siblings import Siblings
+from protodns.planner.objects.names import NamePlanner, Plan
+from protodns.planner.objects.placement import plan_name
 from protodns.providers.base import Capabilities, ProviderLimits
 from protodns.registry.cache import ZoneCache
 from protodns.registry.state import NameState
@@ -61,46 +61,23 @@ def render(
     admission = Admission(settings)
     by_name: dict[str, list[DesiredRecord]] = defaultdict(list)
     problems: set[Problem] = set()
-    quota = NamespaceQuota(settings.controller.namespace_quota)
+    quota = NamespaceQuota(admission)
     for result in oldest_first(results) if quota else results:
         problems.update(result.problems)
+        refusals = {item: admission.refusal(item) for item in result.wants}
+        quota.ask(result.source, (item for item in result.wants if not refusals[item]))
         for item in result.wants:
-            refusal = admission.refusal(item)
-            if quota and not refusal and not admission.is_reserved(item.name):
-                quota.add(item.source, item.name)
-                refusal = quota.refusal(item)
-            if refusal:
+            if refusal := refusals[item] or quota.refusal(item):
                 problems.add(refusal)
             else:
                 by_name[item.name].append(item)
-    caches = {view: ZoneCache(Zone("", "", ".", view), ExternalDnsSettings()) for view in _VIEWS}
-    for cache in caches.values():
-        cache.load(())
-    policies = {view: _policy(settings, cache) for view, cache in caches.items()}
-    rendered = []
+    policies = {view: _policy(settings, view) for view in _VIEWS}
+    rendered: list[Rendered] = []
     for name, desired in sorted(by_name.items()):
         for view in sorted({item.view for item in desired}):
-            if any(item.set_identifier for item in desired):
-                plan = Siblings(settings, policies[view], caches[view], name).plan(desired)
-            else:
-                plan = policies[view].plan(NameState(name), desired)
+            plan = plan_name(policies[view], NameState(name), desired)
             problems.update(plan.problems)
-            for record in plan.change.new if plan.change else ():
-                key = view, record.type, record.set_identifier
-                used = (i for i in plan.used if (i.view, i.type, i.set_identifier) == key)
-                if record.name == name and (sources := sorted({str(i.source) for i in used})):
-                    rendered.append(
-                        Rendered(
-                            name,
-                            record.type,
-                            record.ttl,
-                            record.values,
-                            view,
-                            tuple(sources),
-                            record.properties,
-                            record.set_identifier,
-                        )
-                    )
+            rendered += _rendered(name, view, plan)
     problems.update(p for r in rendered if len(r.values) > _MANY_VALUES for p in _too_many(r))
     rendered.sort(key=lambda r: (r.name, r.view, r.type, r.set_identifier))
     return rendered, sorted(problems)
@@ -114,5 +91,17 @@ def _too_many(record: Rendered) -> list[Problem]:
     return [Problem(s, Reason.TOO_MANY_VALUES, message, record.name) for s in record.sources]
 
 
-def _policy(settings: Settings, cache: ZoneCache) -> NamePlanner:
+def _rendered(name: str, view: View, plan: Plan) -> Iterator[Rendered]:
+    for r in plan.change.new if plan.change else ():
+        key = view, r.type, r.set_identifier
+        used = {str(i.source) for i in plan.used if (i.view, i.type, i.set_identifier) == key}
+        if r.name == name and (sources := tuple(sorted(used))):
+            yield Rendered(
+                name, r.type, r.ttl, r.values, view, sources, r.properties, r.set_identifier
+            )
+
+
+def _policy(settings: Settings, view: View) -> NamePlanner:
+    cache = ZoneCache(Zone("", "", ".", view), ExternalDnsSettings())
+    cache.load(())
     return NamePlanner(settings, ZoneFacts(cache, _NoLimits(), _Unseen(cache)))

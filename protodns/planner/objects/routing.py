@@ -11,6 +11,7 @@ from protodns.model.records import Change, Properties, RecordSet, same_sets, sho
 from protodns.model.routing import MAX_SIBLINGS, POLICY_OF, policy_of
 from protodns.model.text import quoted
 from protodns.model.values import group_of
+from protodns.planner.objects.admission import problem_of
 from protodns.planner.objects.merge import seniority
 from protodns.providers.zonerules import SIGNER_TYPES
 from protodns.registry.cache import ZoneCache
@@ -34,14 +35,12 @@ def with_routing(
         own = tuple(pair for pair in item.properties if provider.has_property(pair[0]))
         properties, oldest = decided.setdefault(group_of(item.type), (own, item))
         if own != properties:
-            message = (
-                f"the set {quoted(item.set_identifier)} of {item.name} has its policy from "
-                f"{oldest.source}{shown_properties(properties)}; make them agree, or give each "
-                "a set identifier of its own"
+            why = (
+                f"has the policy of its set {quoted(item.set_identifier)} from {oldest.source}"
+                f"{shown_properties(properties)}; make them agree, or give each a set identifier "
+                "of its own"
             )
-            problems.append(
-                Problem(str(item.source), Reason.ANNOTATIONS_DISAGREE, message, item.name)
-            )
+            problems.append(problem_of(item, Reason.ANNOTATIONS_DISAGREE, why))
     identifier = used[0].set_identifier
     return [
         replace(r, set_identifier=identifier, properties=decided[group_of(r.type)][0])

@@ -6,19 +6,19 @@ its published sets stay, and only its objects have a problem.
 """
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from protodns.config.settings import Settings
 from protodns.model.desired import DesiredRecord
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import Change, RecordSet
+from protodns.model.records import Change, RecordSet, Refused
 from protodns.model.routing import MAX_SIBLINGS, policy_of
 from protodns.model.text import quoted
 from protodns.model.values import group_of
+from protodns.planner.objects.admission import problem_of
 from protodns.planner.objects.faults import possible_objects
-from protodns.planner.objects.merge import by_precedence, lost_to, of_view, seniority
+from protodns.planner.objects.merge import of_view, seniority
 from protodns.planner.objects.names import NamePlanner, Plan, is_destructive
 from protodns.planner.objects.routing import (
     clash,
@@ -28,7 +28,7 @@ from protodns.planner.objects.routing import (
     is_external_marker,
     keeps_its_place,
 )
-from protodns.registry.cache import ZoneCache
+from protodns.planner.objects.succession import by_precedence, lost_to
 from protodns.registry.marker import identity_hash, identity_of, marker_record, namespace_hash
 from protodns.registry.state import NameState
 
@@ -47,20 +47,13 @@ _NO_ROOM = "has too many set identifiers for one marker; use fewer, or shorter o
 class Siblings:
     """One name in one zone, for the length of one plan."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        policy: NamePlanner,
-        cache: ZoneCache,
-        name: str,
-        refused: Collection[Change] = (),
-    ) -> None:
-        """`refused` are the changes to this name that the provider would not take."""
-        self._settings = settings
+    def __init__(self, policy: NamePlanner, name: str, refused: Refused, moved: bool) -> None:
         self._policy = policy
-        self._cache = cache
+        self._settings = settings = policy.settings
+        self._cache = cache = policy.facts.cache
         self._name = name
         self._refused = refused
+        self._moved = moved
         states = {state.set_identifier: state for state in cache.states(name)}
         self._owners = {settings.owner}.union(*map(policy.succession.predecessors, states.values()))
         # Only other namespaces than its own ask for the name.
@@ -71,24 +64,17 @@ class Siblings:
             self._own_keys.update(m.record.key for m in state.external if m.owner == settings.owner)
         self._states = {key: self._without_own_siblings(state) for key, state in states.items()}
 
-    def plan(
-        self,
-        desired: Sequence[DesiredRecord],
-        *,
-        moved: bool = False,
-        rejected: Collection[str] = (),
-    ) -> Plan:
-        """As `NamePlanner.plan`."""
+    def plan(self, desired: Sequence[DesiredRecord]) -> Plan:
         problems: list[Problem] = []
         if heirs := desired and self._policy.heirs(self._states.values(), desired):
-            claims, moved = by_precedence(heirs, "", incumbent_waits=False), True
+            claims, self._moved = by_precedence(heirs), True
         else:
             claims = self._claims(desired, problems)
         if len(claims) > 1:
-            claims.sort(key=lambda claim: claim[0].source.namespace in rejected)
+            claims.sort(key=lambda claim: claim[0].source.namespace in self._refused.namespaces)
         for position, claim in enumerate(claims, 1):
             wanted = self._by_identifier(of_view(claim, self._cache.zone.view), problems)
-            plan = self._plan_claim(wanted, moved)
+            plan = self._plan_claim(wanted)
             problems += plan.problems
             if (plan.change or plan.owned) and position < len(claims):
                 problems += lost_to(claim, [item for later in claims[position:] for item in later])
@@ -118,7 +104,7 @@ class Siblings:
         found = (self._policy.incumbent(state, desired) for state in self._states.values())
         holders = {hashed for hashed, waits in found if hashed and (waits or hashed in asking)}
         if not holders:
-            return by_precedence(desired, "", incumbent_waits=False)
+            return by_precedence(desired)
         claim = [item for item in desired if namespace_hash(item.source.namespace) in holders]
         others = [item for item in desired if namespace_hash(item.source.namespace) not in holders]
         problems += lost_to(claim, others)
@@ -134,71 +120,57 @@ class Siblings:
             if item.set_identifier in desired or len(desired) < MAX_SIBLINGS:
                 desired.setdefault(item.set_identifier, []).append(item)
             else:
-                message = f"{item.name} has over {MAX_SIBLINGS} set identifiers; use fewer"
-                problems.append(
-                    Problem(str(item.source), Reason.LIMIT_EXCEEDED, message, item.name)
-                )
+                why = f"has over {MAX_SIBLINGS} set identifiers; use fewer"
+                problems.append(problem_of(item, Reason.LIMIT_EXCEEDED, why))
         return desired
 
-    def _plan_claim(self, desired: _Desired, moved: bool) -> Plan:
-        frozen: _Frozen = {}
-        whole, plans = self._settle(desired, frozen, moved)
+    def _plan_claim(self, desired: _Desired) -> Plan:
+        whole, plans = self._settle(desired, ())
         held = [key for key, plan in plans.items() if plan.hold and plan.hold.needs_release]
-        if whole.change and held:
-            # What waits for an operator does not hold up its siblings.
-            free, _ = self._settle(desired, frozen | dict.fromkeys(held, ""), moved)
-            if free.change:
-                whole, frozen = replace(free, recheck=True), frozen | dict.fromkeys(held, "")
-        if whole.change not in self._refused:
+        frozen: list[str] = []
+        # What waits for an operator does not hold up its siblings.
+        if whole.change and held and (free := self._settle(desired, held)[0]).change:
+            whole, frozen = replace(free, recheck=True), held
+        if whole.change not in self._refused.changes:
             return whole
         # The provider does not say which set is at fault, so each goes alone. New ones go last.
         changing = [key for key, plan in plans.items() if plan.change and key not in frozen]
         for key in sorted(changing, key=lambda key: not self._ours.get(key)):
-            others = dict.fromkeys((other for other in changing if other != key), "")
-            part, _ = self._settle(desired, frozen | others, moved)
-            if part.change and part.change not in self._refused:
+            part, _ = self._settle(desired, {*frozen, *changing} - {key})
+            if part.change and part.change not in self._refused.changes:
                 return part
         return whole
 
-    def _settle(
-        self, desired: _Desired, frozen: _Frozen, moved: bool
-    ) -> tuple[Plan, dict[str, Plan]]:
-        """Freeze identifiers until the others fit together."""
+    def _settle(self, desired: _Desired, staying: Iterable[str]) -> tuple[Plan, dict[str, Plan]]:
+        """Freeze more identifiers until the others fit together."""
+        frozen = dict.fromkeys(staying, "")
         while True:
-            plans = self._plan_each(desired, frozen, moved)
+            plans = self._plan_each(desired, frozen)
             changes = {key: plan.change for key, plan in plans.items() if plan.change}
             more = self._clashes(changes) or self._still_needed(desired, changes)
             if not more:
                 return self._joined(desired, frozen, plans, changes), plans
-            frozen = frozen | more
+            frozen |= more
 
-    def _plan_each(self, desired: _Desired, frozen: _Frozen, moved: bool) -> dict[str, Plan]:
-        asking = _identities(item for items in desired.values() for item in items)
-        unwanted = {
-            # An object that has changed its identifier does not retain the old one.
-            key: self._policy.plan(
-                state,
-                (),
-                moved=moved or not asking.isdisjoint(_objects(state)),
-                awaited=self._awaited,
-            )
-            for key, state in self._states.items()
-            if key not in desired and key not in frozen
-        }
+    def _plan_each(self, desired: _Desired, frozen: _Frozen) -> dict[str, Plan]:
+        asking = {identity_hash(item.source) for items in desired.values() for item in items}
+        unwanted = {}
+        for key, state in self._states.items():
+            if key not in desired and key not in frozen:
+                # An object that has changed its identifier does not retain the old one.
+                moved = self._moved or not asking.isdisjoint(_objects(state))
+                unwanted[key] = self._policy.plan(state, (), moved=moved, awaited=self._awaited)
         free = {k: items for k, items in desired.items() if k not in frozen}
         movable = {key for key, plan in unwanted.items() if plan.change}
         movable.update(key for key in free if not self._is_anothers(key))
         ttls = self._shared_ttls(free, movable)
-        plans = {}
-        for key, items in free.items():
-            shared = [
-                replace(i, ttl=ttls[i.type], keep_ttl=False)
-                if i.type in ttls and _is_weighted(i)
-                else i
-                for i in items
-            ]
-            plans[key] = self._policy.plan(self._state(key), shared)
-        return plans | unwanted
+
+        def with_shared_ttl(item: DesiredRecord) -> DesiredRecord:
+            shares = item.type in ttls and _is_weighted(item)
+            return replace(item, ttl=ttls[item.type], keep_ttl=False) if shares else item
+
+        asked = {key: list(map(with_shared_ttl, items)) for key, items in free.items()}
+        return {key: self._policy.plan(self._state(key), asked[key]) for key in asked} | unwanted
 
     def _is_anothers(self, identifier: str) -> bool:
         state = self._state(identifier)
@@ -284,7 +256,7 @@ class Siblings:
         problems = [problem for plan in plans.values() for problem in plan.problems]
         for key, items in desired.items():
             if frozen.get(key):
-                problems += (_problem(item, Reason.ROUTING_POLICY, frozen[key]) for item in items)
+                problems += (problem_of(i, Reason.ROUTING_POLICY, frozen[key]) for i in items)
             elif key not in frozen:
                 problems += _ttl_notes(items, self._after(key, changes))
         holds = [plan.hold for plan in plans.values() if plan.hold]
@@ -331,10 +303,6 @@ def _groups(records: Iterable[RecordSet]) -> set[str]:
     return {group_of(record.type) for record in records}
 
 
-def _identities(items: Iterable[DesiredRecord]) -> set[str]:
-    return {identity_hash(item.source) for item in items}
-
-
 def _objects(state: NameState) -> set[str]:
     """The identities of the objects that an identifier's markers name."""
     named = (hashed for found in state.external for hashed in possible_objects(found))
@@ -350,8 +318,4 @@ def _ttl_notes(items: list[DesiredRecord], sets: list[RecordSet]) -> Iterable[Pr
         asking = [item for item in items if item.type == record.type and not item.keep_ttl]
         if asking and record.ttl != min(item.ttl for item in asking):
             why = f"has the TTL {record.ttl}, which its weighted sets share; give them all one TTL"
-            yield from (_problem(item, Reason.ANNOTATIONS_DISAGREE, why) for item in asking)
-
-
-def _problem(item: DesiredRecord, reason: Reason, why: str) -> Problem:
-    return Problem(str(item.source), reason, f"{item.name} {why}", item.name)
+            yield from (problem_of(item, Reason.ANNOTATIONS_DISAGREE, why) for item in asking)

@@ -1,10 +1,14 @@
-"""When a name passes from one owner to the next."""
+"""When a name passes from one owner to the next, or from one namespace to the next."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from protodns.config.settings import Settings
-from protodns.model.problems import Reason
+from protodns.model.desired import DesiredRecord
+from protodns.model.problems import Problem, Reason
+from protodns.planner.objects.admission import problem_of
+from protodns.planner.objects.merge import seniority
 from protodns.registry.externaldns import SEVERAL
+from protodns.registry.marker import namespace_hash
 from protodns.registry.ownership import DERIVED_OWNER_PREFIX, Refusal
 from protodns.registry.state import OTHER_CLUSTER, NameState
 
@@ -15,8 +19,33 @@ _TAKEN_AWAY = Refusal(
 )
 
 
+def by_precedence(
+    desired: Sequence[DesiredRecord], incumbent: str = "", *, incumbent_waits: bool = False
+) -> list[Sequence[DesiredRecord]]:
+    """Each namespace's records, in the order in which the namespaces may have the name.
+
+    `incumbent` is the hash of the namespace that has it, which comes first. The one with the oldest
+    object is next. With `incumbent_waits`, the incumbent keeps the name even if it asks for nothing
+    now, because one of its objects is broken.
+    """
+    spaces: dict[str, list[DesiredRecord]] = {}
+    for item in desired:
+        spaces.setdefault(item.source.namespace, []).append(item)
+    first = [spaces.pop(space) for space in list(spaces) if namespace_hash(space) == incumbent]
+    others = [] if incumbent and incumbent_waits else list(spaces.values())
+    if len(others) > 1:
+        others.sort(key=lambda items: min(map(seniority, items)))
+    return [*first, *others]
+
+
+def lost_to(winner: Sequence[DesiredRecord], losers: Sequence[DesiredRecord]) -> list[Problem]:
+    holder = str(min(winner, key=seniority).source) if winner else "an object in another namespace"
+    why = f"is held by {holder}; choose another name, or remove it there first"
+    return sorted({problem_of(item, Reason.OTHER_NAMESPACE, why) for item in losers})
+
+
 class Succession:
-    """That in one zone. A name is taken only once, or two live clusters would take it in turns."""
+    """That of owners in one zone. A name is taken once, or two clusters would take it in turns."""
 
     def __init__(
         self, settings: Settings, adopting: Collection[str] = (), *, is_derived: bool = False

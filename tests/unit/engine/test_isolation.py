@@ -1,9 +1,12 @@
 """No object harms a name that is not its own."""
 
+import tracemalloc
+
 import pytest
 
 from protodns.engine.pipeline import Options
 from protodns.model.errors import InvalidInput
+from protodns.planner.objects.admission import Admission, NamespaceQuota
 from protodns.providers.errors import Rejected
 from tests.unit.engine.kit import OWNER, asks, contents, full, gone, published, settings, together
 
@@ -263,6 +266,17 @@ class TestQuota:
         assert len(running.told("LimitExceeded")) == 100 + 1
         running.update(gone("a/q"))
         assert (published(world.zone), running.reasons()) == (set(), [])
+
+    def test_names_far_over_it_cost_the_quota_only_a_pointer_each(self):
+        quota, asked = NamespaceQuota(Admission(settings(controller=self.QUOTA))), self.many("p")
+        tracemalloc.start()
+        try:
+            quota.ask(asked.source, asked.wants)
+            size, _ = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+        assert quota.ignores(asked.wants[-1])
+        assert size < 16 * len(asked.wants)
 
     def test_published_names_far_over_a_lower_quota_stay_and_follow(self, world):
         world.start(self.many("p"))
