@@ -21,8 +21,12 @@ from protodns.service.http import describe, exchange, parse_url
 DEADLINE = 3.0
 
 _USUAL_URL = "http://169.254.169.254"  # on both clouds
-_EC2 = "/latest/meta-data/"
 _GCE = "/computeMetadata/v1/instance/network-interfaces/0/"
+# Where the keys are, those of the internal addresses, and those of the external ones.
+_METADATA_KEYS = {
+    "ec2": ("/latest/meta-data/", ["local-ipv4", "ipv6"], ["public-ipv4", "ipv6"]),
+    "gce": (_GCE, ["ip", "ipv6s"], ["access-configs/0/external-ip"]),
+}
 # Addresses from the documentation ranges. A route look-up for one finds the default route.
 _REMOTE = {
     "ipv4": (socket.AF_INET, "198.51.100.1"),
@@ -43,63 +47,42 @@ _LOOPBACK_DEVICE = 1
 _TEMPORARY, _DUPLICATE, _DEPRECATED, _TENTATIVE = 0x01, 0x08, 0x20, 0x40
 
 
-def cloud_addresses(cloud: str, url: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def cloud_addresses(cloud: str, given_url: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The internal and the external addresses of the first network interface."""
-    service = _Service(cloud, url or _USUAL_URL)
-    external: tuple[str, ...]
-    if cloud == "ec2":
-        headers = {"X-aws-ec2-metadata-token": service.ec2_token()}
-        root, internal, external = _EC2, ("local-ipv4", "ipv6"), ("public-ipv4", "ipv6")
-    else:
-        headers = {"Metadata-Flavor": "Google"}
-        root, internal, external = _GCE, ("ip", "ipv6s"), ("access-configs/0/external-ip",)
+    url = parse_url(given_url or _USUAL_URL, "agent.metadataUrl")
+    if url.secure:
+        raise ProtodnsError("agent.metadataUrl: a metadata service has no TLS; use http://")
+    deadline, (root, internal, external) = time.monotonic() + DEADLINE, _METADATA_KEYS[cloud]
 
-    def read(keys: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(filter(None, (service.address(root + key, headers) for key in keys)))
-
-    return read(internal), read(external)
-
-
-class _Service:
-    def __init__(self, cloud: str, url: str) -> None:
-        self._cloud = cloud
-        self._url = parse_url(url, "agent.metadataUrl")
-        if self._url.secure:
-            raise ProtodnsError("agent.metadataUrl: a metadata service has no TLS; use http://")
-        self._deadline = time.monotonic() + DEADLINE
-
-    def ec2_token(self) -> str:
-        lifetime = {"X-aws-ec2-metadata-token-ttl-seconds": "60"}
-        token = self._ask("PUT", "/latest/api/token", lifetime)
-        if not re.fullmatch("[!-~]+", token):
-            raise self._error("it gave no IMDSv2 token")
-        return token
-
-    def address(self, path: str, headers: Mapping[str, str]) -> str:
-        """The first address at a path; empty if the service says that there is none."""
-        words = self._ask("GET", path, headers).split()
-        if not words:
-            return ""
-        address = parse_ip(words[0])
-        if address is None:
-            raise self._error(f"{path} is not an address")
-        return address if is_publishable(address) and not is_loopback(address) else ""
-
-    def _ask(self, method: str, path: str, headers: Mapping[str, str]) -> str:
-        url = replace(self._url, path=self._url.path.rstrip("/") + path)
-        try:
-            status, body = exchange(method, url, self._deadline, headers=headers)
-        except OSError as error:
-            raise self._error(describe(error)) from None
+    def ask(method: str, path: str, headers: Mapping[str, str]) -> str:
+        """Empty if the service says that it has nothing there."""
+        target = replace(url, path=url.path.rstrip("/") + path)
+        status, body = exchange(method, target, deadline, headers=headers)
         if status not in (200, 404):
-            raise self._error(f"{path} answered {status}")
+            raise OSError(f"{path} answered {status}")
         return body.decode(errors="replace").strip() if status == 200 else ""
 
-    def _error(self, cause: str) -> ProtodnsError:
-        return ProtodnsError(
-            f"cannot read the {self._cloud} metadata at {self._url.authority}: {cause}; check "
+    def read(keys: Iterable[str], headers: Mapping[str, str]) -> Iterator[str]:
+        for path in (root + key for key in keys):
+            for word in ask("GET", path, headers).split()[:1]:
+                if (address := parse_ip(word)) is None:
+                    raise OSError(f"{path} is not an address")
+                if is_publishable(address) and not is_loopback(address):
+                    yield address
+
+    try:
+        headers = {"Metadata-Flavor": "Google"}
+        if cloud == "ec2":
+            token = ask("PUT", "/latest/api/token", {"X-aws-ec2-metadata-token-ttl-seconds": "60"})
+            if not re.fullmatch("[!-~]+", token):
+                raise OSError("it gave no IMDSv2 token")
+            headers = {"X-aws-ec2-metadata-token": token}
+        return tuple(read(internal, headers)), tuple(read(external, headers))
+    except OSError as error:
+        raise ProtodnsError(
+            f"cannot read the {cloud} metadata at {url.authority}: {describe(error)}; check "
             "that this host may reach it, or give --internal-ip and --external-ip instead"
-        )
+        ) from None
 
 
 class Assigned(Struct, frozen=True):

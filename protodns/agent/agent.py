@@ -3,9 +3,10 @@
 import logging
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from protodns.agent.identity import Host, find_host, label_of
-from protodns.agent.state import CachedState, State
+from protodns.agent.state import State
 from protodns.agent.writer import AgentWriter
 from protodns.config.bootstrap import ControlPlaneNames
 from protodns.config.settings import Settings
@@ -16,6 +17,7 @@ from protodns.engine.workers import Scheduler, Worker
 from protodns.model.clock import Clock
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
+from protodns.planner.controlplane.roster import Slot
 from protodns.providers.base import Provider
 from protodns.registry.zones import ZoneCatalog
 from protodns.service.health import PROBE_PERIOD, Prober
@@ -27,11 +29,11 @@ _ADDRESS_POLL = 10.0
 _ADDRESS_RETRY = 1.0
 _MEMBERSHIP_POLL = 60.0
 _ROSTER_WATCH = 30.0
-log = logging.getLogger(__name__)
 _TICK = 1.0
 _TICK_WHILE_STARTING = 0.05
 # Boot, and `systemctl reload`, wait for the agent's first pass, but never for longer than this.
 _READY_AT_LATEST = 30.0
+log = logging.getLogger(__name__)
 
 
 class Agent:
@@ -52,9 +54,9 @@ class Agent:
         zones = ZoneCatalog(settings, providers, clock)
         self.context = context = Context(zones, Options(dry_run=dry_run))
         self._reclaim = reclaim
-        self._state = state = (
-            state if isinstance(state, CachedState) else CachedState(state, read_only=dry_run)
-        )
+        self._state = state
+        if dry_run:
+            state.freeze()
         self._manager = Manager(context, scheduler)
         self._writer = AgentWriter(settings, state, reclaim=reclaim)
         self._own_addresses: set[str] = set()
@@ -85,9 +87,9 @@ class Agent:
 
     def successor(self, settings: Settings) -> "Agent":
         """An agent for a new config, with this one's slot. `retire` this one before it starts."""
-        state = self._state.fork()
+        saved = self._writer.saved
         # `--reclaim` holds for one slot, or a reload would undo this host's later replacement.
-        agent = Agent(settings, state, reclaim=self._reclaim and state.latest is None)
+        agent = Agent(settings, self._state.handing_on(saved), reclaim=self._reclaim and not saved)
         agent._writer.save_error = self._writer.save_error
         return agent
 
@@ -122,20 +124,14 @@ class Agent:
         line = f"member {slot.member} {verb} published at {addresses}, epoch {slot.epoch}"
         if slot.drained:
             line += ", drained from the API names"
-        elif lacking := self._api_names_without(slot.member, slot.epoch):
+        elif lacking := self._api_names_without(slot):
             line += f", and not in {' or '.join(lacking)} until its API server answers"
         return f"{line}; but {problems[0]}" if problems else line
 
-    def _api_names_without(self, member: str, epoch: int) -> list[str]:
-        return sorted(
-            {
-                api.name
-                for policy in self.plane.policies.values()
-                for api in policy.api_names
-                for claim in api.claims or ()
-                if (claim.member, claim.epoch) == (member, epoch) and claim.state != "in"
-            }
-        )
+    def _api_names_without(self, slot: Slot) -> list[str]:
+        names = (api for policy in self.plane.policies.values() for api in policy.api_names)
+        claims = ((api.name, claim) for api in names for claim in api.claims or ())
+        return sorted({name for name, c in claims if slot.is_that_of(c) and c.state != "in"})
 
     def _start_publishing(self) -> None:
         self._manager.add(_AddressWatch(self.context, self._on_host))
@@ -206,13 +202,10 @@ class _MembershipCheck(Worker):
             return _ADDRESS_RETRY
         declared = plane.roster.etcd
         published = {etcd.name: etcd for etcd in declared.clusters} if declared else {}
-        for etcd in plane.bootstrap.etcd or ():
-            if not etcd.endpoints:
-                continue
-            try:
+        for etcd in (etcd for etcd in plane.bootstrap.etcd or () if etcd.endpoints):
+            members = None
+            with suppress(ProtodnsError):  # It may not run yet, which is no fault of DNS.
                 members = read_members(etcd) if etcd.name in published else None
-            except ProtodnsError:
-                members = None  # It may not run yet, which is no fault of DNS.
             if members is None:
                 answered = False
             else:

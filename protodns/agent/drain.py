@@ -12,8 +12,7 @@ from protodns.engine.manager import Manager
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.problems import Reason
 from protodns.model.text import quoted
-from protodns.planner.controlplane.claims import Claim
-from protodns.planner.controlplane.roster import Roster, Slot
+from protodns.planner.controlplane.roster import Claim, Roster, Slot
 from protodns.planner.controlplane.writer import Writer, WriterView
 from protodns.registry.zones import ZoneCatalog
 from protodns.service.health import HealthSnapshot
@@ -22,6 +21,7 @@ from protodns.service.health import HealthSnapshot
 class DrainWriter(Writer):
     label = "drain"
     runs_once = True
+    poll = 60.0
 
     def __init__(self, host: str, *, drained: bool) -> None:
         """`host` is a member, or an internal address."""
@@ -38,19 +38,12 @@ class DrainWriter(Writer):
     ) -> Roster:
         slot = self.slot(roster)
         self.first = first = self.first or slot
-        if (
-            slot is None
-            or first is None
-            or (slot.member, slot.epoch) != (first.member, first.epoch)
-        ):
+        if not (slot and first and slot.is_that_of(first)):
             return roster
         return roster.with_slot(replace(slot, drained=self.drained))
 
     def view(self, roster: Roster) -> WriterView | None:
         return WriterView(None) if self.slot(roster) else None
-
-    def poll_interval(self, *, handed_over: bool) -> float:
-        return 60.0
 
 
 def drain(settings: Settings, host: str, *, undo: bool, note: State | None = None) -> int:

@@ -6,7 +6,7 @@ A provider accepts a change before it serves it, and a TTL starts to count only 
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -16,7 +16,7 @@ from protodns.config.settings import Settings
 from protodns.model.clock import Clock
 from protodns.model.errors import ProtodnsError
 from protodns.model.records import RecordSet, Zone
-from protodns.model.values import IP_TYPES, srv_endpoint
+from protodns.model.values import IP_TYPES, plain_values, srv_endpoint
 from protodns.providers.base import Provider
 from protodns.registry.lookup import (
     MAX_SERVERS,
@@ -92,23 +92,14 @@ class Gate:
 
     def _check_zone(self, zone: Zone, host: Host) -> str:
         provider = self._zones.provider(zone)
-        servers = servers_of_view(provider, zone)
-        with ThreadPoolExecutor(MAX_SERVERS) as pool:
-            results = pool.map(partial(self._check_server, host), servers)
-            replies = [wrong for wrong in results if wrong is not None]
+        replies = _ask_each(servers_of_view(provider, zone), partial(self._mismatch, host=host))
+        for server, wrong in replies:
+            if wrong:
+                return f"at the authoritative server {server}, {wrong}"
         if replies:
-            return max(replies)
+            return ""
         wrong = self._mismatch(_ask_provider(provider, zone, self._all_names), host)
         return wrong and f"in zone {zone}, {wrong}"
-
-    def _check_server(self, host: Host, server: Server) -> str | None:
-        """What is wrong at this server; empty if nothing, None if it does not answer."""
-        try:
-            wrong = self._mismatch(lambda name, kind: ask_server(server, name, kind).values, host)
-        except NoAnswer as error:
-            log.debug("%s", error)
-            return None
-        return wrong and f"at the authoritative server {server}, {wrong}"
 
     def _check_resolver(self, host: Host) -> str:
         wrong = self._mismatch(lambda name, kind: ask_resolver(name, kind).values, host)
@@ -138,6 +129,20 @@ class Gate:
             if not (ask(name, "A") or ask(name, "AAAA")):
                 return f"the SRV target {name} has no address"
         return ""
+
+
+def _ask_each(servers: Sequence[Server], check: Callable[[Ask], str]) -> list[tuple[Server, str]]:
+    """Each server that answers, with what the check finds wrong there."""
+
+    def examine(server: Server) -> tuple[Server, str] | None:
+        try:
+            return server, check(lambda name, kind: ask_server(server, name, kind).values)
+        except NoAnswer as error:
+            log.debug("%s", error)
+            return None
+
+    with ThreadPoolExecutor(MAX_SERVERS) as pool:
+        return list(filter(None, pool.map(examine, servers)))
 
 
 def _ask_provider(provider: Provider, zone: Zone, expected: list[str]) -> Ask:
@@ -171,21 +176,15 @@ class Propagation:
         records = zones.read(
             zone.provider, "read_names", lambda: list(provider.read_names(zone, [name]))
         )
-        stored = {
-            value for r in records if r.type in IP_TYPES and not r.alias for value in r.values
-        }
+        stored = plain_values(r for r in records if r.type in IP_TYPES and not r.alias)
         if not stored:
             return ""
+
+        def stale(ask: Ask) -> str:
+            return " ".join(sorted({v for kind in IP_TYPES for v in ask(name, kind)} - stored))
+
         servers = zones.read(zone.provider, "read_names", lambda: servers_of_view(provider, zone))
-        with ThreadPoolExecutor(MAX_SERVERS) as pool:
-            return max(pool.map(partial(_lag_at, name, stored), servers), default="")
-
-
-def _lag_at(name: str, stored: set[str], server: Server) -> str:
-    try:
-        served = {value for kind in IP_TYPES for value in ask_server(server, name, kind).values}
-    except NoAnswer as error:
-        log.debug("%s", error)
+        for server, addresses in _ask_each(servers, stale):
+            if addresses:
+                return f"the name server {server} still gives {addresses} for {name}"
         return ""
-    stale = " ".join(sorted(served - stored))
-    return stale and f"the name server {server} still gives {stale} for {name}"

@@ -1,13 +1,14 @@
 """Which of several identical hosts founds the cluster: the first to record itself in the roster."""
 
+import errno
 import os
 from collections.abc import Sequence
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from protodns.agent.slots import NO_MEMBER, Takeover, was_ours
 from protodns.agent.state import SavedSlot, State
+from protodns.agent.writer import FENCED, NO_MEMBER, HostWriter
 from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.engine.client import Context
@@ -16,44 +17,29 @@ from protodns.engine.manager import Manager
 from protodns.engine.workers import Scheduler
 from protodns.model.clock import Clock
 from protodns.model.problems import Problem, Reason
-from protodns.planner.controlplane.claims import UNOWNED, Claim, published
-from protodns.planner.controlplane.roster import (
-    MAX_GONE,
-    Roster,
-    etcd_declaration,
-    fixed_declaration,
-)
-from protodns.planner.controlplane.writer import Writer, WriterView
+from protodns.planner.controlplane.roster import MAX_GONE, UNOWNED, Claim, Roster, Slot, published
+from protodns.planner.controlplane.writer import WriterView
 from protodns.service.health import HealthSnapshot, Prober
 from protodns.service.probes import ApiProber
 
 FOUNDING_TIME = 600.0
-FENCED = (
-    "this host was told to found the cluster, and did not serve in time at its address, so it is "
-    "kept out of the API names; replace it, or wipe what it founded, join it, and start its agent "
-    "once with --reclaim"
-)
-_POLL = 3.0
+_ONLY_CLEANUP = "only 'protodns cleanup' allows a new one"
+_REFUSED = os.strerror(errno.ECONNREFUSED)
 
 
-class RoleWriter(Writer):
+class RoleWriter(HostWriter):
     label = "role"
-    keeps_etcd = True
+    poll = 3.0
 
     def __init__(
         self, settings: Settings, addresses: tuple[str, ...], state: State, clock: Clock
     ) -> None:
-        bootstrap = settings.bootstrap or BootstrapSettings()
-        names = ControlPlaneNames(settings.cluster, bootstrap)
-        self._etcd = etcd_declaration(bootstrap)
-        self._fixed = fixed_declaration(bootstrap, names)
+        super().__init__(settings, state)
         self._addresses = addresses
-        self._is_nameless = not settings.agent.member
         self._clock = clock
         self.founded, self._watched = state.note("founded"), state.note("watched")
         self._founding = self.founded.load()
         self._is_new = self.founded.path is not None and self._founding is None
-        self.takeover = Takeover(bootstrap)
         self._watching = self._watched.load()
         # The answer, with the roster that the zone must hold before it is given.
         self.verdict: tuple[str, Roster] | None = None
@@ -67,9 +53,8 @@ class RoleWriter(Writer):
     ) -> Roster:
         answer, decided = ("", roster) if claims is None else self._decide(roster, probes, claims)
         if decided != roster or decided.is_cut_off:
-            decided = replace(
-                decided, etcd=roster.etcd or self._etcd, fixed=roster.fixed or self._fixed
-            )
+            etcd, fixed = roster.etcd or self._etcd, roster.fixed or self._fixed
+            decided = replace(decided, etcd=etcd, fixed=fixed)
         self.verdict = answer, decided
         return decided
 
@@ -77,10 +62,8 @@ class RoleWriter(Writer):
         return WriterView(None)
 
     def problems(self, roster: Roster) -> list[Problem]:
-        return [Problem(self.label, Reason.REPLACED, FENCED)] if self._is_fenced(roster) else []
-
-    def poll_interval(self, *, handed_over: bool) -> float:
-        return _POLL
+        is_fenced = self._is_fenced(roster, self._addresses, self._founding)
+        return [Problem(self.label, Reason.REPLACED, FENCED)] if is_fenced else []
 
     def _decide(
         self, roster: Roster, probes: HealthSnapshot, claims: Sequence[Claim]
@@ -98,23 +81,17 @@ class RoleWriter(Writer):
             roster = roster.unfencing(self._addresses)
         if seen.serves:
             return "join", roster.having_served()
-        # Members record no service, and a firewall makes them look dead to a new kind of host.
-        is_later = self._is_nameless and any(
-            not slot.member.startswith(NO_MEMBER) for slot in roster.slots
-        )
-        if roster.has_served or (founder is None and (is_later or _shows_service(roster, claims))):
-            self.waits_for += (
-                "; the cluster has served, so only 'protodns cleanup' allows a new one"
-            )
+        if roster.has_served or (founder is None and _shows_service(roster, claims)):
+            self.waits_for += f"; the cluster has served, so {_ONLY_CLEANUP}"
             return "", roster.having_served()
+        if founder is None and self._may_have_served(roster, probes):
+            self.waits_for += f"; its members may have served, so {_ONLY_CLEANUP}"
+            return "", roster
         if founder and founder.has_any(self._addresses):
             return "init", roster
-        if self._is_fenced(roster) or (hosts and not seen.dead):
+        if self._is_fenced(roster, self._addresses, self._founding) or (hosts and not seen.dead):
             return "", roster
-        if (
-            founder
-            and self._watched_for(SavedSlot(founder.epoch, founder.addresses)) < FOUNDING_TIME
-        ):
+        if founder and self._watched_for(founder) < FOUNDING_TIME:
             return "", roster
         if len(roster.fenced) >= MAX_GONE:
             self.waits_for += f"; {MAX_GONE} founders have failed, so fix that and run 'cleanup'"
@@ -122,23 +99,28 @@ class RoleWriter(Writer):
         # The time only tells this founding from one before a cleanup, which a note may recall.
         return "init", roster.founded_by(self._addresses, int(self._clock.wall()))
 
-    def _is_fenced(self, roster: Roster) -> bool:
-        return self.takeover.is_fenced(roster, self._addresses, self._founding)
+    def _may_have_served(self, roster: Roster, probes: HealthSnapshot) -> bool:
+        """Hosts with members record no service, and a firewall makes them look dead.
 
-    def _watched_for(self, founder: SavedSlot) -> float:
+        So only one of them may found the cluster, and only if the others refuse the connection,
+        which shows that it reaches them, and that they run no API server.
+        """
+        members = [slot for slot in roster.slots if not slot.member.startswith(NO_MEMBER)]
+        others = [slot for slot in members if not slot.has_any(self._addresses)]
+        if len(others) == len(members):
+            return bool(others)
+        return any(probes.host(slot.addresses).detail != _REFUSED for slot in others)
+
+    def _watched_for(self, founder: Slot) -> float:
         """The seconds since this host first saw this founder, over all runs of the command.
 
         The monotonic clock starts again with the host, so a reboot can only make it too few.
         """
         now, watching = self._clock.now(), self._watching
-        if (
-            watching
-            and was_ours(founder, watching)
-            and watching.since is not UNSET
-            and watching.since <= now
-        ):
-            return now - watching.since
-        self._watching = replace(founder, since=now)
+        since = watching.since if watching and watching.recalls(founder) else UNSET
+        if since is not UNSET and since <= now:
+            return now - since
+        self._watching = SavedSlot(founder.epoch, founder.addresses, since=now)
         self._watched.save(self._watching)
         return 0.0
 

@@ -12,6 +12,7 @@ from msgspec import UNSET, Struct, UnsetType, field
 from protodns.config.files import read_text
 from protodns.config.settings import Settings
 from protodns.model.errors import InvalidInput, ProtodnsError
+from protodns.planner.controlplane.roster import Slot
 
 FORMAT = 1
 DEFAULT_DIRECTORY = Path("/var/lib/protodns")
@@ -36,6 +37,9 @@ class SavedSlot(Struct, frozen=True):
         earlier = dict.fromkeys(a for a in self.earlier + self.addresses if a not in addresses)
         return SavedSlot(self.epoch, addresses, earlier=tuple(earlier)[-_MAX_EARLIER:])
 
+    def recalls(self, slot: Slot) -> bool:
+        return slot.epoch == self.epoch and slot.has_any(self.addresses + self.earlier)
+
 
 class _Header(Struct):
     format: int
@@ -55,21 +59,36 @@ class State:
 
     def __init__(self, directory: Path | None, cluster: str, member: str) -> None:
         self.path = directory / f"{member or '_host'}.{cluster}json" if directory else None
+        # The slot that the agent before a reload had, whether or not it could save it.
+        self._handed_on: SavedSlot | None = None
+        self._is_frozen = False
+        self._lock = threading.Lock()
+
+    def handing_on(self, saved: SavedSlot | None) -> "State":
+        """The state for the agent that follows this one's in the same process."""
+        successor = copy.copy(self)
+        successor._handed_on = saved
+        return successor
+
+    def freeze(self) -> None:
+        """No file is written through this object again."""
+        with self._lock:
+            self._is_frozen = True
 
     def note(self, kind: str) -> "State":
         """A file beside this one, by which another command tells the agent or its own next run."""
-        note = copy.copy(self)
+        note = self.handing_on(None)
         note.path = self.path and self.path.with_suffix(f".{kind}")
         return note
 
     def clear(self) -> None:
-        if self.path:
+        if self.path and not self._is_frozen:
             with contextlib.suppress(OSError):
                 self.path.unlink()
 
     def load(self) -> SavedSlot | None:
-        if self.path is None or not os.path.lexists(self.path):
-            return None
+        if self._handed_on or self.path is None or not os.path.lexists(self.path):
+            return self._handed_on
         try:
             text = read_text(self.path, _MAX_BYTES)
             if msgspec.json.decode(text, type=_Header).format != FORMAT:
@@ -81,25 +100,29 @@ class State:
             raise StateUnusable(f"{self.path} is damaged ({error})") from None
 
     def save(self, saved: SavedSlot) -> None:
-        if self.path is None:
-            return
-        temporary = self.path.with_name(f".{self.path.name}.{os.getpid()}")
+        with self._lock:
+            if self.path and not self._is_frozen:
+                _write(self.path, msgspec.json.encode(_Stored(FORMAT, saved)) + b"\n")
+
+
+def _write(path: Path, content: bytes) -> None:
+    temporary = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with temporary.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+        directory = os.open(path.parent, os.O_RDONLY)
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with temporary.open("wb") as file:
-                file.write(msgspec.json.encode(_Stored(FORMAT, saved)) + b"\n")
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(self.path)
-            directory = os.open(self.path.parent, os.O_RDONLY)
-            try:
-                os.fsync(directory)
-            finally:
-                os.close(directory)
-        except OSError as error:
-            with contextlib.suppress(OSError):
-                temporary.unlink()
-            raise StateUnusable(f"cannot save {self.path}: {error.strerror}") from None
+            os.fsync(directory)
+        finally:
+            os.close(directory)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+        raise StateUnusable(f"cannot save {path}: {error.strerror}") from None
 
 
 def state_of(settings: Settings, directory: Path | None = None) -> State:
@@ -107,37 +130,3 @@ def state_of(settings: Settings, directory: Path | None = None) -> State:
     usual = DEFAULT_DIRECTORY if DEFAULT_DIRECTORY.is_dir() else None
     found = directory or settings.agent.state_dir or systemds or usual
     return State(Path(found) if found else None, settings.cluster, settings.agent.member)
-
-
-class CachedState(State):
-    def __init__(self, stored: State, *, read_only: bool = False) -> None:
-        self.path = stored.path
-        self._stored = stored
-        self._read_only = read_only
-        self._lock = threading.Lock()
-        # What this process has last saved, or tried to.
-        self.latest: SavedSlot | None = None
-
-    def load(self) -> SavedSlot | None:
-        return self.latest or self._stored.load()
-
-    def save(self, saved: SavedSlot) -> None:
-        with self._lock:
-            self.latest = saved
-            if not self._read_only:
-                self._stored.save(saved)
-
-    def note(self, kind: str) -> State:
-        return CachedState(self._stored.note(kind), read_only=self._read_only)
-
-    def clear(self) -> None:
-        if not self._read_only:
-            self._stored.clear()
-
-    def fork(self) -> "CachedState":
-        return copy.copy(self)
-
-    def freeze(self) -> None:
-        """The file is not written through this object again."""
-        with self._lock:
-            self._read_only = True

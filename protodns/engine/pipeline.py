@@ -82,9 +82,7 @@ class Pipeline:
             as_dns_controller=context.options.as_dns_controller,
             adopting=context.options.adopting,
         )
-        self.index = DesiredStateIndex(
-            settings, lambda: self.zones.matcher, context.board, admission
-        )
+        self.index = DesiredStateIndex(lambda: self.zones.matcher, context.board, admission)
         self.index.is_owned = self._is_owned
         self._matcher = self.zones.matcher
         self._guard = DeletionGuard(context.clock, self._matcher)

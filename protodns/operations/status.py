@@ -22,8 +22,14 @@ from protodns.model.records import Properties, View, Zone
 from protodns.model.values import parse_ip
 from protodns.operations.sharing import ClaimStatus, claim_statuses, is_group_record, states_for
 from protodns.operations.snapshot import ZoneSnapshot, unreadable_marker
-from protodns.planner.controlplane.claims import UNOWNED, Holder, held_by, parse_claims
-from protodns.planner.controlplane.roster import Roster, Slot
+from protodns.planner.controlplane.roster import (
+    UNOWNED,
+    Holder,
+    Roster,
+    Slot,
+    held_by,
+    parse_claims,
+)
 from protodns.planner.diff import is_served_elsewhere, misplacement
 from protodns.planner.shared import parse_claims as parse_shared_claims
 from protodns.registry.cache import ZoneCache

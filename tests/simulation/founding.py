@@ -93,7 +93,7 @@ class FoundingWorld(World):
         election = role.Election(
             Context(zones), host.internal, host.disk, outside["prober"], process
         )
-        election.writer.takeover.is_on_this_host = host.internal.__contains__
+        election.writer.is_on_this_host = host.internal.__contains__
 
         def poll():
             if not process.alive:

@@ -9,7 +9,7 @@ from unittest import mock
 from msgspec.structs import replace
 
 from protodns.agent import writer
-from protodns.agent.slots import slot_for
+from protodns.agent.writer import slot_for
 from protodns.model.problems import Reason
 from tests.simulation import faults
 from tests.simulation.cluster_run import run_clusters

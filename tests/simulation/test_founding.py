@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from protodns.agent import slots
+from protodns.agent import writer
 from protodns.model.problems import Reason
 from tests.simulation.founding import FoundingWorld
 from tests.simulation.names import API, ROSTER
@@ -59,7 +59,7 @@ def test_a_founder_has_ten_minutes(world):
 
 
 def test_a_host_whose_server_stays_dead_is_forgotten_once_and_returns_with_it(world, monkeypatch):
-    monkeypatch.setattr(slots, "FORGET_AFTER", 100)
+    monkeypatch.setattr(writer, "FORGET_AFTER", 100)
     a, b = found(world, 2)
     b.serving = False
     world.wait(130)

@@ -114,7 +114,7 @@ class TestTakeover:
         moved.disk = host.disk
         world.witness.reclaimed.add(moved)
         world.start_agent(moved)
-        moved.agent.plane.writer.takeover.is_on_this_host = lambda address: True
+        moved.agent.plane.writer.is_on_this_host = lambda address: True
         world.wait(3)
         assert published(world, "a") == internal(moved)
 

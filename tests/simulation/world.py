@@ -198,7 +198,7 @@ class World(Network):
         )
         settings = replace(self._settings(host.bootstrap), agent=agent)
         host.agent = Agent(settings, host.disk, reclaim=reclaim, **self._outside(process))
-        host.agent.plane.writer.takeover.is_on_this_host = lambda address: (
+        host.agent.plane.writer.is_on_this_host = lambda address: (
             address in host.internal and not host.mistyped
         )
         if reclaim:

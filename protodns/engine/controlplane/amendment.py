@@ -14,8 +14,15 @@ from protodns.model.errors import InvalidInput
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import View, Zone
 from protodns.planner.controlplane.changeset import ChangeSet, sets_of
-from protodns.planner.controlplane.claims import UNOWNED, Claim, parse_claims
-from protodns.planner.controlplane.roster import MAX_GONE, Roster, Slot, parse_roster
+from protodns.planner.controlplane.roster import (
+    MAX_GONE,
+    UNOWNED,
+    Claim,
+    Roster,
+    Slot,
+    parse_claims,
+    parse_roster,
+)
 from protodns.planner.controlplane.static import srv_targets
 from protodns.registry.ownership import UNREADABLE, Refusal, claimants, is_placeholder, other_owner
 from protodns.registry.state import NameState

@@ -12,8 +12,7 @@ from protodns.engine.manager import Manager
 from protodns.engine.workers import Worker
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import View, Zone
-from protodns.planner.controlplane.claims import Claim
-from protodns.planner.controlplane.roster import Roster, view_of
+from protodns.planner.controlplane.roster import Claim, Roster, view_of
 from protodns.planner.controlplane.writer import Writer
 from protodns.providers.errors import ProviderError
 from protodns.providers.limiter import counted

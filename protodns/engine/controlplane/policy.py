@@ -17,8 +17,7 @@ from protodns.model.problems import Problem, Reason
 from protodns.model.records import Precondition, Transaction, Zone
 from protodns.planner.controlplane.api import ApiName, stored_claims
 from protodns.planner.controlplane.changeset import ChangeSet
-from protodns.planner.controlplane.claims import UNOWNED, published
-from protodns.planner.controlplane.roster import Roster, roster_marker
+from protodns.planner.controlplane.roster import UNOWNED, Roster, published, roster_marker
 from protodns.planner.controlplane.static import (
     fixed_names_here,
     plan_etcd,

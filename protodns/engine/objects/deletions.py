@@ -14,7 +14,7 @@ from protodns.engine.objects.identity import ClusterRecord
 from protodns.model.clock import Clock
 from protodns.model.problems import Reason
 from protodns.model.records import Zone
-from protodns.planner.objects.faults import HoldReason
+from protodns.planner.objects.holds import HoldReason
 from protodns.planner.objects.names import Plan
 from protodns.planner.objects.placement import ZonePlanner
 from protodns.registry.matcher import ZoneMatcher

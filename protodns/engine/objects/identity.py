@@ -15,7 +15,7 @@ from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, RecordSet, Transaction
 from protodns.model.text import quoted
 from protodns.planner.diff import DesiredState, diff
-from protodns.planner.objects.faults import HoldReason
+from protodns.planner.objects.holds import HoldReason
 from protodns.planner.objects.names import Plan
 from protodns.registry.marker import CONFLICT_PREFIX, PLAIN_PREFIX, Marker
 from protodns.registry.matcher import ZoneMatcher

@@ -13,8 +13,8 @@ from pathlib import Path
 from protodns.agent.addresses import assigned_addresses
 from protodns.agent.agent import Agent
 from protodns.agent.identity import Host, check_providers, find_host, host_option, label_of
-from protodns.agent.role import FENCED
 from protodns.agent.state import state_of
+from protodns.agent.writer import FENCED
 from protodns.config.bootstrap import BootstrapSettings, EtcdCluster
 from protodns.config.files import read_text
 from protodns.config.settings import Settings

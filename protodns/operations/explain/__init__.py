@@ -31,7 +31,6 @@ from protodns.operations.explain.facts import (
     read_entries,
 )
 from protodns.operations.pending import DryRun
-from protodns.planner.isolation import Surroundings
 from protodns.planner.objects.admission import Admission
 from protodns.planner.objects.claims import Claims
 from protodns.providers.base import Provider
@@ -189,7 +188,7 @@ class _ClusterView:
         current = client.cache.state(name)
         is_ours = any(state.owned_types({self._facts.owner}) for state in client.cache.states(name))
         change = next((c for c in plan.changes if (c.name, c.place) == (name, client.zone)), None)
-        claims = Claims(self._settings, near.index.admission, Surroundings(client.cache))
+        claims = Claims(self._settings, near.index.admission, client.facts)
         needs_empty_zone = desired and claims.rests_on_empty_zone(name, desired)
         if needs_empty_zone and (change or is_ours) and not current.is_granted:
             return True

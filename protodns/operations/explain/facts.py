@@ -17,7 +17,7 @@ from protodns.operations.pending import Difference, Values, values_of
 from protodns.operations.sharing import ClaimStatus, claim_statuses, states_for
 from protodns.operations.snapshot import misses_a_zone
 from protodns.operations.status import AbsentClaim, absent_claims, owners_of, problems_of
-from protodns.planner.controlplane.claims import held_by
+from protodns.planner.controlplane.roster import held_by
 from protodns.providers.errors import ProviderError
 from protodns.registry.cache import hangs_from
 from protodns.registry.lookup import Answer, ask_resolver

@@ -11,7 +11,7 @@ from protodns.model.problems import Reason
 from protodns.model.records import Transaction, View, address_sets
 from protodns.model.values import PLACEHOLDER_V4, PLACEHOLDERS
 from protodns.planner.controlplane.changeset import ChangeSet, addresses_of, sets_of
-from protodns.planner.controlplane.claims import (
+from protodns.planner.controlplane.roster import (
     UNOWNED,
     Claim,
     format_claims,
@@ -79,7 +79,8 @@ class ApiName:
             return
         found = addresses_of(current)
         real = set() if was_fixed else found - PLACEHOLDERS
-        if self._external and not (marker or _has_external(writer)):
+        has_external = writer.external or any(host.external for host in writer.candidates)
+        if self._external and not (marker or has_external):
             # Whatever the name holds, it is not ours to keep: no host has such an address.
             if only_placeholders(sets_of(current)):
                 fix = "give the hosts external addresses, or declare it in bootstrap.records"
@@ -99,40 +100,18 @@ class ApiName:
 
         # An outsider's write is the controller's to undo. An agent waits for that, unless the
         # name is left with no real address.
-        drifted = marker is not None and found != published(before)
-        defers = (
-            marker is not None
-            and writer.holder != "controller"
-            and held_by(marker) == "controller"
-            and found == real != set()
-            and drifted
-            and not may_take_back(name)
-        )
-        hosts = Hosts(
-            roster, writer, probes, external=self._external, internal_unowned=internal_unowned
-        )
-        api, barred = self._bootstrap.api, self._damper.is_barred
+        is_anothers = marker and writer.holder != "controller" and held_by(marker) == "controller"
+        has_drifted = bool(real) and real == found != published(before)
+        defers = is_anothers and has_drifted and not may_take_back(name)
         if before != self._stored:
             self._stored, self._changed_at = before, self._clock.now()
-        rules = RoundRobin(
-            api,
-            roster,
-            writer,
-            probes,
-            hosts,
-            barred,
-            external=self._external,
-            changed_at=self._changed_at,
-        )
+        hosts = Hosts(roster, writer, probes, self._external, internal_unowned)
+        rules = RoundRobin(self._bootstrap.api, hosts, self._damper.is_barred, self._changed_at)
         kept = [claim for claim in before if not _is_left_over(claim, before, found, hosts)]
         claims = rules.decide(kept, () if defers else real, marked=marker is not None)
-        if (
-            was_fixed
-            and not any(hosts.observe(c, claims).serves for c in claims if c.state == "in")
-            and not all(
-                probes.host(slot.addresses).dead for slot in roster.slots if not slot.drained
-            )
-        ):
+        serving = (hosts.observe(c, claims).serves for c in claims if c.state == "in")
+        dead = (probes.host(slot.addresses).dead for slot in roster.slots if not slot.drained)
+        if was_fixed and not (any(serving) or all(dead)):
             return  # The fixed target may well work, so it gives way only to a host that does.
         self.claims, self._corrections = claims, rules.corrections
         self.waiting, self.soon = rules.waiting, rules.soon
@@ -142,7 +121,7 @@ class ApiName:
         for reason, message in rules.notes:
             changes.note(name, reason, message)
         if writer.holder == "controller":
-            self._note_failed_probes(changes, writer, probes, empty=not published(claims))
+            self._note_failed_probes(changes, hosts, empty=not published(claims))
         elif writer.holder == "agent":
             self._note_unknown_health(changes, probes)
         if not published(claims) or (defers and claims == before):
@@ -167,27 +146,18 @@ class ApiName:
                 self._cannot_probe(changes, slot.addresses[0], seen.detail)
 
     def _cannot_probe(self, changes: ChangeSet, address: str, detail: str) -> None:
-        changes.note(
-            self.name,
-            Reason.CANNOT_PROBE,
-            f"stays as it is for {address}, which cannot be probed from here ({detail}); "
-            "check the route and bootstrap.api",
-        )
+        why = f"stays as it is for {address}, which cannot be probed from here ({detail})"
+        changes.note(self.name, Reason.CANNOT_PROBE, f"{why}; check the route and bootstrap.api")
 
-    def _note_failed_probes(
-        self, changes: ChangeSet, writer: WriterView, probes: HealthSnapshot, *, empty: bool
-    ) -> None:
-        for candidate in writer.candidates:
-            seen = probes.host(candidate.internal, needed=False)
+    def _note_failed_probes(self, changes: ChangeSet, hosts: Hosts, *, empty: bool) -> None:
+        for host in hosts.writer.candidates:
+            seen, address = hosts.probes.host(host.internal, needed=False), host.internal[0]
             if seen.health is Health.UNKNOWN and seen is not UNSEEN:
-                self._cannot_probe(changes, candidate.internal[0], seen.detail)
+                self._cannot_probe(changes, address, seen.detail)
             elif seen.dead and empty:
-                changes.note(
-                    self.name,
-                    Reason.NO_ADDRESS,
-                    f"has no address, and {candidate.internal[0]} fails the probe ({seen.detail}); "
-                    "check its API server, and the port and caFile in bootstrap.api",
-                )
+                why = f"has no address, and {address} fails the probe ({seen.detail})"
+                fix = "check its API server, and the port and caFile in bootstrap.api"
+                changes.note(self.name, Reason.NO_ADDRESS, f"{why}; {fix}")
 
 
 def stored_claims(current: NameState) -> tuple[Claim, ...]:
@@ -214,7 +184,3 @@ def _unknown_health(claims: list[Claim], hosts: Hosts) -> str:
         if seen.health is Health.UNKNOWN and seen is not UNSEEN:
             return f"{claim} cannot be probed from here ({seen.detail})"
     return ""
-
-
-def _has_external(writer: WriterView) -> bool:
-    return bool(writer.external) or any(host.external for host in writer.candidates)

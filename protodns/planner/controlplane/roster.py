@@ -1,10 +1,13 @@
-"""The roster: which host has each member's slot, and which config is in force.
+"""What markers say of the control plane's hosts: the roster, and the claims on a name.
 
-It is one marker in the home zone. Every control-plane write there is conditional on it.
+The roster says which host has each member's slot, and which config is in force. It is one marker
+in the home zone, and every control-plane write there is conditional on it. A claim is a host's
+share of a name, whose record set is the union of the claims that are in.
 """
 
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from typing import Literal, cast, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,6 +25,11 @@ _MAX_RETIRED_CHARACTERS = 1000
 _MAX_CHARACTERS = 3400
 # The founding is stored as former hosts with these members, since every release keeps those.
 _FOUNDER, _FENCED, _SERVED = "protodns-founder", "protodns-fenced", "protodns-served"
+Holder = Literal["agent", "controller"]
+# `wait`: it has not answered yet. `out`: evicted, until it passes a probe. `drained`: by order.
+State = Literal["in", "wait", "out", "drained"]
+# The member of an address that no slot accounts for: adopted, or named by the cluster.
+UNOWNED = "?"
 
 
 class Slot(Struct, frozen=True, order=True):
@@ -32,6 +40,27 @@ class Slot(Struct, frozen=True, order=True):
 
     def has_any(self, addresses: Iterable[str]) -> bool:
         return not set(self.addresses).isdisjoint(addresses)
+
+    def is_that_of(self, other: "Claim | Slot") -> bool:
+        return (self.member, self.epoch) == (other.member, other.epoch)
+
+
+class Claim(Struct, frozen=True, order=True):
+    member: str
+    epoch: int
+    values: tuple[str, ...]
+    holder: Holder
+    state: State
+    # The cluster gave the values, since the member's agent has none.
+    learned: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.values[0] if self.member == UNOWNED else f"{self.member}/{self.epoch}"
+
+    def __str__(self) -> str:
+        values = " ".join(self.values)
+        return values if self.member == UNOWNED else f"{values} (member {self.member})"
 
 
 class EtcdDeclaration(Struct, frozen=True):
@@ -151,9 +180,8 @@ def roster_marker(roster: Roster, owner: str, domain: str) -> Marker:
     if sum(map(len, details.values())) > _MAX_CHARACTERS and (roster.gone or roster.retired):
         shorter = replace(roster, gone=roster.gone[1:], retired=roster.retired[1:])
         return roster_marker(shorter, owner, domain)
-    return Marker(
-        owner, role=ROSTER_ROLE, details=tuple(item for item in details.items() if item[1])
-    )
+    said = tuple((key, value) for key, value in details.items() if value)
+    return Marker(owner, role=ROSTER_ROLE, details=said)
 
 
 @lru_cache(maxsize=32)
@@ -162,10 +190,10 @@ def parse_roster(marker: Marker, domain: str) -> Roster:
     if marker.role != ROSTER_ROLE:
         raise ValueError(marker.role)
     etcd, fixed = marker.detail("e"), marker.detail("f")
-    former = [_parse_slot(text) for text in split(marker.detail("x"), ",")]
+    former = [_parse_slot(text) for text in _split(marker.detail("x"), ",")]
     return Roster(
         revision=int(marker.detail("v")),
-        slots=tuple(map(_parse_slot, split(marker.detail("m"), ","))),
+        slots=tuple(map(_parse_slot, _split(marker.detail("m"), ","))),
         gone=tuple(slot for slot in former if slot.member not in (_FOUNDER, _FENCED, _SERVED)),
         founder=next((slot for slot in former if slot.member == _FOUNDER), None),
         fenced=tuple(slot for slot in former if slot.member == _FENCED),
@@ -174,16 +202,55 @@ def parse_roster(marker: Marker, domain: str) -> Roster:
         fixed=_parse_fixed(fixed) if fixed else None,
         retired=tuple(
             parse_name(name if name.endswith(".") else f"{name}.{domain}")
-            for name in split(marker.detail("d"), ",")
+            for name in _split(marker.detail("d"), ",")
         ),
     )
 
 
-def split(text: str, separator: str) -> list[str]:
+def unowned(address: str, holder: Holder) -> Claim:
+    return Claim(UNOWNED, 0, (address,), holder, "in")
+
+
+def published(claims: Iterable[Claim]) -> set[str]:
+    return {value for claim in claims if claim.state == "in" for value in claim.values}
+
+
+def format_claims(claims: Iterable[Claim]) -> str:
+    return ",".join(
+        f"{c.member}/{c.epoch}/{'+'.join(c.values)}/{c.holder[0]}/{c.state}" + "/l" * c.learned
+        for c in sorted(claims)
+    )
+
+
+def parse_claims(marker: Marker) -> list[Claim]:
+    """Raises ValueError if any claim is damaged."""
+    claims = []
+    for text in _split(marker.detail("c"), ","):
+        member, epoch, values, letter, state, *flags = text.split("/")
+        if letter not in ("a", "c") or state not in get_args(State) or flags not in ([], ["l"]):
+            raise ValueError(text)
+        holder: Holder = "controller" if letter == "c" else "agent"
+        addresses = _parse_addresses(values)
+        claims.append(Claim(member, int(epoch), addresses, holder, cast(State, state), bool(flags)))
+    return claims
+
+
+def held_by(marker: Marker) -> Holder:
+    """Who keeps a name: the controller once it holds every claim that gives an answer."""
+    if not marker.role:
+        return "controller"
+    try:
+        holders = {claim.holder for claim in parse_claims(marker) if claim.state == "in"}
+    except ValueError:
+        return "agent"
+    return "controller" if marker.detail("h") == "c" or holders == {"controller"} else "agent"
+
+
+def _split(text: str, separator: str) -> list[str]:
     return text.split(separator) if text else []
 
 
-def parse_addresses(text: str) -> tuple[str, ...]:
+def _parse_addresses(text: str) -> tuple[str, ...]:
     addresses = tuple(text.split("+"))
     if any(parse_ip(address) != address for address in addresses):
         raise ValueError(text)
@@ -198,7 +265,7 @@ def _parse_slot(text: str) -> Slot:
     member, epoch, addresses, *flags = text.split("/")
     if flags not in ([], ["drained"]):
         raise ValueError(text)
-    return Slot(parse_label(member), int(epoch), parse_addresses(addresses), bool(flags))
+    return Slot(parse_label(member), int(epoch), _parse_addresses(addresses), bool(flags))
 
 
 def _format_etcd(declared: EtcdDeclaration) -> str:
@@ -213,19 +280,18 @@ def _format_etcd(declared: EtcdDeclaration) -> str:
 def _parse_etcd(text: str) -> EtcdDeclaration:
     head, *entries = text.split(",")
     generation, ttl = map(int, head.split("/"))
-    clusters = []
-    for entry in entries:
-        name, client, peer, scheme, members = entry.split("/")
-        clusters.append(
-            EtcdCluster(
-                name=parse_label(name),
-                members=tuple(map(parse_label, members.split("+"))),
-                client_port=int(client),
-                peer_port=int(peer),
-                tls=scheme == "tls",
-            )
-        )
+    clusters = (
+        _cluster(name, members.split("+"), (int(client), int(peer)), scheme == "tls")
+        for name, client, peer, scheme, members in (entry.split("/") for entry in entries)
+    )
     return EtcdDeclaration(generation, ttl, tuple(clusters))
+
+
+def _cluster(name: str, members: Iterable[str], ports: tuple[int, int], tls: bool) -> EtcdCluster:
+    """All that the roster says of one."""
+    name, members = parse_label(name), tuple(map(parse_label, members))
+    client, peer = ports
+    return EtcdCluster(name=name, members=members, client_port=client, peer_port=peer, tls=tls)
 
 
 def _format_fixed(declared: FixedDeclaration) -> str:
@@ -248,16 +314,8 @@ def view_of(record: FixedRecord, names: ControlPlaneNames) -> View:
 
 
 def etcd_declaration(bootstrap: BootstrapSettings) -> EtcdDeclaration:
-    clusters = (
-        EtcdCluster(
-            name=etcd.name,
-            members=tuple(sorted(etcd.members)),
-            client_port=etcd.ports[0],
-            peer_port=etcd.ports[1],
-            tls=etcd.tls,
-        )
-        for etcd in sorted(bootstrap.etcd or (), key=lambda etcd: etcd.name)
-    )
+    declared = sorted(bootstrap.etcd or (), key=lambda etcd: etcd.name)
+    clusters = (_cluster(e.name, sorted(e.members), e.ports, e.tls) for e in declared)
     return EtcdDeclaration(bootstrap.generation, bootstrap.ttl, tuple(clusters))
 
 

@@ -7,10 +7,17 @@ from msgspec.structs import replace
 
 from protodns.config.bootstrap import ApiSettings
 from protodns.model.problems import Reason
-from protodns.planner.controlplane.claims import UNOWNED, Claim, Holder, State, published, unowned
-from protodns.planner.controlplane.roster import Roster, Slot
-from protodns.planner.controlplane.writer import Hosts, WriterView
-from protodns.service.health import EVICT_AFTER, Correction, Health, HealthSnapshot, Observation
+from protodns.planner.controlplane.roster import (
+    UNOWNED,
+    Claim,
+    Holder,
+    Slot,
+    State,
+    published,
+    unowned,
+)
+from protodns.planner.controlplane.writer import Hosts
+from protodns.service.health import EVICT_AFTER, Correction, Health, Observation
 
 # Once a claim is handed over, agents leave the controller this long to evict it.
 _HEAD_START = 10.0
@@ -20,28 +27,17 @@ class RoundRobin:
     """Call `decide` once. The public attributes then say what it found."""
 
     def __init__(
-        self,
-        api: ApiSettings,
-        roster: Roster,
-        writer: WriterView,
-        probes: HealthSnapshot,
-        hosts: Hosts,
-        is_barred: Callable[[Correction], bool],
-        *,
-        external: bool,
-        changed_at: float,
+        self, api: ApiSettings, hosts: Hosts, is_barred: Callable[[Correction], bool], since: float
     ) -> None:
-        """`changed_at` is when the claims were first seen as they are now."""
-        self._changed_at = changed_at
+        """`since` is when the claims were first seen as they are now."""
         self._api = api
-        self._roster = roster
-        self._writer = writer
-        self._holder: Holder = writer.holder or "agent"
-        self._is_controller = writer.holder == "controller"
-        self._probes = probes
         self._hosts = hosts
         self._is_barred = is_barred
-        self._external = external
+        self._since = since
+        self._roster = hosts.roster
+        self._writer = hosts.writer
+        self._holder: Holder = hosts.writer.holder or "agent"
+        self._is_controller = hosts.writer.holder == "controller"
         self._claims: list[Claim] = []
         self.corrections: list[Correction] = []
         self.notes: list[tuple[Reason, str]] = []
@@ -57,7 +53,7 @@ class RoundRobin:
             self._claim(self._writer.slot, self._writer.external, learned=False)
         if self._is_controller:
             self._follow_cluster()
-        if self._roster.founder and not self._external:
+        if self._roster.founder and not self._hosts.external:
             self._admit_founder(self._roster.founder)
         if self._writer.holder:
             self._admit()
@@ -86,26 +82,23 @@ class RoundRobin:
                 state = claim.state
                 if state == "drained" and not slot.drained:
                     state = "in" if self._may_enter(claim) else "wait"
-                values = claim.values if self._external else slot.addresses
+                values = claim.values if self._hosts.external else slot.addresses
                 self._replace(claim, replace(claim, values=values, state=state))
             elif claim.state != "in" and not self._roster.has_members:
                 self._claims.remove(claim)  # Its host is forgotten.
 
     def _claim(self, slot: Slot, external: tuple[str, ...], *, learned: bool) -> None:
         """Give a slot its claim. Its agent's addresses overrule the cluster's."""
-        values = external if self._external else slot.addresses
-        learned = learned and self._external
-        claim = next(
-            (c for c in self._claims if (c.member, c.epoch) == (slot.member, slot.epoch)), None
-        )
+        values = external if self._hosts.external else slot.addresses
+        learned = learned and self._hosts.external
+        claim = next(filter(slot.is_that_of, self._claims), None)
         if not values or (claim and learned and not claim.learned):
             return
         adopted = [c for c in self._claims if c.member == UNOWNED and c.values[0] in values]
         if claim is None:
             state: State = "in" if adopted else "wait"
-            self._claims.append(
-                Claim(slot.member, slot.epoch, values, self._holder, state, learned)
-            )
+            claim = Claim(slot.member, slot.epoch, values, self._holder, state, learned)
+            self._claims.append(claim)
         elif claim.values != values or claim.learned != learned:
             self._replace(claim, replace(claim, values=values, learned=learned))
         self._claims = [claim for claim in self._claims if claim not in adopted]
@@ -117,7 +110,7 @@ class RoundRobin:
                 self._claim(slot, candidate.external, learned=True)
                 continue
             claimed = {value for claim in self._claims for value in claim.values}
-            for value in candidate.external if self._external else candidate.internal:
+            for value in candidate.external if self._hosts.external else candidate.internal:
                 claim = unowned(value, "controller")
                 if value in claimed or self._is_leaving(claim):
                     continue
@@ -179,11 +172,8 @@ class RoundRobin:
         if self._awaits_own_check(claim):
             return False
         # A 200 from this host's `localHealthUrl` says nothing of what the probe can get.
-        peers = [
-            peer
-            for peer in self._published()
-            if not (self._api.local_health_url and self._is_own(peer))
-        ]
+        has_sidecar = bool(self._api.local_health_url)
+        peers = (peer for peer in self._published() if not (has_sidecar and self._is_own(peer)))
         if not any(self._observe(peer).health is Health.READY for peer in peers):
             return True
         if self._writer.holder and seen.span < self._api.takeback_after:
@@ -191,7 +181,7 @@ class RoundRobin:
         elif self._writer.holder:
             fix = "let the probe in there too, or give it credentials in bootstrap.api"
             why = f"refuses the probe ({seen.detail}) while its peers answer 200"
-            self.notes.append((Reason.CANNOT_PROBE, f"lacks {claim}, which {why}; {fix}"))
+            self._note(Reason.CANNOT_PROBE, f"lacks {claim}, which {why}", fix)
         return False
 
     def _awaits_own_check(self, claim: Claim) -> bool:
@@ -220,7 +210,7 @@ class RoundRobin:
             is_first = self._decides_first(claim) or claim.holder == "agent"
             if not self._has_lasted(seen, EVICT_AFTER if is_first else _HEAD_START):
                 continue
-            if not (self._is_own(claim) or self._is_controller or self._has_quorum(claim, seen)):
+            if not (self._is_own(claim) or self._is_controller or self._has_quorum(claim)):
                 continue
             if not self._may_correct(claim, "out", seen):
                 continue
@@ -235,7 +225,7 @@ class RoundRobin:
         for claim in [claim for claim in self._claims if self._is_leaving(claim)]:
             if claim.state == "in" and self._is_needed(claim):
                 fix = "it leaves once another API server answers"
-                self.notes.append((Reason.LAST_ADDRESS, f"keeps {claim}, its last one; {fix}"))
+                self._note(Reason.LAST_ADDRESS, f"keeps {claim}, its last one", fix)
             elif claim.member != UNOWNED and self._hosts.is_drained(claim):
                 self._replace(claim, replace(claim, state="drained"))
             else:
@@ -255,7 +245,7 @@ class RoundRobin:
         if hosts.is_replaced(claim) or hosts.is_drained(claim) or hosts.is_shut_out(claim):
             return True
         if self._is_own(claim):
-            return self._external and not self._writer.external and not claim.learned
+            return self._hosts.external and not self._writer.external and not claim.learned
         # Without probes, only the cluster can say that a host with no agent is gone.
         return (
             self._api.health_check == "none"
@@ -265,33 +255,25 @@ class RoundRobin:
             and not self._hosts.is_candidate(claim)
         )
 
-    def _has_quorum(self, dead: Claim, seen: Observation) -> bool:
+    def _has_quorum(self, dead: Claim) -> bool:
         """An agent that is cut off must not evict the others. A 200 from its own API server shows
         that it is on the side of etcd's quorum, and so does reaching a majority of the hosts.
+        Half of them is none, or both sides of an even split would evict each other.
         """
-        slot = self._writer.slot
-        own = self._probes.host(slot.addresses if slot else (), needed=False)
+        slot, probes = self._writer.slot, self._hosts.probes
+        own = probes.host(slot.addresses if slot else (), needed=False)
         if own.health is Health.READY:
             return True
         hosts = {slot.addresses for slot in self._roster.slots}
         hosts.update(map(self._hosts.addresses, self._published()))
-        reached = sum(self._probes.host(addresses, needed=False).serves for addresses in hosts)
+        reached = sum(probes.host(addresses, needed=False).serves for addresses in hosts)
         missed = sum(not self._observe(claim, needed=False).serves for claim in self._published())
-        # Hosts with no members do not take each other's place, so replacing all ends in a tie.
-        # A drained host is in no name, but may be on the other side, which then has more.
-        drained = (slot.addresses for slot in self._roster.slots if slot.drained)
-        unreached = sum(not self._probes.host(one, needed=False).serves for one in drained)
-        is_tie = reached == missed + unreached and not self._roster.has_members
-        if reached > missed or (is_tie and self._has_lasted(seen, math.inf)):
+        if reached > missed:
             return True
         if own.health is Health.ALIVE:
-            self.notes.append(
-                (
-                    Reason.CANNOT_PROBE,
-                    f"keeps {dead}, which is dead, because this host reaches no majority, and its "
-                    "API server gives no 200; set bootstrap.api.localHealthUrl or credentials",
-                )
-            )
+            why = "this host reaches no majority, and its API server gives no 200"
+            fix = "drain that host, or set bootstrap.api.localHealthUrl or credentials"
+            self._note(Reason.CANNOT_PROBE, f"keeps {dead}, which is dead, because {why}", fix)
         return False
 
     def _has_lasted(self, seen: Observation, seconds: float) -> bool:
@@ -305,21 +287,22 @@ class RoundRobin:
     def _may_correct(self, claim: Claim, state: State, seen: Observation) -> bool:
         correction = claim.key, state, seen.since
         if not self._is_barred(correction):
-            if seen.until < self._changed_at:
+            if seen.until < self._since:
                 # Whoever wrote these claims may have probed later than we did, so probe again.
-                self._probes.missing.update(self._hosts.addresses(claim) or claim.values)
+                self._hosts.probes.missing.update(self._hosts.addresses(claim) or claim.values)
             self.corrections.append(correction)
             return True
         self.waiting = True
         found = "answers" if state == "in" else "does not answer"
-        self.notes.append(
-            (
-                Reason.DISAGREEMENT,
-                f"is in dispute: {claim} {found} the probe from here, but another writer keeps "
-                "deciding otherwise, so this one backs off; check the network between the hosts",
-            )
+        dispute = (
+            f"is in dispute: {claim} {found} the probe from here, but another writer keeps "
+            "deciding otherwise, so this one backs off"
         )
+        self._note(Reason.DISAGREEMENT, dispute, "check the network between the hosts")
         return False
+
+    def _note(self, reason: Reason, cause: str, fix: str) -> None:
+        self.notes.append((reason, f"{cause}; {fix}"))
 
     def _observe(self, claim: Claim, *, needed: bool = True) -> Observation:
         return self._hosts.observe(claim, self._claims, needed=needed)
@@ -328,8 +311,7 @@ class RoundRobin:
         return [claim for claim in self._claims if claim.state == "in"]
 
     def _is_own(self, claim: Claim) -> bool:
-        slot = self._writer.slot
-        return slot is not None and (claim.member, claim.epoch) == (slot.member, slot.epoch)
+        return self._writer.slot is not None and self._writer.slot.is_that_of(claim)
 
     def _replace(self, old: Claim, new: Claim) -> None:
         self._claims[self._claims.index(old)] = new

@@ -15,8 +15,14 @@ from protodns.model.records import (
 )
 from protodns.model.values import PLACEHOLDER_V4, PLACEHOLDER_V6, parse_ip
 from protodns.planner.controlplane.changeset import ChangeSet, sets_of
-from protodns.planner.controlplane.claims import Claim, Holder, format_claims
-from protodns.planner.controlplane.roster import Roster, fixed_declaration, view_of
+from protodns.planner.controlplane.roster import (
+    Claim,
+    Holder,
+    Roster,
+    fixed_declaration,
+    format_claims,
+    view_of,
+)
 from protodns.registry.ownership import Refusal, is_placeholder
 
 PLACEHOLDER_TTL = 10

@@ -11,8 +11,10 @@ from protodns.config.settings import Settings
 from protodns.model.desired import Candidate
 from protodns.model.problems import Problem
 from protodns.model.values import PLACEHOLDERS, family_of
-from protodns.planner.controlplane.claims import UNOWNED, Claim, Holder
 from protodns.planner.controlplane.roster import (
+    UNOWNED,
+    Claim,
+    Holder,
     Roster,
     Slot,
     declare_fixed,
@@ -42,6 +44,8 @@ class Writer(ABC):
     keeps_etcd: bool = False
     # It exits after one pass, so it waits for no takeback and reads its writes back.
     runs_once: bool = False
+    # The seconds between reads while nothing happens.
+    poll: float
 
     def is_active(self) -> bool:
         """Whether it knows enough to plan."""
@@ -75,9 +79,8 @@ class Writer(ABC):
     def problems(self, roster: Roster) -> list[Problem]:
         return []
 
-    @abstractmethod
     def poll_interval(self, *, handed_over: bool) -> float:
-        """The seconds between reads while nothing happens."""
+        return self.poll
 
 
 def public_ipv6(internal: tuple[str, ...]) -> tuple[str, ...]:
@@ -95,62 +98,52 @@ def known_addresses(roster: Roster, writer: WriterView) -> set[str]:
     )
 
 
-class Hosts:
-    def __init__(
-        self,
-        roster: Roster,
-        writer: WriterView,
-        probes: HealthSnapshot,
-        *,
-        external: bool,
-        internal_unowned: Sequence[str] | None,
-    ) -> None:
-        """For `internal_unowned`, see `ControlPlaneState`."""
-        self._roster = roster
-        self._candidates = writer.candidates
-        self._probes = probes
-        self._external = external
-        self._internal_unowned = internal_unowned
+class Hosts(Struct, frozen=True):
+    """What one writer knows, for one plan, of the hosts behind one name's claims."""
+
+    roster: Roster
+    writer: WriterView
+    probes: HealthSnapshot
+    # The name gives external addresses.
+    external: bool
+    # See `ControlPlaneState`.
+    internal_unowned: Sequence[str] | None
 
     def addresses(self, claim: Claim) -> tuple[str, ...]:
         """The internal addresses of a claim's host. Empty if nobody knows them."""
-        for slot in (*self._roster.slots, *self._roster.gone):
-            if (slot.member, slot.epoch) == (claim.member, claim.epoch):
+        for slot in (*self.roster.slots, *self.roster.gone):
+            if slot.is_that_of(claim):
                 return slot.addresses
-        if not self._external:
+        if not self.external:
             return claim.values
-        return tuple(
-            address
-            for candidate in self._candidates
-            if not set(candidate.external).isdisjoint(claim.values)
-            for address in candidate.internal
-        )
+        hosts = (one for one in self.writer.candidates if set(one.external) & set(claim.values))
+        return tuple(address for host in hosts for address in host.internal)
 
     def is_candidate(self, claim: Claim) -> bool:
         addresses = set(self.addresses(claim))
-        return any(not addresses.isdisjoint(candidate.internal) for candidate in self._candidates)
+        return any(not addresses.isdisjoint(host.internal) for host in self.writer.candidates)
 
     def is_replaced(self, claim: Claim) -> bool:
         if claim.member == UNOWNED:
-            return self._roster.is_gone(self.addresses(claim))
-        return self._roster.is_superseded(claim.member, claim.epoch)
+            return self.roster.is_gone(self.addresses(claim))
+        return self.roster.is_superseded(claim.member, claim.epoch)
 
     def is_shut_out(self, claim: Claim) -> bool:
         """Whether its host may run another cluster than the founder's."""
-        addresses, founder = self.addresses(claim), self._roster.founder
+        addresses, founder = self.addresses(claim), self.roster.founder
         is_early = founder is not None and not founder.has_any(addresses)
-        return is_early or self._roster.is_fenced(addresses)
+        return is_early or self.roster.is_fenced(addresses)
 
     def is_drained(self, claim: Claim) -> bool:
         if claim.member == UNOWNED:
-            slot = self._roster.slot_at(self.addresses(claim))
+            slot = self.roster.slot_at(self.addresses(claim))
         else:
-            slot = self._roster.slot(claim.member)
+            slot = self.roster.slot(claim.member)
         return slot is not None and slot.drained and claim.epoch in (0, slot.epoch)
 
     def observe(self, claim: Claim, claims: Sequence[Claim], *, needed: bool = True) -> Observation:
         if addresses := self.addresses(claim):
-            return self._probes.host(addresses, needed=needed)
+            return self.probes.host(addresses, needed=needed)
         return self._by_elimination(claim, claims, needed)
 
     def _by_elimination(self, claim: Claim, claims: Sequence[Claim], needed: bool) -> Observation:
@@ -159,25 +152,22 @@ class Hosts:
         A firewall may keep us from it while it serves others, so it counts as dead only if no live
         host is left that it could belong to.
         """
-        direct = self._probes.host(claim.values, needed=needed)
+        direct = self.probes.host(claim.values, needed=needed)
         if not direct.dead:
             return direct
-        roster = self._roster
-        if self._internal_unowned is None:
+        roster, named = self.roster, self.writer.candidates
+        if self.internal_unowned is None:
             declared = roster.etcd.members if roster.etcd else set()
             if not all(map(roster.slot, declared)):
                 return UNSEEN
         accounted = {address for other in claims for address in self.addresses(other)}
         # The cluster tells these hosts' external addresses, and this one is not among them.
-        accounted.update(a for host in self._candidates if host.external for a in host.internal)
+        accounted.update(a for host in named if host.external for a in host.internal)
         candidates = [slot.addresses for slot in roster.slots]
-        candidates += [(address,) for address in self._internal_unowned or ()]
-        candidates += [candidate.internal for candidate in self._candidates]
-        others = [
-            self._probes.host(addresses, needed=needed)
-            for addresses in candidates
-            if accounted.isdisjoint(addresses)
-        ]
+        candidates += [(address,) for address in self.internal_unowned or ()]
+        candidates += [candidate.internal for candidate in named]
+        possible = filter(accounted.isdisjoint, candidates)
+        others = [self.probes.host(addresses, needed=needed) for addresses in possible]
         if not all(other.dead for other in others):
             return UNSEEN
         since = max(seen.since for seen in (direct, *others))
@@ -189,10 +179,9 @@ class ControllerWriter(Writer):
 
     def __init__(self, settings: Settings) -> None:
         self._bootstrap = settings.bootstrap or BootstrapSettings()
-        self._interval = settings.controller.interval
-        self._fixed = fixed_declaration(
-            self._bootstrap, ControlPlaneNames(settings.cluster, settings.bootstrap)
-        )
+        self.poll = settings.controller.interval
+        names = ControlPlaneNames(settings.cluster, settings.bootstrap)
+        self._fixed = fixed_declaration(self._bootstrap, names)
         self._candidates: tuple[Candidate, ...] = ()
         self.caches_full = False
 
@@ -200,10 +189,8 @@ class ControllerWriter(Writer):
         """Take the cluster's hosts, and return whether they changed."""
         hosts = ((self._usable(n.internal), self._usable(n.external)) for n in candidates)
         usable = (Candidate(own, external or public_ipv6(own)) for own, external in hosts)
-        before, self._candidates = (
-            self._candidates,
-            tuple(sorted({n for n in usable if n.internal})),
-        )
+        before = self._candidates
+        self._candidates = tuple(sorted({host for host in usable if host.internal}))
         return self._candidates != before
 
     def is_active(self) -> bool:
@@ -223,12 +210,8 @@ class ControllerWriter(Writer):
         return fixed_difference(roster, self._fixed, self.label)
 
     def poll_interval(self, *, handed_over: bool) -> float:
-        return self._interval if handed_over else min(self._interval, _POLL_DURING_HANDOFF)
+        return self.poll if handed_over else min(self.poll, _POLL_DURING_HANDOFF)
 
     def _usable(self, addresses: Iterable[str]) -> tuple[str, ...]:
-        families = self._bootstrap.families
-        return tuple(
-            address
-            for address in sorted(set(addresses) - PLACEHOLDERS)
-            if family_of(address) in families
-        )
+        real = sorted(set(addresses) - PLACEHOLDERS)
+        return tuple(address for address in real if family_of(address) in self._bootstrap.families)

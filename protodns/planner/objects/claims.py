@@ -82,7 +82,7 @@ class Claims:
             refusal, is_granted = None, is_granted or bool(refusal and not is_plain)
         elif (is_new and not is_plain) or gains_cname:
             # What is written now must not pass for a breach once the zone has other names.
-            is_granted |= bool(refusal) or self._rests_on_empty_zone(name, used)
+            is_granted |= bool(refusal) or self.rests_on_empty_zone(name, used)
         return refusal, is_granted and not any(item.sharing for item in used)
 
     def breach(self, current: NameState, used: Sequence[DesiredRecord]) -> Refusal | None:
@@ -143,7 +143,7 @@ class Claims:
         if self._settings.registry.adopt == "always":
             allowed.add(_NO_OWNER)
         if base == self._apex:
-            if not self._rests_on_empty_zone(name, desired):
+            if not self.rests_on_empty_zone(name, desired):
                 return None
             rivals = self._zone_holders() - _TRUSTED
             if is_new:
@@ -154,7 +154,7 @@ class Claims:
             rivals &= {_OTHER_OWNER, _NO_OWNER}
         return _because_of(base, rivals - allowed, is_apex=base == self._apex)
 
-    def _rests_on_empty_zone(self, name: str, desired: Sequence[DesiredRecord]) -> bool:
+    def rests_on_empty_zone(self, name: str, desired: Sequence[DesiredRecord]) -> bool:
         """Whether it is a claim on the apex, by tenants to whom the config does not give that."""
         if self._admission.is_drop_in or self._base(name, desired) != self._apex:
             return False

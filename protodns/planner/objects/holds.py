@@ -10,30 +10,52 @@ A name's marker says which objects had it. For each of those that has a fault no
 
 import math
 from collections.abc import Hashable, Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from protodns.config.controller import ControllerSettings
 from protodns.config.settings import Settings
 from protodns.model.clock import Clock
-from protodns.model.desired import DesiredRecord, Fault
+from protodns.model.desired import NEWER_RULE, STORED_KINDS, DesiredRecord, Fault, ObjectRef
 from protodns.model.problems import Reason
 from protodns.model.records import View
 from protodns.model.values import ADDRESS_TYPES, group_of, is_private, plain_values
 from protodns.planner.diff import DesiredState
-from protodns.planner.objects.faults import HoldReason, likely_objects
-from protodns.planner.objects.index import DesiredStateIndex
+from protodns.planner.objects.index import DesiredStateIndex, Unavailable
+from protodns.registry.externaldns import ExternalMarker
 from protodns.registry.marker import (
     MAX_OBJECT_HASHES,
     NO_OBJECT,
     Marker,
     capped,
+    dialect_of,
     identity_hash,
     identity_of,
+    kind_of,
+    namespace_hash,
+    object_hash,
+    without_identity,
 )
+from protodns.registry.matcher import match_record
 from protodns.registry.state import NameState
+from protodns.sources.catalog import KINDS, SOURCE_OF_KIND
 
 ADDRESS_GRACE = 300
+
+
+class HoldReason(Struct, frozen=True):
+    reason: Reason
+    # Follows "because".
+    cause: str
+    # The object that it is held for, if it is known.
+    source: str = ""
+
+    @property
+    def needs_release(self) -> bool:
+        """Whether only an operator can end it."""
+        return self.reason is Reason.HELD
 
 
 class _Kept(Struct, frozen=True, gc=False):
@@ -94,6 +116,7 @@ class Hold(Struct, frozen=True, gc=False):
 
 
 NO_HOLD = Hold()
+_HAS_A_PROBLEM = HoldReason(Reason.KEPT_LAST_GOOD, "its object has a problem")
 # By object hash and fault.
 _Memory = dict[tuple[str, Hashable], _Kept]
 
@@ -104,12 +127,15 @@ class Holds:
     def __init__(
         self, settings: Settings, index: DesiredStateIndex, view: View, clock: Clock
     ) -> None:
-        self._settings, self._owner = settings, settings.owner
+        self._controller = settings.controller
+        self._owner = settings.owner
         self._index = index
         self._view = view
         self.clock = clock
         self._memory: dict[tuple[str, str], _Memory] = {}
         self._loss_stamps: dict[tuple[str, str], int] = {}
+        # Takes a hash with no identity, so that there are few.
+        self._switched_off = lru_cache(256)(lambda one: source_hold(one, settings.controller, {}))
 
     def times_loss(self, current: NameState) -> bool:
         """Whether the marker's time is that of a lost address, and not of a handover."""
@@ -124,7 +150,7 @@ class Holds:
 
     def find(self, current: NameState, desired: Sequence[DesiredRecord]) -> Hold:
         hashes, key = self._objects(current, desired), (current.name, current.set_identifier)
-        if not self._index.may_hold(hashes):
+        if not self._may_hold(hashes):
             self.forget(current)
             return NO_HOLD
         with self._index.lock:
@@ -151,9 +177,62 @@ class Holds:
         owner = self._owner
         if current.marker:
             return current.marker.sources if current.marker.owner == owner else ()
-        markers = (marker for marker in current.external if marker.owner == owner)
-        named = (h for m in markers for h in likely_objects(m, desired, self._settings.controller))
+        asking, named = {identity_hash(item.source) for item in desired}, []
+        for hashes in (possible_objects(one) for one in current.external if one.owner == owner):
+            # The one that asks for the name, else those of the kinds that the config reads.
+            likely = [hashed for hashed in hashes if identity_of(hashed) in asking]
+            read = [one for one in hashes if not self._switched_off(without_identity(one))]
+            named += likely or read or hashes
         return [hashed for hashed in named if not desired or hashed != NO_OBJECT]
+
+    def _may_hold(self, hashes: Sequence[str]) -> bool:
+        """False if none of these objects has a fault, nor one that the marker had no room for."""
+        broken = self._index.broken_by_hash
+        if self._index.unavailable or (broken and len(hashes) >= MAX_OBJECT_HASHES):
+            return True
+        return any(
+            identity_of(one) in broken or self._switched_off(without_identity(one))
+            for one in hashes
+        )
+
+    def _broken_near(self, name: str, incumbent: str, published: frozenset[str]) -> list[str]:
+        """The hashes of broken objects that a name's marker may have had no room for."""
+        hashes = []
+        for broken in self._index.broken_by_hash.values():
+            source = broken.result.source
+            is_near = incumbent in ("", namespace_hash(source.namespace))
+            if is_near and broken.concerns(name, published):
+                # Its records do not say which dialect it uses, so take one that is read.
+                usual = object_hash(source, STORED_KINDS[source.kind].dialect)
+                is_read = not self._switched_off(without_identity(usual))
+                hashes.append(usual if is_read else object_hash(source, "kops"))
+        return hashes
+
+    def _faults(
+        self, hashed: str, name: str, incumbent: str, published: frozenset[str], followed: str
+    ) -> tuple[HoldReason, list[Fault]]:
+        """Why the object behind a marker's hash may still mean to have a name."""
+        if why := source_hold(hashed, self._controller, self._index.unavailable, incumbent):
+            return why, [Fault(why, name, "unknown")]
+        if (broken := self._index.broken_by_hash.get(identity_of(hashed))) is None:
+            return _HAS_A_PROBLEM, []
+        source, admission = broken.result.source, self._index.admission
+        why = replace(_HAS_A_PROBLEM, source=str(source))
+        faults = broken.faults_at(name, published, followed)
+        # A rule may be newer than the name, and an upgrade deletes nothing.
+        refused = tuple(item for item in broken.result.wants if item.name == name)
+        problems = filter(None, map(admission.refusal, refused))
+        if any(problem.reason is Reason.RESERVED_NAME for problem in problems):
+            faults = [Fault(NEWER_RULE, name, "follow", refused)]
+        if any(fault.cause == NEWER_RULE for fault in faults):
+            return HoldReason(Reason.HELD, NEWER_RULE, str(source)), faults
+        placed = (match_record(item, self._index.matcher()).zones for item in refused)
+        if refused and all(item.view_stated_by for item in refused) and not any(placed):
+            return why, []  # No typo explains it. `ZonePlanner` decides about its public copy.
+        if admission.is_outside_domains(name, source.namespace):
+            cause = "it is outside its namespace's controller.namespaceDomains"
+            return HoldReason(Reason.HELD, cause, str(source)), faults
+        return why, faults
 
     def _weigh(
         self,
@@ -167,14 +246,14 @@ class Holds:
         addresses = plain_values(record for record in sets if record.type in ADDRESS_TYPES)
         incumbent = current.marker.incumbent if current.marker else ""
         is_capped = len(hashes) >= MAX_OBJECT_HASHES
-        unnamed = self._index.broken_near(name, incumbent, addresses) if is_capped else []
+        unnamed = self._broken_near(name, incumbent, addresses) if is_capped else []
         asking = {identity_hash(item.source) for item in desired}
         followers: dict[str, list[DesiredRecord]] = {}
         faults: dict[tuple[str, Hashable], tuple[HoldReason, Fault]] = {}
         for hashed in {identity_of(h): h for h in (*unnamed, *hashes)}.values():
             before = [kept for (known, _), kept in earlier.items() if known == hashed]
             followed = next((kept.follows for kept in before if kept.follows), "")
-            why, found = self._index.faults(hashed, name, incumbent, addresses, followed)
+            why, found = self._faults(hashed, name, incumbent, addresses, followed)
             is_asking = identity_of(hashed) in asking
             for fault in sorted(found, key=lambda fault: fault.keep != "follow"):
                 key: tuple[str, Hashable] = hashed, (fault.cause, fault.keep)
@@ -278,3 +357,55 @@ class Holds:
             until,
             has_expired=len(active) < len(keeping),
         )
+
+
+def possible_objects(marker: ExternalMarker) -> list[str]:
+    """The hashes of the objects that an external-dns marker may name.
+
+    It has one word for some kinds that we tell apart, such as those of Traefik's two API groups.
+    """
+    hashed, stored = marker.object_hash(), STORED_KINDS.copy()
+    if (first := stored.get(kind_of(hashed))) is None:
+        return [hashed]
+    name = marker.resource.rpartition("/")[2]
+    return [
+        object_hash(ObjectRef(key, marker.namespace, name), kind.dialect)
+        for key, kind in stored.items()
+        if kind.resource == first.resource
+    ]
+
+
+def source_hold(
+    hashed: str, controller: ControllerSettings, unavailable: Unavailable, incumbent: str = ""
+) -> HoldReason | None:
+    """The reason that covers all objects of this hash's kind or dialect, if there is one."""
+    if hashed == NO_OBJECT:
+        # external-dns's markers name no pod, and up to 0.17 no Node.
+        kinds = [kind for kind in ("Pod", "Node") if SOURCE_OF_KIND[kind] in controller.sources]
+        if not kinds or controller.read_as == "protodns":
+            cause = "its external-dns marker names no object, so any may mean it"
+            return HoldReason(Reason.HELD, cause)
+        incumbent = ""
+    elif origin := _unread_origin(hashed, controller):
+        return HoldReason(Reason.HELD, f"it came from {origin}")
+    else:
+        kinds = [kind_of(hashed)]
+    for kind in kinds:
+        spaces = unavailable.get(kind, ())
+        if spaces and (not incumbent or "" in spaces or incumbent in spaces):
+            return HoldReason(Reason.SOURCE_UNAVAILABLE, f"{kind} objects cannot be read")
+    return None
+
+
+def _unread_origin(hashed: str, controller: ControllerSettings) -> str:
+    kind, dialect = kind_of(hashed), dialect_of(hashed)
+    if not kind or not dialect:
+        return "a kind of object that this release or config does not read"
+    if SOURCE_OF_KIND[kind] not in controller.sources:
+        return f"the source '{SOURCE_OF_KIND[kind]}', which controller.sources lacks"
+    if why := KINDS[kind].why_off(controller):
+        return f"a kind that is switched off: {why}"
+    by_prefix = dialect == "external-dns" and controller.annotation_prefixes
+    if dialect != "spec" and dialect not in controller.annotations and not by_prefix:
+        return f"{dialect} annotations, which controller.annotations lacks"
+    return ""

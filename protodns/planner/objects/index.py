@@ -1,15 +1,13 @@
 """What all objects want, by name, and the faults of those that are broken."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
 
-from protodns.config.settings import Settings
+from msgspec.structs import replace
+
 from protodns.model.desired import (
     INVALID_DOMAIN,
-    NEWER_RULE,
-    STORED_KINDS,
     DesiredRecord,
     Fault,
     ObjectRef,
@@ -18,44 +16,100 @@ from protodns.model.desired import (
 )
 from protodns.model.names import NameTree
 from protodns.model.problems import Problem, Reason
-from protodns.model.values import IP_TYPES
+from protodns.model.values import ADDRESS_TYPES, IP_TYPES, plain_values
 from protodns.planner.objects.admission import Admission, NamespaceQuota, oldest_first
-from protodns.planner.objects.faults import BrokenObject, HoldReason, Unavailable, source_hold
 from protodns.registry.marker import (
-    MAX_OBJECT_HASHES,
     identity_hash,
-    identity_of,
     namespace_hash,
-    object_hash,
-    without_identity,
 )
 from protodns.registry.matcher import ZoneMatch, ZoneMatcher, match_record, wrong_zone
 from protodns.service.telemetry import ProblemBoard
 
 # The names that need a new plan, each with the namespace whose turn it takes.
 Changed = dict[str, str]
+# By kind, the hashes of the namespaces in which it cannot be listed. The empty one stands for all.
+Unavailable = Mapping[str, Collection[str]]
 # Changes are stored once they have this many names, as they take more memory until then.
 _CHUNK = 1000
 # With these reasons an object asks for a name that it cannot have, perhaps by a typo.
 _MISNAMED = frozenset({Reason.NO_ZONE, Reason.RESERVED_NAME, Reason.DOMAIN_NOT_ALLOWED})
 
 
+class BrokenObject:
+    def __init__(
+        self, result: SourceResult, misnamed: Collection[str], asked: Iterable[DesiredRecord]
+    ) -> None:
+        """It cannot have the `misnamed` names. Each may be a typo in a name that it had."""
+        self.result = result
+        # The names whose plans depend on it. They need a new one when it changes.
+        self.names: set[str] = set()
+        self._misnamed = misnamed
+        self._named: dict[str, list[Fault]] = {}
+        self._general: dict[Hashable, Fault] = {}
+        # The addresses of each misnamed name, and the way back from any one address.
+        self._renamed: dict[str, list[DesiredRecord]] = {}
+        self._name_of: dict[frozenset[str], str] = {}
+        self._rename = hash(frozenset(misnamed))
+        self._is_guess = False
+        for fault in result.faults:
+            if fault.name in misnamed and fault.keep == "follow":
+                addresses = (item for item in fault.records if item.type in ADDRESS_TYPES)
+                self._renamed.setdefault(fault.name, []).extend(addresses)
+                self._is_guess |= fault.is_guess
+            if fault.name and fault.name not in misnamed:
+                self._named.setdefault(fault.name, []).append(fault)
+            elif not fault.name:
+                self._general[_kind_of(fault)] = fault
+        for name, records in self._renamed.items():
+            self._name_of.setdefault(plain_values(records), name)
+        # Where its names have different addresses, only those tell which old name a typo means.
+        good: dict[str, list[DesiredRecord]] = {}
+        for item in asked if self._name_of else ():
+            if item.type in ADDRESS_TYPES and item.view == "external":
+                good.setdefault(item.name, []).append(item)
+        self._is_guess |= len({*self._name_of, *map(plain_values, good.values())}) > 1
+
+    def concerns(self, name: str, published: frozenset[str]) -> bool:
+        """Whether it may stand behind a name whose marker has no room for all its objects."""
+        return (
+            name in self.names
+            or name in self._named
+            or any(values and values <= published for values in self._name_of)
+        )
+
+    def faults_at(self, name: str, published: frozenset[str], followed: str) -> list[Fault]:
+        """`followed` is the misnamed name whose addresses this one has had so far, if any."""
+        self.names.add(name)
+        faults = [*self._named.get(name, ()), *self._general.values()]
+        if len(self._misnamed) <= (name in self._misnamed):
+            return faults
+        if not self._name_of:
+            return [*faults, Fault(self._rename, "", "absent")]
+        chosen = followed if followed in self._renamed else self._name_of.get(published)
+        if chosen is None:
+            shares = (one for values, one in self._name_of.items() if values <= published)
+            chosen = next(shares, next(iter(self._renamed)))
+        records = tuple(self._renamed[chosen])
+        return [*faults, Fault(self._rename, "", "follow", records, self._is_guess)]
+
+
+def _kind_of(fault: Fault) -> Hashable:
+    """A few faults stand for all that concern every name. Each lost reference has its own time."""
+    cause = fault.cause
+    return cause.reason if isinstance(cause, Problem) and fault.keep != "lost" else cause
+
+
 class DesiredStateIndex:
     """Methods that change it return the names that need a new plan."""
 
     def __init__(
-        self,
-        settings: Settings,
-        matcher: Callable[[], ZoneMatcher],
-        board: ProblemBoard,
-        admission: Admission,
+        self, matcher: Callable[[], ZoneMatcher], board: ProblemBoard, admission: Admission
     ) -> None:
-        self._settings = settings
         self.admission = admission
         self.quota = NamespaceQuota(admission, board)
         # The pipeline replaces this, since only it knows the zones.
         self.is_owned: Callable[[str], bool] = lambda name: False
-        self._matcher = matcher
+        self.matcher = matcher
         self._board = board
         self.lock = threading.RLock()
         # None during a change, and a new object after it. Reads that saw only one need no lock.
@@ -65,10 +119,8 @@ class DesiredStateIndex:
         # Most names have one record, and a tuple around each would add a fifth to their memory.
         self._by_name: dict[str, DesiredRecord | tuple[DesiredRecord, ...]] = {}
         self._broken: dict[ObjectRef, BrokenObject] = {}
-        self._broken_by_hash: dict[str, ObjectRef] = {}
-        self._unavailable: Unavailable = {}
-        # Takes a hash with no identity, so that there are few.
-        self._switched_off = lru_cache(256)(lambda one: source_hold(one, settings.controller, {}))
+        self.broken_by_hash: dict[str, BrokenObject] = {}
+        self.unavailable: Unavailable = {}
         self._tree: NameTree | None = None
 
     def desired(self, name: str) -> tuple[DesiredRecord, ...]:
@@ -108,7 +160,7 @@ class DesiredStateIndex:
     def rematch(self, suffixes: tuple[str, ...]) -> Changed:
         """The zones of the names with these endings have changed. Returns all those names."""
         with self._changing():
-            matcher, names = self._matcher(), Changed()
+            matcher, names = self.matcher(), Changed()
             # Only a broken object, or one whose name has no zone now, can be judged otherwise.
             broken = (self._results[source] for source in self._broken)
             asked = ((r.source, name) for r in broken for name in _names_of(r))
@@ -137,62 +189,10 @@ class DesiredStateIndex:
         for kind, _, namespace in (scope.partition("/") for scope in unavailable):
             by_kind.setdefault(kind, set()).add(namespace and namespace_hash(namespace))
         with self._changing():
-            self._unavailable = by_kind
+            self.unavailable = by_kind
 
     def has_broken_object(self, name: str) -> bool:
         return bool(self._broken) and any(i.source in self._broken for i in self.desired(name))
-
-    def may_hold(self, hashes: Sequence[str]) -> bool:
-        """False if `faults` has none for any of these objects, nor for one beyond them."""
-        if self._unavailable or (self._broken and len(hashes) >= MAX_OBJECT_HASHES):
-            return True
-        return any(
-            identity_of(one) in self._broken_by_hash or self._switched_off(without_identity(one))
-            for one in hashes
-        )
-
-    def faults(
-        self, hashed: str, name: str, incumbent: str, published: frozenset[str], followed: str
-    ) -> tuple[HoldReason, list[Fault]]:
-        """Why the object behind a marker's hash may still mean to have a name."""
-        if why := source_hold(hashed, self._settings.controller, self._unavailable, incumbent):
-            return why, [Fault(why, name, "unknown")]
-        source = self._broken_by_hash.get(identity_of(hashed))
-        why = HoldReason(Reason.KEPT_LAST_GOOD, "its object has a problem", str(source))
-        if source is None:
-            return why, []
-        faults = self._broken[source].faults_at(name, published, followed)
-        # A rule may be newer than the name, and an upgrade deletes nothing.
-        refused = [item for item in self._results[source].wants if item.name == name]
-        problems = filter(None, map(self.admission.refusal, refused)) if refused else ()
-        if any(problem.reason is Reason.RESERVED_NAME for problem in problems):
-            faults = [Fault(NEWER_RULE, name, "follow", tuple(refused))]
-        if any(fault.cause == NEWER_RULE for fault in faults):
-            return HoldReason(Reason.HELD, NEWER_RULE, str(source)), faults
-        matcher = self._matcher()
-        if refused and all(
-            i.view_stated_by and not match_record(i, matcher).zones for i in refused
-        ):
-            return why, []  # No typo explains it. `ZonePlanner` decides about its public copy.
-        if self.admission.is_outside_domains(name, source.namespace):
-            cause = "it is outside its namespace's controller.namespaceDomains"
-            return HoldReason(Reason.HELD, cause, str(source)), faults
-        return why, faults
-
-    def broken_near(self, name: str, incumbent: str, published: frozenset[str]) -> list[str]:
-        """The hashes of broken objects that a name's marker may have had no room for."""
-        return [
-            self._hash_of(source)
-            for source, broken in self._broken.items()
-            if incumbent in ("", namespace_hash(source.namespace))
-            and broken.concerns(name, published)
-        ]
-
-    def _hash_of(self, source: ObjectRef) -> str:
-        """In a dialect that is read, for an object whose records do not say which it uses."""
-        hashed = object_hash(source, STORED_KINDS[source.kind].dialect)
-        is_read = not self._switched_off(without_identity(hashed))
-        return hashed if is_read else object_hash(source, "kops")
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -204,7 +204,7 @@ class DesiredStateIndex:
                 self.revision = object()
 
     def _take(self, results: Iterable[SourceResult]) -> Changed:
-        matcher, names, faulty = self._matcher(), Changed(), Changed()
+        matcher, names, faulty = self.matcher(), Changed(), Changed()
         namespaces: dict[str, None] = {}
         # The changed objects, each with its former records. They are gathered, so that a name with
         # many objects is rebuilt once and not for each.
@@ -217,7 +217,7 @@ class DesiredStateIndex:
                 former, gathered = {}, set()
             if self._broken and (broken := self._broken.pop(source, None)):
                 faulty |= dict.fromkeys(broken.names, source.namespace)
-                del self._broken_by_hash[identity_hash(source)]
+                del self.broken_by_hash[identity_hash(source)]
             before = self._in_force.pop(source, ())
             desired = self._judge(result, matcher)
             if self._broken and (broken := self._broken.get(source)):
@@ -313,8 +313,8 @@ class DesiredStateIndex:
         if problems or source in self._results:
             self._board.post(source, (problem for problem in problems if problem.message))
         if problems or faults:
-            self._broken[source] = BrokenObject(faults, misnamed, desired)
-            self._broken_by_hash[identity_hash(source)] = source
+            broken = BrokenObject(replace(result, faults=tuple(faults)), misnamed, desired)
+            self._broken[source] = self.broken_by_hash[identity_hash(source)] = broken
         return result.wants if len(desired) == len(result.wants) else tuple(desired)
 
 

@@ -15,8 +15,7 @@ from protodns.model.values import ADDRESS_TYPES, group_of, plain_values
 from protodns.planner.diff import DesiredState, ZoneFacts, diff
 from protodns.planner.objects.admission import TRUSTED_NAMESPACES, Admission, problem_of
 from protodns.planner.objects.claims import CONTROL_PLANE, Claims
-from protodns.planner.objects.faults import HoldReason
-from protodns.planner.objects.holds import NO_HOLD, Hold, Holds
+from protodns.planner.objects.holds import NO_HOLD, Hold, HoldReason, Holds
 from protodns.planner.objects.merge import alias_mode, record_sets, with_properties
 from protodns.planner.objects.routing import with_routing
 from protodns.planner.objects.succession import Succession, by_precedence, lost_to

@@ -15,8 +15,7 @@ from protodns.model.records import NOTHING_REFUSED, RecordSet, Refused, Zone
 from protodns.model.values import ADDRESS_TYPES, is_private, plain_values
 from protodns.planner.diff import DesiredState, ZoneFacts, diff, is_served_elsewhere
 from protodns.planner.isolation import Surroundings
-from protodns.planner.objects.faults import HoldReason, possible_objects
-from protodns.planner.objects.holds import Holds
+from protodns.planner.objects.holds import HoldReason, Holds, possible_objects
 from protodns.planner.objects.index import DesiredStateIndex
 from protodns.planner.objects.names import NamePlanner, Plan, until_released
 from protodns.planner.objects.siblings import Siblings

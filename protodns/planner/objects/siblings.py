@@ -17,7 +17,7 @@ from protodns.model.routing import MAX_SIBLINGS, policy_of
 from protodns.model.text import quoted
 from protodns.model.values import group_of
 from protodns.planner.objects.admission import problem_of
-from protodns.planner.objects.faults import possible_objects
+from protodns.planner.objects.holds import possible_objects
 from protodns.planner.objects.merge import of_view, seniority
 from protodns.planner.objects.names import NamePlanner, Plan, is_destructive
 from protodns.planner.objects.routing import (

@@ -1,5 +1,8 @@
 """Whom `protodns role` does not let found a cluster."""
 
+import errno
+import os
+
 import pytest
 
 from protodns.agent.role import RoleWriter
@@ -7,19 +10,30 @@ from protodns.agent.state import State
 from protodns.config.bootstrap import BootstrapSettings
 from protodns.config.settings import AgentSettings, Settings
 from protodns.model.clock import Clock
-from protodns.planner.controlplane.claims import Claim
-from protodns.planner.controlplane.roster import Roster, Slot, etcd_declaration
+from protodns.planner.controlplane.roster import Claim, Roster, Slot, etcd_declaration
 from protodns.service.health import Health, HealthSnapshot, Observation
+from protodns.service.http import describe
 
 OLD, NEW = "10.0.0.1", "10.0.0.2"
 
 
+TIMED_OUT = describe(TimeoutError())
+REFUSED = describe(ConnectionRefusedError(errno.ECONNREFUSED, os.strerror(errno.ECONNREFUSED)))
+
+
 @pytest.mark.parametrize(
-    ("published", "asking", "answer"),
-    [("a", "", ""), ("a", "b", "init"), ("ip-10-0-0-1", "", "init")],
+    ("published", "asking", "has_slot", "detail", "answer"),
+    [
+        ("a", "", False, TIMED_OUT, ""),
+        ("a", "b", False, TIMED_OUT, ""),
+        ("a", "b", True, TIMED_OUT, ""),
+        ("a", "b", False, REFUSED, ""),
+        ("a", "b", True, REFUSED, "init"),
+        ("ip-10-0-0-1", "", False, TIMED_OUT, "init"),
+    ],
 )
-def test_a_host_with_no_member_never_founds_over_members_that_it_cannot_reach(
-    published, asking, answer
+def test_no_host_founds_over_members_that_may_have_served(
+    published, asking, has_slot, detail, answer
 ):
     bootstrap = BootstrapSettings(etcd=())
     settings = Settings(
@@ -27,8 +41,10 @@ def test_a_host_with_no_member_never_founds_over_members_that_it_cannot_reach(
     )
     writer = RoleWriter(settings, (NEW,), State(None, settings.cluster, asking), Clock())
     roster = Roster(1, (Slot(published, 1, (OLD,)),), etcd=etcd_declaration(bootstrap))
-    timed_out = HealthSnapshot({OLD: Observation(Health.DEAD)})
+    if has_slot:
+        roster = roster.with_slot(Slot(asking, 1, (NEW,)))
+    probes = HealthSnapshot({OLD: Observation(Health.DEAD, detail=detail)})
 
-    amended = writer.amend(roster, timed_out, [Claim(published, 1, (OLD,), "agent", "in")])
+    amended = writer.amend(roster, probes, [Claim(published, 1, (OLD,), "agent", "in")])
 
     assert (writer.verdict[0], bool(amended.founder)) == (answer, bool(answer))

@@ -5,8 +5,7 @@ import pytest
 from protodns.config.bootstrap import ApiSettings
 from protodns.model.desired import Candidate
 from protodns.model.problems import Reason
-from protodns.planner.controlplane.claims import UNOWNED, Claim, published
-from protodns.planner.controlplane.roster import Roster, Slot
+from protodns.planner.controlplane.roster import UNOWNED, Claim, Roster, Slot, published
 from protodns.planner.controlplane.roundrobin import RoundRobin
 from protodns.planner.controlplane.writer import Hosts, WriterView
 from protodns.service.health import EVICT_AFTER, FlapDamper, Health, HealthSnapshot, Observation
@@ -42,13 +41,9 @@ def decide(writer, claims, health, *, roster=ROSTER, found=None, check="https", 
         ApiSettings(
             takeback_after=TAKEBACK, health_check=check, local_health_url=more.get("sidecar", "")
         ),
-        roster,
-        writer,
-        probes,
         Hosts(roster, writer, probes, external=external, internal_unowned=[]),
         more.get("is_barred", lambda correction: False),
-        external=external,
-        changed_at=more.get("changed_at", 0.0),
+        more.get("changed_at", 0.0),
     )
     found = published(claims) if found is None else found
     rules.claims = rules.decide(claims, found, marked=bool(claims))
@@ -163,6 +158,11 @@ class TestEviction:
     def test_an_agent_with_no_200_and_no_majority_evicts_nobody(self):
         rules = decide(AGENT_A, list(self.BOTH), {A: seen(Health.ALIVE), B: seen(Health.DEAD, 9)})
         assert (rules.answer, rules.reasons) == ({A, B}, [Reason.CANNOT_PROBE])
+
+    @pytest.mark.parametrize(("third", "answer"), [(DOWN, {A, B}), (seen(Health.ALIVE), {A})])
+    def test_only_a_majority_evicts_however_long_a_split_lasts(self, third, answer):
+        health = {A: seen(Health.ALIVE), B: DOWN, C: third}
+        assert decide(AGENT_A, list(self.BOTH), health).answer == answer
 
     def test_an_operators_command_evicts_nobody(self):
         assert decide(OPERATOR, list(self.BOTH), {A: UP, B: DOWN}).answer == {A, B}

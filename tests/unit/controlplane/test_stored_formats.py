@@ -13,12 +13,15 @@ from protodns.config.bootstrap import EtcdCluster
 from protodns.model.errors import InvalidInput
 from protodns.model.records import RecordSet
 from protodns.model.values import MAX_VALUE, parse_ip
-from protodns.planner.controlplane.claims import Claim, format_claims, held_by, parse_claims
 from protodns.planner.controlplane.roster import (
+    Claim,
     EtcdDeclaration,
     FixedDeclaration,
     Roster,
     Slot,
+    format_claims,
+    held_by,
+    parse_claims,
     parse_roster,
     roster_marker,
 )

@@ -7,7 +7,7 @@ import yaml
 
 from protodns.model.desired import STORED_KINDS, ObjectRef
 from protodns.model.errors import InvalidInput
-from protodns.planner.objects.faults import source_hold
+from protodns.planner.objects.holds import source_hold
 from protodns.registry.marker import object_hash
 from protodns.sources.catalog import starting_kinds
 from protodns.sources.manifests import Manifests
