@@ -48,6 +48,6 @@ def to_rdata(record_type: str, text: str, origin: str = ".") -> dns.rdata.Rdata:
     if record_type == "CAA" and not text.startswith("\\#"):
         # dnspython would read an escape above \127 as a character and encode it again.
         flags, tag, value = text.split(None, 2)
-        body = b"".join(txt_strings(value if value.startswith('"') else f'"{value}"'))
+        (body,) = txt_strings(value if value.startswith('"') else f'"{value}"')
         return CAA(IN, RdataType.CAA, int(flags), tag.encode(), body)
     return dns.rdata.from_text(IN, record_type, text, to_name(origin), relativize=False)

@@ -234,6 +234,8 @@ def test_an_underscore_that_would_stop_bind_is_unsupported_unless_allowed(tmp_pa
         (b"\nx A 10.0.0", "line 24: '10.0.0' is not an IPv4 address"),
         (b"\nx AA 10.0.0.1", "line 24: 'AA' is not a record type"),
         (b"\nx MX mail", "not a value of type MX"),
+        (b'\nx CAA 0 issue a "b"', "not a value of type CAA"),
+        (b"\nx 1h30 A 10.0.0.1", "'1h30' is not a time"),
         (b'\nx TXT "open', 'stray "'),
         (b"\nx TXT ( a\nb", "line 24: a parenthesis is never closed"),
         (b"\nx 60", "no type"),

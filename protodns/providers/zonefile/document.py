@@ -14,7 +14,7 @@ _SERIALS = 2**32
 # Programs write a TTL and a class, and end each line. People's editors may not end the last one.
 _EXPORTED_LINE = re.compile(r"[^\s;]*\s+[0-9]+\s+IN\s")
 # A name server inside the zone would need an address, or BIND would not load the file.
-_HEADER = """\
+NEW_ZONE = """\
 ; protodns edits this file. It keeps the records and comments that others add.
 $ORIGIN {zone}
 {zone}\t60\tIN\tSOA\tlocalhost. hostmaster.localhost. 0 3600 600 1209600 10
@@ -28,7 +28,10 @@ class Document:
         self._zone = zone
         self._entries: list[Entry] = []
         self._names: dict[str, list[Entry]] = {}
-        self._extend(text or "", include)
+        for entry in Parser(zone, include).entries(text or ""):
+            self._entries.append(entry)
+            if entry.name and is_within(entry.name, zone):
+                self._names.setdefault(entry.name, []).append(entry)
         # A saved zone transfer has the same SOA at both ends.
         soas = len({entry.values for entry in self._soas()})
         if soas != 1 and text is not None:
@@ -58,10 +61,6 @@ class Document:
 
     def serial_fixed_by(self) -> str:
         return next((soa.fixed_by for soa in self._soas() if not soa.text), "")
-
-    def ensure_header(self) -> None:
-        if not self._names:
-            self._extend(_HEADER.format(zone=self._zone))
 
     def delete(self, name: str, record_type: str) -> Entry | None:
         """Remove a set but keep its comments. Returns its first entry."""
@@ -102,12 +101,6 @@ class Document:
 
     def _soas(self) -> list[Entry]:
         return [entry for entry in self._names.get(self._zone, ()) if entry.type == "SOA"]
-
-    def _extend(self, text: str, include: Include | None = None) -> None:
-        for entry in Parser(self._zone, include).entries(text):
-            self._entries.append(entry)
-            if entry.name and is_within(entry.name, self._zone):
-                self._names.setdefault(entry.name, []).append(entry)
 
 
 def next_serial(serial: int, today: str) -> int:

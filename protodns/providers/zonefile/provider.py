@@ -19,7 +19,7 @@ from protodns.model.values import IP_TYPES
 from protodns.providers.base import Provider
 from protodns.providers.errors import Conflict, Denied, Rejected, Unavailable, Unsupported
 from protodns.providers.zonefile import ZoneFileSettings
-from protodns.providers.zonefile.document import Document, round_trips
+from protodns.providers.zonefile.document import NEW_ZONE, Document, round_trips
 from protodns.providers.zonerules import (
     Swap,
     breaks_host_rules,
@@ -106,7 +106,7 @@ class _ZoneFile:
         self.path = path
         self.guard = threading.Lock()
         self._zone = zone
-        # What the document was parsed from: this file, unless it is missing, and those it includes.
+        # What was parsed: this file, which is None if it is missing, and those that it includes.
         self._sources: dict[Path, bytes | None] = {}
         self._document: Document | None = None
 
@@ -138,14 +138,14 @@ class _ZoneFile:
             self._check_editable(document, swap)
         # Drop the cache first: after a failed write, the edited document would not match the file.
         self._document = None
-        document.ensure_header()
+        if (before := self._sources[self.path]) is None:
+            document = Document(self._zone, NEW_ZONE.format(zone=self._zone))
         for swap in swaps:
             for record in swap.deleted:
                 document.delete(record.name, record.type)
             for record in swap.written:
                 document.put(record)
         document.raise_serial()
-        before = self._sources[self.path]
         content = document.render().encode(errors="surrogateescape")
         if before and before.partition(b"\n")[0].rstrip(b"\0").endswith(b"\r"):
             content = content.replace(b"\n", b"\r\n")
