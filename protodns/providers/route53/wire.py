@@ -21,7 +21,6 @@ from protodns.providers.route53.aliases import (
     evaluates_by_default,
     plain_host,
 )
-from protodns.providers.zonerules import split_change
 
 _OCTAL = re.compile(r"\\(?:([0-3][0-7]{2})|.)", re.DOTALL)
 _DECIMAL = re.compile(r"\\(?:([0-9]{3})|.)", re.DOTALL)
@@ -202,12 +201,11 @@ def write_batch(zone: Zone, changes: Sequence[Change]) -> list[Fields]:
 
     A set can be deleted only once in a batch, though several changes may have it as a precondition.
     """
-    swaps = [split_change(change) for change in changes]
-    deleted = dict.fromkeys(record for swap in swaps for record in swap.expected)
-    edited = {record.key for swap in swaps for record in swap.replaced + swap.deleted}
-    created = [record for swap in swaps for record in swap.written]
+    deleted = dict.fromkeys(old for change in changes for old in change.old)
+    edited = {old for c in changes for old in c.old if not any(map(old.same_as, c.new))}
+    created = [new for c in changes for new in c.new if not any(map(new.same_as, c.old))]
     # An unchanged set comes back in its stored form, so that other writers' deletions still match.
-    created += (record for record in deleted if record.key not in edited)
+    created += (record for record in deleted if record not in edited)
     # An alias within the zone needs its target to be there first.
     created.sort(key=attrgetter("alias"))
     return [
