@@ -128,8 +128,11 @@ class Route53Provider(Provider):
 
     def cost(self, change: Change) -> tuple[int, ...]:
         records = change.old + change.new
-        values = sum([len(record.values) for record in records])
-        characters = sum([len(value) for record in records for value in wire.stored_values(record)])
+        values = characters = 0
+        for record in records:
+            values += len(record.values)
+            for value in wire.stored_values(record) if record.native else record.values:
+                characters += len(value)
         # A change cannot be split, so one that is larger than batchSize fills a batch.
         return min(len(records), self._batch_size), values, characters
 
@@ -147,8 +150,9 @@ class Route53Provider(Provider):
             )
         if record.type == "NS" and record.name.startswith("*."):
             raise Unsupported("Route 53 has no wildcard NS records; delegate each name")
-        lengths = [len(value) for value in record.values]
-        if sum(lengths) > _SET_CHARACTERS or max(lengths, default=0) > MAX_VALUE:
+        size = sum(map(len, record.values))
+        has_long_value = size > MAX_VALUE and max(map(len, record.values)) > MAX_VALUE
+        if has_long_value or size > _SET_CHARACTERS:
             raise Unsupported(
                 f"Route 53 can change a set of at most {_SET_CHARACTERS:,} characters, "
                 f"{MAX_VALUE:,} in one value; use fewer or shorter values"
@@ -157,7 +161,7 @@ class Route53Provider(Provider):
             raise Unsupported("a set identifier needs a routing policy on Route 53; add one")
         if record.properties and not record.alias:
             record = replace(record, properties=routing.routing_only(record.properties))
-        check = dict(record.properties).get(routing.HEALTH_CHECK)
+        check = dict(record.properties).get(routing.HEALTH_CHECK) if record.properties else None
         if check in self._missing_checks and Clock().now() < self._missing_checks[check]:
             raise Unsupported(
                 f"Route 53 has no health check {check}; "
