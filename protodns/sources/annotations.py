@@ -68,7 +68,7 @@ _VIEWS: dict[Dialect, dict[str, View]] = {
 Hosts = list[tuple[list[str], Dialect, View]]
 
 # Under a custom prefix, which others may use too, only these keys are taken for external-dns's.
-_PROVIDER_KEY = re.compile(
+_PROVIDER_KEY = (
     "set-identifier|record-type|(aws|azure|cloudflare|coredns|google|ibmcloud|oci|scw|webhook)-.*"
 )
 UNSUPPORTED = "unsupported"
@@ -232,9 +232,8 @@ class Annotations(Struct):
         except SourceProblem as problem:
             raise broken_reference(f"it refers to {owner}: {problem.message}") from None
 
-    def sharing(self, port: int) -> Sharing | None:
-        if not self.get(SHARED):
-            return None
+    def sharing(self, port: int) -> Sharing:
+        """The terms of an object that has `SHARED`, whose first TCP port is `port`."""
         check = self.get(HEALTH_CHECK)
         is_unprobed = check is None and HEALTH_CHECK.name in self.given
         port = check.port if check else port if 0 < port < 2**16 and not is_unprobed else 0
@@ -418,7 +417,7 @@ class AnnotationParser:
                     return rest
                 if rest in RECORD_LABELS:
                     return ""
-                if prefix in EXTERNAL_DNS_PREFIXES or _PROVIDER_KEY.fullmatch(rest):
+                if prefix in EXTERNAL_DNS_PREFIXES or re.fullmatch(_PROVIDER_KEY, rest):
                     return UNSUPPORTED
         return _UNKNOWN_OWN if key.startswith(OWN_PREFIX) else ""
 

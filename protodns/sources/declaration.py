@@ -111,31 +111,26 @@ class Kind(Struct, frozen=True):
             obj = msgspec.json.decode(body, type=self.struct)
         except msgspec.ValidationError:
             return self.convert(msgspec.json.decode(body))
-        if self.expand is None:
-            return obj
         try:
-            return self._expanded(obj, msgspec.json.decode(body))
+            return self._expanded(obj, msgspec.json.decode(body)) if self.expand else obj
         except (ValueError, RecursionError) as error:  # In a part that the struct skips.
             return Undecodable(obj.metadata, f"its templates cannot read it: {error}")
 
     def convert(self, document: Any) -> KubeObject:
         """As `decode`, from dicts and lists. Any scalar may be text, and null means absent."""
-        return self._expanded(self._converted(document), document)
+        try:
+            obj = msgspec.convert(document, self.struct, strict=False)
+        except msgspec.ValidationError:
+            try:
+                obj = msgspec.convert(as_text := _as_text(document), self.struct, strict=False)
+            except msgspec.ValidationError as error:
+                return Undecodable(_salvage(as_text), str(error))
+        return self._expanded(obj, document)
 
     def _expanded(self, obj: KubeObject, document: Any) -> KubeObject:
-        if self.expand is None or isinstance(obj, Undecodable):
+        if self.expand is None:
             return obj
         return replace(obj, metadata=replace(obj.metadata, templated=self.expand(self, document)))
-
-    def _converted(self, document: Any) -> KubeObject:
-        try:
-            return msgspec.convert(document, self.struct, strict=False)
-        except msgspec.ValidationError:
-            document = _as_text(document)
-        try:
-            return msgspec.convert(document, self.struct, strict=False)
-        except msgspec.ValidationError as error:
-            return Undecodable(_salvage(document), str(error))
 
 
 def label(kind: str, namespace: str, name: str) -> str:
@@ -281,7 +276,7 @@ class Cluster:
 
 def _follow(cluster: Cluster, kind: str, namespace: str, name: str) -> Targets:
     trail: list[str] = []
-    view = error = ""
+    view: str | SourceProblem = ""
     resolves = None
     while len(trail) < MAX_REFERENCES:
         obj = cluster.get(cluster.kinds[kind].struct, namespace, name)
@@ -290,11 +285,11 @@ def _follow(cluster: Cluster, kind: str, namespace: str, name: str) -> Targets:
             raise broken_reference(f"its references run in a circle ({circle}); break it")
         trail.append(owner)
         annotations = cluster.rules.annotations(obj)
-        if kind in _GATEWAYS and not (view or error):
+        if kind in _GATEWAYS and not view:
             try:
                 view = annotations.get_referred(VIEW, owner) or ""
             except SourceProblem as problem:
-                error = problem.message
+                view = problem.fresh()
         if resolves is None:
             resolves = annotations.get_referred(RESOLVE, owner)
         found: Targets | Reference | None = annotations.get_referred(TARGET_REF, owner)
@@ -306,11 +301,8 @@ def _follow(cluster: Cluster, kind: str, namespace: str, name: str) -> Targets:
             found = own_targets(obj, annotations, cluster, owner)
         if isinstance(found, Targets):
             why = found.skip_reason and f"{owner}: {found.skip_reason}"
-            port = found.port or obj.tcp_port
-            sets, lacking, balancer = found.sets, found.lacking, found.balancer
-            return Targets(
-                sets, (), False, lacking, why, view, error, port, balancer, bool(resolves)
-            )
+            found = replace(found, members=(), skip_reason=why, port=found.port or obj.tcp_port)
+            return replace(found, view=view, resolves=bool(resolves))
         kind, namespace, name = found[0], found[1] or namespace, found[2]
     raise SourceProblem(
         Reason.LIMIT_EXCEEDED,

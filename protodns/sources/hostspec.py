@@ -71,8 +71,7 @@ class Targets(Struct, frozen=True, gc=False):
     # Why there are no sets, although nothing is wrong.
     skip_reason: str = ""
     # The view that a Gateway on the way to them states, or why that cannot be read.
-    view: str = ""
-    view_error: str = ""
+    view: str | SourceProblem = ""
     # The first TCP port of the object that has them.
     port: int = 0
     # What a load balancer's status gives, if any of that is a host name.

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from protodns.model.desired import (
     INVALID_DOMAIN,
     NEWER_RULE,
+    AliasMode,
     DesiredRecord,
     Fault,
     ObjectRef,
@@ -16,7 +17,7 @@ from protodns.model.desired import (
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import View
+from protodns.model.records import Properties, View
 from protodns.model.text import printable, quoted
 from protodns.model.values import is_private, parse_ip
 from protodns.sources.annotations import (
@@ -27,11 +28,13 @@ from protodns.sources.annotations import (
     RECORD_TYPE,
     RESOLVE,
     RETAIN,
+    SHARED,
     TARGET,
     TARGET_REF,
     TTL,
     VIEW,
     Annotations,
+    canonical,
 )
 from protodns.sources.declaration import Cluster
 from protodns.sources.hostspec import (
@@ -41,11 +44,10 @@ from protodns.sources.hostspec import (
     SourceProblem,
     Specs,
     Targets,
-    broken_reference,
     no_address,
 )
 from protodns.sources.objects import KubeObject, Undecodable
-from protodns.sources.records import OverBudget, Records, SrvRecords, pointers, srv_names
+from protodns.sources.records import OverBudget, Records, srv_name, srv_targets
 from protodns.sources.routing import routing_of
 from protodns.sources.rules import IGNORED_TTL
 from protodns.sources.templated import template_passes
@@ -75,9 +77,22 @@ class Reading:
         self._left_out: LeftOut | None = None
 
     def result(self) -> SourceResult:
-        result = self._result()
-        if not (left := self._left_out):
-            return result
+        desired = self._records()
+        result = SourceResult(self._source, desired)
+        # In an emergency, a value that cannot be read must not undo a hand edit.
+        pauses = self._annotations.given.get(PAUSED.name)
+        if pauses and any(text.strip().lower() != "false" for _, text in pauses):
+            # It asks for nothing, and its faults hold the names that it has.
+            message = f"its names are left as they are in the zone; remove {PAUSED.name} to resume"
+            names = sorted({"", *(item.name for item in desired)})
+            faults = tuple(Fault(Reason.PAUSED, name, "unknown") for name in names)
+            result = SourceResult(self._source, (), (self._report(Reason.PAUSED, message),), faults)
+        elif self._problems:
+            problems = tuple(sorted(self._problems))
+            result = SourceResult(self._source, desired, problems, self._faults(problems, desired))
+        return self._without(self._left_out, result) if self._left_out else result
+
+    def _without(self, left: LeftOut, result: SourceResult) -> SourceResult:
         former: dict[str, list[DesiredRecord]] = {}
         for item in result.wants:
             if left.names is None or item.name in left.names:
@@ -89,24 +104,6 @@ class Reading:
         self.skip_reasons.append((list(former), Deliberate(left.why)))
         wants = tuple(item for item in result.wants if item.name not in former)
         return replace(result, wants=wants, faults=result.faults + held)
-
-    def _result(self) -> SourceResult:
-        desired = self._records()
-        # In an emergency, a value that cannot be read must not undo a hand edit.
-        for _, text in self._annotations.given.get(PAUSED.name, ()):
-            if text.strip().lower() != "false":
-                return self._paused(desired)
-        if not self._problems:
-            return SourceResult(self._source, desired)
-        problems = tuple(sorted(self._problems))
-        return SourceResult(self._source, desired, problems, self._faults(problems, desired))
-
-    def _paused(self, desired: tuple[DesiredRecord, ...]) -> SourceResult:
-        """It asks for nothing, and its faults hold the names that it has."""
-        message = f"its names are left as they are in the zone; remove {PAUSED.name} to resume"
-        names = sorted({"", *(item.name for item in desired)})
-        faults = tuple(Fault(Reason.PAUSED, name, "unknown") for name in names)
-        return SourceResult(self._source, (), (self._report(Reason.PAUSED, message),), faults)
 
     def _faults(
         self, problems: tuple[Problem, ...], desired: tuple[DesiredRecord, ...]
@@ -165,8 +162,8 @@ class Reading:
         if rules.kops and kind.read_kops:
             self._read(kind.read_kops(obj, own, cluster), external_dns=False)
         if obj.metadata.templated:
-            records = self._desired.by_name
-            for specs in template_passes(kind, obj, own, cluster, records, self._problems):
+            names = self._desired.names
+            for specs in template_passes(kind, obj, own, cluster, names, self._problems):
                 self._read(specs, external_dns=True)
         if not own.is_lenient:
             rules.annotation_parser.check_name_keys(own.given)
@@ -213,7 +210,7 @@ class Reading:
             template = self._template(spec, annotations, view, found)
             asked = annotations.get(RECORD_TYPE)
             if asked == "ptr" if asked else self._rules.settings.create_ptr:
-                self._publish_pointers(names, found, template)
+                self._desired.add_pointers(template, names, found)
             self._publish(spec, names, found, template)
             for key, text in annotations.given.get(IGNORED_TTL, ()):
                 cause = f"{key}: {quoted(text)} is not a TTL, so the default holds"
@@ -256,67 +253,65 @@ class Reading:
     ) -> DesiredRecord:
         """A desired record with all but its name, type and values."""
         settings, is_stated = self._rules.settings, bool(annotations.get(VIEW))
-        if found.view_error and not (is_stated or annotations.is_lenient):
-            raise broken_reference(found.view_error)
-        inherits = bool(found.view) and not is_stated and view == "external"
+        if isinstance(found.view, SourceProblem) and not (is_stated or annotations.is_lenient):
+            found.view.throw()
+        inherits = found.view in ("internal", "external") and not is_stated and view == "external"
         view = "internal" if inherits and found.view == "internal" else view
-        template = DesiredRecord(self._source, "", "", max(KOPS_TTL, settings.min_ttl), (), view)
+        ttl, keep_ttl, identifier = KOPS_TTL, False, ""
+        alias: AliasMode = "never"
+        properties: Properties = ()
         if spec.dialect != "kops":
-            template = self._as_annotated(template, annotations)
-        return replace(
-            template,
+            try:
+                ttl = annotations.get(TTL) or 0
+            except SourceProblem as problem:
+                ttl = 0
+                self._report_problem(problem)
+            keep_ttl = not ttl and (settings.keep_ttl or TTL.name in annotations.given)
+            alias = annotations.get(ALIAS) or "elb"
+            identifier, properties = routing_of(annotations, self._rules)
+            # A proxy on the internet would expose an internal name, or could not reach it.
+            if (proxied := annotations.get(CLOUDFLARE_PROXIED)) and view == "external":
+                properties += ((CLOUDFLARE_PROXIED.name, proxied),)
+        retain, is_shared = bool(annotations.get(RETAIN)), annotations.get(SHARED)
+        return DesiredRecord(
+            self._source,
+            name="",
+            type="",
+            ttl=max(ttl or settings.default_ttl, settings.min_ttl),
+            values=(),
+            view=view,
             dialect=spec.dialect,
-            retain=bool(annotations.get(RETAIN)),
+            alias=alias,
+            retain=retain,
+            keep_ttl=keep_ttl,
             last_resort=found.last_resort,
             created=self._obj.metadata.creation_timestamp,
-            sharing=annotations.sharing(found.port or self._obj.tcp_port),
+            properties=properties,
+            sharing=annotations.sharing(found.port or self._obj.tcp_port) if is_shared else None,
+            set_identifier=identifier,
             view_stated_by="object" if is_stated else "gateway" if inherits else "",
         )
-
-    def _as_annotated(self, template: DesiredRecord, annotations: Annotations) -> DesiredRecord:
-        """With what external-dns's annotations say."""
-        settings = self._rules.settings
-        try:
-            ttl = annotations.get(TTL)
-        except SourceProblem as problem:
-            ttl = None
-            self._report_problem(problem)
-        alias = annotations.get(ALIAS) or "elb"
-        identifier, properties = routing_of(annotations, self._rules)
-        # A proxy on the internet would expose an internal name, or could not reach it.
-        if (proxied := annotations.get(CLOUDFLARE_PROXIED)) and template.view == "external":
-            properties += ((CLOUDFLARE_PROXIED.name, proxied),)
-        return replace(
-            template,
-            ttl=max(ttl or settings.default_ttl, settings.min_ttl),
-            keep_ttl=not ttl and (settings.keep_ttl or TTL.name in annotations.given),
-            alias=alias,
-            properties=properties,
-            set_identifier=identifier,
-        )
-
-    def _publish_pointers(self, names: list[str], found: Targets, template: DesiredRecord) -> None:
-        plain = replace(template, properties=(), set_identifier="", sharing=None, derived=True)
-        for reverse, name in pointers(names, found):
-            self._desired.add(plain, reverse, (("PTR", (name,)),))
 
     def _publish(
         self, spec: HostSpec, names: list[str], found: Targets, template: DesiredRecord
     ) -> None:
-        desired, pods = self._desired, [member for member in found.members if member.hostname]
-        srv = SrvRecords(spec.ports, found.members) if spec.ports else None
-        private = bool(srv) and all(is_private(v) for _, ips in found.sets for v in ips)
+        desired = self._desired
         for name in names:
             desired.add(template, name, found.sets)
-            if not (srv or pods) or name.startswith("*"):
-                continue
+        if not (found.members or spec.ports):
+            return
+        pods, targets = [pod for pod in found.members if pod.hostname], srv_targets(found.members)
+        private = all(is_private(value) for _, values in found.sets for value in values)
+        for name in (name for name in names if not name.startswith("*")):
             try:
                 for pod in pods:
                     desired.add(template, parse_name(f"{pod.hostname}.{name}"), pod.sets)
-                for srv_name, values in srv.under(name) if srv else ():
+                for port in spec.ports:
+                    values = sorted(f"0 50 {n} {label}{name}" for n, label in targets(port))
+                    owner = parse_name(srv_name(name, port))
                     desired.spend(len(values))
-                    if sets := self._rules.literal("SRV", values).sets:
-                        desired.add(replace(template, leads_to_private=private), srv_name, sets)
+                    if sets := self._rules.literal("SRV", tuple(values)).sets:
+                        desired.add(replace(template, leads_to_private=private), owner, sets)
             except InvalidInput as error:
                 self._report(Reason.INVALID_NAME, str(error))
             except SourceProblem as problem:
@@ -330,8 +325,9 @@ class Reading:
             return
         self._desired.spend(len(names) * (1 + len(spec.ports)))
         for name in names:
-            for lost in (name, *srv_names(name, spec.ports)) if spec.ports else (name,):
-                self._report_problem(problem, lost)
+            for lost in (name, *(canonical(srv_name(name, port)) for port in spec.ports)):
+                if lost.endswith("."):
+                    self._report_problem(problem, lost)
 
     def _report_problem(self, problem: SourceProblem, name: str = "") -> None:
         message = f"{name[:-1]}: {problem.message}" if name else problem.message

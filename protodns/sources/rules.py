@@ -27,13 +27,10 @@ from protodns.sources.hostspec import Given, Sets, Targets, invalid_value, no_ad
 from protodns.sources.objects import BalancerStatus, KubeObject, Part
 
 _KEY = r"[A-Za-z0-9][A-Za-z0-9_./-]*"
-_TERM = re.compile(
-    rf"""\s*(?:!\s*(?P<absent>{_KEY})|(?P<key>{_KEY})(?:
-        \s*(?P<sign>==?|!=)\s*(?P<value>[^\s,()=!]*)
-        |\s+(?P<word>in|notin)\s*\((?P<values>[^()]*)\)
-    )?)\s*(?:,|\Z)""",
-    re.VERBOSE,
-)
+_TERM = rf"""(?x)\s*(?:!\s*(?P<absent>{_KEY})|(?P<key>{_KEY})(?:
+    \s*(?P<sign>==?|!=)\s*(?P<value>[^\s,()=!]*)
+    |\s+(?P<word>in|notin)\s*\((?P<values>[^()]*)\)
+)?)\s*(?:,|\Z)"""
 # A `ttl` that counts as unset is kept under this key, to be reported.
 IGNORED_TTL = "ignored-ttl"
 _NAMES = frozenset({HOSTNAME, INTERNAL_HOSTNAME})
@@ -51,8 +48,7 @@ _PROVIDER_KEYS = {
     "coredns": "set-identifier|coredns[-/].*",
     "webhook": f"{_ROUTING_KEYS}|webhook[-/].*",
 }
-_ANY_PROVIDER_KEY = re.compile("|".join(_PROVIDER_KEYS.values()))
-_GO_DURATION = re.compile(r"[0-9]+|([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+")
+_GO_DURATION = r"[0-9]+|([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+"
 # The values that it takes of these keys. Any other counts as absent.
 _TAKEN = {
     keys.ACCESS.name: "public|private",
@@ -81,7 +77,7 @@ def parse_selector(text: str, setting: str) -> LabelSelector | None:
     expressions = []
     text, start = text.strip(), 0
     while start < len(text):
-        term = _TERM.match(text, start)
+        term = re.compile(_TERM).match(text, start)
         if term is None:
             raise InvalidInput(
                 f"controller.{setting}: {quoted(text[start:])} is not a selector; "
@@ -133,6 +129,7 @@ class ExternalDnsDialect:
         # With no provider, as in `render`, any of them may be meant.
         types = {provider.type for provider in settings.providers} or set(_PROVIDER_KEYS)
         own = [pattern for name, pattern in _PROVIDER_KEYS.items() if name in types]
+        self._any_provider_key = re.compile("|".join(_PROVIDER_KEYS.values()))
         self._own_provider_key = re.compile("|".join(own))
 
     def rewritten(self, given: Given, kind: str) -> Given:
@@ -155,7 +152,7 @@ class ExternalDnsDialect:
 
     def _value(self, key: str, spelled: str, text: str) -> str | None:
         """None if the annotation counts as absent."""
-        if key == keys.UNSUPPORTED or _ANY_PROVIDER_KEY.fullmatch(key):
+        if key == keys.UNSUPPORTED or self._any_provider_key.fullmatch(key):
             return text if self.reaches_provider(spelled.rpartition("/")[2]) else None
         if key in _NAMES:
             return text.replace(" ", "")
@@ -172,9 +169,13 @@ class ExternalDnsDialect:
 
 def _ttl(text: str) -> str | None:
     try:
-        return text if _GO_DURATION.fullmatch(text) and parse_ttl(text) else None
+        return text if re.fullmatch(_GO_DURATION, text) and parse_ttl(text) else None
     except InvalidInput:
         return None
+
+
+def why_unlisted(kind: str, listed: tuple[str, ...], setting: str) -> str:
+    return f"controller.{setting} lacks {kind}" if listed and kind not in listed else ""
 
 
 def why_other_class(name: str, settings: ControllerSettings) -> str:
@@ -314,8 +315,9 @@ class Rules:
 def in_status(status: BalancerStatus, *, with_host_names: bool = False) -> list[str]:
     """Each entry's address, else its host name. `with_host_names`, both."""
     entries = status.load_balancer.ingress
-    both = (target for entry in entries for target in (entry.ip, entry.hostname))
-    return list(filter(None, both if with_host_names else (e.ip or e.hostname for e in entries)))
+    if with_host_names:
+        return [target for entry in entries for target in (entry.ip, entry.hostname) if target]
+    return [target for entry in entries if (target := entry.ip or entry.hostname)]
 
 
 def as_sets(by_type: dict[str, set[str]]) -> Sets:

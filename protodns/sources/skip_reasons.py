@@ -30,9 +30,8 @@ def skip_reason(index: SourceIndex, kind: str, obj: KubeObject, name: str) -> st
     key, listed = mention
     if why := index.why_filtered(kind, obj):
         return why
-    reading = Reading(
-        ObjectRef(kind, obj.metadata.namespace, obj.metadata.name), obj, index.cluster
-    )
+    source = ObjectRef(kind, obj.metadata.namespace, obj.metadata.name)
+    reading = Reading(source, obj, index.cluster)
     result = reading.result()
     if any(record.name == name for record in result.wants):
         return None
@@ -53,13 +52,14 @@ def why_unread(index: SourceIndex, source: ObjectRef, obj: KubeObject) -> str:
     """Why a whole object, as it came from the API server, is not read for a name that it has."""
     if source.kind not in SOURCE_OF_KIND:
         return ""
-    keys = [key for key in obj.metadata.annotations if gives_names(key)]
-    is_read = source in index.publishing
+    given, is_read = obj.metadata.annotations, source in index.publishing
+    keys = list(filter(gives_names, given))
     if not is_read and (keys or obj.hosts) and (why := index.why_filtered(source.kind, obj)):
         return Deliberate(why)
-    given = obj.metadata.annotations
-    whys = (_why_key_unread(index, obj, key) for key in keys if given[key].strip())
-    return next(map(Deliberate, filter(None, whys)), "")
+    for key in keys:
+        if given[key].strip() and (why := _why_key_unread(index, obj, key)):
+            return Deliberate(why)
+    return ""
 
 
 def why_unpublished(index: SourceIndex, obj: KubeObject, result: SourceResult) -> str:
@@ -90,6 +90,8 @@ def _why_key_unread(index: SourceIndex, obj: KubeObject, key: str) -> str:
     rules = index.rules
     if not rules.annotation_parser.relevant({key: ""}):
         return f"its annotation {quoted(key)} is not read; {_how_to_read(key)}"
+    if rules.settings.hostname_annotations and not rules.dialect:  # Nothing else drops a key.
+        return ""
     if any(full == key for same in rules.annotations(obj).given.values() for full, _ in same):
         return ""
     setting = "readAs" if rules.settings.hostname_annotations else "hostnameAnnotations"

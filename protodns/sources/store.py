@@ -36,9 +36,8 @@ class Store:
                 source = ObjectRef(kind, obj.metadata.namespace, obj.metadata.name)
                 for query in self._tag_queries(source, obj):
                     self._tagged.setdefault(query, set()).add(source)
-        found = sorted(
-            (s.namespace, s.name) for s in self._tagged.get((kind, namespace, key, value), ())
-        )
+        sources = self._tagged.get((kind, namespace, key, value), ())
+        found = sorted((source.namespace, source.name) for source in sources)
         return [self._objects[kind][space][name] for space, name in found]
 
     def set(self, source: ObjectRef, obj: KubeObject | None) -> None:
@@ -88,8 +87,8 @@ class Dependencies:
             self._reading.add(query)
 
     def track(self, reader: Hashable, compute: Callable[..., T], *args: Any) -> T:
-        outer, reads = self._reading, set[Hashable]()
-        self._reading = reads
+        reads: set[Hashable] = set()
+        outer, self._reading = self._reading, reads
         try:
             return compute(*args)
         finally:

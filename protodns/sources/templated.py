@@ -97,28 +97,28 @@ def template_passes(
     obj: KubeObject,
     own: Annotations,
     cluster: Cluster,
-    records: Sized,
+    named: Sized,
     problems: Collection[Problem],
 ) -> Iterator[Specs]:
-    """The further passes over an object. The reading's `records` and `problems` grow with each."""
+    """The further passes over an object. The names so far, and `problems`, grow with each."""
     made, how, rules = obj.metadata.templated, kind.templates, cluster.rules
     if made is None or how is None or kind.read is None:
         return
     combine = rules.settings.combine_templates
-    own_records, own_problems = len(records), len(problems)
+    own_names, own_problems = len(named), len(problems)
     given = None if how.annotations is None else own.only(how.annotations)
 
     def applies() -> bool:
         if combine:
             return True
         if how.has_names:
-            return not how.has_names(obj) and len(records) == own_records
+            return not how.has_names(obj) and len(named) == own_names
         # An object with a mistake in its own names has names: it must not get others meanwhile.
-        return not records and all(p.reason is Reason.NO_ADDRESS for p in problems)
+        return not named and all(p.reason is Reason.NO_ADDRESS for p in problems)
 
     if made.pairs and applies():
         yield _read_pairs(made, given, rules)
-    lacks_targets = not (records or problems or how.own_targets)
+    lacks_targets = not (named or problems or how.own_targets)
     if not made.names:
         pass
     elif not applies():

@@ -80,3 +80,12 @@ def test_a_missing_extra_gives_the_install_command(lab, provider, module, extra)
     result = run([sys.executable, "-c", without, "status", "--config", lab.config(provider)])
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert f"pip install '.[{extra}]'" in result.stderr
+
+
+def test_a_blank_variable_for_releasing_held_names_is_refused(tmp_path):
+    flags = ["--source=service", "--provider=webhook", "--policy=sync", "--once"]
+    command = [script("external-dns"), *flags, f"--kubeconfig={tmp_path / 'absent'}"]
+    environment = os.environ | {"PROTODNS_RELEASE_HELD": ""}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 1
+    assert "PROTODNS_RELEASE_HELD is blank; give it its value" in result.stderr

@@ -1,11 +1,9 @@
 """Gateway API routes: the host names that they share with the listeners they are attached to."""
 
-from collections.abc import Callable
 from functools import partial
 
 from msgspec import Struct, field
 
-from protodns.config.controller import ControllerSettings
 from protodns.model.text import printable
 from protodns.sources.annotations import (
     CONTROLLER,
@@ -27,7 +25,7 @@ from protodns.sources.hostspec import (
     no_address,
 )
 from protodns.sources.objects import Condition, KubeObject, Part, status_of
-from protodns.sources.rules import LabelSelector, matches
+from protodns.sources.rules import LabelSelector, matches, why_unlisted
 
 _GROUP = "gateway.networking.k8s.io"
 # The protocols of the listeners that each kind of route can attach to.
@@ -173,10 +171,9 @@ def _read(kind: str, route: Route, annotations: Annotations, cluster: Cluster) -
         if annotations.all_hosts(route.hosts, hostname_source):
             return
     quirks = cluster.rules.quirks
-    inherited = (
-        [] if quirks.no_listener_name_with_hostname_source and hostname_source else [_INHERITED]
-    )
-    declared = annotations.all_hosts(route.hosts or inherited, hostname_source)
+    inherits = not (quirks.no_listener_name_with_hostname_source and hostname_source)
+    own = route.hosts or ([_INHERITED] if inherits else [])
+    declared = annotations.all_hosts(own, hostname_source)
     parents = [p for p in route.spec.parent_refs if p.group == _GROUP and p.kind in _PARENTS]
     if quirks.listeners_from_status:
         parents = list(dict.fromkeys(p for given in parents for p in _as_in_status(route, given)))
@@ -197,7 +194,8 @@ def _attach(
     own: Annotations,
     cluster: Cluster,
 ) -> Specs:
-    namespace = reference.namespace or route.metadata.namespace
+    home = route.metadata.namespace
+    namespace = reference.namespace or home
     parent = cluster.shared(_parent, reference.kind, namespace, reference.name)
     if isinstance(parent, str):
         yield parent
@@ -207,36 +205,33 @@ def _attach(
     if accepted == "false":
         yield f"{label} has not accepted it; see its status"
         return
-    targets: Callable[[], Targets] = partial(
-        cluster.follow, reference.kind, namespace, reference.name
-    )
-    fix = "check the Gateway's controller"
-    if accepted != "true":
-        targets = no_address(f"its status does not say that {label} accepted it; {fix}").throw
-    elif parent.is_pending:
-        targets = no_address(f"the status of {label} does not say that it is accepted; {fix}").throw
     listening = {
         canonical(listener.hostname)
         for listener in parent.listeners
         if _is_chosen(listener, reference, kind)
-        and _admits(
-            listener.allowed_routes.namespaces, route.metadata.namespace, namespace, cluster
-        )
+        and _admits(listener.allowed_routes.namespaces, home, namespace, cluster)
     }
+    is_accepted = accepted == "true" and not parent.is_pending
+
+    def targets() -> Targets:
+        if is_accepted:
+            return cluster.follow(reference.kind, namespace, reference.name)
+        cause = f"its status does not say that {label} accepted it"
+        if accepted == "true":
+            cause = f"the status of {label} does not say that it is accepted"
+        raise no_address(f"{cause}; check the Gateway's controller")
+
     yield (
         f"no listener of {label} has a matching hostname"
         if listening
         else f"no listener of {label} allows its section, port, protocol, kind and namespace"
     )
     # Acceptance is what gives a route its names, so no `target` may publish them sooner.
-    is_accepted = accepted == "true" and not parent.is_pending
     takes_target = is_accepted and not cluster.rules.quirks.no_route_inheritance
+    given = own.inheriting(parent.bequest) if parent.bequest else None
     for hosts, dialect, view in declared:
         shared = {_overlap(canonical(host), other) for host in hosts for other in listening}
-        names = sorted(shared - {""})
-        yield HostSpec(
-            names, targets, dialect, view, takes_target, given=own.inheriting(parent.bequest)
-        )
+        yield HostSpec(sorted(shared - {""}), targets, dialect, view, takes_target, given=given)
 
 
 def _parent(cluster: Cluster, kind: str, namespace: str, name: str) -> _Parent | str:
@@ -369,11 +364,6 @@ def _gateway_of(listeners: ListenerSet, *_: object) -> Reference:
     return "Gateway", listeners.spec.parent_ref.namespace, listeners.spec.parent_ref.name
 
 
-def _why_off(key: str, settings: ControllerSettings) -> str:
-    is_read = not settings.route_kinds or key in settings.route_kinds
-    return "" if is_read else f"controller.routeKinds lacks {key}"
-
-
 def _route(key: str, versions: str, code: str) -> Kind:
     return Kind(
         key,
@@ -383,7 +373,7 @@ def _route(key: str, versions: str, code: str) -> Kind:
         code=code,
         read=partial(_read, key),
         needs=("Gateway",),
-        why_off=partial(_why_off, key),
+        why_off=lambda settings: why_unlisted(key, settings.route_kinds, "routeKinds"),
         looks_up=("ListenerSet", "Namespace"),
         templates=TemplateRules(f"gateway-{key.lower()}", has_names=lambda r: bool(r.hosts)),
     )

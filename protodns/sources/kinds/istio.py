@@ -6,7 +6,6 @@ from functools import partial
 from msgspec import field
 from msgspec.structs import replace
 
-from protodns.config.controller import ControllerSettings
 from protodns.model.names import lineage, parent
 from protodns.sources.annotations import (
     GATEWAY,
@@ -31,7 +30,7 @@ from protodns.sources.hostspec import (
 from protodns.sources.kinds.ingress import Ingress
 from protodns.sources.kinds.service import Service
 from protodns.sources.objects import HostList, KubeObject, Part
-from protodns.sources.rules import in_status
+from protodns.sources.rules import in_status, why_unlisted
 
 
 class IstioGatewaySpec(Part, frozen=True):
@@ -189,11 +188,6 @@ def _ingress_status(cluster: Cluster, namespace: str, name: str) -> Targets:
     return cluster.rules.balancer(ingress.status, label_of(ingress))
 
 
-def _why_off(kind: str, settings: ControllerSettings) -> str:
-    is_read = not settings.istio_kinds or kind in settings.istio_kinds
-    return "" if is_read else f"controller.istioKinds lacks {kind}"
-
-
 _API = "networking.istio.io/v1 v1beta1 v1alpha3"
 _kind = partial(Kind, needs=("Service",), looks_up=("Ingress", "Gateway"))
 KINDS = [
@@ -206,7 +200,7 @@ KINDS = [
         code="G",
         resource="gateway",
         read=_read_gateway,
-        why_off=partial(_why_off, "Gateway"),
+        why_off=lambda settings: why_unlisted("Gateway", settings.istio_kinds, "istioKinds"),
         templates=TemplateRules("istio-gateway"),
         targets=_targets,
     ),
@@ -217,7 +211,7 @@ KINDS = [
         VirtualService,
         code="V",
         read=_read_virtual_service,
-        why_off=partial(_why_off, "VirtualService"),
+        why_off=lambda settings: why_unlisted("VirtualService", settings.istio_kinds, "istioKinds"),
         templates=TemplateRules("istio-virtualservice"),
     ),
 ]

@@ -7,13 +7,7 @@ from protodns.model.records import View
 from protodns.model.values import family_of, parse_ip
 from protodns.sources.annotations import ACCESS, Annotations
 from protodns.sources.declaration import Cluster, Kind, TemplateRules, label_of
-from protodns.sources.hostspec import (
-    Deliberate,
-    HostSpec,
-    Specs,
-    Targets,
-    no_address,
-)
+from protodns.sources.hostspec import Deliberate, HostSpec, Specs, Targets, no_address
 from protodns.sources.objects import Condition, KubeObject, Metadata, Part, only_ready, status_of
 from protodns.sources.rules import Rules
 

@@ -5,13 +5,7 @@ from functools import partial
 from protodns.model.text import quoted
 from protodns.sources.annotations import Annotations
 from protodns.sources.declaration import Cluster, Kind, TemplateRules
-from protodns.sources.hostspec import (
-    Deliberate,
-    HostSpec,
-    Specs,
-    Targets,
-    no_address,
-)
+from protodns.sources.hostspec import Deliberate, HostSpec, Specs, Targets, no_address
 from protodns.sources.objects import Condition, KubeObject, Part, status_of
 
 

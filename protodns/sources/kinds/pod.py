@@ -11,13 +11,7 @@ from protodns.model.desired import Dialect
 from protodns.model.records import View
 from protodns.sources.annotations import TARGET, Annotations
 from protodns.sources.declaration import Cluster, Kind, TemplateRules, label_of
-from protodns.sources.hostspec import (
-    Deliberate,
-    HostSpec,
-    Specs,
-    Targets,
-    no_address,
-)
+from protodns.sources.hostspec import Deliberate, HostSpec, Specs, Targets, no_address
 from protodns.sources.kinds.node import Node, of_families, valid_ips
 from protodns.sources.objects import (
     EMPTY,

@@ -258,6 +258,11 @@ def test_cost_grows_no_faster_than_size(case, measure, factor):
     assert large[1] <= factor * small[1], "one change"
 
 
+def test_reading_many_names_takes_little_more_memory_than_their_records():
+    world, many = World(), balanced_names(12_000, 1)
+    assert peak_bytes(lambda: world.put(many)) < 12_000 * 450
+
+
 def test_a_name_that_is_listed_many_times_counts_once():
     world = World(headless("s", ext(hostname=",".join([NAME] * 1000))), pods_behind(range(300)))
     assert (len(world.wants), world.problems) == (301, [])
