@@ -103,7 +103,7 @@ def test_the_agent_loads_no_source():
 
 
 @pytest.mark.parametrize(
-    "module", ["planner.objects.names", "planner.objects.index", "engine.pipeline"]
+    "module", ["planner.objects.names", "planner.objects.holds", "engine.pipeline"]
 )
 def test_whatever_plans_objects_names_knows_their_codes(module):
     program = f"import protodns.{module}; print(protodns.registry.marker.kind_of('Sk12345678'))"
