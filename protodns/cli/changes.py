@@ -9,14 +9,18 @@ from pathlib import Path
 import click
 from msgspec import Struct
 
-from protodns.cli.common import (
-    kubeconfig_option,
-    options,
+from protodns.cli.common import kubeconfig_option, options, settings_options
+from protodns.cli.terminal import (
+    Line,
+    counted,
     output_option,
     print_json,
-    settings_options,
+    progress,
+    say,
+    say_all,
+    say_problems,
+    warn,
 )
-from protodns.cli.terminal import Line, counted, progress, say, say_all, say_problems, warn
 from protodns.config.settings import Settings
 from protodns.controller.kube.client import Client
 from protodns.controller.once import read_cluster
@@ -30,21 +34,16 @@ from protodns.operations.snapshot import read_zones
 from protodns.registry.marker import CLUSTER_PREFIX, GROUP_PREFIX
 from protodns.registry.ownership import ENCRYPTED_MARKER
 
-_LOOKS = {
-    "create": ("+", "green", ""),
-    "update": ("~", "yellow", ""),
-    "delete": ("-", "red", ""),
-    "adopt": ("=", "cyan", " (adopted; no answer changes)"),
-    "marker": ("=", "cyan", " (marker only; no answer changes)"),
-}
-_PENDING = 2
+# For each action its sign, its style, and its words in the summary.
 _ACTIONS = {
-    "create": "to create",
-    "update": "to update",
-    "delete": "to delete",
-    "adopt": "to adopt",
-    "marker": "to mark anew",
+    "create": ("+", "green", "to create"),
+    "update": ("~", "yellow", "to update"),
+    "delete": ("-", "red", "to delete"),
+    "adopt": ("=", "cyan", "to adopt"),
+    "marker": ("=", "cyan", "to mark anew"),
 }
+_REMARKS = {"adopt": " (adopted; no answer changes)", "marker": " (marker only; no answer changes)"}
+_PENDING = 2
 _review_options = options(
     settings_options,
     kubeconfig_option,
@@ -74,7 +73,8 @@ def _say_differences(differences: Iterable[Difference], heading: str) -> None:
 
 
 def diff_lines(difference: Difference) -> Iterator[Line]:
-    sign, style, remark = _LOOKS[difference.action]
+    sign, style, _ = _ACTIONS[difference.action]
+    remark = _REMARKS.get(difference.action, "")
     if difference.name.startswith(CLUSTER_PREFIX):
         remark = " (the record of which cluster the owner id is)"
     old = [line for values in difference.old for line in values.lines()]
@@ -131,7 +131,7 @@ def _run_dry(
 
 def _summary(pending: Pending) -> str:
     counts = Counter[str](change.action for change in pending.changes)
-    parts = [f"{counts[action]} {words}" for action, words in _ACTIONS.items() if counts[action]]
+    parts = [f"{counts[key]} {words}" for key, (*_, words) in _ACTIONS.items() if counts[key]]
     if pending.held:
         parts.append(f"{len(pending.held)} held until 'protodns release'")
     if pending.problems:
@@ -157,10 +157,10 @@ def release_command(
     count, due = counted(len(review.changes), "change"), len(dry_run.pending().changes)
     if review.unwritten:
         summary = f"Released {count}, but not {len(review.unwritten)}; run it again."
+    elif review.changes and yes:
+        summary = f"Released {count}."
     elif review.changes:
-        summary = (
-            f"Released {count}." if yes else f"Nothing was written. Add --yes to release {count}."
-        )
+        summary = f"Nothing was written. Add --yes to release {count}."
     elif due:
         summary = (
             f"Found nothing to hold, but {counted(due, 'change')} pending ('protodns plan'). "

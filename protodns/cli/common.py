@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import click
-import msgspec
 from msgspec.structs import replace
 
+from protodns.cli.terminal import warn
 from protodns.config.files import read_text
 from protodns.config.loader import load_settings
 from protodns.config.settings import Settings, check_owner_id
@@ -39,9 +39,6 @@ Command = Callable[..., Any]
 _Fields = dict[str, object]
 DEFAULT_CONFIG = Path("/etc/protodns/config.yaml")
 _UNWRITABLE = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT)
-output_option = click.option(
-    "-o", "--output", type=click.Choice(["text", "json"]), default="text", help="Output format."
-)
 kubeconfig_option = click.option(
     "--kubeconfig",
     metavar="FILE",
@@ -106,9 +103,7 @@ def load_unit_environment(config: Path) -> None:
     try:
         variables = parse_environment(read_text(path, _MAX_BYTES))
     except InvalidInput as error:
-        click.echo(
-            f"warning: going on without {_ENVIRONMENT_FILE}: {printable(str(error))}", err=True
-        )
+        warn("warning", f"going on without {_ENVIRONMENT_FILE}: {error}")
         return
     given = {name for name, value in os.environ.items() if value}
     if given & _AWS_IDENTITY:
@@ -240,10 +235,6 @@ def read_settings(config: Path | None, *, templates: bool = True) -> Settings:
     return settings
 
 
-def print_json(document: object) -> None:
-    click.echo(msgspec.json.format(msgspec.json.encode(document)).decode())
-
-
 def stop_on_signals() -> threading.Event:
     """An event that SIGTERM and SIGINT set."""
     stop = threading.Event()
@@ -261,7 +252,7 @@ def run(command: Callable[[], object]) -> NoReturn:
     try:
         status = command()
     except ProtodnsError as error:
-        click.echo(f"error: {printable(str(error))}", err=True)
+        warn("error", error)
         status = 1
     except click.ClickException as error:
         error.show()
@@ -272,7 +263,7 @@ def run(command: Callable[[], object]) -> NoReturn:
         if error.errno not in _UNWRITABLE or error.filename:
             raise
         if error.errno != errno.EPIPE:
-            click.echo(f"error: cannot write the output: {error.strerror}; make room", err=True)
+            warn("error", f"cannot write the output: {error.strerror}; make room")
         # Discard the output, or Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 1

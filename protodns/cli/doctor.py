@@ -9,15 +9,9 @@ from typing import Any
 
 import click
 
-from protodns.cli.common import (
-    kubeconfig_option,
-    output_option,
-    print_json,
-    read_settings,
-    stop_on_signals,
-)
+from protodns.cli.common import kubeconfig_option, read_settings, stop_on_signals
 from protodns.cli.host_options import host_options, is_members_host, read_host_settings
-from protodns.cli.terminal import counted, progress, say, say_all
+from protodns.cli.terminal import counted, output_option, print_json, progress, say, say_all
 from protodns.model.errors import InvalidInput
 from protodns.operations.doctor import Check
 from protodns.operations.doctor.host import check_any_host, check_host, check_publishing
@@ -72,10 +66,8 @@ def doctor_command(
         checks = list(check_zones(snapshot))
         # Both may wait for a silent resolver, so they wait together.
         delegation = pool.submit(check_delegation, snapshot)
-        of_host = list(
-            check_host(snapshot, etcd_peer_cert) if is_agent else check_any_host(snapshot)
-        )
-        checks += delegation.result() + of_host
+        of_host = check_host(snapshot, etcd_peer_cert) if is_agent else check_any_host(snapshot)
+        checks += [*of_host, *delegation.result()]
         if is_agent and not any(check.result == "failed" for check in checks):
             checks += check_publishing(settings)
         if not is_agent or kubeconfig or account:
@@ -97,10 +89,8 @@ def _test_writes(snapshot: ZoneSnapshot, checks: list[Check]) -> bool:
     stop = stop_on_signals()
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *_: stop.set())
-
-    announce = partial(click.echo, err=True)
     with progress("Testing writes"):
-        checks += run_write_test(snapshot, tuple(checks), stop, announce)
+        checks += run_write_test(snapshot, tuple(checks), stop, partial(click.echo, err=True))
     return stop.is_set()
 
 
@@ -112,9 +102,6 @@ def _print(checks: list[Check], policies: list[Policy]) -> None:
         say_all([("", ""), (f"The least IAM policy for {policy.provider}:", "bold")])
         print_json(policy.policy)
     counts = Counter(check.result for check in checks)
+    warnings, skipped = counted(counts["warning"], "warning"), counts["skipped"]
     say()
-    say(
-        f"{counts['ok']} passed, {counts['failed']} failed, "
-        f"{counted(counts['warning'], 'warning')}, {counts['skipped']} skipped.",
-        "bold",
-    )
+    say(f"{counts['ok']} passed, {counts['failed']} failed, {warnings}, {skipped} skipped.", "bold")

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from protodns.cli.changes import diff_lines
-from protodns.cli.common import kubeconfig_option, output_option, print_json, settings_options
-from protodns.cli.terminal import Line, progress, say, say_all
+from protodns.cli.common import kubeconfig_option, settings_options
+from protodns.cli.terminal import Line, output_option, print_json, progress, say, say_all
 from protodns.config.settings import Settings
 from protodns.model.names import parse_name
 from protodns.model.records import shown_properties

@@ -8,9 +8,9 @@ import click
 from click.shell_completion import BashComplete, FishComplete, ZshComplete
 
 from protodns.agent.identity import host_option, label_of
-from protodns.cli.common import print_json, read_settings
+from protodns.cli.common import read_settings
 from protodns.cli.host_options import host_options, is_members_host, read_host_settings
-from protodns.cli.terminal import say, warn
+from protodns.cli.terminal import print_json, say, warn
 from protodns.config.files import read_stream, read_text
 from protodns.config.loader import MAX_CONFIG_BYTES, check_templates
 from protodns.config.schema import config_schema

@@ -10,8 +10,8 @@ from pathlib import Path
 import click
 import msgspec
 
-from protodns.cli.common import config_option, find_config, output_option
-from protodns.cli.terminal import progress, warn
+from protodns.cli.common import config_option, find_config
+from protodns.cli.terminal import output_option, progress, warn
 from protodns.config.loader import load_settings
 from protodns.config.settings import Settings
 from protodns.model.desired import ObjectRef

@@ -2,13 +2,24 @@
 
 import click
 
-from protodns.cli.common import output_option, print_json, settings_options
-from protodns.cli.terminal import counted, progress, say, say_problems, table
+from protodns.cli.common import settings_options
+from protodns.cli.terminal import (
+    counted,
+    output_option,
+    print_json,
+    progress,
+    say,
+    say_problems,
+    table,
+)
 from protodns.config.settings import Settings
 from protodns.model.records import shown_properties
 from protodns.operations.sharing import ClaimStatus
 from protodns.operations.snapshot import read_zones
 from protodns.operations.status import MemberSlot, OwnedSet, Status, add_live, agent_port, status_of
+
+_NAME_COLUMNS = "NAME", "TYPE", "TTL", "ZONE", "VIEW", "HELD BY", "VALUES"
+_CLAIM_COLUMNS = "SHARED NAME", "VIEW", "CLUSTER", "PRIORITY", "STATE", "CHANGED BY", "TARGETS"
 
 
 @click.command("status")
@@ -32,8 +43,7 @@ def status_command(settings: Settings, output: str, live: bool) -> int:
         _print_names(status, complete=not snapshot.failed)
         if status.shared:
             say()
-            header = "SHARED NAME", "VIEW", "CLUSTER", "PRIORITY", "STATE", "CHANGED BY", "TARGETS"
-            table(header, map(_claim_row, status.shared))
+            table(_CLAIM_COLUMNS, map(_claim_row, status.shared))
         _print_control_plane(status, live=live)
         say_problems(status.problems)
     return int(snapshot.failed or not in_order)
@@ -42,10 +52,7 @@ def status_command(settings: Settings, output: str, live: bool) -> int:
 def _print_names(status: Status, *, complete: bool) -> None:
     if status.names:
         several = len({owned.provider for owned in status.names}) > 1
-        table(
-            ("NAME", "TYPE", "TTL", "ZONE", "VIEW", "HELD BY", "VALUES"),
-            (_row(owned, with_provider=several) for owned in status.names),
-        )
+        table(_NAME_COLUMNS, (_row(owned, with_provider=several) for owned in status.names))
         say()
     names = counted(len({owned.name for owned in status.names}), "name")
     say(f"{status.owner} owns {names}{'' if complete else ' in the zones that could be read'}.")
@@ -81,10 +88,8 @@ def _print_control_plane(status: Status, *, live: bool) -> None:
     if status.members:
         asked = ("VERSION", "GENERATION", "API SERVER") if live else ()
         say()
-        table(
-            ("MEMBER", "EPOCH", "STATE", *asked, "ADDRESSES"),
-            (_member_row(slot, live=live) for slot in status.members),
-        )
+        rows = (_member_row(slot, live=live) for slot in status.members)
+        table(("MEMBER", "EPOCH", "STATE", *asked, "ADDRESSES"), rows)
         if not live:
             say("A slot stays taken when its agent is gone; --live asks the agents.", "dim")
     elif live:

@@ -1,4 +1,4 @@
-"""Reports for people: colour and progress on a terminal, plain lines anywhere else.
+"""The commands' output: colour and progress on a terminal, and plain lines or JSON anywhere else.
 
 All text passes through `printable` and none is read as markup, so it cannot drive the terminal.
 """
@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import click
+import msgspec
 
 from protodns.model.problems import Problem
 from protodns.model.text import printable
@@ -17,6 +18,13 @@ Line = tuple[str, str]
 
 # A longer cell pushes its own row out, and does not widen the column.
 _MAX_COLUMN = 60
+output_option = click.option(
+    "-o", "--output", type=click.Choice(["text", "json"]), default="text", help="Output format."
+)
+
+
+def print_json(document: object) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(document)).decode())
 
 
 def say(text: str = "", style: str = "") -> None:

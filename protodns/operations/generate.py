@@ -37,9 +37,8 @@ class Bundle(msgspec.Struct, frozen=True):
 
     def __post_init__(self) -> None:
         # The URL is not shown: a presigned one is a secret.
-        if not (
-            re.fullmatch(r"(https?://[^/\s]|file:///)\S*", self.url) and self.url.isprintable()
-        ):
+        is_url = re.fullmatch(r"(https?://[^/\s]|file:///)\S*", self.url)
+        if not (is_url and self.url.isprintable()):
             raise InvalidInput(
                 "--bundle is no https://, http:// or file:/// URL; give one that the hosts can "
                 "fetch with curl, and write a space as %20"
@@ -117,10 +116,8 @@ def for_hosts(distribution: str, config: _Document, bundle: Bundle) -> str:
 def _for_cluster_api(file: dict[str, str]) -> dict[str, str]:
     # Its user data is a Jinja template, and clusterctl expands variables.
     if re.search(r"\{[{%#]|\$\{", file["content"]):
-        file |= {
-            "encoding": "base64",
-            "content": base64.b64encode(file["content"].encode()).decode(),
-        }
+        encoded = base64.b64encode(file["content"].encode()).decode()
+        file |= {"encoding": "base64", "content": encoded}
     if len(file["content"]) > _CLUSTER_API_MAX_FILE:
         raise InvalidInput(
             f"{file['path']} would be over Cluster API's limit of {_CLUSTER_API_MAX_FILE:,} "
@@ -241,9 +238,8 @@ def _kops_config(cluster: _Document) -> _Document:
             earlier = load_documents(_at(asset, "content", str), "protodns-config", typed=True)
             config = _with_defaults(next(earlier, None), config)
     api = {"publish": not _at(cluster, "spec.api.loadBalancer.useForInternalApi", bool)}
-    if name := _at(cluster, "spec.masterPublicName", str) or _at(
-        cluster, "spec.api.publicName", str
-    ):
+    legacy_name = _at(cluster, "spec.masterPublicName", str)
+    if name := legacy_name or _at(cluster, "spec.api.publicName", str):
         api["publicName"] = name
     fixed = {"cluster": _at(cluster, "metadata.name", str), "bootstrap": {"api": api}}
     return dict(_with_defaults(fixed, config))

@@ -23,12 +23,11 @@ from protodns.model.records import (
     Properties,
     RecordSet,
     Transaction,
-    View,
     Zone,
     same_sets,
     shown_properties,
 )
-from protodns.operations.snapshot import misses_a_zone
+from protodns.operations.snapshot import InZone, in_zone, misses_a_zone
 from protodns.planner.objects.routing import entries_in
 from protodns.providers.base import Provider
 from protodns.providers.zonerules import is_any_marker
@@ -55,21 +54,13 @@ class Values(Struct, frozen=True, omit_defaults=True):
         return [f"{kind} {value}{properties}" for value in self.values]
 
 
-class Difference(Struct, frozen=True, rename="camel"):
+class Difference(InZone, frozen=True):
     name: str
     action: Action
-    zone: str
-    zone_id: str
-    provider: str
-    view: View
     old: tuple[Values, ...]
     new: tuple[Values, ...]
     # Why it is held, or why it was not written.
     why: str
-
-    @property
-    def place(self) -> Zone:
-        return Zone(self.provider, self.zone_id, self.zone, self.view)
 
 
 def difference(zone: Zone, change: Change, owner: str, why: str = "") -> Difference:
@@ -81,8 +72,7 @@ def difference(zone: Zone, change: Change, owner: str, why: str = "") -> Differe
         action = "adopt"
     else:
         action = "marker"
-    place = zone.name, zone.id, zone.provider, zone.view
-    return Difference(change.name, action, *place, old, new, why)
+    return Difference(*in_zone(zone), change.name, action, old, new, why)
 
 
 def values_of(records: Iterable[RecordSet]) -> tuple[Values, ...]:

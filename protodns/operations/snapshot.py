@@ -19,6 +19,24 @@ from protodns.registry.zones import ZoneCatalog, is_required
 _MAX_PARALLEL_READS = 8
 
 
+class InZone(Struct, frozen=True, rename="camel"):
+    """How JSON output says which zone something is in."""
+
+    provider: str
+    zone_id: str
+    zone: str
+    view: View
+
+    @property
+    def place(self) -> Zone:
+        return Zone(self.provider, self.zone_id, self.zone, self.view)
+
+
+def in_zone(zone: Zone) -> tuple[str, str, str, View]:
+    """The fields of `InZone`."""
+    return zone.provider, zone.id, zone.name, zone.view
+
+
 class ZoneSnapshot(Struct, frozen=True):
     zones: ZoneCatalog
     # One for each zone that was read whole.

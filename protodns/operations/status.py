@@ -21,15 +21,8 @@ from protodns.model.problems import Problem, Reason
 from protodns.model.records import Properties, View, Zone
 from protodns.model.values import parse_ip
 from protodns.operations.sharing import ClaimStatus, claim_statuses, is_group_record, states_for
-from protodns.operations.snapshot import ZoneSnapshot, unreadable_marker
-from protodns.planner.controlplane.roster import (
-    UNOWNED,
-    Holder,
-    Roster,
-    Slot,
-    held_by,
-    parse_claims,
-)
+from protodns.operations.snapshot import InZone, ZoneSnapshot, in_zone, unreadable_marker
+from protodns.planner.controlplane.roster import UNOWNED, Holder, Roster, held_by, parse_claims
 from protodns.planner.diff import is_served_elsewhere, misplacement
 from protodns.planner.shared import parse_claims as parse_shared_claims
 from protodns.registry.cache import ZoneCache
@@ -54,21 +47,15 @@ _UNDECLARED = (
 _DEADLINE = 3.0  # for one address
 _MAX_AT_ONCE = 16
 _READ_LOG = "read 'journalctl -u protodns-agent' there"
-_SAMPLE = re.compile(
-    r"^protodns_(\w+)(?:\{(.*)\})? (\d{1,20}(?:\.\d+)?(?:e\+\d\d?)?)$", re.MULTILINE
-)
+_SAMPLE = re.compile(r"(?m)^protodns_(\w+)(?:\{(.*)\})? (\d{1,20}(?:\.\d+)?(?:e\+\d\d?)?)$")
 
 
-class OwnedSet(Struct, frozen=True, rename="camel", omit_defaults=True):
+class OwnedSet(InZone, frozen=True, omit_defaults=True):
     name: str
     type: str
     values: tuple[str, ...]
-    zone: str
-    view: View
     held_by: Holder
     ttl: int
-    zone_id: str
-    provider: str
     alias: bool
     # It stays when its object is deleted.
     retained: bool
@@ -189,15 +176,12 @@ def _owned_sets(current: NameState, zone: Zone, owner: str) -> Iterator[OwnedSet
     marker = current.marker
     for record in current.owned_sets({owner}):
         yield OwnedSet(
+            *in_zone(zone),
             name=record.name,
             type=record.type,
             values=record.values,
-            zone=zone.name,
-            view=zone.view,
             held_by=held_by(marker) if marker else "controller",
             ttl=record.ttl,
-            zone_id=zone.id,
-            provider=zone.provider,
             alias=record.alias,
             properties=record.properties,
             set_identifier=record.set_identifier,
@@ -248,19 +232,14 @@ def _add_control_plane(status: Status, home: ZoneCache, snapshot: ZoneSnapshot) 
 
 
 def _members(roster: Roster) -> list[MemberSlot]:
-    vacant = (roster.etcd.members if roster.etcd else set()) - {s.member for s in roster.slots}
-    members = [
-        *(MemberSlot(s.member, s.epoch, s.addresses, _state(s, roster)) for s in roster.slots),
-        *(MemberSlot(member, 0, (), "vacant") for member in vacant),
-        *(MemberSlot(s.member, s.epoch, s.addresses, "former") for s in roster.gone),
-    ]
+    declared = roster.etcd.members if roster.etcd else set()
+    members = [MemberSlot(m, 0, (), "vacant") for m in declared - {s.member for s in roster.slots}]
+    for slot in roster.slots:
+        is_undeclared = roster.etcd and roster.etcd.clusters and slot.member not in declared
+        state = "undeclared" if is_undeclared else "drained" if slot.drained else "active"
+        members.append(MemberSlot(slot.member, slot.epoch, slot.addresses, state))
+    members += (MemberSlot(s.member, s.epoch, s.addresses, "former") for s in roster.gone)
     return sorted(members, key=lambda slot: (slot.member, slot.state == "former", -slot.epoch))
-
-
-def _state(slot: Slot, roster: Roster) -> str:
-    if roster.etcd and roster.etcd.clusters and slot.member not in roster.etcd.members:
-        return "undeclared"
-    return "drained" if slot.drained else "active"
 
 
 def agent_port(settings: Settings) -> int:
@@ -344,16 +323,11 @@ def _faults(
     if agent.reload_failed:
         yield Reason.CONFIG_DIFFERS, f"its agent refused its new config; {_READ_LOG}"
     if None not in (agent.generation, generation) and agent.generation != generation:
-        runs = f"generation {agent.generation} of the config, and the zone has {generation}"
-        yield (
-            Reason.CONFIG_DIFFERS,
-            f"its agent runs {runs}; give it the newest config, and reload it",
-        )
+        runs = f"runs generation {agent.generation} of the config, and the zone has {generation}"
+        yield Reason.CONFIG_DIFFERS, f"its agent {runs}; give it the newest config, and reload it"
     elif Reason.CONFIG_DIFFERS in agent.problems:
-        yield (
-            Reason.CONFIG_DIFFERS,
-            f"its agent's config differs from the one in force; {_READ_LOG}",
-        )
+        cause = "its agent's config differs from the one in force"
+        yield Reason.CONFIG_DIFFERS, f"{cause}; {_READ_LOG}"
     if not probe.health.serves and slot.state != "drained":
         fix = "check it, and bootstrap.api"
         yield Reason.CANNOT_PROBE, f"its API server fails the probe ({probe.detail}); {fix}"

@@ -36,7 +36,7 @@ _PEM = re.compile("-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.
 _KEEP_THE_BALANCER = "set bootstrap.api.publish to false, or declare it in bootstrap.records"
 
 
-def check_precreated(snapshot: ZoneSnapshot, host: Host | None) -> Iterator[Check]:
+def _check_precreated(snapshot: ZoneSnapshot, host: Host | None) -> Iterator[Check]:
     """The three names that kops creates first, with placeholders or as a balancer's aliases."""
     settings = snapshot.settings
     if settings.bootstrap is None:
@@ -94,7 +94,7 @@ def check_any_host(snapshot: ZoneSnapshot) -> Iterator[Check]:
         addresses = str(error)
     fix = f"on a control-plane host, give {host_option(settings)} to check its slot and its probe"
     yield Check("addresses", "this host", "skipped", f"{addresses}; {fix}")
-    yield from check_precreated(snapshot, None)
+    yield from _check_precreated(snapshot, None)
     yield from _check_peers(snapshot)
 
 
@@ -115,7 +115,7 @@ def check_host(snapshot: ZoneSnapshot, peer_certificate: Path | None) -> Iterato
             yield Check("slot", subject, *_judge_slot(roster, settings.agent.member, host))
     except RosterUnusable as error:
         yield Check("slot", subject, "failed", str(error))
-    yield from check_precreated(snapshot, host)
+    yield from _check_precreated(snapshot, host)
     if peer_certificate:
         yield from _check_certificate_file(peer_certificate, host.internal)
     else:
@@ -170,7 +170,7 @@ def _check_certificate_file(path: Path, addresses: tuple[str, ...]) -> list[Chec
     except ValueError:
         raise InvalidInput(f"{path} holds no certificate; give etcd's peer one, as PEM") from None
     with ThreadPoolExecutor(_MAX_AT_ONCE) as pool:
-        verdicts = pool.map(lambda address: _judge(certificate, address), addresses)
+        verdicts = pool.map(lambda address: _judge_certificate(certificate, address), addresses)
         return [Check("etcd", str(path), *verdict) for verdict in verdicts]
 
 
@@ -186,15 +186,12 @@ def _check_peers(snapshot: ZoneSnapshot) -> list[Check]:
     own = {e.name: e for e in (snapshot.settings.bootstrap or BootstrapSettings()).etcd or ()}
     with ThreadPoolExecutor(_MAX_AT_ONCE) as pool:
         asked = [
-            (
-                snapshot.names.member(etcd, slot.member),
-                pool.submit(_try_peer, etcd, slot.addresses[0]),
-            )
+            (etcd, slot.member, pool.submit(_try_peer, etcd, slot.addresses[0]))
             for etcd in (own.get(declared.name, declared) for declared in roster.etcd.clusters)
             for slot in roster.slots
             if etcd.tls and slot.addresses and slot.member in (etcd.members or [slot.member])
         ]
-    return [Check("etcd", name, *verdict.result()) for name, verdict in asked]
+    return [Check("etcd", snapshot.names.member(e, m), *found.result()) for e, m, found in asked]
 
 
 def _try_peer(etcd: EtcdCluster, address: str) -> Verdict:
@@ -204,14 +201,14 @@ def _try_peer(etcd: EtcdCluster, address: str) -> Verdict:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         plain = connect(address, etcd.ports[1], time.monotonic() + _DEADLINE)
         with plain, context.wrap_socket(plain) as secured:
-            return _judge(secured.getpeercert(binary_form=True) or b"", address)
+            return _judge_certificate(secured.getpeercert(binary_form=True) or b"", address)
     except (OSError, InvalidInput) as error:
         cause = describe(error) if isinstance(error, OSError) else error
         fix = "on its host, give the file with --etcd-peer-cert"
         return "skipped", f"its peer certificate cannot be fetched ({cause}); {fix}"
 
 
-def _judge(certificate: bytes, address: str) -> Verdict:
+def _judge_certificate(certificate: bytes, address: str) -> Verdict:
     """etcd checks a connecting peer's address by an IP SAN, or by resolving a DNS SAN.
 
     For a wildcard SAN it needs the address's PTR record, and protodns publishes none.

@@ -73,7 +73,7 @@ def may_list(client: Client, resource: Resource) -> bool:
 def _checks(
     client: Client, settings: Settings, subject: str, account: tuple[str, str] | None
 ) -> Iterator[Check]:
-    needs = [*_needs_of_reporting(settings, account), *_optional_needs(settings)]
+    needs = list(_other_needs(settings, account))
     if not account and not read_identity(client):  # A service account has its own UID.
         yield Check("rbac", subject, "warning", _NO_IDENTITY)
     kinds = configured_kinds(settings)
@@ -100,7 +100,7 @@ def _checks(
         yield Check("rbac", subject, "ok", "may do all that the controller needs")
 
 
-def _needs_of_reporting(settings: Settings, account: tuple[str, str] | None) -> Iterator[_Need]:
+def _other_needs(settings: Settings, account: tuple[str, str] | None) -> Iterator[_Need]:
     controller = settings.controller
     if controller.leader_election:
         namespace, name = lease_of(settings)
@@ -109,13 +109,9 @@ def _needs_of_reporting(settings: Settings, account: tuple[str, str] | None) -> 
         leases = Resource("coordination.k8s.io", "v1", "leases", namespace)
         yield _Need(leases, ("get", "update"), name=name)
         yield _Need(leases, ("create",))
-    for namespace in controller.namespaces or ("",):
-        if controller.events:
-            yield _Need(Resource("", "v1", "events", namespace), ("create",), "warning")
-
-
-def _optional_needs(settings: Settings) -> Iterator[_Need]:
-    """Without these, only some objects fail or have no status."""
+    # Without the rest, only some objects fail, or have no Event or no status.
+    for namespace in (controller.namespaces or ("",)) if controller.events else ():
+        yield _Need(Resource("", "v1", "events", namespace), ("create",), "warning")
     for kind in publishing_kinds(settings.controller.sources):
         if kind.why_off(settings.controller):
             continue

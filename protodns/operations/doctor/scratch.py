@@ -10,18 +10,13 @@ from protodns.model.clock import Clock
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.text import quoted
 from protodns.providers.base import Provider
-from protodns.providers.errors import (
-    Conflict,
-    ProviderError,
-    RefusedChange,
-    Throttled,
-    Unavailable,
-)
+from protodns.providers.errors import Conflict, ProviderError, RefusedChange, Throttled, Unavailable
 from protodns.providers.limiter import retrying
 from protodns.providers.zonerules import is_marker
 
 T = TypeVar("T")
 Sets = tuple[RecordSet, ...]
+_Hook = Callable[[], object]
 
 TTL = 60
 # Seconds before each read that looks for a write, and before each attempt to clean up.
@@ -86,7 +81,7 @@ class Scratch:
         self._begin(changes)
         send = self._patiently(lambda: self.provider.prepare(self.zone, changes))
 
-        def is_accepted(when_ready: Callable[[], object] = lambda: None) -> bool:
+        def is_accepted(when_ready: _Hook = lambda: None) -> bool:
             try:
                 self._send(changes, send, when_ready)
             except RefusedChange as error:
@@ -145,10 +140,7 @@ class Scratch:
         self._touched |= names
 
     def _send(
-        self,
-        changes: Sequence[Change],
-        send: Callable[[], None],
-        when_ready: Callable[[], object] = lambda: None,
+        self, changes: Sequence[Change], send: Callable[[], None], when_ready: _Hook = lambda: None
     ) -> None:
         self.provider.wait_turn(changes, urgent=False)
         when_ready()
@@ -159,13 +151,10 @@ class Scratch:
             raise
 
     def _read(self, names: set[str]) -> Sets:
-        if not names:
-            return ()
-        return retrying(
-            lambda: tuple(self._reader.read_names(self.zone, sorted(names))),
-            (Throttled, Unavailable),
-            self._clock,
-        )
+        def read() -> Sets:
+            return tuple(self._reader.read_names(self.zone, sorted(names)))
+
+        return retrying(read, (Throttled, Unavailable), self._clock) if names else ()
 
     def _patiently(self, call: Callable[[], T]) -> T:
         return retrying(call, (Throttled,), self._clock)

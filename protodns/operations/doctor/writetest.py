@@ -18,7 +18,7 @@ from protodns.model.names import MAX_NAME, is_within, lineage
 from protodns.model.records import Change, RecordSet
 from protodns.model.values import txt_from_text
 from protodns.operations.doctor import Check, Verdict
-from protodns.operations.doctor.scratch import Broken, Interrupted, Scratch, swap
+from protodns.operations.doctor.scratch import Broken, Interrupted, Scratch, Sets, swap
 from protodns.operations.doctor.zones import needed_zones, provider_settings
 from protodns.operations.snapshot import ZoneSnapshot
 from protodns.planner.diff import misplacement
@@ -70,7 +70,7 @@ def _stale(scratch: Scratch) -> str:
     def version(host: int) -> RecordSet:
         return scratch.address("stale", host)
 
-    held: tuple[RecordSet, ...] = ()
+    held: Sets = ()
     for what, late, rival in (
         ("creation of a set that had appeared", [version(1)], [version(2)]),
         ("update of a set that had changed", [version(3)], [version(4)]),
@@ -89,7 +89,7 @@ def _race(scratch: Scratch) -> str:
     decided = 0
     for pair in range(_RACES // 2):
         label = f"race{pair}"
-        held: tuple[RecordSet, ...] = ()
+        held: Sets = ()
         for first, what in ((1, "creations"), (3, "updates")):
             wanted = [scratch.address(label, first), scratch.address(label, first + 1)]
             accepted = _send_together(scratch, [swap(held, record) for record in wanted])
@@ -167,7 +167,7 @@ def _condition(scratch: Scratch) -> str:
 
 def _text(scratch: Scratch) -> str:
     record = scratch.record("text", "TXT", txt_from_text(_TEXT))
-    held: tuple[RecordSet, ...] = ()
+    held: Sets = ()
     for types in (("TXT",), ("A", "TXT")):
         held = scratch.write(held, record, _marker(scratch, record, *types))
     scratch.write(held)
@@ -230,10 +230,10 @@ def run_write_test(
             zone = client.zone
             if zone.provider != provider or zone.view in tested or stop.is_set():
                 continue
-            is_denied = client.provider.capabilities.compare_and_swap and (
-                results[str(zone)] == "skipped"
-            )
-            if not is_denied and (domain := _scratch_domain(client, zones, label)):
+            # With conditions, the earlier check is skipped only where it is denied.
+            if client.provider.capabilities.compare_and_swap and results[str(zone)] == "skipped":
+                continue
+            if domain := _scratch_domain(client, zones, label):
                 tested.add(zone.view)
                 announce(f"Testing writes below {domain} in {zone}")
                 yield from _test_zone(client, zones, domain, stop)

@@ -111,8 +111,8 @@ class _ClusterView:
         self._cluster = read_cluster(client, settings, self._observe)
 
     def _observe(self, _: object, kind: str, obj: KubeObject, deleted: bool) -> None:
-        # These include the keys that are misspelt.
         annotations = obj.metadata.annotations.items()
+        # Unlike `mentions`, the parser knows the keys that are misspelt.
         lists = (text for key, text in annotations if self._parser.has_names({key: text}))
         listed = (canonical(host) for text in lists for host in split_list(text))
         if kind in SOURCE_OF_KIND and (mentions(obj, self._name) or self._name in listed):
@@ -163,18 +163,16 @@ class _ClusterView:
             excerpt.is_closed = not (admission.is_reserved(name) or admission.is_api_name(name))
         dry_run = DryRun(self._cluster, self._settings, providers=cast(list[Provider], excerpts))
         if any(self._needs_listing(dry_run, client) for client in clients):
-            dry_run = DryRun(
-                self._cluster, self._settings, providers=[e.provider for e in excerpts]
-            )
+            whole = [excerpt.provider for excerpt in excerpts]
+            dry_run = DryRun(self._cluster, self._settings, providers=whole)
         for excerpt in excerpts:
             excerpt.is_closed = False
         plan = dry_run.pending()
         facts.pending = [change for change in plan.changes if change.name == name]
         facts.held = [change for change in plan.held if change.name == name]
         silent = {obj.source for obj in facts.objects if not obj.targets}
-        problems = {
-            p for p in plan.problems if p.name == name or (p.source in silent and not p.name)
-        }
+        problems = {p for p in plan.problems if p.name == name}
+        problems.update(p for p in plan.problems if p.source in silent and not p.name)
         # Far over a quota, a name is not even planned.
         problems.update(filter(None, map(dry_run.index.quota.refusal, dry_run.desired(name))))
         reasons = {problem.reason for problem in problems}
@@ -199,9 +197,8 @@ class _ClusterView:
         if not is_ours:
             # Published names count first, which matters once the namespace is over its quota.
             over = {p.source for p in plan.problems if p.reason is Reason.LIMIT_EXCEEDED}
-            return any(
-                f"/{item.source.namespace}/" in source for item in desired for source in over
-            )
+            spaces = {f"/{item.source.namespace}/" for item in desired}
+            return any(space in source for space in spaces for source in over)
         # The deletion guard counts a zone's names where one goes, or goes to other objects.
         return change.old != change.new and near.changes_marker(change)
 

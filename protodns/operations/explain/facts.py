@@ -15,7 +15,7 @@ from protodns.model.values import RECORD_TYPES
 from protodns.operations.answers import ask_servers
 from protodns.operations.pending import Difference, Values, values_of
 from protodns.operations.sharing import ClaimStatus, claim_statuses, states_for
-from protodns.operations.snapshot import misses_a_zone
+from protodns.operations.snapshot import InZone, in_zone, misses_a_zone
 from protodns.operations.status import AbsentClaim, absent_claims, owners_of, problems_of
 from protodns.planner.controlplane.roster import held_by
 from protodns.providers.errors import ProviderError
@@ -50,13 +50,9 @@ class SourceObject(Struct, frozen=True):
     follows: tuple[Target, ...] = ()
 
 
-class ZoneEntry(Struct, frozen=True, rename="camel"):
+class ZoneEntry(InZone, frozen=True):
     """The name in one zone that can hold it."""
 
-    zone: str
-    zone_id: str
-    provider: str
-    view: View
     records: tuple[Values, ...]
     # Those of the records that are this owner's.
     owned: tuple[Values, ...]
@@ -68,10 +64,6 @@ class ZoneEntry(Struct, frozen=True, rename="camel"):
     retained: bool
     absent: list[AbsentClaim]
     shared: list[ClaimStatus] = field(default_factory=list)
-
-    @property
-    def place(self) -> Zone:
-        return Zone(self.provider, self.zone_id, self.zone, self.view)
 
 
 class Reply(Struct, frozen=True):
@@ -145,10 +137,7 @@ def _entry(states: list[NameState], zone: Zone, owner: str, shared: list[ClaimSt
     marker = current.marker if current.marker and current.marker.owner == owner else None
     holder = held_by(marker) if marker else "controller"
     return ZoneEntry(
-        zone=zone.name,
-        zone_id=zone.id,
-        provider=zone.provider,
-        view=zone.view,
+        *in_zone(zone),
         records=values_of(record for record in records if record.type in RECORD_TYPES),
         owned=values_of(owned),
         owners=tuple(sorted(owners_of(states))),
@@ -171,34 +160,22 @@ def query_dns(facts: Explanation, zones: ZoneCatalog) -> None:
             pool.submit(ask_servers, zones.provider(entry.place), entry.place, facts.name, types)
             for entry in facts.zones
         ]
+    replies: list[tuple[str, str, Answer | BaseException, list[ZoneEntry]]] = []
     for entry, found in zip(facts.zones, served, strict=True):
-        try:
-            answers = found.result()
-        except ProviderError as error:
-            facts.unchecked.append(f"the servers of {entry.place}: {error}")
-            continue
-        if not answers:
-            facts.unchecked.append(f"the servers of {entry.place}: no NS record resolves")
-        for (server, kind), answer in answers.items():
-            _add_reply(facts, server, kind, answer, [entry])
+        if failure := found.exception() or (not found.result() and "no NS record resolves"):
+            facts.unchecked.append(f"the servers of {entry.place}: {failure}")
+        else:
+            replies += ((who, kind, one, [entry]) for (who, kind), one in found.result().items())
     for kind, reply in resolved.items():
-        _add_reply(facts, _RESOLVER, kind, reply.exception() or reply.result(), facts.zones)
-
-
-def _add_reply(
-    facts: Explanation,
-    who: str,
-    kind: str,
-    answer: Answer | BaseException,
-    entries: list[ZoneEntry],
-) -> None:
-    """It is current if it matches any of these zones."""
-    if isinstance(answer, Answer):
-        stored = ([v for v in entry.records if v.type == kind] for entry in entries)
-        current = any(_is_among(sets, answer) for sets in stored)
-        facts.answers.append(Reply(who, who != _RESOLVER, kind, answer.values, current))
-    elif (silence := f"what {who} answers: {answer}") not in facts.unchecked:
-        facts.unchecked.append(silence)
+        replies.append((_RESOLVER, kind, reply.exception() or reply.result(), facts.zones))
+    for who, kind, answer, entries in replies:
+        if isinstance(answer, Answer):
+            # The resolver may see any one of the zones.
+            of_zones = ([v for v in entry.records if v.type == kind] for entry in entries)
+            current = any(_is_among(sets, answer) for sets in of_zones)
+            facts.answers.append(Reply(who, who != _RESOLVER, kind, answer.values, current))
+        elif (silence := f"what {who} answers: {answer}") not in facts.unchecked:
+            facts.unchecked.append(silence)
 
 
 def _is_among(sets: list[Values], answer: Answer) -> bool:
