@@ -20,7 +20,7 @@ from protodns.model.problems import Problem, Reason
 from protodns.model.records import shown_properties
 from protodns.model.text import printable
 from protodns.model.zonespec import within_any
-from protodns.operations.snapshot import stated_zones
+from protodns.operations import stated_zones
 from protodns.planner.objects.render import Rendered, render
 from protodns.registry.matcher import Listing, ZoneMatcher
 from protodns.sources.manifests import STDIN, Manifests

@@ -19,7 +19,7 @@ from protodns.config.settings import Settings
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.values import parse_ip
 from protodns.model.zonespec import within_any
-from protodns.operations.snapshot import stated_zones
+from protodns.operations import stated_zones
 from protodns.providers.factory import build_provider
 from protodns.service.http import MAX_PEM_BYTES, parse_url, tls_context
 from protodns.service.monitor import parse_listen
@@ -165,10 +165,11 @@ def _check_files(findings: Findings, section: Section, where: str, *, may_come_l
             if key == "credentialsFile":
                 _require_json(text, path)
             read.add(key)
-    pair = (files["certFile"], files["keyFile"]) if {"certFile", "keyFile"} <= read else ()
-    if pair or "caFile" in read:
+    has_pair = {"certFile", "keyFile"} <= read
+    if has_pair or "caFile" in read:
+        cert, key = (files["certFile"], files["keyFile"]) if has_pair else ("", "")
         with findings.about(where):
-            tls_context(files["caFile"] if "caFile" in read else "", *pair)
+            tls_context(files["caFile"] if "caFile" in read else "", cert, key)
     return len(read) == len(files)
 
 

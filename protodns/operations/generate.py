@@ -20,7 +20,7 @@ from protodns.config.settings import Settings
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.text import quoted
 from protodns.model.zonespec import within_any
-from protodns.operations.snapshot import stated_zones
+from protodns.operations import stated_zones
 from protodns.providers.route53 import least_policy
 
 _RECIPES = files(__package__) / "recipes"

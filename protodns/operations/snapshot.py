@@ -11,7 +11,7 @@ from protodns.engine.client import Context, ZoneClient
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import View, Zone
-from protodns.model.zonespec import ZoneSpec, parse_zone_spec
+from protodns.model.zonespec import ZoneSpec
 from protodns.providers.errors import Denied, ProviderError
 from protodns.registry.ownership import UNREADABLE
 from protodns.registry.zones import ZoneCatalog, is_required
@@ -65,12 +65,6 @@ class ZoneSnapshot(Struct, frozen=True):
 
     def clients_for(self, name: str, view: View) -> list[ZoneClient]:
         return [client for client in self.clients if client.zone in self.zones.match(name, view)]
-
-
-def stated_zones(settings: Settings) -> list[str]:
-    """The names of the config's zones. The root stands for those that only a provider knows."""
-    specs = (text for provider in settings.providers for text in provider.zones or ("*",))
-    return sorted({parse_zone_spec(text).name or "." for text in specs})
 
 
 def misses_a_zone(problem: Problem) -> bool:
