@@ -18,8 +18,7 @@ from protodns.cli.common import (
 )
 from protodns.cli.dropin.external_dns import drop_in_settings, read_flags, releases_of
 from protodns.cli.dropin.flags import Flags
-from protodns.cli.dropin.flagtable import FLAGS
-from protodns.cli.dropin.release import RELEASE_VARIABLE, Releases
+from protodns.cli.dropin.flagtable import FLAGS, RELEASE_VARIABLE, Releases
 from protodns.config.settings import Settings
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.problems import FAILURES

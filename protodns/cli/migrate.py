@@ -8,17 +8,10 @@ from typing import Any
 import click
 import yaml
 
-from protodns.cli.dropin.external_dns import translate_external_dns
-from protodns.cli.dropin.flags import (
-    UNNAMED_CLUSTER,
-    Flags,
-    Translation,
-    parse_arguments,
-    pruned,
-    settings_of,
-)
+from protodns.cli.dropin.external_dns import allowed_by, translate_external_dns
+from protodns.cli.dropin.flags import UNNAMED_CLUSTER, Flags, Translation, parse_arguments
+from protodns.cli.dropin.flagtable import RELEASE_VARIABLE, parse_release, stated
 from protodns.cli.dropin.manifest import MAX_MANIFEST_BYTES, Installation, read_installation
-from protodns.cli.dropin.release import RELEASE_VARIABLE, allowed_by, parse_release, stated
 from protodns.config.files import read_stream, read_text
 from protodns.model.errors import InvalidInput
 from protodns.model.text import printable
@@ -158,8 +151,8 @@ def _without_program(words: tuple[str, ...], program: str) -> tuple[str, ...]:
 
 def _print(translation: Translation, origin: str, values: dict[str, Any] | None) -> None:
     """The config, alone or among the chart's `values`, once it is known to load."""
-    settings_of(translation)
-    document, notes = pruned(translation.document), [*map(printable, translation.notes)]
+    translation.settings()
+    document, notes = translation.config(), [*map(printable, translation.notes)]
     if document["cluster"] == UNNAMED_CLUSTER:
         notes.insert(0, "cluster: not known; give --cluster, or set it here before you run agents")
     click.echo(f"# Translated from {origin}. Review it with 'protodns plan' before you run it.")

@@ -9,13 +9,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, Metric
 
 from protodns import __version__
 from protodns.config.settings import Settings
 from protodns.model.problems import FAILURES, Reason
 from protodns.providers.webhook.provider import WebhookProvider
 from protodns.registry.ownership import is_marker_set
+from protodns.service.pages import family
 
 if TYPE_CHECKING:
     from protodns.engine.pipeline import Pipeline
@@ -124,7 +125,5 @@ def _webhook_calls(pipeline: "Pipeline") -> Iterator[Metric]:
 
 
 def _gauge(name: str, text: str, series: Mapping[Labels, float], *labels: str) -> Metric:
-    family = GaugeMetricFamily(f"external_dns_{name}", text, labels=labels)
-    for values, number in sorted(series.items()):
-        family.add_metric([value.lower() for value in values], number)
-    return family
+    lowered = {tuple(map(str.lower, values)): number for values, number in series.items()}
+    return family(f"external_dns_{name}", text, lowered, *labels)

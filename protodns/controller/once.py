@@ -2,8 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 
 from msgspec.structs import replace
 
@@ -41,33 +40,23 @@ def run_pass(cluster: Cluster, pipeline: Pipeline) -> Report:
 
 def run_once(client: Client, settings: Settings, options: Options) -> Report:
     """All that the controller does, a single time."""
-    clock = Clock()
-    elect = settings.controller.leader_election and not options.dry_run
-    with _leadership(Election(client, settings, clock) if elect else None, clock) as leads:
-        pipeline = Pipeline(settings, replace(options, may_write=leads))
+    clock, done = Clock(), threading.Event()
+    with ExitStack() as stack:
+        if settings.controller.leader_election and not options.dry_run:
+            election = Election(client, settings, clock)
+            stack.callback(election.release)
+            stack.callback(done.set)
+            _take_unless_renewed(election, clock)
+            threading.Thread(target=election.campaign, args=(done,), daemon=True).start()
+            options = replace(options, may_write=election.permit())
+        pipeline = Pipeline(settings, options)
         cluster = read_cluster(client, settings)
         report = run_pass(cluster, pipeline)
-        if not leads():
+        if not options.may_write():
             raise ProtodnsError("the Lease was lost, so the pass may be unfinished; run it again")
         if not options.dry_run:
-            Feedback(client, cluster, pipeline, clock).report(leads, once=True)
+            Feedback(client, cluster, pipeline, clock).report(options.may_write, once=True)
         return report
-
-
-@contextmanager
-def _leadership(election: Election | None, clock: Clock) -> Iterator[Callable[[], bool]]:
-    """Hold the Lease. Yields a function that tells whether it is still held."""
-    if election is None:
-        yield lambda: True
-        return
-    done = threading.Event()
-    try:
-        _take_unless_renewed(election, clock)
-        threading.Thread(target=election.campaign, args=(done,), daemon=True).start()
-        yield election.permit()
-    finally:
-        done.set()
-        election.release()
 
 
 def _take_unless_renewed(election: Election, clock: Clock) -> None:

@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from protodns.cli.dropin.external_dns import translate_external_dns
-from protodns.cli.dropin.flags import Flags, parse_arguments, settings_of
-from protodns.cli.dropin.flagtable import FLAGS
+from protodns.cli.dropin.flags import Flags, parse_arguments
+from protodns.cli.dropin.flagtable import FLAGS, stated
 from protodns.cli.dropin.kops import parse_flags, settings_from
-from protodns.cli.dropin.release import stated
 from protodns.cli.migrate import migrate_command as command
 from protodns.config.loader import load_settings
 from protodns.controller.kube.election import lease_of
@@ -173,7 +172,7 @@ def test_a_supported_flag_changes_the_config_and_it_loads(name):
         return translate_external_dns(flags, {}, release, in_place=True)
 
     assert translation(flag).document != translation().document
-    assert settings_of(translation(flag)).providers
+    assert translation(flag).settings().providers
 
 
 @pytest.mark.parametrize(
@@ -286,9 +285,7 @@ def test_etcds_variables():
     env = {"ETCD_URLS": "https://a:1,https://b:1", "ETCD_TLS_SERVER_NAME": "etcd"}
     env |= {"ETCD_USERNAME": "dns", "ETCD_PASSWORD": "hunter2", "ETCD_CA_FILE": "/ca.crt"}
     flags = Flags(parse_arguments(["--source=pod", "--provider=coredns", "--domain-filter=a.test"]))
-    (etcd,) = settings_of(
-        translate_external_dns(flags, env, stated(0, 22), in_place=True)
-    ).providers
+    (etcd,) = translate_external_dns(flags, env, stated(0, 22), in_place=True).settings().providers
     assert (etcd.endpoints, etcd.ca_file) == (("https://a:1", "https://b:1"), "/ca.crt")
     assert (etcd.tls_server_name, etcd.username, etcd.password_env) == (
         "etcd",

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from protodns.cli.dropin.external_dns import drop_in_settings
+from protodns.cli.dropin.external_dns import allowed_by, drop_in_settings
 from protodns.cli.dropin.flags import Flags
-from protodns.cli.dropin.release import (
+from protodns.cli.dropin.flagtable import (
     ALPHA_PREFIX,
     LAST_WITH_ALPHA_PREFIX,
     LAST_WITH_CNAME_MARKERS,
@@ -17,7 +17,6 @@ from protodns.cli.dropin.release import (
     PREFIX,
     RELEASE_VARIABLE,
     Releases,
-    allowed_by,
 )
 from protodns.config.settings import Settings
 from protodns.controller.kube.client import Client, Resource

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
-from typing import Any
 
 from msgspec.structs import asdict
 
@@ -13,21 +12,26 @@ from protodns.cli.dropin.external_providers import TSIG_SECRET_VARIABLE, Provide
 from protodns.cli.dropin.flags import (
     NOTHING,
     UNNAMED_CLUSTER,
+    Document,
     Flags,
     Translation,
     Value,
     parse_arguments,
     parse_environment,
-    settings_of,
 )
-from protodns.cli.dropin.flagtable import FLAGS, LISTS, OPPOSITES, SWITCHES, TEXTS
-from protodns.cli.dropin.release import (
+from protodns.cli.dropin.flagtable import (
+    FLAGS,
     LAST_WITH_CNAME_MARKERS,
+    LAST_WITH_DEFAULT_POLICY,
     LAST_WITH_ENDPOINTS,
     LAST_WITH_UNTYPED_MARKERS,
+    LISTS,
+    OPPOSITES,
     RELEASE_VARIABLE,
+    SHIPPED_BY_KOPS,
+    SWITCHES,
+    TEXTS,
     Releases,
-    allowed_by,
     parse_release,
 )
 from protodns.config.settings import EmittingSettings, Settings
@@ -77,6 +81,19 @@ def read_flags(words: Sequence[str]) -> Flags:
     return flags
 
 
+def allowed_by(flags: Flags) -> Releases:
+    releases = Releases()
+    for name in flags.given.keys() & FLAGS.keys():
+        releases = releases.narrowed("its flags", FLAGS[name].since, FLAGS[name].until)
+    if flags.text("policy"):
+        return releases
+    releases = releases.narrowed("its flags", last=LAST_WITH_DEFAULT_POLICY)
+    is_kops = flags.text("compatibility") == "kops-dns-controller"
+    if is_kops and flags.text("txt-owner-id").startswith("kops-"):
+        return releases.narrowed("its flags", last=SHIPPED_BY_KOPS)
+    return releases
+
+
 def releases_of(flags: Flags) -> Releases:
     stated = os.environ.get(RELEASE_VARIABLE)
     return parse_release(stated, RELEASE_VARIABLE) if stated else allowed_by(flags)
@@ -88,7 +105,7 @@ def drop_in_settings(flags: Flags, releases: Releases) -> tuple[Settings, list[s
     # Its RBAC allows no Lease, and Events only where they were asked for.
     emitted = tuple(flags.items("events-emit"))
     translation.document["controller"] |= {"leaderElection": False, "events": bool(emitted)}
-    settings = EmittingSettings(**asdict(settings_of(translation)), events_emit=emitted)
+    settings = EmittingSettings(**asdict(translation.settings()), events_emit=emitted)
     return settings, translation.notes
 
 
@@ -164,11 +181,11 @@ def _cluster_of(owner: str) -> str:
     return UNNAMED_CLUSTER
 
 
-def _domain_filters(flags: Flags) -> dict[str, Any]:
+def _domain_filters(flags: Flags) -> Document:
     patterns = flags.text("regex-domain-filter"), flags.text("regex-domain-exclusion")
     if any(patterns):  # Either overrides both lists.
         return {"includePattern": patterns[0], "excludePattern": patterns[1]}
-    document: dict[str, Any] = {}
+    document: Document = {}
     for name, key in (("domain-filter", "include"), ("exclude-domains", "exclude")):
         domains = flags.items(name)
         if not any(domain.startswith(".") for domain in domains):
@@ -186,9 +203,7 @@ def _domain_pattern(domain: str) -> str:
     return (r"\." if domain.startswith(".") else r"(^|\.)") + name.replace(".", r"\.") + "$"
 
 
-def _registry(
-    flags: Flags, owner: str, release: int, provider: str, notes: list[str]
-) -> dict[str, Any]:
+def _registry(flags: Flags, owner: str, release: int, provider: str, notes: list[str]) -> Document:
     if flags.text("registry") == "noop":
         notes.append(
             "--registry=noop: protodns deletes a name only when it sees its object go, where "
@@ -216,7 +231,7 @@ def _registry(
     }
 
 
-def _controller(flags: Flags, releases: Releases, notes: list[str]) -> dict[str, Any]:
+def _controller(flags: Flags, releases: Releases, notes: list[str]) -> Document:
     release = releases.last
     cached = flags.seconds("txt-cache-interval"), flags.seconds("provider-cache-time")
     section = {
@@ -264,7 +279,7 @@ def _record_types(flags: Flags) -> list[str]:
     return types
 
 
-def _sources(flags: Flags, release: int) -> dict[str, Any]:
+def _sources(flags: Flags, release: int) -> Document:
     given = flags.items("source")
     custom = [{"resource": to, "preset": name} for name, to in _PRESETS.items() if name in given]
     if "skipper-routegroup" in given:
@@ -275,7 +290,7 @@ def _sources(flags: Flags, release: int) -> dict[str, Any]:
         )
     for resource in flags.items("unstructured-resource") if "unstructured" in given else ():
         custom.append({"resource": resource, "preset": "unstructured"})
-    section: dict[str, Any] = {
+    section: Document = {
         "sources": list(dict.fromkeys(SOURCES[name] for name in given if name in SOURCES)),
         "routeKinds": [kind for name, kind in _ROUTES.items() if name in given],
         "istioKinds": [kind for name, kind in _ISTIO.items() if name in given],
@@ -300,7 +315,7 @@ def _sources(flags: Flags, release: int) -> dict[str, Any]:
     return section
 
 
-def _annotations(flags: Flags, releases: Releases) -> dict[str, Any]:
+def _annotations(flags: Flags, releases: Releases) -> Document:
     """Both prefixes are read until something tells which one it was."""
     prefix = flags.text("annotation-prefix") or releases.prefix
     if prefix:
@@ -320,7 +335,7 @@ def _policy(flags: Flags, notes: list[str]) -> str:
     return "upsert-only" if policy == "sync" else policy
 
 
-def _ttls(flags: Flags) -> dict[str, Any]:
+def _ttls(flags: Flags) -> Document:
     provider = flags.text("provider")
     # Despite its name, --min-ttl is the TTL of records that state none.
     default = int(flags.seconds("min-ttl"))
@@ -331,7 +346,7 @@ def _ttls(flags: Flags) -> dict[str, Any]:
     }
 
 
-def _changed_defaults(flags: Flags, release: int) -> dict[str, Any]:
+def _changed_defaults(flags: Flags, release: int) -> Document:
     """The switches whose default depends on the release."""
     forced = flags.switch("force-default-targets", release <= 17)
     creates_ptr = flags.switch("create-ptr") or flags.switch("rfc2136-create-ptr")

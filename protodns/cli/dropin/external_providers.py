@@ -2,17 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from msgspec import Struct
 
-from protodns.cli.dropin.flags import ENV_PREFIX, Flags, Value
-from protodns.cli.dropin.release import LAST_WITH_IPV4_ALIASES
+from protodns.cli.dropin.flags import ENV_PREFIX, Document, Flags, Value
+from protodns.cli.dropin.flagtable import LAST_WITH_IPV4_ALIASES
 from protodns.model.errors import InvalidInput
 from protodns.model.text import quoted
 from protodns.model.values import bracketed
-
-Entry = dict[str, Any]
 
 # The drop-in puts the secret here, however it was given.
 TSIG_SECRET_VARIABLE = ENV_PREFIX + "RFC2136_TSIG_SECRET"
@@ -28,9 +25,9 @@ class ProviderTranslator(Struct, frozen=True):
     in_place: bool
     tsig_variable: str
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[Document]:
         name = self.flags.text("provider")
-        known: dict[str, Callable[[], Entry]] = {
+        known: dict[str, Callable[[], Document]] = {
             "azure": self._azure,
             "azure-dns": self._azure,
             "azure-private-dns": self._azure,
@@ -60,7 +57,7 @@ class ProviderTranslator(Struct, frozen=True):
         )
         return [{"type": "webhook", "url": "http://127.0.0.1:8888"}]
 
-    def _route53(self) -> Entry:
+    def _route53(self) -> Document:
         flags = self.flags
         region = self.env.get("AWS_REGION") or self.env.get("AWS_DEFAULT_REGION") or ""
         size = flags.text("aws-batch-change-size")
@@ -81,7 +78,7 @@ class ProviderTranslator(Struct, frozen=True):
             "batchSize": min(int(size), 1000) if re.fullmatch("[0-9]{1,9}", size) else size,
         }
 
-    def _aliases(self) -> Entry:
+    def _aliases(self) -> Document:
         flags, types = self.flags, self.record_types
         targets = "none" if flags.switch("aws-prefer-cname") else "aws"
         targets = "any" if flags.switch("prefer-alias") else targets
@@ -107,7 +104,7 @@ class ProviderTranslator(Struct, frozen=True):
             )
         return ""
 
-    def _cloud_dns(self) -> Entry:
+    def _cloud_dns(self) -> Document:
         return {
             "type": "google-clouddns",
             "project": self.flags.text("google-project"),
@@ -116,7 +113,7 @@ class ProviderTranslator(Struct, frozen=True):
             "visibility": self.flags.text("google-zone-visibility"),
         }
 
-    def _cloudflare(self) -> Entry:
+    def _cloudflare(self) -> Document:
         zones = self.flags.items("zone-id-filter")
         return {
             "type": "cloudflare",
@@ -128,7 +125,7 @@ class ProviderTranslator(Struct, frozen=True):
             "endpointUrl": self.env.get("CLOUDFLARE_BASE_URL"),
         }
 
-    def _azure(self) -> Entry:
+    def _azure(self) -> Document:
         flags = self.flags
         visibility = "private" if flags.text("provider") == "azure-private-dns" else "public"
         names = flags.items("zone-name-filter")
@@ -144,7 +141,7 @@ class ProviderTranslator(Struct, frozen=True):
             "parentZones": bool(names) and None,
         }
 
-    def _rfc2136(self) -> Entry:
+    def _rfc2136(self) -> Document:
         flags = self.flags
         uses_tls = flags.switch("rfc2136-use-tls")
         port = flags.text("rfc2136-port", "0")
@@ -160,7 +157,7 @@ class ProviderTranslator(Struct, frozen=True):
         verifies = False if flags.switch("rfc2136-skip-tls-verify") else None
         return entry | self._tsig() | {"tls": True, "tlsVerify": verifies} | tls
 
-    def _tsig(self) -> Entry:
+    def _tsig(self) -> Document:
         flags = self.flags
         parts = ("keyname", "secret", "secret-alg")
         is_keyed = any(flags.present(f"rfc2136-tsig-{part}") for part in parts)
@@ -180,12 +177,12 @@ class ProviderTranslator(Struct, frozen=True):
         )
         return {"tsigKeyFile": "tsig.key"}
 
-    def _coredns(self) -> Entry:
+    def _coredns(self) -> Document:
         env = self.env
         if not env.get("ETCD_URLS") and not self.in_place:
             self.notes.append("ETCD_URLS is not known, so 'endpoints' is its default; check it")
         urls = (env.get("ETCD_URLS") or "http://localhost:2379").split(",")
-        entry: Entry = {
+        entry: Document = {
             "type": "coredns",
             "endpoints": [self._public(url.strip(), "ETCD_URLS") for url in urls if url.strip()],
             "zones": self._zones_from_domains("--domain-filter"),
@@ -210,7 +207,7 @@ class ProviderTranslator(Struct, frozen=True):
         }
         return entry | {key: env.get(name) for key, name in tls.items()}
 
-    def _webhook(self) -> Entry:
+    def _webhook(self) -> Document:
         flags = self.flags
         url = flags.text("webhook-provider-url", "http://localhost:8888")
         # Its one deadline is the sum of the two.

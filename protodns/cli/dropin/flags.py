@@ -1,9 +1,9 @@
 """A drop-in's flags, as external-dns's command line and variables give them, and their config."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -19,6 +19,8 @@ TRUTHS = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": F
 # None stands for a value that only the cluster knows, such as one from a Secret.
 Value = str | None
 Given = dict[str, list[Value]]
+Document = dict[str, Any]
+T = TypeVar("T")
 
 _FLAG = re.compile(r"--([a-z0-9][a-z0-9_-]{0,80})(?:=(.*))?", re.DOTALL | re.IGNORECASE)
 _REFERENCE = re.compile(r"\$\(([^()]*)\)|\$\$")
@@ -106,9 +108,12 @@ class Flags(Struct, frozen=True):
         return Path(text) if (text := self.text(name)) else None
 
     def seconds(self, name: str, default: float = 0) -> float:
-        text = self.text(name)
+        return (self.parsed(name, parse_duration) or [default])[-1]
+
+    def parsed(self, name: str, parse: Callable[[str], T]) -> list[T]:
+        values = self.items(name)
         try:
-            return parse_duration(text) if text else default
+            return [parse(value) for value in values]
         except InvalidInput as error:
             raise InvalidInput(f"--{name}: {error}") from None
 
@@ -129,24 +134,26 @@ class Flags(Struct, frozen=True):
 
 
 class Translation(Struct, frozen=True):
-    document: dict[str, Any]
+    document: Document
     # What could not be carried over, or works otherwise here. None holds a secret.
     notes: list[str]
 
+    def config(self) -> Document:
+        return dict(_pruned(self.document))
 
-def settings_of(translation: Translation) -> Settings:
-    try:
-        return parse_settings(pruned(translation.document), Path())
-    except InvalidInput as error:
-        raise InvalidInput(f"these flags give a config that cannot be used: {error}") from None
+    def settings(self) -> Settings:
+        try:
+            return parse_settings(self.config(), Path())
+        except InvalidInput as error:
+            raise InvalidInput(f"these flags give a config that cannot be used: {error}") from None
 
 
-def pruned(value: Any) -> Any:
+def _pruned(value: Any) -> Any:
     """A copy without empty keys. It shares no object, since YAML would write an alias for it."""
     if isinstance(value, dict):
-        kept = {key: pruned(item) for key, item in value.items()}
+        kept = {key: _pruned(item) for key, item in value.items()}
         given = {key: item for key, item in kept.items() if item not in ("", None, [], {})}
         return {key: [] if item is NOTHING else item for key, item in given.items()}
     if isinstance(value, list | tuple):
-        return [pruned(item) for item in value]
+        return [_pruned(item) for item in value]
     return value

@@ -4,31 +4,17 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
-from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import asdict, fields, replace
 
-from protodns.cli.dropin.flags import TRUTHS, UNNAMED_CLUSTER, Flags, Translation
-from protodns.config.bootstrap import Family
-from protodns.config.controller import ControllerSettings, SourceName
+from protodns.cli.dropin.flags import TRUTHS, UNNAMED_CLUSTER, Document, Flags, Translation
 from protodns.config.loader import load_settings
-from protodns.config.providers import ProviderSettings
-from protodns.config.settings import (
-    DnsControllerSettings,
-    RegistrySettings,
-    Settings,
-    check_owner_id,
-    checked,
-)
+from protodns.config.settings import DnsControllerSettings, Settings, check_owner_id, checked
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_label
-from protodns.model.text import format_duration, quoted
+from protodns.model.text import quoted
 from protodns.model.zonespec import parse_zone_spec
 from protodns.planner.objects.admission import NO_CLUSTER
-from protodns.providers.clouddns import CloudDnsSettings
-from protodns.providers.route53 import Route53Settings
-from protodns.providers.webhook import WebhookSettings
 from protodns.service.monitor import parse_listen
 
 log = logging.getLogger(__name__)
@@ -36,7 +22,6 @@ log = logging.getLogger(__name__)
 _PROVIDERS = ("aws-route53", "google-clouddns", "webhook")
 # kops' other providers, which external-dns's webhooks reach.
 _BY_WEBHOOK = ("digitalocean", "openstack-designate", "scaleway")
-_FAMILIES: tuple[Family, ...] = ("ipv4", "ipv6")
 _RUN_FLAGS = {"kubeconfig": "--kubeconfig", "v": "--log-level"}
 USAGE = """\
 Usage: dns-controller [FLAGS]
@@ -121,87 +106,73 @@ def drop_in_settings(flags: Flags) -> DnsControllerSettings:
 
 def settings_from(flags: Flags) -> Settings:
     """The config file's settings, if there is one, overridden by the flags that were given."""
-    check_owner_id(flags.text("owner-id"), "--owner-id")
     config = flags.path("config")
     base = load_settings(config) if config else Settings(cluster=NO_CLUSTER)
     if base.providers and ("dns" in flags or "zone" in flags):
         log.info("the config's providers replace --dns and --zone")
-    is_replaced = base.providers and flags.text("dns") in _BY_WEBHOOK
-    from_flags = () if is_replaced else (_provider(flags),)
+    translation = Translation(_document(flags, has_providers=bool(base.providers)), [])
+    given, section = translation.settings(), base.controller
+    stated = translation.config()["controller"]
+    overrides = {
+        field.name: getattr(given.controller, field.name)
+        for field in fields(section)
+        if field.encode_name in stated
+    }
+    asked = {*section.sources, *section.annotations, *section.annotation_prefixes}
+    if unread := asked - {*given.controller.sources, "kops"}:
+        log.warning(
+            "dns-controller does not read the config's %s; 'protodns controller' does",
+            ", ".join(sorted(unread)),
+        )
     return checked(
         replace(
             base,
-            owner_id=flags.text("owner-id") or base.owner_id,
-            providers=base.providers or from_flags,
+            owner_id=given.owner_id or base.owner_id,
+            providers=base.providers or given.providers,
             registry=replace(base.registry, adopt="always"),
-            controller=_controller(flags, base.controller),
+            controller=replace(section, **overrides, annotation_prefixes=()),
         )
     )
 
 
-def _provider(flags: Flags) -> ProviderSettings:
+def _document(flags: Flags, *, has_providers: bool) -> Document:
+    check_owner_id(flags.text("owner-id"), "--owner-id")
+    seconds = flags.text("update-interval", "" if flags.text("config") else "5")
+    section = {
+        "sources": ["pod", "service"] + ["ingress"] * flags.switch("watch-ingress", True),
+        "annotations": ["kops"],
+        "namespaces": flags.parsed("watch-namespace", parse_label),
+        "internalFamilies": [one for one in ("ipv4", "ipv6") if flags.switch(f"internal-{one}")],
+        "minEventSyncInterval": seconds and f"{seconds}s",
+        "listen": flags.parsed("metrics-listen", parse_listen) and flags.text("metrics-listen"),
+        "ingressTlsHosts": False,
+        "mergeNamespaces": True,
+        "leaderElection": False,
+        "events": False,
+    }
+    document = {"cluster": UNNAMED_CLUSTER, "ownerId": flags.text("owner-id")}
+    return document | {"providers": [_provider(flags, has_providers)], "controller": section}
+
+
+def _provider(flags: Flags, is_replaced: bool) -> Document:
     name = flags.text("dns") if "dns" in flags else "aws-route53"
-    if name in _BY_WEBHOOK:
+    if name in _BY_WEBHOOK and not is_replaced:
         raise InvalidInput(
             f"--dns: {quoted(name)} is reached through its external-dns webhook; run that beside "
             "this program and write --dns=webhook, or name it in a file given with --config "
             "(see docs/providers/webhook.md)"
         )
-    if name not in _PROVIDERS:
+    if name not in (*_PROVIDERS, *_BY_WEBHOOK):
         raise InvalidInput(
             f"--dns: there is no provider {quoted(name)} here; use {', '.join(_PROVIDERS)}, "
             "or leave --dns out and name the providers in a file given with --config"
         )
-    try:
-        zones = tuple(dict.fromkeys(str(parse_zone_spec(zone)) for zone in flags.items("zone")))
-    except InvalidInput as error:
-        raise InvalidInput(f"--zone: {error}") from None
-    if name == "google-clouddns":
-        return CloudDnsSettings(zones=zones)
-    if name == "webhook":
-        return WebhookSettings(zones=zones)
+    zones = [*dict.fromkeys(map(str, flags.parsed("zone", parse_zone_spec)))]
+    if name != "aws-route53":
+        return {"type": "webhook" if name in _BY_WEBHOOK else name, "zones": zones}
     if not (size := int(flags.text("route53-batch-size", "900"))):
         raise InvalidInput("--route53-batch-size must be above zero; raise it")
-    return Route53Settings(zones=zones, batch_size=size)
-
-
-def _controller(flags: Flags, base: ControllerSettings) -> ControllerSettings:
-    sources: tuple[SourceName, ...] = ("pod", "service")
-    if flags.switch("watch-ingress", True):
-        sources += ("ingress",)
-    if unread := {*base.sources, *base.annotations, *base.annotation_prefixes} - {*sources, "kops"}:
-        log.warning(
-            "dns-controller does not read the config's %s; 'protodns controller' does",
-            ", ".join(sorted(unread)),
-        )
-    if listen := flags.text("metrics-listen"):
-        parse_listen(listen)
-    interval = base.min_event_sync_interval
-    if "update-interval" in flags or not flags.text("config"):
-        interval = flags.seconds("update-interval", 5.0)
-    families = tuple(family for family in _FAMILIES if flags.switch(f"internal-{family}"))
-    return replace(
-        base,
-        sources=sources,
-        annotations=("kops",),
-        annotation_prefixes=(),
-        namespaces=_namespaces(flags) or base.namespaces,
-        internal_families=families or base.internal_families,
-        min_event_sync_interval=interval,
-        listen=listen or base.listen,
-        ingress_tls_hosts=False,
-        merge_namespaces=True,
-        leader_election=False,
-        events=False,
-    )
-
-
-def _namespaces(flags: Flags) -> tuple[str, ...]:
-    namespace = flags.text("watch-namespace")
-    try:
-        return (parse_label(namespace),) if namespace else ()
-    except InvalidInput as error:
-        raise InvalidInput(f"--watch-namespace: {error}") from None
+    return {"type": "route53", "zones": zones, "batchSize": size}
 
 
 def translate_dns_controller(words: Sequence[str], cluster: str | None) -> Translation:
@@ -210,8 +181,7 @@ def translate_dns_controller(words: Sequence[str], cluster: str | None) -> Trans
         raise InvalidInput("--config cannot be translated; leave it out and merge the two files")
     if not (cluster or flags.text("owner-id")):
         raise InvalidInput("the owner id comes from the cluster's name; give --cluster NAME")
-    settings = replace(settings_from(flags), registry=RegistrySettings())
-    document = _spelled(settings) | {"cluster": cluster or UNNAMED_CLUSTER}
+    document = _document(flags, has_providers=False) | {"cluster": cluster or UNNAMED_CLUSTER}
     notes = [
         "dns-controller's records have no owner; once it has stopped, take them with "
         "'protodns adopt NAME... --yes', for which 'protodns plan' prints the names",
@@ -232,23 +202,3 @@ def translate_dns_controller(words: Sequence[str], cluster: str | None) -> Trans
         elif f"--{name}" in _NO_EFFECT.split():
             notes.append(f"--{name}: no equivalent")
     return Translation(document, notes)
-
-
-def _spelled(value: Any) -> Any:
-    """A value as written in a config file, without defaults. Floats are durations."""
-    if isinstance(value, tuple):
-        return [_spelled(item) for item in value]
-    if isinstance(value, float):
-        return format_duration(value)
-    if not isinstance(value, Struct):
-        return value
-    given = {
-        field.encode_name: _spelled(getattr(value, field.name))
-        for field in fields(value)
-        if getattr(value, field.name) != field.default
-    }
-    if isinstance(value, ProviderSettings):
-        # The name defaults to the type.
-        del given["name"]
-        return {"type": value.type} | given
-    return given

@@ -8,7 +8,14 @@ import msgspec
 from msgspec import Struct
 
 from protodns.cli.dropin.external_providers import TSIG_SECRET_VARIABLE
-from protodns.cli.dropin.flags import Given, Value, expand, parse_arguments, parse_environment
+from protodns.cli.dropin.flags import (
+    Document,
+    Given,
+    Value,
+    expand,
+    parse_arguments,
+    parse_environment,
+)
 from protodns.config.files import load_documents
 from protodns.model.errors import InvalidInput
 from protodns.model.text import quoted
@@ -17,7 +24,15 @@ MAX_MANIFEST_BYTES = 8 << 20
 _OLDEST_IN_USE = (0, 5)
 _OF_THE_RELEASE = ("app.kubernetes.io/", "helm.sh/", "checksum/", "kubectl.kubernetes.io/")
 _TEXT_FIELDS = ("value", "args", "labels", "annotations", "matchLabels", "nodeSelector")
-Document = dict[str, Any]
+# What is copied from the pod's spec, and what Kubernetes takes where that has none.
+_COPIED = {
+    "hostNetwork": False,
+    "dnsPolicy": "ClusterFirst",
+    "priorityClassName": "",
+    "nodeSelector": {},
+    "tolerations": [],
+    "imagePullSecrets": [],
+}
 
 
 class _Variable(Struct, rename="camel"):
@@ -33,7 +48,7 @@ class _Container(Struct, rename="camel"):
     args: list[str] | None = None
     env: list[_Variable] | None = None
     env_from: Any = None
-    volume_mounts: list[Document] | None = None  # Only its form is checked here.
+    volume_mounts: list[Document] | None = None
 
 
 class _Metadata(Struct):
@@ -42,22 +57,15 @@ class _Metadata(Struct):
 
 
 class _Spec(Struct, rename="camel"):
-    containers: list[Document]
-    init_containers: list[Document] | None = None
+    containers: list[_Container]
+    init_containers: list[_Container] | None = None
     volumes: list[Document] | None = None
     service_account_name: str | None = None
-    host_network: bool | None = None
-    dns_policy: str | None = None
-    priority_class_name: str | None = None
-    node_selector: Any = None
-    tolerations: Any = None
-    image_pull_secrets: Any = None
-    affinity: Any = None
-    dns_config: Any = None
-    host_aliases: Any = None
 
 
 class _Pod(Struct):
+    """Only a pod's form is checked with this. What is copied must keep all its fields."""
+
     spec: _Spec
     metadata: _Metadata | None = None
     # The labels by which its workload selects it.
@@ -81,20 +89,12 @@ class Installation(Struct, frozen=True):
 
 
 def read_installation(text: str, label: str) -> Installation:
+    pods = list(_pods(_with_text(list(load_documents(text, label, typed=True)))))
     try:
-        documents = _with_text(list(load_documents(text, label, typed=True)))
-        pods = msgspec.convert(list(_pods(documents)), list[_Pod])
-        found = [
-            (pod, raw, msgspec.convert(raw, _Container))
-            for pod in pods
-            for raw in pod.spec.containers
-        ]
-        msgspec.convert(
-            [one for pod in pods for one in pod.spec.init_containers or ()], list[_Container]
-        )
+        msgspec.convert(pods, list[_Pod])
     except msgspec.ValidationError as error:
         raise InvalidInput(f"{label}: a container is malformed ({error}); correct it") from None
-    found = [one for one in found if _is_controller(one[2])]
+    found = [(pod, one) for pod in pods for one in pod["spec"]["containers"] if _is_controller(one)]
     if not found:
         raise InvalidInput(
             f"{label} has no external-dns container; give the output of "
@@ -102,7 +102,8 @@ def read_installation(text: str, label: str) -> Installation:
         )
     if len(found) > 1:
         raise InvalidInput(f"{label} has {len(found)} external-dns containers; give one at a time")
-    pod, raw, container = found[0]
+    pod, raw = found[0]
+    container = msgspec.convert(raw, _Container)
     env: dict[str, Value] = {}
     for variable in container.env or ():
         env[variable.name] = None if variable.value_from else expand(variable.value or "", env)
@@ -130,35 +131,27 @@ def _with_text(node: Any, is_text: bool = False) -> Any:
     return str(node).lower() if is_text and isinstance(node, int) else node
 
 
-def _values(pod: _Pod, container: Document) -> tuple[Document, list[str]]:
+def _values(pod: Document, container: Document) -> tuple[Document, list[str]]:
     """The chart's defaults are for a control-plane node, which a managed cluster does not show."""
-    spec, metadata = pod.spec, pod.metadata or _Metadata()
-    starters = spec.init_containers or []
-    sidecars = [one for one in spec.containers if one is not container] + [
-        {key: value for key, value in one.items() if key != "restartPolicy"}
-        for one in starters
-        if one.get("restartPolicy") == "Always"
-    ]
-    account = spec.service_account_name or "default"
+    spec, metadata = pod["spec"], pod.get("metadata") or {}
+    starters = [dict(one) for one in spec.get("initContainers") or ()]
+    lasting = [one for one in starters if one.pop("restartPolicy", "") == "Always"]
+    sidecars = [one for one in spec["containers"] if one is not container] + lasting
+    account = spec.get("serviceAccountName") or "default"
     values = {
         "replicas": 1,
         "apiServer": {"host": "service"},
         "controlPlaneOnly": False,
-        "hostNetwork": bool(spec.host_network),
-        "dnsPolicy": spec.dns_policy or "ClusterFirst",
-        "priorityClassName": spec.priority_class_name or "",
-        "nodeSelector": spec.node_selector or {},
-        "tolerations": spec.tolerations or [],
-        "imagePullSecrets": spec.image_pull_secrets or [],
+        **{key: spec.get(key) or default for key, default in _COPIED.items()},
         "serviceAccount": {"create": False, "name": account},
-        "podLabels": _own(metadata.labels, pod.selected_by or ()),
-        "podAnnotations": _own(metadata.annotations, ()),
+        "podLabels": _own(metadata.get("labels"), pod.get("selected_by") or ()),
+        "podAnnotations": _own(metadata.get("annotations"), ()),
         "env": container.get("env") or [],
         "envFrom": container.get("envFrom") or [],
         "extraContainers": [
             one | {"volumeMounts": _renamed(one.get("volumeMounts"))} for one in sidecars
         ],
-        "extraVolumes": _renamed(spec.volumes),
+        "extraVolumes": _renamed(spec.get("volumes")),
         "extraVolumeMounts": [
             m for m in _renamed(container.get("volumeMounts")) if m.get("mountPath") != "/tmp"
         ],
@@ -169,13 +162,10 @@ def _values(pod: _Pod, container: Document) -> tuple[Document, list[str]]:
         "variables and sidecars are copied as they are, with any secret that the manifest shows",
         "resources and securityContext are the chart's own, since protodns has other needs",
     ]
-    lost = {
-        "affinity": spec.affinity,
-        "dnsConfig": spec.dns_config,
-        "hostAliases": spec.host_aliases,
-        "initContainers": any(one.get("restartPolicy") != "Always" for one in starters),
-    }
-    return values, notes + [f"{key}: the chart has no such value" for key in lost if lost[key]]
+    lost = [key for key in ("affinity", "dnsConfig", "hostAliases") if spec.get(key)]
+    if len(lasting) < len(starters):
+        lost.append("initContainers")
+    return values, notes + [f"{key}: the chart has no such value" for key in lost]
 
 
 def _own(entries: dict[str, str] | None, selected_by: Collection[str]) -> dict[str, str]:
@@ -222,7 +212,8 @@ def _pods(node: Any, selected_by: Any = None) -> Iterator[Any]:
             )
 
 
-def _is_controller(container: _Container) -> bool:
+def _is_controller(raw: Document) -> bool:
+    container = msgspec.convert(raw, _Container)
     words = (container.command or []) + (container.args or [])
     has_source = any(word.strip().startswith("--source") for word in words) or any(
         variable.name == "EXTERNAL_DNS_SOURCE" for variable in container.env or ()
