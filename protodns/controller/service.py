@@ -158,9 +158,7 @@ class Controller:
                 # leader's, and would undo that leader's writes. So it is marked stale.
                 callbacks = (lambda: self._cluster.changed.set(), self._mark_stale)
                 self._spawn(self._election.campaign, self._stop, *callbacks)
-            self._spawn(self._wake_at_stop)
-            if not self._mode.dry_run:
-                self._spawn(self._write_status_and_events)
+            self._spawn(self._write_status_and_events)
             if self._election:
                 # Even a standby builds one, so that a config that cannot work fails now.
                 self._build_pipeline(lambda: False)
@@ -200,7 +198,7 @@ class Controller:
         self._follow_leadership()
         delta = self._cluster.delta()
         if delta and (term := self._term):
-            if not term.feedback:
+            if not (term.feedback or self._mode.dry_run):
                 term.feedback = Feedback(self._client, self._cluster, term.pipeline, self._clock)
             term.apply(delta, self._cluster)
         else:
@@ -278,14 +276,11 @@ class Controller:
         if self._election:
             self._election.release()
 
-    def _wake_at_stop(self) -> None:
-        self._stop.wait()
-        self._cluster.changed.set()
-
     def _write_status_and_events(self) -> None:
         while not self._stop.wait(_TICK):
             if (term := self._term) and term.applied and term.feedback:
                 term.feedback.report(term.may_write)
+        self._cluster.changed.set()  # The main loop then sees the stop without waiting.
 
     def _monitor(self) -> Monitor:
         return Monitor(

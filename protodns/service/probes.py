@@ -72,15 +72,11 @@ def probe_all(
         except OSError as error:
             results[address] = _result_of(error)
 
-    threads = []
-    for address in list(results):
-        thread = threading.Thread(target=run, args=(address,), daemon=True)
-        try:
-            thread.start()
-        except RuntimeError:
-            continue
-        threads.append(thread)
+    threads = [threading.Thread(target=run, args=(address,), daemon=True) for address in results]
     for thread in threads:
+        with suppress(RuntimeError):  # No thread is left.
+            thread.start()
+    for thread in filter(threading.Thread.is_alive, threads):
         thread.join(max(0.0, deadline + _GRACE - time.monotonic()))
     return dict(results)
 

@@ -232,23 +232,35 @@ def _registry(flags: Flags, owner: str, release: int, provider: str, notes: list
 
 
 def _controller(flags: Flags, releases: Releases, notes: list[str]) -> Document:
-    release = releases.last
+    release, provider = releases.last, flags.text("provider")
+    # Both prefixes are read until something tells which one it was.
+    prefix = flags.text("annotation-prefix") or releases.prefix
+    # Despite its name, --min-ttl is the TTL of records that state none.
+    default_ttl = int(flags.seconds("min-ttl"))
+    is_forced = flags.switch("force-default-targets", release <= 17)
     cached = flags.seconds("txt-cache-interval"), flags.seconds("provider-cache-time")
     section = {
         **_sources(flags, release),
-        **_annotations(flags, releases),
+        "annotations": NOTHING if prefix else ["external-dns"],
+        "annotationPrefixes": prefix and [prefix],
         "readAs": "external-dns" if release > LAST_WITH_ENDPOINTS else "external-dns-0.14",
         "aliasAnnotation": "trueOnly",
         "mergeNamespaces": True,
         "merge": f"as-0.{max(since for since in (14, 19, 21) if since <= release)}",
         "policy": _policy(flags, notes),
         "recordTypes": _record_types(flags),
-        **_ttls(flags),
+        "defaultTtl": default_ttl or _DEFAULT_TTLS.get(provider),
+        "keepTtl": not default_ttl or None,
+        "minTtl": int(flags.seconds("rfc2136-min-ttl")) or None if provider == "rfc2136" else None,
         **{key: flags.text(name) for name, key in TEXTS.items()},
         **{key: flags.items(name) for name, key in LISTS.items()},
         **{key: True for name, key in SWITCHES.items() if flags.switch(name)},
         **{key: False for name, key in OPPOSITES.items() if flags.switch(name)},
-        **_changed_defaults(flags, release),
+        "hostNetworkPodsOnly": flags.switch("ignore-non-host-network-pods", release <= 17) or None,
+        "exposeInternalIpv6": flags.switch("expose-internal-ipv6", release <= 18) or None,
+        "excludeUnschedulable": flags.switch("exclude-unschedulable", release >= 15) and None,
+        "forceDefaultTargets": (is_forced and bool(flags.items("default-targets"))) or None,
+        "createPtr": flags.switch("create-ptr") or flags.switch("rfc2136-create-ptr") or None,
         "interval": f"{max(flags.seconds('interval', 60), *cached, 1):.0f}s",
         "listen": flags.text("metrics-address", ":7979"),
     }
@@ -281,13 +293,10 @@ def _record_types(flags: Flags) -> list[str]:
 
 def _sources(flags: Flags, release: int) -> Document:
     given = flags.items("source")
-    custom = [{"resource": to, "preset": name} for name, to in _PRESETS.items() if name in given]
-    if "skipper-routegroup" in given:
-        text = flags.text("skipper-routegroup-groupversion", "zalando.org/v1")
-        group, _, version = text.partition("/")
-        custom.append(
-            {"resource": f"routegroups.{version}.{group}", "preset": "skipper-routegroup"}
-        )
+    skipper = flags.text("skipper-routegroup-groupversion", "zalando.org/v1")
+    group, _, version = skipper.partition("/")
+    presets = _PRESETS | {"skipper-routegroup": f"routegroups.{version}.{group}"}
+    custom = [{"resource": to, "preset": name} for name, to in presets.items() if name in given]
     for resource in flags.items("unstructured-resource") if "unstructured" in given else ():
         custom.append({"resource": resource, "preset": "unstructured"})
     section: Document = {
@@ -315,14 +324,6 @@ def _sources(flags: Flags, release: int) -> Document:
     return section
 
 
-def _annotations(flags: Flags, releases: Releases) -> Document:
-    """Both prefixes are read until something tells which one it was."""
-    prefix = flags.text("annotation-prefix") or releases.prefix
-    if prefix:
-        return {"annotations": NOTHING, "annotationPrefixes": [prefix]}
-    return {"annotations": ["external-dns"]}
-
-
 def _policy(flags: Flags, notes: list[str]) -> str:
     policy = flags.text("policy", "sync")
     transfers = flags.switch("rfc2136-axfr") or flags.switch("rfc2136-tsig-axfr")
@@ -333,27 +334,3 @@ def _policy(flags: Flags, notes: list[str]) -> str:
         "protodns needs zone transfers all the same, so allow them for its key"
     )
     return "upsert-only" if policy == "sync" else policy
-
-
-def _ttls(flags: Flags) -> Document:
-    provider = flags.text("provider")
-    # Despite its name, --min-ttl is the TTL of records that state none.
-    default = int(flags.seconds("min-ttl"))
-    return {
-        "defaultTtl": default or _DEFAULT_TTLS.get(provider),
-        "keepTtl": not default or None,
-        "minTtl": int(flags.seconds("rfc2136-min-ttl")) or None if provider == "rfc2136" else None,
-    }
-
-
-def _changed_defaults(flags: Flags, release: int) -> Document:
-    """The switches whose default depends on the release."""
-    forced = flags.switch("force-default-targets", release <= 17)
-    creates_ptr = flags.switch("create-ptr") or flags.switch("rfc2136-create-ptr")
-    return {
-        "hostNetworkPodsOnly": flags.switch("ignore-non-host-network-pods", release <= 17) or None,
-        "exposeInternalIpv6": flags.switch("expose-internal-ipv6", release <= 18) or None,
-        "excludeUnschedulable": flags.switch("exclude-unschedulable", release >= 15) and None,
-        "forceDefaultTargets": (forced and bool(flags.items("default-targets"))) or None,
-        "createPtr": creates_ptr or None,
-    }
