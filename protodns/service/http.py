@@ -180,7 +180,7 @@ def unverified_context() -> "ssl.SSLContext":
     return context
 
 
-def tls_context(ca_file: str, cert_file: str, key_file: str) -> "ssl.SSLContext":
+def tls_context(ca_file: str, cert_file: str = "", key_file: str = "") -> "ssl.SSLContext":
     import ssl
 
     context = trusting(read_text(ca_file, MAX_PEM_BYTES) if ca_file else None, ca_file)
