@@ -83,6 +83,9 @@ class Key(Struct, Generic[T], frozen=True):
     name: str
     parse: Callable[[str], T]
     reason: Reason = Reason.INVALID_ANNOTATION
+    decides_targets: bool = False
+    # A route takes it from its Gateway. The view and `resolve` come with the targets instead.
+    is_inherited: bool = False
 
 
 def split_list(text: str) -> list[str]:
@@ -157,53 +160,38 @@ _alias_value = _choice(*_ALIAS_MODES)
 _referable = _choice("Service", "Ingress", "Gateway")
 _hostname_source = _choice("annotation-only", "defined-hosts-only")
 
-TARGET = Key("target", _targets, Reason.INVALID_VALUE)
-TTL = Key("ttl", parse_ttl, Reason.INVALID_TTL)
-ACCESS = Key("access", _choice("public", "private"))
-ENDPOINTS_TYPE = Key("endpoints-type", _choice("NodeExternalIP", "HostIP"))
+TARGET = Key("target", _targets, Reason.INVALID_VALUE, decides_targets=True)
+TTL = Key("ttl", parse_ttl, Reason.INVALID_TTL, is_inherited=True)
+ACCESS = Key("access", _choice("public", "private"), decides_targets=True)
+ENDPOINTS_TYPE = Key("endpoints-type", _choice("NodeExternalIP", "HostIP"), decides_targets=True)
 CONTROLLER = Key("controller", str.strip)
-ALIAS = Key("alias", lambda text: _ALIAS_MODES[_alias_value(text)])
-CLOUDFLARE_PROXIED = Key(PROXIED, _go_boolean)
-INGRESS = Key("ingress", _object_name)
-GATEWAY = Key("gateway", _object_name)
+ALIAS = Key("alias", lambda text: _ALIAS_MODES[_alias_value(text)], is_inherited=True)
+CLOUDFLARE_PROXIED = Key(PROXIED, _go_boolean, is_inherited=True)
+INGRESS = Key("ingress", _object_name, decides_targets=True)
+GATEWAY = Key("gateway", _object_name, decides_targets=True)
 INGRESS_HOSTNAME_SOURCE = Key("ingress-hostname-source", _hostname_source)
 GATEWAY_HOSTNAME_SOURCE = Key("gateway-hostname-source", _hostname_source)
-RECORD_TYPE = Key("record-type", lambda text: text.lower() or "none")
-TARGET_REF = Key(OWN_PREFIX + "target-ref", _reference)
+RECORD_TYPE = Key("record-type", lambda text: text.lower() or "none", is_inherited=True)
+TARGET_REF = Key(OWN_PREFIX + "target-ref", _reference, decides_targets=True)
 SRV = Key(OWN_PREFIX + "srv", _flag)
 VIEW = Key(OWN_PREFIX + "view", _choice("internal", "external"))
-RETAIN = Key(OWN_PREFIX + "retain", _flag)
-SHARED = Key(OWN_PREFIX + "shared", _flag)
-HEALTH_CHECK = Key(OWN_PREFIX + "health-check", _health_check)
-PRIORITY = Key(OWN_PREFIX + "priority", parse_priority)
+RETAIN = Key(OWN_PREFIX + "retain", _flag, is_inherited=True)
+SHARED = Key(OWN_PREFIX + "shared", _flag, is_inherited=True)
+HEALTH_CHECK = Key(OWN_PREFIX + "health-check", _health_check, is_inherited=True)
+PRIORITY = Key(OWN_PREFIX + "priority", parse_priority, is_inherited=True)
 PAUSED = Key(OWN_PREFIX + "paused", _flag)
-RESOLVE = Key(OWN_PREFIX + "resolve", _flag)
+RESOLVE = Key(OWN_PREFIX + "resolve", _flag, decides_targets=True)
 
-_OWN_KEYS = sorted(
-    key.name
-    for key in (TARGET_REF, SRV, VIEW, RETAIN, SHARED, HEALTH_CHECK, PRIORITY, PAUSED, RESOLVE)
-)
+_KEYS = {key.name: key for key in globals().values() if isinstance(key, Key)}
+_OWN_KEYS = sorted(name for name in _KEYS if name.startswith(OWN_PREFIX))
+_EXTERNAL_DNS_KEYS = {HOSTNAME, INTERNAL_HOSTNAME, *routing.ANNOTATIONS, *_KEYS} - {*_OWN_KEYS}
+_INHERITED = routing.ANNOTATIONS | {name for name, key in _KEYS.items() if key.is_inherited}
+_FOR_TARGETS = {name for name, key in _KEYS.items() if key.decides_targets}
 # A paused object keeps its names, even if the annotation that gave them is removed.
 _NAME_KEYS = frozenset(
     {*KOPS_KEYS, MATE_KEY, MOLECULE_KEY, HOSTNAME, INTERNAL_HOSTNAME}
     | {_UNREAD, _MISSPELT, PAUSED.name}
 )
-# What a route takes from its Gateway, beside a webhook's properties. The view and `resolve` come
-# with the targets.
-_INHERITED = routing.ANNOTATIONS | {
-    key.name
-    for key in (TTL, ALIAS, CLOUDFLARE_PROXIED, RECORD_TYPE, RETAIN, SHARED, HEALTH_CHECK, PRIORITY)
-}
-_FOR_TARGETS = {
-    k.name for k in (TARGET, TARGET_REF, RESOLVE, ACCESS, ENDPOINTS_TYPE, INGRESS, GATEWAY)
-}
-_EXTERNAL_DNS_KEYS = {HOSTNAME, INTERNAL_HOSTNAME, *routing.ANNOTATIONS} | {
-    key.name
-    for key in (
-        *(TARGET, TTL, ACCESS, ENDPOINTS_TYPE, CONTROLLER, ALIAS, INGRESS, GATEWAY),
-        *(CLOUDFLARE_PROXIED, INGRESS_HOSTNAME_SOURCE, GATEWAY_HOSTNAME_SOURCE),
-    )
-}
 
 
 class Annotations(Struct):
@@ -333,18 +321,15 @@ class AnnotationParser:
             *LEGACY_KEYS.get(settings.compatibility, ()),
             *(CLASS_ANNOTATION, CONTOUR_CLASS, *_OWN_KEYS),
         }
-        self._keys = set(_EXTERNAL_DNS_KEYS)
         quirks = QUIRKS[settings.read_as]
-        if quirks.lax_annotations or settings.create_ptr:
-            self._keys.add(RECORD_TYPE.name)
+        has_pointers = quirks.lax_annotations or settings.create_ptr
+        self._keys = _EXTERNAL_DNS_KEYS if has_pointers else _EXTERNAL_DNS_KEYS - {RECORD_TYPE.name}
         self._blank_counts = {routing.MULTIVALUE}
         if quirks.lax_annotations:
             self._blank_counts |= {CONTROLLER.name, INGRESS_HOSTNAME_SOURCE.name, RECORD_TYPE.name}
         standard = EXTERNAL_DNS_PREFIXES if "external-dns" in settings.annotations else ()
-        self._prefixes = read = (
-            *standard,
-            *(p.rstrip("/") + "/" for p in settings.annotation_prefixes),
-        )
+        custom = (prefix.rstrip("/") + "/" for prefix in settings.annotation_prefixes)
+        self._prefixes = read = (*standard, *custom)
         self._name_keys = dict.fromkeys(read, (HOSTNAME, INTERNAL_HOSTNAME)) | _NAME_KEYS_BY_PREFIX
         is_one_release = quirks.one_annotation_prefix and set(read) & set(EXTERNAL_DNS_PREFIXES)
         unread = set(EXTERNAL_DNS_PREFIXES) - set(read) if is_one_release else ()

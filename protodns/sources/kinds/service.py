@@ -132,14 +132,12 @@ class Service(KubeObject, frozen=True):
 
 
 def _read(service: Service, annotations: Annotations, cluster: Cluster) -> Specs:
-    named = annotations.hosts("external-dns")
-    if not named and cluster.rules.settings.compatibility:
+    rules, named = cluster.rules, annotations.hosts("external-dns")
+    if not named and rules.settings.compatibility:
         yield from _read_legacy(service, annotations, cluster)
     for hosts, dialect, view in named:
         targets = partial(_addresses, cluster, service, annotations, view)
-        ports = _srv_ports(service, annotations, cluster) or _node_ports(
-            service, annotations, cluster
-        )
+        ports = _srv_ports(service, annotations, rules) or _node_ports(service, annotations, rules)
         yield HostSpec(hosts, targets, dialect, view, ports=ports, per_pod=service.headless)
 
 
@@ -165,7 +163,7 @@ def _read_legacy(service: Service, annotations: Annotations, cluster: Cluster) -
 def _read_kops(service: Service, annotations: Annotations, cluster: Cluster) -> Specs:
     for hosts, dialect, view in annotations.hosts("kops"):
         targets = partial(_kops_addresses, cluster, service, view)
-        ports = _srv_ports(service, annotations, cluster)
+        ports = _srv_ports(service, annotations, cluster.rules)
         yield HostSpec(hosts, targets, dialect, view, ports=ports)
 
 
@@ -190,10 +188,10 @@ def _kops_addresses(cluster: Cluster, service: Service, view: View) -> Targets:
     return Targets(skip_reason="kops annotations count only on LoadBalancer and NodePort Services")
 
 
-def _srv_ports(service: Service, annotations: Annotations, cluster: Cluster) -> tuple[Port, ...]:
+def _srv_ports(service: Service, annotations: Annotations, rules: Rules) -> tuple[Port, ...]:
     """The named ports, each with the number that clients of the name must use."""
     wanted = annotations.get(SRV)
-    if not (cluster.rules.settings.srv if wanted is None else wanted):
+    if not (rules.settings.srv if wanted is None else wanted):
         return ()
     by_node = service.spec.type == "NodePort"
     return tuple(
@@ -203,9 +201,9 @@ def _srv_ports(service: Service, annotations: Annotations, cluster: Cluster) -> 
     )
 
 
-def _node_ports(service: Service, annotations: Annotations, cluster: Cluster) -> tuple[Port, ...]:
+def _node_ports(service: Service, annotations: Annotations, rules: Rules) -> tuple[Port, ...]:
     """external-dns's SRV records: all node ports of one protocol, under the Service's name."""
-    if not cluster.rules.quirks.node_port_srv or service.spec.type != "NodePort":
+    if not rules.quirks.node_port_srv or service.spec.type != "NodePort":
         return ()
     if annotations.get(TARGET) is not None or annotations.get(SRV) is False:
         return ()
