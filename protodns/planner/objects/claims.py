@@ -70,7 +70,8 @@ class Claims:
         name, is_owned = current.name, bool(current.records and current.owned_sets(owners))
         changes_hands = is_owned and len({current.incumbent(owners), incumbent} - {""}) > 1
         is_new = changes_hands or not is_owned
-        is_plain, types = self._is_plain(current, used), current.owned_types(owners)
+        is_plain = self._is_plain(current, used)
+        types = current.owned_types(owners) if is_owned else set()
         is_granted = current.is_granted and not is_new
         if is_plain and not is_new and not ADDRESS_TYPES.isdisjoint(types):
             return None, is_granted

@@ -18,10 +18,7 @@ from protodns.model.names import NameTree
 from protodns.model.problems import Problem, Reason
 from protodns.model.values import ADDRESS_TYPES, IP_TYPES, plain_values
 from protodns.planner.objects.admission import Admission, NamespaceQuota, oldest_first
-from protodns.registry.marker import (
-    identity_hash,
-    namespace_hash,
-)
+from protodns.registry.marker import identity_hash, namespace_hash
 from protodns.registry.matcher import ZoneMatch, ZoneMatcher, match_record, wrong_zone
 from protodns.service.telemetry import ProblemBoard
 
@@ -162,7 +159,7 @@ class DesiredStateIndex:
         with self._changing():
             matcher, names = self.matcher(), Changed()
             # Only a broken object, or one whose name has no zone now, can be judged otherwise.
-            broken = (self._results[source] for source in self._broken)
+            broken = (one.result for one in self._broken.values())
             asked = ((r.source, name) for r in broken for name in _names_of(r))
             sources = {source: None for source, name in asked if f".{name}".endswith(suffixes)}
             for name in (name for name in self._by_name if f".{name}".endswith(suffixes)):
@@ -249,7 +246,7 @@ class DesiredStateIndex:
             for name in moved:
                 leaving.setdefault(name, set()).add(source)
                 changed[name] = source.namespace
-            for item in (item for item in desired if item.name in moved or not before):
+            for item in [item for item in desired if item.name in moved] if before else desired:
                 added.setdefault(item.name, []).append(item)
                 changed[item.name] = source.namespace
         planned = self._planned_of(changed) if self.quota else {}
@@ -262,7 +259,7 @@ class DesiredStateIndex:
                 self._by_name.pop(name, None)
             if not (before and after):
                 self._tree = None
-            if self.quota:
+            if left and self.quota:
                 for space in {s.namespace for s in left} - {i.source.namespace for i in after}:
                     self.quota.remove(space, name)
         if not self.quota:
@@ -277,7 +274,7 @@ class DesiredStateIndex:
 
     def _is_ignored(self, name: str) -> bool:
         """Never a name that is known to be published. A listing finds the others that are."""
-        items = self.desired(name) if self.quota else ()
+        items = self.desired(name) if self.admission.quotas else ()
         return bool(items) and all(map(self.quota.ignores, items)) and not self.is_owned(name)
 
     def _judge(self, result: SourceResult, matcher: ZoneMatcher) -> tuple[DesiredRecord, ...]:

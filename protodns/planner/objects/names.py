@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from functools import lru_cache
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -41,6 +42,7 @@ from protodns.registry.ownership import (
 )
 from protodns.registry.state import GRANT, NameState
 
+_PROPERTIES, _RETAIN, _SOURCE = map(attrgetter, ("properties", "retain", "source"))
 # How long a name whose object is gone waits for its namespace, as when a Service is replaced.
 HANDOVER_DELAY = 30
 _STATIC = Refusal(Reason.RESERVED_NAME, "is one of bootstrap.records; choose another name")
@@ -276,7 +278,7 @@ class NamePlanner:
         current, provider = request.current, self.facts.provider.capabilities
         records, used = record_sets(claim, current, self._controller, self.facts, problems)
         # The control plane's clients need its hosts' own addresses, so no proxy may front them.
-        has_properties = provider.default_properties or any(item.properties for item in used)
+        has_properties = provider.default_properties or any(map(_PROPERTIES, used))
         if current.set_identifier:
             records = with_routing(records, used, provider, problems)
         elif has_properties and not self._admission.is_control_plane(current.name):
@@ -286,14 +288,17 @@ class NamePlanner:
         no_new_types, is_granted = self._claims.check(current, used, incumbent, owners)
         hash_of = _cached_hash if len(used) > MAX_OBJECT_HASHES else object_hash
         # A restart finds a broken object only by its hash, so those go first.
-        held = [*hold.hashes, *(hash_of(item.source, item.dialect) for item in hold.followers)]
-        hashes = capped([*hold.hashes, *(hash_of(i.source, i.dialect) for i in used)], held)
+        held, hashes = list(hold.hashes), list(hold.hashes)
+        for item in used:
+            hashes.append(hash_of(item.source, item.dialect))
+        for item in hold.followers:
+            held.append(hash_of(item.source, item.dialect))
         entry = Marker(
             self._owner,
             (GRANT,) if is_granted else (),
-            hashes,
+            capped(hashes, held),
             incumbent,
-            retain=any(item.retain for item in used),
+            retain=any(map(_RETAIN, used)),
             cluster=standing.sign(current) if (standing := self.facts.cache.standing) else "",
             lost_at=hold.lost_at,
         )
@@ -306,7 +311,7 @@ class NamePlanner:
             request.predecessors,
             "always" if is_adopting else self._adoption,
             alias_mode(used) if records[0].type == "CNAME" else "never",
-            [item.source for item in used],
+            list(map(_SOURCE, used)),
             keep_other_types=bool(current.records) and self._never_deletes(current),
             keep_other_family=self._as_external_dns and self._controller.policy != "sync",
             kept_values=() if is_shared else hold.values,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -35,6 +36,8 @@ from protodns.registry.matcher import ZoneMatcher, match_record, public_part
 from protodns.registry.ownership import claimants
 from protodns.registry.state import NameState
 
+# Each name is searched for these, and a generator would take longer.
+_TYPE, _IDENTIFIER, _VIEW_STATED_BY = map(attrgetter, ("type", "set_identifier", "view_stated_by"))
 _ZONES_UNKNOWN = HoldReason(Reason.PROVIDER_ERROR, "not all zones that it may belong in are known")
 _LEFT_BEHIND = HoldReason(
     Reason.HELD, "it is a control-plane name that an internal zone now serves"
@@ -147,7 +150,7 @@ class ZonePlanner:
         revision, planned = self._index.revision, self._around.planned
         desired = self._index.desired(name)
         # A CNAME is always planned under it, since the search for a loop spans all zones.
-        if revision and name not in planned and all(item.type != "CNAME" for item in desired):
+        if revision and name not in planned and "CNAME" not in map(_TYPE, desired):
             plan = make_plan(desired)
             if revision is self._index.revision:
                 return replace(plan, basis=desired)
@@ -212,7 +215,7 @@ class ZonePlanner:
         if self.zone.view == "internal":
             return plan_with(here)
         internal = matcher.match(name, "internal", strict=True)
-        if any(item.view_stated_by for item in desired):
+        if any(map(_VIEW_STATED_BY, desired)):
             former = [i for i in map(_by_former_rules, desired) if self._belongs(i, matcher)]
         if (internal.zones or internal.uncertain) and not self._index.admission.is_drop_in:
             here = [item for item in map(public_part, here) if item.values]
@@ -267,7 +270,7 @@ class ZonePlanner:
         if name in self._index.admission.control_plane:
             return Plan(owned=bool(current.owned_types({self._owner})))
         moved = bool(desired) and not here
-        over_quota = self._over_quota(current, here) if self._index.quota else None
+        over_quota = self._over_quota(current, here) if self._index.admission.quotas else None
         here = [item for item in here if item not in over_quota] if over_quota else here
         plan = plan_name(policy, current, here, refused, moved=moved)
         if over_quota:
@@ -342,7 +345,7 @@ def plan_name(
     cache = policy.facts.cache
     may_have_some = cache.has_identifiers or current.other_entries
     has_some = may_have_some and any(cache.identifiers(current.name))
-    if has_some or any(item.set_identifier for item in desired):
+    if has_some or any(map(_IDENTIFIER, desired)):
         return Siblings(policy, current.name, refused, moved).plan(desired)
     return policy.plan(current, desired, moved=moved, rejected=refused.namespaces)
 
