@@ -3,7 +3,6 @@
 import signal
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -89,8 +88,12 @@ def _test_writes(snapshot: ZoneSnapshot, checks: list[Check]) -> bool:
     stop = stop_on_signals()
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *_: stop.set())
+
+    def announce(domain: str) -> None:
+        click.echo(f"Testing writes below {domain}", err=True)
+
     with progress("Testing writes"):
-        checks += run_write_test(snapshot, tuple(checks), stop, partial(click.echo, err=True))
+        checks += run_write_test(snapshot, tuple(checks), stop, announce)
     return stop.is_set()
 
 

@@ -235,7 +235,7 @@ def run_write_test(
                 continue
             if domain := _scratch_domain(client, zones, label):
                 tested.add(zone.view)
-                announce(f"Testing writes below {domain} in {zone}")
+                announce(f"{domain} in {zone}")
                 yield from _test_zone(client, zones, domain, stop)
         if not (tested or stop.is_set()):
             yield Check("changes", provider, "failed", _NO_PLACE)
