@@ -127,6 +127,8 @@ def providers(lab, options):
         with Lab(lab.path("size")) as own:
             for provider, costs in _at_size(own, options, names):
                 for label, cost in costs.items():
+                    # The table comes last, and an interrupted run should keep its figures.
+                    print(f"    {provider}, {label}: {_cell(cost)}", file=sys.stderr)
                     rows.setdefault((provider, label), {})[names] = cost
     head = ["Provider", "Time, CPU and peak RSS of", *(f"{n:,} names" for n in options.names)]
     return table(

@@ -45,7 +45,7 @@ _ROWS = [
     ("Cold start on an empty zone", "cold_start", seconds, None, None),
     ("CPU for that start", "cold_cpu", seconds, None, None),
     ("Writes after a restart on a correct zone", "restart_writes", number, None, 0),
-    ("Peak RSS", "peak_rss", megabytes, 1, None),
+    ("Peak RSS", "peak_rss", megabytes, 0.85, None),
 ]
 
 

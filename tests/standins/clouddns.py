@@ -130,8 +130,8 @@ class CloudDnsStandIn(JsonServer):
         name = request.query.get("name")
         if name and not name.endswith("."):
             raise _invalid("parameters.name", name)
-        found = [r for key, r in sorted(zone.rrsets.items()) if name in (None, key[0])]
-        return self._page("rrsets", found, request)
+        keys = sorted(key for key in zone.rrsets if name in (None, key[0]))
+        return self._page("rrsets", [zone.rrsets[key] for key in keys], request)
 
     def _zone(self, wanted):
         for zone in self.zones.values():
