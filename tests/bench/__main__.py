@@ -87,7 +87,7 @@ def _parse():
     add("--watch", type=_between(1, 3600), default=60, metavar="SECONDS", help="of zones, of rest")
     add("--only", nargs="+", choices=_PARTS, default=_PARTS, help="the parts to run")
     add("--providers", nargs="+", choices=backends.names(), default=_PROVIDERS)
-    counts = {"type": _between(10, 10**6), "default": [100, 10_000, 100_000]}
+    counts = {"type": _between(10, 10**6), "default": [100, 1_000, 10_000, 100_000]}
     add("--names", nargs="+", metavar="N", help="the sizes for each provider", **counts)
     add("--quick", action="store_true", help="other defaults, for a run of a few minutes")
     if parser.parse_args().quick:

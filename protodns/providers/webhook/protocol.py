@@ -11,7 +11,7 @@ beside the marker lists them, as hashes, so that a new process knows them too.
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from contextlib import closing, suppress
 from hashlib import sha256
 from typing import Any, TypeVar, cast
@@ -60,7 +60,7 @@ class Failed(Unavailable):
     """Status 500 to a POST. external-dns's server library gives it for an outage and a refusal."""
 
 
-class Endpoint(Struct, frozen=True, rename="camel", omit_defaults=True):
+class Endpoint(Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
     dns_name: str = ""
     targets: list[str] | None = None
     record_type: str = ""
@@ -111,13 +111,15 @@ def lost_final_dot(listed: RecordSet | None, sent: RecordSet | None) -> bool:
 class Listing(dict[Key, RecordSet]):
     """Sets with all their properties. Each keeps, as `native`, the endpoint that deletes it."""
 
-    def __init__(self, endpoints: Sequence[Endpoint]) -> None:
-        """Some providers list one endpoint for each value."""
+    def __init__(self, endpoints: Sequence[Endpoint], names: Set[str] | None = None) -> None:
+        """Each batch lists the zone several times, and parses only the sets at its own `names`."""
+        self.names = names
         grouped: dict[Key, list[Endpoint]] = {}
-        for endpoint in endpoints:
-            name, record_type = read_name(endpoint.dns_name), endpoint.record_type.upper()
-            key = name, record_type, endpoint.set_identifier or ""
-            grouped.setdefault(key, []).append(endpoint)
+        for endpoint in endpoints:  # Some providers list one for each value.
+            name = read_name(endpoint.dns_name)
+            if names is None or name in names:
+                key = name, endpoint.record_type.upper(), endpoint.set_identifier or ""
+                grouped.setdefault(key, []).append(endpoint)
         texts = [t for e in endpoints if e.record_type.upper() == "TXT" for t in e.targets or ()]
         # Markers tell for sure, since they are always sent in quotes.
         telling = [text for text in texts if text.lstrip('"').startswith(_MARKERS)] or texts
@@ -297,9 +299,9 @@ class Webhook:
             ) from None
         return found
 
-    def records(self) -> Listing:
+    def records(self, names: Set[str] | None = None) -> Listing:
         _, body = self._request("GET /records")
-        return Listing(self._decode(body, list[Endpoint], "list of records") or [])
+        return Listing(self._decode(body, list[Endpoint], "list of records") or [], names)
 
     def adjust(self, endpoints: Sequence[Endpoint]) -> Listing:
         _, body = self._request("POST /adjustendpoints", endpoints)

@@ -113,7 +113,8 @@ class WebhookProvider(Provider):
                 if not self._filter.allows(record.name):
                     raise Rejected(refusal(record, _FILTERED), [swap.name])
         with self._writing:
-            before = self.webhook.records()
+            names = {name for c in changes for name in (c.name, *c.touched_names())}
+            before = self.webhook.records(names | set(map(note_name, names)))
             index = index_sets(self._as_asked(before))
             pending = [swap for swap in swaps if not self._has_landed(swap, index)]
             check_preconditions(pending, index)

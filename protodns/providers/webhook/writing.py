@@ -134,12 +134,12 @@ class Batch:
         try:
             self._webhook.write(pairs)
         except (Rejected, Failed):
-            self.state = self._webhook.records()  # Any part of it may have landed.
+            self.state = self._webhook.records(self.before.names)  # Any part of it may have landed.
             raise
         self._writes += 1
         for pause in _VERIFY_DELAYS:
             time.sleep(pause)
-            self.state = self._webhook.records()
+            self.state = self._webhook.records(self.before.names)
             if not self._unlike(step) or self._stranded(step):
                 break
         return self._unlike(step)
