@@ -280,11 +280,11 @@ class Pipeline:
                 self._manager.add(worker)
 
     def _serve(self, zone: Zone) -> _Served:
-        common = Common(self._manager, self._guard, self._is_plane_busy)
+        common = Common(self._manager, self._guard, self._plane)
         patience = SHARED if self._watcher else USUAL
         names = ZoneNames(self._context, zone, self.index, self._views, patience)
         shared = SharedPolicy(common, names, self._watcher) if self._watcher else None
-        policy = shared.objects if shared else ObjectPolicy(common, names, names.planner)
+        policy = shared.objects if shared else ObjectPolicy(common, names, names.planner.plan)
         reconciler = ZoneReconciler(names.client, shared or policy, names.queue, names.refusals)
         catching_up = [shared.catch_up] if shared else []
         return _Served(policy, shared, [policy.reader, reconciler, *catching_up])
@@ -333,9 +333,6 @@ class Pipeline:
 
     def _is_owned(self, name: str) -> bool:
         return any(name in one.names.owned for one in self._policies(self._matcher.zones_of(name)))
-
-    def _is_plane_busy(self, zone: Zone) -> bool:
-        return self._plane is not None and self._plane.is_busy(zone)
 
     def _count_claims(self) -> Series:
         return {

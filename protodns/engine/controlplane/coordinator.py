@@ -61,10 +61,6 @@ class ControlPlane:
         for policy in self.policies.values():
             policy.enqueue(reread=reread)
 
-    def is_busy(self, zone: Zone) -> bool:
-        policy = self.policies.get(zone)
-        return policy is not None and not policy.reconciler.idle
-
     def is_settled(self, name: str) -> bool:
         """Whether every zone has been written, and this name has no problem."""
         amiss = any(problem.name == name for problem in self.context.board.problems())

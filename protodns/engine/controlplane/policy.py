@@ -252,9 +252,8 @@ class ControlPlanePolicy(Policy):
         if self._context.zones.matcher.first_zone(name) == self._zone:
             self._read_more([name])
             plane.set_claims(stored_claims(self._client.cache.state(name)), self._zone)
-        if self._is_guest():
-            roster, amendment = None, None
-        else:
+        roster, amendment = None, None
+        if not self._is_guest():
             roster, amendment = self._amend() if plane.home == self._zone else (plane.roster, None)
         writer = plane.writer.view(roster) if roster else None
         if roster is None or writer is None:
@@ -330,7 +329,9 @@ class ControlPlanePolicy(Policy):
         plane, context = self._plane, self._context
         is_home, matcher = plane.home == self._zone, context.zones.matcher
         changes = ChangeSet(context.settings, self._client.facts, matcher, roster, is_home=is_home)
-        fixed, may_take_back = fixed_names_here(changes), self._may_take_back
+        fixed = fixed_names_here(changes)
+        # A writer that runs once cannot wait, and must not call a wrong name published.
+        may_take_back = (lambda _: True) if plane.writer.runs_once else self._drift.may_take_back
         if plane.writer.keeps_etcd:
             plan_etcd(changes, plane.names)
         for api in self.api_names:
@@ -359,10 +360,6 @@ class ControlPlanePolicy(Policy):
         wanted = self._in_zone(names if again else set(names) - self._names_read)
         self._client.read_states(wanted)
         self._names_read = self._names_read | wanted
-
-    def _may_take_back(self, name: str) -> bool:
-        """A writer that runs once cannot wait, and must not call a wrong name published."""
-        return self._plane.writer.runs_once or self._drift.may_take_back(name)
 
     def _in_zone(self, names: Collection[str]) -> set[str]:
         zones_of = self._context.zones.matcher.zones_of

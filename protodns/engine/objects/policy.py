@@ -3,11 +3,11 @@
 import logging
 import math
 from collections.abc import Callable, Collection, Sequence
-from typing import Protocol
 
 from msgspec import Struct
 
 from protodns.engine.client import Announcer, Listing
+from protodns.engine.controlplane.coordinator import ControlPlane
 from protodns.engine.manager import Manager
 from protodns.engine.objects.deletions import DeletionGuard, DeletionPolicy
 from protodns.engine.objects.outcomes import ZoneNames
@@ -18,7 +18,7 @@ from protodns.engine.refusals import USUAL
 from protodns.engine.workers import Priority, ZoneWorker
 from protodns.model.names import is_within
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import Refused, Transaction, Zone
+from protodns.model.records import Refused, Transaction
 from protodns.planner.objects.names import Plan
 from protodns.providers.errors import Denied
 from protodns.registry.matcher import ZoneMatcher
@@ -34,16 +34,12 @@ _MOST_REREADS = 4
 _RECHECK = 60.0
 
 
-class Planner(Protocol):
-    def plan(self, name: str, matcher: ZoneMatcher, refused: Refused) -> Plan: ...
-
-
 class Common(Struct, frozen=True):
     """What the policies of all zones share."""
 
     manager: Manager
     guard: DeletionGuard
-    control_plane_busy: Callable[[Zone], bool]
+    plane: ControlPlane | None
 
 
 class ObjectPolicy(Policy):
@@ -51,7 +47,7 @@ class ObjectPolicy(Policy):
         self,
         common: Common,
         names: ZoneNames,
-        planner: Planner,
+        planner: Callable[[str, ZoneMatcher, Refused], Plan],
         announcers: Sequence[Announcer] = (),
     ) -> None:
         self._common, self._guard = common, common.guard
@@ -215,8 +211,9 @@ class ObjectPolicy(Policy):
         return [Problem(str(self._zone), Reason.REJECTED, message, places[0])]
 
     def _is_plane_busy(self) -> bool:
-        has_reserved = self.reserved is not None and not self.reserved.reconciler.idle
-        return has_reserved or self._common.control_plane_busy(self._zone)
+        plane = self._common.plane
+        policies = self.reserved, plane and plane.policies.get(self._zone)
+        return any(not policy.reconciler.idle for policy in policies if policy)
 
     def _prepare(self, names: list[str]) -> list[str]:
         """Read what these names' plans need, and return those that need not wait for a listing."""
@@ -253,7 +250,7 @@ class ObjectPolicy(Policy):
         return self._deletions.apply(name, self._plan_unchecked(name))
 
     def _plan_unchecked(self, name: str) -> Plan:
-        plan = self._planner.plan(name, self._guard.matcher, self._refusals.parts_of(name))
+        plan = self._planner(name, self._guard.matcher, self._refusals.parts_of(name))
         if plan.recheck:
             self._rechecks.add(name)
             self._queue.add_later(name, _RECHECK)

@@ -54,11 +54,6 @@ class TargetWatcher(Worker):
             self.idle = False
             self.wake()
 
-    def release(self, replan: Replan) -> None:
-        for watcher, name in self._watched.copy():
-            if watcher == replan:
-                self._watched.pop((watcher, name), None)
-
     def step(self) -> float:
         clock, watched = self.context.clock, self._watched.copy()
         self._by_namespace.clear()
@@ -108,7 +103,8 @@ class SharedPolicy(Policy):
         self._group = Membership(self._client, settings)
         observe = watcher.tracker.observation if is_real else None
         self._planner = SharedPlanner(names, self._group, self._watch, observe)
-        self.objects = ObjectPolicy(common, names, self._planner, [self._group] if is_real else ())
+        announcers = [self._group] if is_real else []
+        self.objects = ObjectPolicy(common, names, self._planner.plan, announcers)
         self.catch_up = CatchUp(self._client, self._group, names.queue)
         self._has_caught_up = False
         # The batch that was planned last, and when. After a full one, peers get a gap to write in.
@@ -119,7 +115,8 @@ class SharedPolicy(Policy):
         return Counter((claim.owner, claim.state) for one in outcomes for claim in one.claims)
 
     def retire(self) -> None:
-        self._watcher.release(self._note_probes)
+        for name in self._planner.outcomes.copy():
+            self._watch(name, ())
         self.objects.retire()
 
     def priority(self) -> Priority:
@@ -218,10 +215,12 @@ class SharedPolicy(Policy):
         self._read_stale()
         if group.unplanned or self._names.refusals.due_upkeep(self.upkeep()):
             return Rest(0.0, is_idle=False)
-        now, has_failover = self._context.clock.now(), self._queue.has(Lane.FAILOVER)
-        due = min(group.next_poll(), self._gap_until if self._gap_until > now else math.inf)
+        now = self._context.clock.now()
+        # The backlog waits out the gap, so until its end there is no need to look again.
+        seconds = self._gap_until - now if now < self._gap_until else rest.seconds
         is_waiting = not self.catch_up.failure and (group.reading or group.deferred)
-        return Rest(min(rest.seconds, due - now), rest.is_idle and not (is_waiting or has_failover))
+        is_idle = rest.is_idle and not (is_waiting or self._queue.has(Lane.FAILOVER))
+        return Rest(min(seconds, group.next_poll() - now), is_idle)
 
     def _group_problems(self) -> list[Problem]:
         if not (rejection := self._names.refusals.rejections.get(self._group.name)):
