@@ -54,7 +54,7 @@ class Pool:
         # When each waiting worker is due. None is before `_next_due`.
         self._due: dict[Worker, float] = {}
         self._next_due = math.inf
-        self._threads = self._spare = 0
+        self._spare = 0
 
     def add(self, worker: Worker) -> None:
         worker.wake = lambda: self._wake(worker)
@@ -62,7 +62,7 @@ class Pool:
             self._workers.add(worker)
         self._wake(worker)
         for attempt in range(1, _FIRST_THREAD_ATTEMPTS + 1):
-            if self._threads or self._start_thread():
+            if self._running or self._start_thread():
                 return
             time.sleep(0.1 * attempt)
         raise ProtodnsError(_NO_THREAD.message)
@@ -101,13 +101,11 @@ class Pool:
         with self._changed:
             if self._spare:
                 return True
-            self._threads += 1
             self._spare += 1
         try:
             threading.Thread(target=self._run, name="worker", daemon=True).start()
         except RuntimeError:
             with self._changed:
-                self._threads -= 1
                 self._spare -= 1
             # The threads that exist do all the work, and each step tries again.
             self._context.board.post(self, [_NO_THREAD])
@@ -132,7 +130,6 @@ class Pool:
                     self._changed.notify()  # Another thread now has to watch the timers.
                     return worker
                 if not self._workers:
-                    self._threads -= 1
                     self._spare -= 1
                     self._changed.notify()
                     return None
@@ -217,7 +214,7 @@ class Manager:
     def close(self) -> None:
         """Stop, and close the providers' connections once the steps under way have ended."""
         self.stop()
-        while any(worker.is_in_step for worker in list(self._workers)):
+        while any(worker.progress_at is not None for worker in list(self._workers)):
             self._context.clock.sleep(_POLL)
         self._context.zones.close()
 
@@ -234,7 +231,8 @@ class Manager:
         return any(worker.failed for worker in self._active())
 
     def stalled_for(self) -> float:
-        return max((worker.stalled_for() for worker in self._active()), default=0.0)
+        times = [worker.progress_at for worker in self._active()]
+        return max((self._context.clock.now() - at for at in times if at is not None), default=0.0)
 
     def _active(self) -> Iterator[Worker]:
         for worker in list(self._workers):

@@ -35,9 +35,6 @@ class FairQueue(Generic[T]):
     def __len__(self) -> int:
         return len(self._namespace_of)
 
-    def __contains__(self, item: T) -> bool:
-        return item in self._namespace_of
-
     def add(self, items: Iterable[T], namespace: str, *, first: bool = False) -> None:
         """With `first` they go ahead of their namespace's other items."""
         for item in reversed(list(items)) if first else items:

@@ -28,7 +28,7 @@ class Search:
         # The parts that are still to be sent on their own. The last goes first.
         self.parts: list[list[str]] = []
         # Refusals in a row: within each namespace, and under None for parts that mix several.
-        self._refusals: Counter[str | None] = Counter()
+        self.refusals: Counter[str | None] = Counter()
         # Whether any part has landed since the search began.
         self.has_progressed = False
 
@@ -45,8 +45,8 @@ class Search:
         for name in names:
             groups.setdefault(self._namespace_of(name), []).append(name)
         key = None if len(groups) > 1 else next(iter(groups))
-        self._refusals[key] += 1
-        is_hopeless = self._refusals[key] > _MAX_REFUSALS and not 1 < len(groups) <= _FEW_NAMESPACES
+        self.refusals[key] += 1
+        is_hopeless = self.refusals[key] > _MAX_REFUSALS and not 1 < len(groups) <= _FEW_NAMESPACES
         if len(names) == 1 or is_hopeless:
             return False
         units = sorted(groups.values(), key=len) if key is None else [[name] for name in names]
@@ -56,11 +56,8 @@ class Search:
 
     def note_landed(self, names: Iterable[str]) -> None:
         self.has_progressed = True
-        for key in {None, *map(self._namespace_of, names)} if self._refusals else ():
-            del self._refusals[key]
-
-    def forget_refusals(self) -> None:
-        self._refusals.clear()
+        for key in {None, *map(self._namespace_of, names)} if self.refusals else ():
+            del self.refusals[key]
 
 
 class Patience(Struct, frozen=True, kw_only=True):
@@ -223,7 +220,7 @@ class Refusals:
     def rest(self) -> None:
         """There is nothing to send, so the next refusal is the first in a row."""
         self._lost_races = {}
-        self.search.forget_refusals()
+        self.search.refusals.clear()
 
     def pause_after_race(self, batch: Sequence[Transaction]) -> None:
         """Racing writers pause for different times, so that one of them gets through."""

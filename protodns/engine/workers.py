@@ -45,7 +45,8 @@ class Worker(ABC):
         self.retired = False
         self.idle = False
         self.failed = False
-        self._progress_at: float | None = None
+        # When the current step last showed a sign of life. None between steps.
+        self.progress_at: float | None = None
 
     @property
     def idle(self) -> bool:
@@ -70,17 +71,12 @@ class Worker(ABC):
             self.idle = self.failed = True
             return _PAUSE_AFTER_BUG
         finally:
-            self._progress_at = None
+            self.progress_at = None
             if self.retired:
                 self.withdraw_problems()
 
     @abstractmethod
     def step(self) -> float: ...
-
-    def stalled_for(self) -> float:
-        """How long the current step has shown no sign of life."""
-        since = self._progress_at
-        return 0.0 if since is None else self.context.clock.now() - since
 
     def place(self) -> tuple[str, Priority, str]:
         """Where its next step queues: the provider, the priority, and whose turn it takes."""
@@ -94,12 +90,8 @@ class Worker(ABC):
     def withdraw_problems(self) -> None:
         self.context.board.withdraw(self)
 
-    @property
-    def is_in_step(self) -> bool:
-        return self._progress_at is not None
-
     def _note_progress(self) -> None:
-        self._progress_at = self.context.clock.now()
+        self.progress_at = self.context.clock.now()
 
 
 class Scheduler(Protocol):

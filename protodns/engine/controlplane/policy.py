@@ -49,21 +49,17 @@ class Drift:
     def __init__(self, clock: Clock, takeback_after: float) -> None:
         self._clock = clock
         self._takeback_after = takeback_after
-        self._wrong_since: dict[str, float] = {}
+        self.wrong_since: dict[str, float] = {}
         self._asked: set[str] = set()
         # The names that have changed while their markers did not.
         self.suspects: set[str] = set()
         self._written_at: dict[str, list[float]] = {}
 
-    @property
-    def waiting(self) -> bool:
-        return bool(self._wrong_since)
-
     def may_take_back(self, name: str) -> bool:
         """Say that a name is wrong, and learn whether it has been so for long enough."""
         self._asked.add(name)
         now = self._clock.now()
-        return now - self._wrong_since.setdefault(name, now) >= self._takeback_after
+        return now - self.wrong_since.setdefault(name, now) >= self._takeback_after
 
     def end_plan(self, corrected: Collection[str]) -> None:
         """A change that left a name right was another agent's: an SRV set or a TTL can change
@@ -72,7 +68,7 @@ class Drift:
         for name in self.suspects & {*corrected, *self._asked}:
             self._written_at[name] = [*self._written_at.get(name, ())[-1:], self._clock.now()]
         self.suspects = set()
-        self._wrong_since = {n: t for n, t in self._wrong_since.items() if n in self._asked}
+        self.wrong_since = {n: t for n, t in self.wrong_since.items() if n in self._asked}
         self._asked = set()
 
     def problems(self, zone: str) -> list[Problem]:
@@ -121,7 +117,8 @@ class ControlPlanePolicy(Policy):
     def waiting(self) -> bool:
         """Whether time alone may bring a change."""
         for_slot = self._plane.writer.is_waiting() and self._plane.home == self._zone
-        return for_slot or self._drift.waiting or any(api.waiting for api in self.api_names)
+        has_drift = bool(self._drift.wrong_since)
+        return for_slot or has_drift or any(api.waiting for api in self.api_names)
 
     @property
     def is_unreachable(self) -> bool:

@@ -1,17 +1,16 @@
-"""Plans a name that is shared, or is to be. All other names go to the object policy as they are."""
+"""Plans a name that is shared, or is to be: our claim on it, and the health of all its claims."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from protodns.engine.objects.outcomes import ZoneNames
-from protodns.engine.shared.failover import Failover, failovers, probe_keys
 from protodns.engine.shared.group import Membership
 from protodns.model.desired import DesiredRecord
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, Refused
-from protodns.model.text import quoted
+from protodns.model.text import printable, quoted
 from protodns.model.values import ADDRESS_TYPES
 from protodns.planner.diff import Diff
 from protodns.planner.objects.names import Plan
@@ -32,8 +31,8 @@ from protodns.planner.shared import (
 from protodns.registry.matcher import ZoneMatcher
 from protodns.registry.ownership import TAKE_OVER, Refusal, claimants
 from protodns.registry.state import NameState
-from protodns.service.health import UNSEEN, Observation
-from protodns.service.probes import FORBIDDEN
+from protodns.service.health import EVICT_AFTER, UNSEEN, Health, Observation
+from protodns.service.probes import FORBIDDEN, probe_key
 
 _NO_ROOM = Refusal(
     Reason.CANNOT_SHARE,
@@ -64,7 +63,78 @@ class Outcome(Struct, frozen=True):
     is_calm: bool = False
 
 
+class Failover(Struct):
+    """Which targets leave and enter. Call `decide` once: the attributes then say what it found."""
+
+    _name: str
+    _membership: Membership
+    _observation: Callable[[str], Observation]
+    disputes: dict[str, frozenset[str]] = field(default_factory=dict)
+    notes: list[Refusal] = field(default_factory=list)
+    has_doubts: bool = False
+
+    def decide(self, claims: Sequence[SharedClaim], fresh: Collection[str]) -> list[SharedClaim]:
+        """`fresh` are our own targets that were never in, so one failed probe keeps them out."""
+        owner = self._membership.owner
+        decided = [self._own(c, fresh) if c.owner == owner else c for c in claims]
+        for position, claim in enumerate(decided):
+            if claim.owner != owner:
+                decided[position] = self._peers(claim, decided)
+        self.has_doubts = bool(self.disputes) or any(c.down for c in (*claims, *decided))
+        return decided
+
+    def _own(self, claim: SharedClaim, fresh: Collection[str]) -> SharedClaim:
+        """We are alive, so our own probes overrule any other cluster's."""
+        if not (seen := self._observe(claim)):
+            return claim
+        serving = {target for target in seen if seen[target].serves}
+        dead, unknown = _dead(seen, {*claim.down, *fresh}), _unknown(seen)
+        for target in sorted(unknown)[:1]:
+            message = f"has the target {target}, which cannot be probed: {seen[target].detail}"
+            self.notes.append(Refusal(Reason.HEALTH_IN_DOUBT, f"{message}; check the network"))
+        # Targets that cannot be probed, as of a family with no route, share the others' fate.
+        down = (claim.down - serving - unknown) | dead
+        if dead and not serving:
+            down |= unknown
+        if down == claim.down and not (claim.is_overruled and dead):
+            return claim
+        return replace(claim, down=down, changed_by=self._membership.owner)
+
+    def _peers(self, claim: SharedClaim, claims: Sequence[SharedClaim]) -> SharedClaim:
+        """Only a cluster that does not answer is evicted, and only it puts its targets back:
+        whatever passes the probe by then may be a stranger that has been given the address."""
+        seen = self._observe(claim)
+        serves = any(one.serves for one in seen.values())
+        down = claim.down | (dead := _dead(seen, claim.down))
+        if dead and not serves:
+            down |= _unknown(seen)
+        if down == claim.down:
+            return claim
+        self.disputes[claim.owner] = down
+        if not self._membership.is_silent(claim.owner):
+            if self._membership.has_answered(claim.owner, self._name):
+                message = (
+                    f"keeps {min(down - claim.down)} of {claim.owner}, which fails the probe from "
+                    "here, because that cluster is alive, and its word counts; check the network "
+                    "between the clusters"
+                )
+                self.notes.append(Refusal(Reason.HEALTH_IN_DOUBT, message))
+            return claim
+        if not serves and not any(self._may_serve(c) for c in claims if c != claim):
+            return claim
+        return replace(claim, down=down, changed_by=self._membership.owner)
+
+    def _may_serve(self, claim: SharedClaim) -> bool:
+        seen = self._observe(claim)
+        return any(not seen.get(target, UNSEEN).dead for target in claim.up)
+
+    def _observe(self, claim: SharedClaim) -> dict[str, Observation]:
+        return {t: self._observation(key) for t, key in _probe_keys(self._name, claim).items()}
+
+
 class SharedPlanner:
+    """All other names go to the planner of private ones as they are."""
+
     def __init__(
         self,
         names: ZoneNames,
@@ -184,7 +254,7 @@ class SharedPlanner:
             found.append(_LEAVING)
         watched = [*claims, claim] if claim else claims
         self.outcomes[name] = Outcome(claims)  # A probe that ends during this plan brings another.
-        self._watch(name, {key for c in watched for key in probe_keys(name, c).values()})
+        self._watch(name, {key for c in watched for key in _probe_keys(name, c).values()})
         is_new = claim and _content(claim) != _content(stored)
         waits = claim and is_new and not self._may_join(current, claim, stored, others, found)
         claim = stored if waits else claim
@@ -197,7 +267,7 @@ class SharedPlanner:
             failover, upkeep = as_stored, unchanged.change
             if claim and _fatal(result):
                 result = unchanged
-        found += [*refusals, *failover.notes, *failovers(claims if stored else ())]
+        found += [*refusals, *failover.notes, *_failovers(claims if stored else ())]
         self.membership.set_disputes(name, failover.disputes if stored else {})
         is_plain = claim is not None and not (claim.entry.lost_at or claim.is_unprobed)
         # Only a plan after the write ends the probes of the targets that a new claim drops.
@@ -223,7 +293,7 @@ class SharedPlanner:
             found += refusals
             return False
         fresh = _fresh(current, claim, stored)
-        for target, key in probe_keys(current.name, claim).items() if self._probes else ():
+        for target, key in _probe_keys(current.name, claim).items() if self._probes else ():
             seen = self._observe(key)
             if seen.detail == FORBIDDEN.detail:
                 fix = "give it another, or remove protodns.io/health-check"
@@ -296,3 +366,46 @@ def _content(claim: SharedClaim | None) -> SharedClaim | None:
 def _fresh(current: NameState, claim: SharedClaim, stored: SharedClaim | None) -> set[str]:
     known = stored.targets if stored else [v for record in current.records for v in record.values]
     return set(claim.targets).difference(known)
+
+
+def _probe_keys(name: str, claim: SharedClaim) -> dict[str, str]:
+    check = claim.check or claim.implied_check
+    return {target: probe_key(check, target, name) for target in claim.targets} if check else {}
+
+
+def _dead(seen: dict[str, Observation], at_once: Collection[str]) -> frozenset[str]:
+    return frozenset(
+        target
+        for target, one in seen.items()
+        if one.dead and (target in at_once or one.span >= EVICT_AFTER)
+    )
+
+
+def _unknown(seen: dict[str, Observation]) -> frozenset[str]:
+    return frozenset(t for t, one in seen.items() if one.health is Health.UNKNOWN and one != UNSEEN)
+
+
+def _failovers(claims: Sequence[SharedClaim]) -> Iterator[Refusal]:
+    """A cluster that is drained or leaving is expected to stop."""
+    if claims and not any(claim.up for claim in claims):
+        yield Refusal(
+            Reason.NO_HEALTHY_TARGET,
+            "has no healthy target in any cluster, and keeps an answer all the same; check the "
+            "targets and protodns.io/health-check",
+        )
+        return
+    for claim in claims:
+        if claim.down and claim.standing == "in":
+            yield Refusal(Reason.FAILOVER, f"leaves out {_describe_down(claim)}")
+
+
+def _describe_down(claim: SharedClaim) -> str:
+    targets, owner = ", ".join(sorted(claim.down)), printable(claim.owner)
+    if claim.is_overruled:
+        return (
+            f"{targets} of {owner}, which failed its check and did not answer, so "
+            f"{printable(claim.changed_by)} evicted it; it returns with that cluster"
+        )
+    if claim.check:
+        return f"{targets} of {owner}, which fails {claim.check}; it returns when that passes"
+    return f"{targets} of {owner}, whose object has lost it; it returns with an address"
