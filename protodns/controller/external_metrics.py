@@ -9,14 +9,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from prometheus_client.core import CounterMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from protodns import __version__
 from protodns.config.settings import Settings
 from protodns.model.problems import FAILURES, Reason
 from protodns.providers.webhook.provider import WebhookProvider
 from protodns.registry.ownership import is_marker_set
-from protodns.service.pages import family
 
 if TYPE_CHECKING:
     from protodns.engine.pipeline import Pipeline
@@ -125,5 +124,8 @@ def _webhook_calls(pipeline: "Pipeline") -> Iterator[Metric]:
 
 
 def _gauge(name: str, text: str, series: Mapping[Labels, float], *labels: str) -> Metric:
-    lowered = {tuple(map(str.lower, values)): number for values, number in series.items()}
-    return family(f"external_dns_{name}", text, lowered, *labels)
+    """Also for the names that end in `_total`, as external-dns has them."""
+    metric = GaugeMetricFamily(f"external_dns_{name}", text, labels=labels)
+    for values, number in sorted(series.items()):
+        metric.add_metric([value.lower() for value in values], number)
+    return metric

@@ -52,16 +52,16 @@ class PageServer(Collector):
     def collect(self) -> Iterator[Metric]:
         status, stats = self._status, self._status.stats()
         for name, (labels, text) in METRICS.items():
-            yield family(f"protodns_{name}", text, stats.read(name) if stats else {}, *labels)
+            yield _family(name, text, stats.read(name) if stats else {}, *labels)
         counts = Counter(problem.reason for problem in status.problems())
         # Every reason has a series, so that an alert sees it rise from zero.
         by_reason: dict[tuple[str, ...], float] = {(r.value,): counts[r] for r in Reason}
-        yield family("protodns_problems", "Current problems.", by_reason, "reason")
+        yield _family("problems", "Current problems.", by_reason, "reason")
         build: dict[tuple[str, ...], float] = {(__version__, platform.python_version()): 1}
-        yield family("protodns_build_info", "The running version.", build, "version", "python")
+        yield _family("build_info", "The running version.", build, "version", "python")
         stalled = ("How long the slowest worker has been inside one step.", status.stalled_for)
         for name, (text, read) in {"stalled_seconds": stalled, **status.gauges}.items():
-            yield family(f"protodns_{name}", text, {(): read()})
+            yield _family(name, text, {(): read()})
         yield from (*status.more(), *PROCESS_COLLECTOR.collect())
 
     def _accept(self) -> None:
@@ -110,9 +110,9 @@ def _hang_up(connection: socket.socket) -> None:
         connection.shutdown(socket.SHUT_RDWR)
 
 
-def family(name: str, text: str, series: Mapping[tuple[str, ...], float], *labels: str) -> Metric:
+def _family(name: str, text: str, series: Mapping[tuple[str, ...], float], *labels: str) -> Metric:
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    metric = kind(name, text, labels=labels)
+    metric = kind(f"protodns_{name}", text, labels=labels)
     for values, number in sorted(series.items()):
         metric.add_metric(values, float(number))
     return metric

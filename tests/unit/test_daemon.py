@@ -7,6 +7,9 @@ import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from protodns import __version__
+from protodns.config.settings import Settings
+from protodns.controller.external_metrics import ExternalDnsMetrics
+from protodns.engine.pipeline import Pipeline
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.service.lifecycle import Notifier
@@ -129,3 +132,13 @@ def test_the_watchdog_interval(monkeypatch, env, interval):
     notifier = Notifier()
     notifier.watchdog()
     assert notifier.watchdog_interval == interval
+
+
+def test_external_dns_totals_that_can_fall_are_gauges():
+    settings = Settings(cluster="c1.example.com.")
+    metrics = ExternalDnsMetrics(settings).collect(Pipeline(settings, providers=[]))
+    with serve(more=lambda: metrics) as server:
+        page = get(server, "/metrics").data.decode()
+    for name in ("source_endpoints", "registry_endpoints", "webhook_provider_records_errors"):
+        assert f"# TYPE external_dns_{name}_total gauge" in page
+    assert "# TYPE external_dns_registry_errors_total counter" in page
