@@ -479,3 +479,9 @@ def test_values_keep_the_types_that_the_api_server_demands():
     assert (values["tolerations"], values["extraVolumes"]) == (spec["tolerations"], spec["volumes"])
     assert values["extraVolumeMounts"] == container["volumeMounts"]
     assert (values["env"], values["extraContainers"]) == (container["env"], [sidecar])
+
+
+def test_the_last_of_a_repeated_flag_counts_although_it_came_before():
+    words = "--dry-run --no-dry-run --dry-run --interval=1m --interval=5s --interval=1m"
+    flags = Flags(parse_arguments(words.split()))
+    assert (flags.switch("dry-run"), flags.seconds("interval")) == (True, 60)

@@ -89,20 +89,20 @@ def expand(text: str, env: Mapping[str, Value]) -> Value:
 class Flags(Struct, frozen=True):
     given: Given
 
-    def __contains__(self, name: str) -> bool:
-        return name in self.given
-
-    def items(self, name: str) -> list[str]:
+    def _values(self, name: str) -> list[str]:
         values = self.given.get(name, [])
         if None in values:
             raise InvalidInput(
                 f"the manifest takes --{name} from a Secret, a ConfigMap or a field; "
                 f"give its value after the other options, as in: -- --{name}=VALUE"
             )
-        return list(dict.fromkeys(text for value in values if value and (text := value.strip())))
+        return [text for value in values if value and (text := value.strip())]
+
+    def items(self, name: str) -> list[str]:
+        return list(dict.fromkeys(self._values(name)))
 
     def text(self, name: str, default: str = "") -> str:
-        return (self.items(name) or [default])[-1]
+        return (self._values(name) or [default])[-1]
 
     def path(self, name: str) -> Path | None:
         return Path(text) if (text := self.text(name)) else None
@@ -111,7 +111,7 @@ class Flags(Struct, frozen=True):
         return (self.parsed(name, parse_duration) or [default])[-1]
 
     def parsed(self, name: str, parse: Callable[[str], T]) -> list[T]:
-        values = self.items(name)
+        values = self._values(name)
         try:
             return [parse(value) for value in values]
         except InvalidInput as error:

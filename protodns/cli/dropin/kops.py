@@ -108,7 +108,7 @@ def settings_from(flags: Flags) -> Settings:
     """The config file's settings, if there is one, overridden by the flags that were given."""
     config = flags.path("config")
     base = load_settings(config) if config else Settings(cluster=NO_CLUSTER)
-    if base.providers and ("dns" in flags or "zone" in flags):
+    if base.providers and ("dns" in flags.given or "zone" in flags.given):
         log.info("the config's providers replace --dns and --zone")
     translation = Translation(_document(flags, has_providers=bool(base.providers)), [])
     given, section = translation.settings(), base.controller
@@ -155,7 +155,7 @@ def _document(flags: Flags, *, has_providers: bool) -> Document:
 
 
 def _provider(flags: Flags, is_replaced: bool) -> Document:
-    name = flags.text("dns") if "dns" in flags else "aws-route53"
+    name = flags.text("dns") if "dns" in flags.given else "aws-route53"
     if name in _BY_WEBHOOK and not is_replaced:
         raise InvalidInput(
             f"--dns: {quoted(name)} is reached through its external-dns webhook; run that beside "
@@ -177,7 +177,7 @@ def _provider(flags: Flags, is_replaced: bool) -> Document:
 
 def translate_dns_controller(words: Sequence[str], cluster: str | None) -> Translation:
     flags, stray = parse_flags(words)
-    if "config" in flags:
+    if "config" in flags.given:
         raise InvalidInput("--config cannot be translated; leave it out and merge the two files")
     if not (cluster or flags.text("owner-id")):
         raise InvalidInput("the owner id comes from the cluster's name; give --cluster NAME")
