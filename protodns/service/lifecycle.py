@@ -116,7 +116,7 @@ def outlast_outage(call: Callable[[], T], what: str, longest_pause: float) -> T:
         except ProtodnsError as error:
             if str(error) != logged:
                 log.warning("%s: %s", what, logged := str(error))
-            clock.sleep(clock.backoff(next(failures), longest_pause / 16, longest_pause))
+            clock.sleep(clock.backoff(next(failures), 0.25, longest_pause))
 
 
 def require_same(
