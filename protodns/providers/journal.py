@@ -166,7 +166,8 @@ class Journal:
     def _prepare(self, changes: Sequence[Change], held: Held) -> list[Write]:
         """The writes, in order. It reserves the new sets, so a full zone fails before any."""
         planned = [w for change in sorted(changes, key=_rank) for w in _writes(change, held)]
-        encode(self._zone, planned)  # It must fit before anything is reserved for it.
+        # It must fit before anything is reserved for it, with room for digests that are not known.
+        encode(self._zone, [replace(w, over=_short_hash(str(w.key))) for w in planned])
         deleted = {write.key for write in planned if not write.values}
         for write in planned:
             if write.key not in held and deleted.isdisjoint(rival_keys(*write.key)):
@@ -226,10 +227,14 @@ class Journal:
         return retrying(partial(self._store.put, record, over), (Throttled,), self._clock)
 
     def _digest(self, stored: Stored) -> str:
-        return sha256(self._store.version_text(stored).encode()).hexdigest()[:12]
+        return _short_hash(self._store.version_text(stored))
 
     def _busy(self) -> Throttled:
         return Throttled(f"other protodns processes keep writing {self._zone.name}; it is retried")
+
+
+def _short_hash(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:12]
 
 
 def _writes(change: Change, held: Held) -> Iterator[Write]:

@@ -172,8 +172,9 @@ def test_a_full_zone_refuses_before_any_answer_changes(backend, client):
     assert plain(contents(client)) == plain(START)
 
 
-def test_a_transaction_too_large_for_the_journal_writes_nothing(backend, client):
-    texts = [hashlib.sha256(bytes([n])).hexdigest() for n in range(100)]
+@pytest.mark.parametrize("count", [66, 100], ids=["only with its versions", "by its values"])
+def test_a_transaction_too_large_for_the_journal_writes_nothing(backend, client, count):
+    texts = [hashlib.sha256(bytes([n])).hexdigest() for n in range(count)]
     large = [rrset(f"t{n}.{ZONE}", "TXT", txt_from_text(text)) for n, text in enumerate(texts)]
     with pytest.raises(Rejected, match="do not fit"):
         move_to(client, large)
