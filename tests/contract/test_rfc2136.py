@@ -83,6 +83,11 @@ def test_a_bad_key_file_names_the_cause_and_not_the_secret(tmp_path, text, cause
     assert SECRET[:8] not in str(raised.value)
 
 
+def test_a_missing_key_file_names_its_setting(tmp_path):
+    with pytest.raises(Denied, match="tsigKeyFile: cannot read"):
+        read_key(str(tmp_path / "key"))
+
+
 @given(st.integers(0, len(KEY)), st.integers(0, 9), st.text('key{};"\\/*#. \né0', max_size=5))
 def test_a_damaged_key_file_raises_only_our_error(tmp_path_factory, at, cut, junk):
     path = tmp_path_factory.getbasetemp() / "damaged.key"

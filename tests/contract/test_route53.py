@@ -310,3 +310,7 @@ def test_a_name_before_a_comma_is_blamed():
     changes = [Change(n, (), (RecordSet(n, "CNAME", 60, ("lb.example.net.",)),)) for n in names]
     message = "RRSet with DNS name x.example.com., type CNAME cannot be created as it is invalid"
     assert refusal(400, "InvalidChangeBatch", message, changes).names == {"x.example.com."}
+
+
+def test_a_proxys_refusal_names_its_status_once():
+    assert "answered HTTP 403: Forbidden;" in str(refusal(403, "403", "Forbidden", ()))

@@ -34,7 +34,10 @@ def read_key(path: str) -> dns.tsig.Key:
     def fault(cause: str, fix: str = "make it with: tsig-keygen protodns") -> Denied:
         return Denied(f"tsigKeyFile: {path} {cause}; {fix}")
 
-    text = credentials_text(path, _MAX_BYTES)
+    try:
+        text = credentials_text(path, _MAX_BYTES)
+    except Denied as error:
+        raise Denied(f"tsigKeyFile: {error}") from None
     words = [token.strip('"') for token in _TOKEN.findall(text) if token and token != ";"]
     if sum(word.lower() == "key" for word in words[::8]) > 1:
         raise fault("holds several keys", "keep only the one for protodns")

@@ -296,7 +296,8 @@ def refusal(status: int, code: str, message: str, changes: Sequence[Change]) -> 
         return MissingHealthChecks(message, changes)
     if changes and code in _BAD_BATCH:
         return _refused_batch(code, message, changes)
-    said = f"HTTP {status} {printable(code)}".strip() + (f": {_shown(message)}" if message else "")
+    said = f"HTTP {status} {printable(code).removeprefix(str(status))}".strip()
+    said += f": {_shown(message)}" if message else ""
     if status in (401, 403):
         return Denied(f"AWS answered {said}; check the credentials and any proxy")
     return Unavailable(f"AWS answered {said}; if this lasts, check the endpoint and AWS's status")
