@@ -37,7 +37,7 @@ class SessionProvider(Provider, Generic[Credentials, Session]):
         self._credentials: Credentials | None = None
         self._current: Session | None = None
         self._turn = _Turn()
-        # By zone id. Zones behind another endpoint are not on the service's own servers.
+        # By zone id. A zone that has none here is served by the hosts of its NS records.
         self._nameservers: dict[str, Sequence[str]] = {}
 
     def session(self) -> Session:

@@ -70,6 +70,7 @@ class CloudflareProvider(SessionProvider[Credentials, Session]):
             view = "internal" if found.type == "internal" else settings.view
             zone = Zone(self.name, found.id, wire.canonical_name(found.name), view)
             plans[zone] = (found.plan and found.plan.legacy_id) or ""
+            # Zones behind another endpoint are not on Cloudflare's own servers.
             is_served = found.type == "full" and not settings.endpoint_url
             self._nameservers[zone.id] = (is_served and found.name_servers) or ()
         # Batch limits are the provider's, so the smallest plan among the zones in use sets them.
