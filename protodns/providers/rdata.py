@@ -21,21 +21,16 @@ def is_plain(name: str) -> bool:
     return len(name) <= MAX_NAME and _PLAIN_NAME.fullmatch(name) is not None
 
 
-def canonical_name(name: dns.name.Name) -> str:
-    return name.to_text().lower()
-
-
-def canonical_rdata(rdata: Any) -> tuple[str, str]:
-    """The type and the value."""
+def canonical_rdata(rdata: Any) -> str:
     record_type = RdataType.to_text(rdata.rdtype)
     if record_type == "TXT":
-        return record_type, txt_from_strings(rdata.strings)
+        return txt_from_strings(rdata.strings)
     if record_type == "CAA":
-        return record_type, f"{rdata.flags} {rdata.tag.decode()} {quote_string(rdata.value)}"
+        return f"{rdata.flags} {rdata.tag.decode()} {quote_string(rdata.value)}"
     text: str = rdata.to_text()
     if record_type == "AAAA":
-        return record_type, parse_ip(text) or text
-    return record_type, text.lower() if record_type in _ENDS_IN_NAME else text
+        return parse_ip(text) or text
+    return text.lower() if record_type in _ENDS_IN_NAME else text
 
 
 def to_name(text: str, origin: str = ".") -> dns.name.Name:

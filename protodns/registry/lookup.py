@@ -130,7 +130,7 @@ def _answer(response: dns.message.Message, name: str, record_type: str) -> Answe
     for rrset in response.answer:
         kind = dns.rdatatype.to_text(rrset.rdtype)
         if kind == record_type:
-            values += (canonical_rdata(rdata)[1] for rdata in rrset)
+            values += map(canonical_rdata, rrset)
             ttl = rrset.ttl
         elif kind == "CNAME" and rrset.name == asked:
             cname = rrset[0].to_text().lower()

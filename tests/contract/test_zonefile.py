@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from unittest.mock import patch
 
+import dns.rdatatype
 import dns.zone
 import pytest
 from hypothesis import given
@@ -16,7 +17,7 @@ from protodns.model.errors import InvalidInput
 from protodns.model.records import Change
 from protodns.model.values import txt_from_strings
 from protodns.providers.errors import Conflict, Denied, Rejected, Unavailable, Unsupported
-from protodns.providers.rdata import canonical_name, canonical_rdata
+from protodns.providers.rdata import canonical_rdata
 from protodns.providers.zonefile import ZoneFileProvider, ZoneFileSettings
 from protodns.providers.zonefile.document import Document, next_serial, round_trips
 from tests.contract.backends import ZONE
@@ -88,8 +89,8 @@ def by_dnspython(text):
     """What an independent parser finds, but for the SOA."""
     found = []
     for name, rdataset in dns.zone.from_text(text, ZONE, relativize=False).iterate_rdatasets():
-        types, values = zip(*map(canonical_rdata, rdataset), strict=True)
-        found.append(rrset(canonical_name(name), types[0], *values, ttl=rdataset.ttl))
+        kind, values = dns.rdatatype.to_text(rdataset.rdtype), map(canonical_rdata, rdataset)
+        found.append(rrset(name.to_text().lower(), kind, *values, ttl=rdataset.ttl))
     return plain(record for record in found if record.type != "SOA")
 
 
@@ -395,3 +396,10 @@ def test_processes_that_race_and_are_killed_lose_no_write(tmp_path, lab):
     assert (
         acknowledged <= with_marker == {name for name, kind in stored if kind == "A"} - {NEW.name}
     )
+
+
+def test_the_records_of_a_usual_start_are_read_without_dnspythons_slow_parser(monkeypatch):
+    monkeypatch.delattr("dns.rdata.from_text")
+    name = "x.example.com."
+    usual = {"A": "10.0.0.1", "AAAA": "2001:db8::1", "CNAME": "lb.example.net.", "TXT": '"x"'}
+    assert round_trips(*(rrset(name, kind, value) for kind, value in usual.items()))

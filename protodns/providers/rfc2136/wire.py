@@ -211,7 +211,7 @@ def _read_data(record_type: str, wire: bytes, start: int, length: int) -> str:
             raise dns.exception.FormError
         return txt_from_strings(strings)
     try:
-        return canonical_rdata(dns.rdata.from_wire(IN, record_type, wire, start, length))[1]
+        return canonical_rdata(dns.rdata.from_wire(IN, record_type, wire, start, length))
     except dns.exception.DNSException:
         if record_type in RECORD_TYPES or record_type == "SOA":
             raise

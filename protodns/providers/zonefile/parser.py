@@ -261,7 +261,7 @@ def _name(word: str, origin: str) -> str:
     if rdata.is_plain(name := word if word[-1] == "." else f"{word}.{origin}"):
         return name
     try:
-        return rdata.canonical_name(rdata.to_name(_escaped(word), origin))
+        return rdata.to_name(_escaped(word), origin).to_text().lower()
     except (DNSException, ValueError):
         raise InvalidInput(f"{quoted(word)} is not a DNS name") from None
 
@@ -292,6 +292,8 @@ def _value(record_type: str, words: list[str], origin: str) -> str:
         raise InvalidInput("an SOA record needs a server, a mailbox, a serial and four times")
     if record_type in values.IP_TYPES and not is_hex and text[0] != "[":
         return values.parse_value(record_type, text)
+    if record_type == "CNAME" and rdata.is_plain(text):
+        return text
     if record_type == "TXT" and not is_hex:
         strings = values.txt_strings(" ".join(w if w[0] == '"' else f'"{w}"' for w in words))
         if max(map(len, strings)) > values.MAX_STRING:
@@ -300,7 +302,7 @@ def _value(record_type: str, words: list[str], origin: str) -> str:
     if record_type in ("HTTPS", "SVCB"):  # The quote of key="value" has ended a word.
         text = "".join(word if word[0] == '"' else f" {word}" for word in words).lstrip()
     try:
-        return rdata.canonical_rdata(rdata.to_rdata(record_type, text, origin))[1]
+        return rdata.canonical_rdata(rdata.to_rdata(record_type, text, origin))
     except (DNSException, ValueError):
         # dnspython refuses values that BIND loads. We never write these, so their text will do.
         if record_type not in values.RECORD_TYPES and record_type != "SOA":

@@ -1,6 +1,6 @@
 """A real BIND."""
 
-from protodns.providers.rdata import canonical_name, canonical_rdata
+from protodns.providers.rdata import canonical_rdata
 from protodns.providers.rfc2136 import Rfc2136Provider
 from tests.contract.backends import ZONE, Backend
 from tests.lab import Lab
@@ -11,9 +11,9 @@ def served_values(reply, name, record_type):
     section = reply.answer + (reply.authority if record_type == "NS" else [])
     return sorted(
         {
-            canonical_rdata(rdata)[1]
+            canonical_rdata(rdata)
             for rrset in section
-            if canonical_name(rrset.name) == name and rrset.rdtype.name == record_type
+            if rrset.name.to_text().lower() == name and rrset.rdtype.name == record_type
             for rdata in rrset
         }
     )
