@@ -98,7 +98,7 @@ class Feedback:
     def report(self, may_write: Callable[[], bool], *, once: bool = False) -> None:
         """Write what has been true since the last call, or with `once` what is true now."""
         found, self._found, statuses = self._found, [], self._statuses.copy()
-        self._look()
+        self._look(once=once)
         for source, notice in self._found if once else found:
             self._events[notice.type].add([(source, notice)], source.namespace)
         self._record_events(may_write)
@@ -106,19 +106,25 @@ class Feedback:
             if (once or statuses.get(source) == due) and may_write():
                 self._set_status(source, *due)
 
-    def _look(self) -> None:
+    def _look(self, *, once: bool) -> None:
         old, self._at_start, sightings = self._at_start, set(), self._sightings
         with self._cluster.current() as index:
             changed = old | index.reread | sightings.changed
-            index.reread, sightings.changed = set(), set()
+            first, index.reread, sightings.changed = sightings.changed, set(), set()
             gone = len(self._objects) > 2 * (len(index.publishing) + len(sightings.unread))
         waiting, self._waiting = self._waiting, set()
         if self._period != (period := int(self._clock.wall() // _RENEWAL)):
             self._period, gone = period, True
             for known in self._objects.values():
                 known.told = tuple(one for one in known.told if one.type == "Normal")
-        for source in changed.union(waiting, self._take_problems(), self._objects if gone else ()):
+        first.update(self._take_problems())
+        for source in first:
             self._look_at(source, is_changed=source in changed, is_old=source in old)
+        # A command writes only one burst of Events, so it need not look for more.
+        enough = len(self._found) + _EVENT_BURST if once else math.inf
+        for source in changed.union(waiting, self._objects if gone else ()) - first:
+            if len(self._found) < enough:
+                self._look_at(source, is_changed=source in changed, is_old=source in old)
 
     def _take_problems(self) -> list[ObjectRef]:
         """Returns the objects whose problems have changed."""
