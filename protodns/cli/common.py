@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import io
 import json
 import logging
 import os
@@ -248,6 +249,8 @@ def run(command: Callable[[], object]) -> NoReturn:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # The caller has closed it.
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON and YAML are UTF-8 in any locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     configure_logging("error", "text")
     try:
         status = command()

@@ -6,17 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from protodns.config.scalars import (
-    Address,
-    Duration,
-    FilePath,
-    Label,
-    Port,
-    RecordName,
-    Target,
-    like,
-    scalar,
-)
+from protodns.config.scalars import Address, Duration, FilePath, Label, Port, RecordName, Target
 from protodns.config.section import Section, refuse_repeats
 from protodns.model.errors import InvalidInput
 from protodns.model.names import lineage, parse_name
@@ -35,9 +25,6 @@ MAX_MEMBERS = 15
 MAX_FIXED_RECORDS = 20
 
 Family = Literal["ipv4", "ipv6"]
-_Url = Annotated[
-    str, scalar("text", like("https?://[^/].*", "it like http://127.0.0.1:3990/readyz"))
-]
 
 
 class EtcdCluster(Section, frozen=True, kw_only=True):
@@ -84,7 +71,7 @@ class ApiSettings(Section, frozen=True, kw_only=True):
     """The client certificate's key."""
     token_file: FilePath = ""
     """A bearer token for the probe, sent only with `caFile`. Default in a pod: its own."""
-    local_health_url: _Url = ""
+    local_health_url: str = ""
     """Where an agent asks about its own API server instead, such as kops' health check sidecar."""
     takeback_after: Duration = 60.0
     """How long an API name must be wrong before an agent corrects it."""
@@ -252,6 +239,9 @@ def check_bootstrap(bootstrap: BootstrapSettings) -> None:
         raise InvalidInput(
             "bootstrap.api: credentials are sent only to a verified server; set caFile too"
         )
+    if api.local_health_url and not re.match("https?://[^/]", api.local_health_url):
+        fix = "write it like http://127.0.0.1:3990/readyz"  # The URL may hold a password.
+        raise InvalidInput(f"bootstrap.api.localHealthUrl: {fix}")
     if api.takeback_after < 1:
         raise InvalidInput("bootstrap.api.takebackAfter is under a second; raise it")
 

@@ -233,8 +233,8 @@ class ControllerSettings(Section, frozen=True, kw_only=True):
 def check_controller(controller: ControllerSettings) -> None:
     if controller.interval < 1:
         raise InvalidInput("controller.interval is under a second; raise it")
-    for message in unmatchable_namespaces(controller.namespace_quota):
-        raise InvalidInput(f"controller.namespaceQuota: {message}")
+    if messages := unmatchable_namespaces(controller.namespace_quota):
+        raise InvalidInput(f"controller.namespaceQuota: {messages[0]}")
     if controller.sharing and not controller.sharing.domains:
         raise InvalidInput("controller.sharing.domains is empty; list those that may be shared")
     if controller.sharing and not 1 <= controller.sharing.failover_after <= 86400:

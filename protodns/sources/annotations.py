@@ -182,6 +182,7 @@ PRIORITY = Key(OWN_PREFIX + "priority", parse_priority, is_inherited=True)
 PAUSED = Key(OWN_PREFIX + "paused", _flag)
 RESOLVE = Key(OWN_PREFIX + "resolve", _flag, decides_targets=True)
 
+# Every key that is declared above.
 _KEYS = {key.name: key for key in globals().values() if isinstance(key, Key)}
 _OWN_KEYS = sorted(name for name in _KEYS if name.startswith(OWN_PREFIX))
 _EXTERNAL_DNS_KEYS = {HOSTNAME, INTERNAL_HOSTNAME, *routing.ANNOTATIONS, *_KEYS} - {*_OWN_KEYS}
@@ -367,7 +368,8 @@ class AnnotationParser:
                 f"{quoted(given[_UNREAD][0][0])} is not read, and the object's records are kept; "
                 "remove it, or correct PROTODNS_REPLACES or controller.annotationPrefixes",
             )
-        for key, _ in given.get(_MISSPELT, ()):
+        if _MISSPELT in given:
+            key = given[_MISSPELT][0][0]
             fix = f"write {' or '.join(self._meant(key))}"
             message = f"its annotation {quoted(key)} gives no name; {fix}"
             raise SourceProblem(Reason.INVALID_ANNOTATION, message)

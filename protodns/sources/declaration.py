@@ -301,8 +301,10 @@ def _follow(cluster: Cluster, kind: str, namespace: str, name: str) -> Targets:
             found = own_targets(obj, annotations, cluster, owner)
         if isinstance(found, Targets):
             why = found.skip_reason and f"{owner}: {found.skip_reason}"
-            found = replace(found, members=(), skip_reason=why, port=found.port or obj.tcp_port)
-            return replace(found, view=view, resolves=bool(resolves))
+            port = found.port or obj.tcp_port
+            return replace(
+                found, members=(), skip_reason=why, port=port, view=view, resolves=bool(resolves)
+            )
         kind, namespace, name = found[0], found[1] or namespace, found[2]
     raise SourceProblem(
         Reason.LIMIT_EXCEEDED,

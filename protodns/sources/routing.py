@@ -85,7 +85,7 @@ def is_routing_key(key: str) -> bool:
     return key in _KEYS or key.startswith((WEBHOOK, WEBHOOK_PROPERTY, PLAIN_PROPERTY))
 
 
-def routing_of(annotations: Annotations, rules: Rules) -> Routing:
+def routing_of(annotations: Annotations, rules: Rules, *, skips_blanks: bool = True) -> Routing:
     given = annotations.given
     if not (names := list(filter(is_routing_key, given))):
         return "", ()
@@ -94,7 +94,7 @@ def routing_of(annotations: Annotations, rules: Rules) -> Routing:
         for name in names:
             is_policy = name in routing.POLICY_OF and routing.SET_IDENTIFIER not in given
             # A chart that renders every key leaves them blank, and that is then no policy.
-            is_blank = not any(text.strip() for _, text in given[name])
+            is_blank = skips_blanks and not any(text.strip() for _, text in given[name])
             if is_policy and (is_blank or rules.quirks.ignores_policy_without_identifier):
                 continue
             if (value := annotations.get(_KEYS.get(name) or Key(name, _property))) is not None:

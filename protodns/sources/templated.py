@@ -37,14 +37,13 @@ def with_templates(kind: Kind, settings: ControllerSettings) -> Kind:
     """The kind, decoding its objects together with the output of the templates that concern it."""
     how, (hosts, addresses) = kind.templates, kind.own_templates or ((), ())
     names = settings.name_templates if how else ()
+    pairs = settings.name_target_templates if how and how.pairs else ()
     has_targets = how and not how.own_targets and (any(names) or how.lends_targets(settings))
     # In the order of the fields of `Templated`.
     texts = {
         "controller.nameTemplates": names,
         "controller.targetTemplates": settings.target_templates if has_targets else (),
-        "controller.nameTargetTemplates": settings.name_target_templates
-        if how and how.pairs
-        else (),
+        "controller.nameTargetTemplates": pairs,
         "its resource's `hosts`": hosts,
         "its resource's `targets`": addresses,
     }
@@ -59,9 +58,9 @@ def with_templates(kind: Kind, settings: ControllerSettings) -> Kind:
 
     def complete(targets: Output) -> Output:
         """A target that prints a missing field is one that the object does not have yet."""
-        return (
-            targets if isinstance(targets, str) else tuple(t for t in targets if NO_VALUE not in t)
-        )
+        if isinstance(targets, str):
+            return targets
+        return tuple(target for target in targets if NO_VALUE not in target)
 
     def expand(kind: Kind, document: Any) -> Templated | None:
         # The items of a list may lack these.

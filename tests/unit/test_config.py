@@ -249,3 +249,10 @@ def test_a_damaged_file_loads_or_is_refused_in_one_line(start, length, insertion
             assert parse_settings(document, Path()).cluster.endswith(".")
     except InvalidInput as error:
         assert str(error).isprintable()
+
+
+def test_a_bad_health_url_is_not_shown_as_it_may_hold_a_password():
+    api = {"localHealthUrl": "htps://probe:hunter2@127.0.0.1/readyz"}
+    with pytest.raises(InvalidInput, match="localHealthUrl: write it like http://") as refused:
+        parse_settings({"cluster": "c1.example.com", "bootstrap": {"api": api}}, Path())
+    assert "hunter2" not in str(refused.value)

@@ -126,7 +126,7 @@ def _as_annotations(entry: DnsEntry, rules: Rules) -> Annotations:
     try:
         own.get(ALIAS)
         own.get(CLOUDFLARE_PROXIED)
-        routing_of(own, rules)
+        routing_of(own, rules, skips_blanks=False)  # A blank would hide the object's own policy.
     except SourceProblem as problem:
         raise invalid_value(problem.message) from None
     return own

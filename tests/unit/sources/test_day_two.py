@@ -176,3 +176,16 @@ def test_only_a_near_miss_counts_as_a_misspelt_key():
     sound |= {"internal-dns.alpha.kubernetes.io/hostname": "other.example.com"}
     world = World(service("s", sound, "192.0.2.1"))
     assert (world.records, world.problems) == ({"web": ["192.0.2.1"]}, [])
+
+
+def test_a_bad_record_ttl_keeps_the_published_ttl_whatever_the_annotation_says():
+    entry = WEB, "A", ["192.0.2.1"], {"recordTTL": -1}
+    world = World(dns_endpoint(entry, annotations=ext(ttl="30")))
+    assert [(want.ttl, want.keep_ttl) for want in world.wants] == [(300, True)]
+    assert world.reasons == [("InvalidTTL", "")]
+
+
+def test_an_unreadable_target_makes_the_addresses_of_a_templated_name_a_guess():
+    broken = service("web", ext(target="a..b"), "192.0.2.1")
+    (result,) = World(broken, nameTemplates=["{{.Name}}.example.com"]).index.results()
+    assert [(fault.keep, fault.is_guess) for fault in result.faults] == [("follow", True)]

@@ -201,3 +201,12 @@ def test_a_name_outside_the_stated_zones_is_a_problem(render, tmp_path, zones, m
     (tmp_path / "config.yaml").write_text(config)
     status, found, _ = render("-f", "-", "--config", "config.yaml", "--strict", "-o", "json")
     assert (status, [problem["reason"] for problem in found["problems"]]) == (len(reasons), reasons)
+
+
+def test_the_output_is_utf_8_in_an_ascii_locale_too(render, monkeypatch):
+    out = TextIOWrapper(BytesIO(), "ascii")
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", out)
+        status, _, _ = render("-f", "-", stdin=MANIFEST.replace("  name: app", "  name: zoë"))
+    assert status == 0
+    assert out.buffer.getvalue().decode().endswith("Service/default/zoë\n")

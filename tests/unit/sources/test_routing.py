@@ -72,3 +72,10 @@ def test_an_entrys_policy_replaces_that_of_the_annotations_whole():
         {"aws-health-check-id": "h", "aws-weight": "1"},
         {"aws-weight": "2"},
     ]
+
+
+@pytest.mark.parametrize("key", ["aws/weight", "aws/multi-value-answer"])
+def test_an_entrys_blank_policy_does_not_make_a_weighted_set_simple(key):
+    entry = WWW, "A", ["192.0.2.1"], {"providerSpecific": [{"name": key, "value": ""}]}
+    world = World(dns_endpoint(entry, annotations=ext(set_identifier="a", aws_weight="1")))
+    assert (world.wants, world.reasons) == ([], [("InvalidValue", "www")])
