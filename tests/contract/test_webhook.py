@@ -305,3 +305,23 @@ def test_a_bad_url_is_named_without_its_text(backend, url):
     with pytest.raises(InvalidInput, match="write 'url' like") as raised:
         backend.provider(url=url)
     assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("failure", [Unavailable, Rejected])
+def test_a_precondition_holds_also_after_its_batch_has_failed(backend, webhook, failure):
+    provider, other = backend.provider(), f"other.{ZONE}"
+    (zone,) = provider.zones()
+    provider.apply(zone, [creating(other)])
+    batch = [Change(other, owned(other), owned(other)), creating()]
+    if failure is Unavailable:
+        webhook.writes_left = 0
+    else:
+        webhook.refused_names.add(NAME)
+    with pytest.raises(failure):
+        provider.apply(zone, batch)
+
+    webhook.writes_left, webhook.refused_names = None, set()
+    backend.plant(rrset(other, "A", "10.9.9.9"))
+    with pytest.raises(Conflict):
+        provider.apply(zone, batch)
+    assert backend.answer(NAME, "A") == []

@@ -126,7 +126,6 @@ class WebhookProvider(Provider):
             except RefusedChange as error:
                 self._remember(pending)
                 self._last_write_landed |= isinstance(error, Rejected)
-                self._ignores_identifiers |= isinstance(error, IgnoresIdentifiers)
                 raise
             self._last_write_landed |= batch.state is not before
             for swap in swaps:
@@ -186,7 +185,11 @@ class WebhookProvider(Provider):
             self._strikes.setdefault(swap, 0)
 
     def _write(self, batch: Batch) -> None:
-        batch.write()
+        try:
+            batch.write()
+        except IgnoresIdentifiers:
+            self._ignores_identifiers = True
+            raise
         stored = visible_sets(batch.state)
         for swap in batch.asked:
             for record in swap.written + swap.deleted:
@@ -200,7 +203,7 @@ class WebhookProvider(Provider):
 
         The reconciler resends such a batch in parts. This part must then succeed, not conflict.
         """
-        if swap not in self._strikes:
+        if swap not in self._strikes or not (swap.written or swap.deleted):
             return False
         held = {found.key for r in swap.deleted for found in index.get(r.name, {}).values()}
         are_gone = held.isdisjoint(record.key for record in swap.deleted)
