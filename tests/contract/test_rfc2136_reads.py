@@ -120,6 +120,18 @@ def test_rereads_fetch_only_the_differences(lab):
         assert relay.asked() == ["AXFR", "IXFR", "IXFR", "IXFR"]
 
 
+def test_a_lost_race_costs_no_copy_of_the_zone(lab):
+    bind = lab.bind()
+    with closing(Relay(bind)) as relay:
+        provider, zone = connect(bind.provider(server=relay.server))
+        provider.read_zone(zone)
+        bind.set(WWW, "A", "10.0.0.7")
+        with pytest.raises(Conflict):
+            provider.apply(zone, [create(WWW)])
+        assert rrset(WWW, "A", "10.0.0.7") in provider.read_zone(zone)
+        assert relay.asked().count("AXFR") == 1
+
+
 @pytest.mark.parametrize("writes", [0, 1, 2])
 def test_a_zone_that_was_rebuilt_is_copied_again(lab, writes):
     """Its serial is lower, or the same after a conflict, or higher with other differences."""

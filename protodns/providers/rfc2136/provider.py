@@ -80,8 +80,8 @@ class Rfc2136Provider(Provider):
             with self._writing:
                 self._call(zone, lambda connection: write(connection, zone, swaps), writing=True)
         except Conflict:
-            # The cached copy of the zone may be what is wrong.
-            self._mirrors.pop(zone, None)
+            if mirror := self._mirrors.get(zone):
+                self._mirrors[zone] = replace(mirror, is_doubted=True)
             raise
 
     def cost(self, change: Change) -> tuple[int, ...]:

@@ -87,6 +87,8 @@ class Mirror(Struct, frozen=True):
     source: tuple[str, str]
     copied_at: float
     sets: Sets
+    # A write has met a conflict. Unless the server has differences, the copy is what is wrong.
+    is_doubted: bool = False
 
 
 def mirror_zone(connection: Connection, zone: Zone, known: Mirror | None) -> Mirror:
@@ -95,8 +97,9 @@ def mirror_zone(connection: Connection, zone: Zone, known: Mirror | None) -> Mir
     parts = []
     if known and known.source == source and now - known.copied_at < _TRUSTED_FOR:
         parts = _transfer(connection, zone, known.sets[zone.name, "SOA"])
-        if len(parts) not in (0, 2) and (sets := _patched(known.sets, parts)):
-            return replace(known, sets=sets)
+        is_current = len(parts) == 1 and not known.is_doubted
+        if (is_current or len(parts) > 2) and (sets := _patched(known.sets, parts)):
+            return Mirror(source, known.copied_at, sets)
     if len(parts) != 2:
         parts = _transfer(connection, zone, None)
     return Mirror(source, now, _merge({}, parts[0]))
