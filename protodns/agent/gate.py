@@ -169,7 +169,9 @@ class Propagation:
 
     def lag(self) -> str:
         """Which server still gives an address that its zone has lost; empty if none is known to."""
-        return next(filter(None, (self._lag_in(zone, name) for zone, name in self._names)), "")
+        # All names at once, so that silent servers cost one timeout.
+        with ThreadPoolExecutor(len(self._names) or 1) as pool:
+            return next(filter(None, pool.map(lambda one: self._lag_in(*one), self._names)), "")
 
     def _lag_in(self, zone: Zone, name: str) -> str:
         zones, provider = self._zones, self._zones.provider(zone)

@@ -4,8 +4,9 @@ import threading
 import time
 from types import SimpleNamespace
 
+from protodns.agent import gate
 from protodns.config.loader import parse_settings
-from protodns.model.records import Zone
+from protodns.model.records import RecordSet, Zone
 from protodns.operations import answers
 from protodns.operations.doctor import zones as doctor
 from protodns.operations.snapshot import read_zones
@@ -57,6 +58,27 @@ def test_the_time_to_find_the_servers_counts_towards_the_timeout(monkeypatch):
 
     assert found[str(LIVE), "A"].values == ("192.0.2.9",)
     assert "did not answer in time" in str(found[str(SILENT), "A"])
+
+
+def test_a_drain_asks_for_all_names_at_once(monkeypatch, tmp_path):
+    provider = {"type": "zonefile", "zones": ["example.com"]}
+    config = {"cluster": "c1.example.com", "providers": [provider], "bootstrap": {}}
+    all_asked, names = threading.Barrier(2, timeout=10), set()
+
+    def ask(_server, name, _type):
+        names.add(name)
+        all_asked.wait()
+        raise NoAnswer("it is silent")
+
+    propagation = gate.Propagation(parse_settings(config, tmp_path))
+    stored = [RecordSet("api.c1.example.com.", "A", 10, ("192.0.2.9",))]
+    reader = SimpleNamespace(read_names=lambda *_: stored)
+    monkeypatch.setattr(gate.ZoneCatalog, "provider", lambda *_: reader)
+    monkeypatch.setattr(gate, "servers_of_view", lambda *_: [SILENT])
+    monkeypatch.setattr(gate, "ask_server", ask)
+
+    assert propagation.lag() == ""
+    assert names == {"api.c1.example.com.", "api.internal.c1.example.com."}
 
 
 def test_a_drain_shows_progress_on_a_terminal(lab):
