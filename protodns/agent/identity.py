@@ -24,7 +24,7 @@ from protodns.config.bootstrap import (
 from protodns.config.files import read_text
 from protodns.config.providers import ProviderSettings
 from protodns.config.settings import Settings
-from protodns.model.errors import InvalidInput, ProtodnsError
+from protodns.model.errors import InvalidInput, ProtodnsError, about
 from protodns.model.names import parse_label
 from protodns.model.text import quoted
 from protodns.model.values import family_of, parse_ip
@@ -210,10 +210,8 @@ def _configured_member(agent: AgentSettings, declared: list[str]) -> tuple[str, 
             f"this host's member is unknown; give it{choices} with --member, PROTODNS_MEMBER, "
             "agent.member or agent.memberFile"
         )
-    try:
+    with about(where):
         return parse_member(text)
-    except InvalidInput as error:
-        raise InvalidInput(f"{where}: {error}") from None
 
 
 def _read_member_file(path: str) -> str:

@@ -125,8 +125,8 @@ def _write(path: Path, content: bytes) -> None:
         raise StateUnusable(f"cannot save {path}: {error.strerror}") from None
 
 
-def state_of(settings: Settings, directory: Path | None = None) -> State:
+def state_of(settings: Settings) -> State:
     systemds = os.environ.get("STATE_DIRECTORY", "").partition(":")[0]
     usual = DEFAULT_DIRECTORY if DEFAULT_DIRECTORY.is_dir() else None
-    found = directory or settings.agent.state_dir or systemds or usual
+    found = settings.agent.state_dir or systemds or usual
     return State(Path(found) if found else None, settings.cluster, settings.agent.member)

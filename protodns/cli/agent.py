@@ -29,7 +29,7 @@ from protodns.cli.terminal import counted, progress, say, say_problems, warn
 from protodns.config.settings import Settings
 from protodns.engine.client import Context
 from protodns.model.clock import Clock
-from protodns.model.errors import InvalidInput, ProtodnsError
+from protodns.model.errors import ProtodnsError, about
 from protodns.model.text import format_duration, parse_duration
 from protodns.model.values import parse_ip
 from protodns.registry.zones import ZoneCatalog
@@ -51,10 +51,8 @@ _state_dir_option = click.option(
 
 def _timeout_option(text: str, **more: Any) -> Callable[[Command], Command]:
     def seconds(_context: object, _option: object, value: str | None) -> float:
-        try:
+        with about("--timeout"):
             return math.inf if value is None else parse_duration(value)
-        except InvalidInput as error:
-            raise InvalidInput(f"--timeout: {error}") from None
 
     return click.option("--timeout", metavar="DURATION", callback=seconds, help=text, **more)
 

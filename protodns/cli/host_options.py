@@ -14,7 +14,7 @@ from protodns.cli.common import check_variable, config_option, find_config, opti
 from protodns.config.loader import parse_settings
 from protodns.config.scalars import parse_address
 from protodns.config.settings import Settings
-from protodns.model.errors import InvalidInput
+from protodns.model.errors import InvalidInput, about
 from protodns.model.names import parse_name
 
 # Their values go, by keyword, to `read_host_settings`.
@@ -119,7 +119,5 @@ def _base_settings(config: Path | None, cluster: str | None) -> Settings:
 def _addresses(texts: Iterable[str], flag: str) -> tuple[str, ...]:
     # An empty value is what an unset variable in a unit file gives.
     parts = [part for text in texts for part in text.replace(",", " ").split()]
-    try:
+    with about(flag):
         return tuple(map(parse_address, parts))
-    except InvalidInput as error:
-        raise InvalidInput(f"{flag}: {error}") from None

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from protodns.config.controller import ControllerSettings
 from protodns.config.files import load_documents, read_text
 from protodns.config.providers import ProviderSettings, find_provider, provider_types
 from protodns.config.settings import Settings, checked
-from protodns.model.errors import InvalidInput
+from protodns.model.errors import InvalidInput, about
 from protodns.model.text import quoted
 
 MAX_CONFIG_BYTES = 1 << 20
@@ -24,18 +23,10 @@ _HARMLESS_BLANKS = frozenset(
 _TYPOGRAPHIC_QUOTES = re.compile("[\u2018\u2019\u201c\u201d\u201e]")
 
 
-@contextmanager
-def _about(where: object) -> Iterator[None]:
-    try:
-        yield
-    except InvalidInput as error:
-        raise InvalidInput(f"{where}: {error}") from None
-
-
 def load_settings(path: Path, *, templates: bool = True) -> Settings:
     documents = load_documents(read_text(path, MAX_CONFIG_BYTES), str(path))
     first, *others = [document for document in documents if document is not None] or [{}]
-    with _about(path):
+    with about(path):
         if others:
             raise InvalidInput("it holds several YAML documents; keep one")
         return parse_settings(first, path.absolute().parent, templates=templates)
@@ -66,7 +57,7 @@ def check_templates(controller: ControllerSettings) -> None:
         if texts:
             from protodns.config.templates import Template
 
-            with _about(where):
+            with about(where):
                 Template(",".join(texts))  # external-dns joins them so.
 
 
@@ -94,7 +85,7 @@ class _Reader:
                 key: self.read(kind.value_type, [] if item is None else item, f"{where}.{key}")
                 for key, item in _mapping(value, where).items()
             }
-        with _about(where):
+        with about(where):
             if _is_blank(value) or isinstance(value, dict | list):
                 raise InvalidInput("give one value here")
             return self._scalar(kind, str(value))
@@ -182,7 +173,7 @@ def _is_blank(value: object) -> bool:
 def _provider_type(name: object, where: str) -> inspect.Type:
     if not isinstance(name, str):
         raise InvalidInput(f"{where}: 'type' is missing; give one of {', '.join(provider_types())}")
-    with _about(f"{where}.type"):
+    with about(f"{where}.type"):
         if declared := find_provider(name.strip().lower()):
             return inspect.type_info(declared)
         raise _unknown(name, provider_types())

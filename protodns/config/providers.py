@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from protodns.config.scalars import Domain, Duration, Rate, ZonePattern
 from protodns.config.section import Section, refuse_repeats
 from protodns.model.capabilities import Capabilities, WriteLevel
-from protodns.model.errors import InvalidInput
+from protodns.model.errors import InvalidInput, about
 from protodns.model.records import View
 from protodns.model.text import printable
 from protodns.model.zonespec import parse_zone_spec
@@ -105,10 +105,8 @@ def checked_providers(providers: tuple[ProviderSettings, ...]) -> tuple[Provider
     named, seen = [], Counter[str]()
     users: dict[tuple[str, ...], tuple[int, str]] = {}
     for index, provider in enumerate(providers):
-        try:
+        with about(f"providers[{index}]"):
             _check_provider(provider)
-        except InvalidInput as error:
-            raise InvalidInput(f"providers[{index}]: {error}") from None
         # Two views in one copy of a zone would publish internal addresses, and undo each other.
         setting, stores = provider.zone_stores()
         for zone, store in product(provider.zones, stores):

@@ -5,14 +5,13 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from typing import TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from protodns.config.settings import DnsControllerSettings, Settings
 from protodns.controller.kube.client import Client, Resource
-from protodns.controller.kube.kubeconfig import ClusterError, MissingCrd
+from protodns.controller.kube.kubeconfig import ClusterError, MissingCrd, tolerating
 from protodns.controller.kube.reflector import Reflector, Update
 from protodns.controller.resolver import Resolver
 from protodns.model.desired import Candidate, ObjectRef, SourceResult
@@ -24,7 +23,6 @@ from protodns.sources.objects import KubeObject
 from protodns.sources.skip_reasons import why_unread
 from protodns.sources.source_index import SourceIndex
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _SERVICES = Resource("", "v1", "services", "default")
@@ -57,14 +55,17 @@ def read_identity(client: Client, *, of_any_account: bool = False) -> tuple[str,
     An install that is bound to one namespace knows only the second. So an operator's command,
     which must recognise what such an install has recorded, takes those `of_any_account`.
     """
-    service = _if_allowed(lambda: _api_service(client))
-    uids = [service.metadata.uid] if service else []
-    review = _if_allowed(lambda: client.call("create", _REVIEWS, into=_Review, body={}))
-    if review and review.status.user_info.username.startswith("system:serviceaccount:"):
-        uids.append(review.status.user_info.uid)
+    uids, user = [], _User()
+    with tolerating(403, 404):
+        uids.append(_api_service(client).metadata.uid)
+    with tolerating(403, 404):
+        user = client.call("create", _REVIEWS, into=_Review, body={}).status.user_info
+    if user.username.startswith("system:serviceaccount:"):
+        uids.append(user.uid)
     elif of_any_account and uids:
-        accounts = _if_allowed(lambda: client.call("list", _ACCOUNTS, into=_Accounts))
-        uids += (account.metadata.uid for account in (accounts and accounts.items) or ())
+        with tolerating(403, 404):
+            accounts = client.call("list", _ACCOUNTS, into=_Accounts).items or ()
+            uids += (account.metadata.uid for account in accounts)
     return tuple(short_hash(uid) for uid in uids if uid)
 
 
@@ -74,15 +75,6 @@ def cluster_owner(client: Client) -> str:
 
 def _api_service(client: Client) -> KubeObject:
     return client.call("get", _SERVICES, "kubernetes", into=KubeObject, deadline=3)
-
-
-def _if_allowed(call: Callable[[], T]) -> T | None:
-    try:
-        return call()
-    except ClusterError as error:
-        if error.status not in (403, 404):
-            raise
-        return None
 
 
 class Endpoint(Struct, frozen=True, gc=False):

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
 from protodns.model.errors import InvalidInput
-from protodns.model.text import quoted
+from protodns.model.text import printable, quoted
 
 MAX_NAME = 254  # characters, with the final dot
 MAX_LABEL = 63
@@ -21,16 +21,23 @@ def parse_name(text: str, *, wildcard: bool = True) -> str:
     name = text.strip()
     if len(name) > 4 * MAX_NAME:
         raise _invalid(text, f"it is longer than {MAX_NAME - 1} characters; shorten it")
-    name = name.lower() if name.isascii() else _to_ascii(name)
-    if name.startswith("\\052."):
-        name = "*" + name[4:]
-    if not name.endswith("."):
-        name += "."
+    name = _completed(name.lower() if name.isascii() else _to_ascii(name))
     if len(name) > MAX_NAME or not _NAME.fullmatch(name):
         raise _invalid(text, _why_invalid(name))
     if not wildcard and name[0] == "*":
         raise _invalid(text, "a wildcard is not allowed here; give a plain name")
     return name
+
+
+def read_name(text: str) -> str:
+    """As an API gives it. It never fails, since other tools may store names that we refuse."""
+    return _completed(printable(text.lower()))
+
+
+def _completed(name: str) -> str:
+    if name.startswith("\\052."):
+        name = "*" + name[4:]
+    return name if name.endswith(".") else name + "."
 
 
 def parse_label(text: str) -> str:

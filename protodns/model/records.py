@@ -1,12 +1,14 @@
 """What a zone holds, and how it is changed: by changes, which land together as transactions."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Literal
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 
 from protodns.model.values import ip_type
 
+T = TypeVar("T")
+Key = TypeVar("Key")
 View = Literal["internal", "external"]
 # A provider's own settings of a record set, such as a weight or proxying: sorted pairs.
 Properties = tuple[tuple[str, str], ...]
@@ -97,11 +99,16 @@ def same_sets(one: Collection[RecordSet], other: Collection[RecordSet]) -> bool:
     return len(one) == len(other) and all(any(a.same_as(b) for b in other) for a in one)
 
 
+def grouped(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
+    groups: dict[Key, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
 def address_sets(name: str, ttl: int, addresses: Iterable[str]) -> tuple[RecordSet, ...]:
     """The A and AAAA sets that hold these addresses."""
-    by_type: dict[str, list[str]] = {}
-    for address in sorted(set(addresses)):
-        by_type.setdefault(ip_type(address), []).append(address)
+    by_type = grouped(sorted(set(addresses)), ip_type)
     return tuple(RecordSet(name, kind, ttl, tuple(by_type[kind])) for kind in sorted(by_type))
 
 

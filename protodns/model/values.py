@@ -7,7 +7,7 @@ from typing import Protocol
 
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
-from protodns.model.text import quoted
+from protodns.model.text import printable, quoted
 
 MAX_STRING = 255
 
@@ -144,6 +144,18 @@ def parse_value(record_type: str, text: str) -> str:
         if len(value) <= MAX_VALUE:
             return value
     raise InvalidInput(f"a {record_type} value is longer than {MAX_VALUE} characters; shorten it")
+
+
+def read_value(record_type: str, text: str) -> str:
+    """As an API gives it. One that protodns would refuse stays as it is."""
+    try:
+        return parse_value(record_type, text) if record_type in RECORD_TYPES else printable(text)
+    except InvalidInput:
+        return printable(text)
+
+
+def read_values(record_type: str, texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({read_value(record_type, text) for text in texts}))
 
 
 def _parse_value(record_type: str, text: str) -> str:

@@ -1,14 +1,18 @@
-"""What the engine asks of a DNS back end."""
+"""What the engine asks of a DNS back end, and a base for those that log in to an API."""
 
+import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 
+from protodns.config.files import read_text
 from protodns.config.providers import CloudSettings, ProviderSettings
 from protodns.model.capabilities import Capabilities
 from protodns.model.clock import Clock
 from protodns.model.desired import AliasMode
+from protodns.model.errors import InvalidInput
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.providers.errors import Denied, Reserved
 from protodns.providers.journal import Journal
@@ -139,3 +143,70 @@ class Provider(ProviderLimits, ABC):
 
     def close(self) -> None:
         """Release connections."""
+
+
+class _Closable(Protocol):
+    def close(self) -> None: ...
+
+
+Settings = TypeVar("Settings", bound=ProviderSettings)
+Credentials = TypeVar("Credentials")
+Session = TypeVar("Session", bound=_Closable)
+
+
+class _Turn(threading.local):
+    """Whether this thread's next batch is urgent."""
+
+    urgent = False
+
+
+class SessionProvider(Provider, Generic[Settings, Credentials, Session]):
+    """Its session lasts as long as its credentials. They are read at each use, with no restart."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        read: Callable[[Settings], Credentials],
+        open_with: Callable[[Settings, Credentials], Session],
+    ) -> None:
+        self.name = settings.name or settings.type
+        self._settings, self._read_credentials, self._open_with = settings, read, open_with
+        self._lock = threading.Lock()
+        self._credentials: Credentials | None = None
+        self._current: Session | None = None
+        self._turn = _Turn()
+        # By zone id. A zone that has none here is served by the hosts of its NS records.
+        self._nameservers: dict[str, Sequence[str]] = {}
+
+    def session(self) -> Session:
+        with self._lock:
+            credentials = self._read_credentials(self._settings)
+            if self._current is None or credentials != self._credentials:
+                self._current = self._open_with(self._settings, credentials)
+                self._credentials = credentials
+            return self._current
+
+    def wait_turn(self, changes: Sequence[Change], *, urgent: bool) -> None:
+        self._turn.urgent = urgent
+
+    def nameservers(self, zone: Zone) -> list[tuple[str, int]]:
+        return [(host, 53) for host in self._nameservers.get(zone.id, ())]
+
+    def close(self) -> None:
+        if self._current:
+            self._current.close()
+
+
+def variable(name: str) -> str:
+    """Empty if it is not set. A blank one is refused: its default is some other account."""
+    value = os.environ.get(name, "").strip()
+    if name in os.environ and not value:
+        raise Denied(f"the variable {name} is blank; give it its value, or unset it")
+    return value
+
+
+def credentials_text(path: str, limit: int = 1 << 20) -> str:
+    try:
+        return read_text(path, limit)
+    except InvalidInput as error:
+        raise Denied(str(error)) from None

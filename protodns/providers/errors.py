@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 
 from protodns.model.errors import ProtodnsError
+from protodns.model.text import printable
+
+_MAX_EXCERPT = 600
 
 
 class ProviderError(ProtodnsError):
@@ -53,3 +56,16 @@ class ZoneFull(Rejected):
 
 class Unsupported(ProtodnsError):
     """The provider cannot hold or serve a record, so it is never sent."""
+
+
+def excerpt(message: str) -> str:
+    """A service's own words, as they may stand in an error."""
+    return printable(message[:_MAX_EXCERPT]) + ("..." if len(message) > _MAX_EXCERPT else "")
+
+
+def no_answer(service: str, error: BaseException, *, waited: float = 0) -> Unavailable:
+    """`waited` is the timeout, if it has passed. The error's text could quote a secret."""
+    if waited:
+        return Unavailable(f"{service} did not answer within {waited:g} s; check the route to it")
+    fix = "check the route to it, and endpointUrl if it is set"
+    return Unavailable(f"no usable answer came from {service} ({type(error).__name__}); {fix}")

@@ -1,7 +1,7 @@
 """Keeping to a provider's rate limits, and trying again with jitter when it throttles."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -10,10 +10,11 @@ from msgspec import Struct
 from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
 from protodns.model.clock import Clock
-from protodns.providers.errors import Denied, ProviderError, RefusedChange, Throttled
+from protodns.providers.errors import Denied, ProviderError, RefusedChange, Throttled, Unavailable
 from protodns.service.telemetry import Stats, beat
 
 T = TypeVar("T")
+Cursor = TypeVar("Cursor")
 
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 4.0
@@ -48,6 +49,17 @@ def retrying(call: Callable[[], T], on: tuple[type[ProviderError], ...], clock: 
         sleep=clock.sleep,
         reraise=True,
     )(call)
+
+
+def all_pages(read: Callable[[Cursor], tuple[Iterable[T], Cursor]], cursor: Cursor) -> Iterator[T]:
+    """`read` gives a page's entries and the next cursor. A list starts and ends at an empty one."""
+    seen = []
+    while cursor not in seen:
+        seen.append(cursor)
+        entries, cursor = read(cursor)
+        yield from entries
+    if cursor:
+        raise Unavailable("the provider gave the same page twice; check for a caching proxy")
 
 
 class Quota(Struct, frozen=True):

@@ -9,7 +9,6 @@ from contextlib import suppress
 import dns.exception
 import dns.flags
 import dns.message
-import dns.name
 import dns.query
 import dns.rcode
 import dns.rdatatype
@@ -47,8 +46,6 @@ class Answer(Struct, frozen=True):
     # Sorted, in zone-file spelling, at the end of any CNAME chain. Empty if there are none.
     values: tuple[str, ...] = ()
     ttl: int = 0
-    # The name's own CNAME target, if it has one and another type was asked for.
-    cname: str = ""
 
 
 def authoritative_servers(provider: Provider, zone: Zone) -> list[Server]:
@@ -87,7 +84,7 @@ def ask_server(server: Server, name: str, record_type: str) -> Answer:
         raise NoAnswer(f"{server} answered {dns.rcode.to_text(response.rcode())} for {name}")
     if not response.flags & dns.flags.AA:
         raise NoAnswer(f"{server} is not authoritative for {name}")
-    return _answer(response, name, record_type)
+    return _answer(response, record_type)
 
 
 def ask_resolver(name: str, record_type: str) -> Answer:
@@ -98,9 +95,8 @@ def ask_resolver(name: str, record_type: str) -> Answer:
         reply = resolver.resolve(
             name, record_type, raise_on_no_answer=False, lifetime=TIMEOUT, search=False
         )
-    except dns.resolver.NXDOMAIN as error:
-        responses = list(error.kwargs["responses"].values())
-        return _answer(responses[0], name, record_type) if responses else Answer()
+    except dns.resolver.NXDOMAIN:
+        return Answer()
     except (dns.resolver.NoResolverConfiguration, ValueError):
         raise NoAnswer("/etc/resolv.conf names no usable resolver; add one") from None
     except (OSError, dns.exception.DNSException) as error:
@@ -108,7 +104,7 @@ def ask_resolver(name: str, record_type: str) -> Answer:
             f"the system's resolver gave no answer for {name} ({_cause(error)}); "
             "check /etc/resolv.conf"
         ) from None
-    return _answer(reply.response, name, record_type)
+    return _answer(reply.response, record_type)
 
 
 def _locate(host: str, port: int) -> tuple[str, int] | None:
@@ -123,18 +119,10 @@ def _locate(host: str, port: int) -> tuple[str, int] | None:
     return None
 
 
-def _answer(response: dns.message.Message, name: str, record_type: str) -> Answer:
-    asked = dns.name.from_text(name)
-    values: list[str] = []
-    ttl, cname = 0, ""
-    for rrset in response.answer:
-        kind = dns.rdatatype.to_text(rrset.rdtype)
-        if kind == record_type:
-            values += map(canonical_rdata, rrset)
-            ttl = rrset.ttl
-        elif kind == "CNAME" and rrset.name == asked:
-            cname = rrset[0].to_text().lower()
-    return Answer(tuple(sorted(set(values))), ttl, cname)
+def _answer(response: dns.message.Message, record_type: str) -> Answer:
+    found = [one for one in response.answer if dns.rdatatype.to_text(one.rdtype) == record_type]
+    values = {canonical_rdata(rdata) for rrset in found for rdata in rrset}
+    return Answer(tuple(sorted(values)), found[-1].ttl if found else 0)
 
 
 def _cause(error: Exception) -> str:

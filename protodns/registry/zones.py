@@ -14,13 +14,14 @@ from protodns.config.settings import Settings
 from protodns.model.clock import Clock
 from protodns.model.names import is_within, lineage
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import RecordSet, View, Zone
+from protodns.model.records import RecordSet, View, Zone, grouped
 from protodns.model.zonespec import ZoneSpec, parse_zone_spec
 from protodns.providers.base import Provider
 from protodns.providers.errors import ProviderError, Throttled, Unavailable
 from protodns.providers.factory import build_provider
 from protodns.providers.limiter import counted, retrying
 from protodns.registry.matcher import Listing, ZoneMatcher
+from protodns.service.lifecycle import in_background
 from protodns.service.telemetry import Stats
 
 ReadNames = Callable[[Zone, Collection[str]], Iterable[RecordSet]]
@@ -65,9 +66,7 @@ def select_zones(
         problems.append(Problem(str(child), Reason.UNDELEGATED_ZONE, message))
     chosen = pinned + [zone for zone in others if takes_all and zone not in undelegated]
 
-    twins: dict[tuple[str, str], list[Zone]] = defaultdict(list)
-    for zone in chosen:
-        twins[zone.name, zone.view].append(zone)
+    twins = grouped(chosen, lambda zone: (zone.name, zone.view))
     usable: list[Zone] = []
     ambiguous: list[Zone] = []
     for (name, view), group in twins.items():
@@ -143,22 +142,12 @@ class ZoneCatalog:
 
     def refresh(self) -> None:
         """List every provider's zones, all at once. Failures become problems."""
-        threads = [
-            threading.Thread(target=self._refresh_guarded, args=(name,), daemon=True)
-            for name in self.providers
-        ]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-
-    def _refresh_guarded(self, name: str) -> None:
-        try:
-            self.refresh_provider(name)
-        except Exception:
-            # If the error ended with this thread, the provider would seem to have no zones.
-            log.exception("a bug in protodns stopped the listing of %s", name)
-            self._failures[name] = "this is a bug; report it with the log"
+        listings = {name: in_background(self.refresh_provider, name) for name in self.providers}
+        for name, listing in listings.items():
+            if error := listing.exception():
+                # Otherwise the provider would seem to have no zones.
+                log.error("a bug in protodns stopped the listing of %s", name, exc_info=error)
+                self._failures[name] = "this is a bug; report it with the log"
 
     def refresh_provider(self, name: str) -> None:
         """List one provider's zones. If that fails, those already known stay."""

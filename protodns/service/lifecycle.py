@@ -1,11 +1,13 @@
-"""A daemon's dealings with whoever runs it: systemd's notifications, and signals."""
+"""A daemon's dealings with whoever runs it: systemd's notifications, signals and exits."""
 
 import logging
 import os
 import signal
 import socket
+import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from itertools import count
 from typing import TypeVar
 
@@ -106,6 +108,20 @@ def exit_on_signals() -> None:
     """For the start of a daemon, while it has written nothing and holds nothing."""
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: os._exit(0))
+
+
+def in_background(call: Callable[..., T], *arguments: object) -> Future[T]:
+    """For a call that may hang. Unlike an executor's thread, this one does not delay the exit."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
 
 
 def outlast_outage(call: Callable[[], T], what: str, longest_pause: float) -> T:

@@ -44,9 +44,9 @@ def servers_of(entry):
         ("www", "A", Answer(("10.0.0.1",), 60)),
         ("www", "AAAA", Answer()),
         ("nothing", "A", Answer()),
-        ("alias", "A", Answer(("10.0.0.1",), 60, "www.example.com.")),
+        ("alias", "A", Answer(("10.0.0.1",), 60)),
         ("alias", "CNAME", Answer(("www.example.com.",), 60)),
-        ("dangling", "A", Answer(cname="nothing.example.com.")),
+        ("dangling", "A", Answer()),
         ("many", "A", Answer(tuple(MANY), 60)),
     ],
 )

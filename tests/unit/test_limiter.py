@@ -4,7 +4,7 @@ import pytest
 
 from protodns.model.clock import Clock
 from protodns.providers.errors import Rejected, Throttled, Unavailable
-from protodns.providers.limiter import Limiter, Quota, shared_limiter
+from protodns.providers.limiter import Limiter, Quota, all_pages, shared_limiter
 
 CHANGES = Quota(rate=100, burst=1500, reserve=300)
 
@@ -139,3 +139,11 @@ def test_the_lowest_rate_of_an_account_holds(limiter, clock):
     limiter.lower_rate(4)
     read(limiter, 5)
     assert clock.span(read, limiter, 10) == pytest.approx(5)
+
+
+def test_pages_that_lead_in_a_circle_are_no_listing():
+    pages = {"": ([1], "b"), "b": ([2], "c"), "c": ([3], "")}
+    assert list(all_pages(pages.__getitem__, "")) == [1, 2, 3]
+    pages["c"] = [3], "b"
+    with pytest.raises(Unavailable, match="same page twice"):
+        list(all_pages(pages.__getitem__, ""))

@@ -10,7 +10,7 @@ from msgspec import Struct
 from protodns.cli.dropin.flagtable import FLAGS
 from protodns.config.loader import parse_settings
 from protodns.config.settings import Settings
-from protodns.model.errors import InvalidInput
+from protodns.model.errors import InvalidInput, about
 from protodns.model.text import parse_duration
 
 ENV_PREFIX = "EXTERNAL_DNS_"
@@ -112,10 +112,8 @@ class Flags(Struct, frozen=True):
 
     def parsed(self, name: str, parse: Callable[[str], T]) -> list[T]:
         values = self._values(name)
-        try:
+        with about(f"--{name}"):
             return [parse(value) for value in values]
-        except InvalidInput as error:
-            raise InvalidInput(f"--{name}: {error}") from None
 
     def switch(self, name: str, default: bool = False) -> bool:
         value = self.text(name, str(default)).lower()
@@ -142,10 +140,8 @@ class Translation(Struct, frozen=True):
         return dict(_pruned(self.document))
 
     def settings(self) -> Settings:
-        try:
+        with about("these flags give a config that cannot be used"):
             return parse_settings(self.config(), Path())
-        except InvalidInput as error:
-            raise InvalidInput(f"these flags give a config that cannot be used: {error}") from None
 
 
 def _pruned(value: Any) -> Any:

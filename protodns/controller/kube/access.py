@@ -20,7 +20,7 @@ from urllib3.util import Url, parse_url
 from protodns.config.files import read_text
 from protodns.controller.kube.kubeconfig import Cluster, Selection, User, select, warn_once
 from protodns.controller.kube.plugins import oidc_token, run_plugin
-from protodns.model.errors import InvalidInput
+from protodns.model.errors import InvalidInput, about
 from protodns.model.text import quoted
 from protodns.service.http import bind_pools, trusting, unverified_context
 
@@ -53,10 +53,8 @@ def load_access(kubeconfig: Path | None, context: str | None = None, server: str
     chosen = select(kubeconfig, context)
     if server:
         chosen = replace(chosen, cluster=replace(chosen.cluster, server=server))
-    try:
+    with about(chosen.origin):
         return _connect(chosen)
-    except InvalidInput as error:
-        raise InvalidInput(f"{chosen.origin}: {error}") from None
 
 
 def _connect(chosen: Selection) -> Access:

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from protodns.config.settings import Settings
 from protodns.controller.kube.client import Client, Resource
-from protodns.controller.kube.kubeconfig import ClusterError, own_namespace
+from protodns.controller.kube.kubeconfig import ClusterError, own_namespace, tolerating
 from protodns.model.clock import Clock
 
 log = logging.getLogger(__name__)
@@ -96,11 +96,8 @@ class Election:
         """Take or renew the Lease if that is allowed. Returns whether we lead."""
         with self._lock:
             if not self._released:
-                try:
+                with tolerating(409):
                     self._acquire_or_renew()
-                except ClusterError as error:
-                    if error.status != 409:
-                        raise
         return self.leads()
 
     def pause(self) -> float:
@@ -152,12 +149,9 @@ class Election:
 
     def _acquire_or_renew(self) -> None:
         if self._lease and self.leads():
-            try:
+            with tolerating(404, 409):
                 self._acquire(self._lease)
                 return
-            except ClusterError as error:
-                if error.status not in (404, 409):
-                    raise
         lease = self._read()
         if self.holder != self._identity:
             self._leads_until = -math.inf
@@ -170,18 +164,15 @@ class Election:
 
     def _read(self) -> _Lease | None:
         """A deleted Lease must still run out, since its last holder may still be writing."""
-        try:
+        with tolerating(404):
             lease = self._client.call(
                 "get", self._leases, self._name, into=_Lease, deadline=_CALL_DEADLINE
             )
-        except ClusterError as error:
-            if error.status == 404:
-                return None
-            raise
-        if self._lease is None or lease.spec != self._lease.spec:
-            self._observed_at = self._clock.now()
-        self._lease = lease
-        return lease
+            if self._lease is None or lease.spec != self._lease.spec:
+                self._observed_at = self._clock.now()
+            self._lease = lease
+            return lease
+        return None
 
     def _acquire(self, lease: _Lease | None) -> None:
         # Count from before the request, since standbys may start their timers any time after.

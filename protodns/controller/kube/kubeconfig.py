@@ -11,6 +11,8 @@ import json
 import logging
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -44,6 +46,16 @@ class ClusterError(ProtodnsError):
 
 class MissingCrd(ClusterError):
     """The API server answers, but does not serve the kind."""
+
+
+@contextmanager
+def tolerating(*statuses: int) -> Iterator[None]:
+    """As `suppress`, for the API server's answers with these statuses."""
+    try:
+        yield
+    except ClusterError as error:
+        if error.status not in statuses:
+            raise
 
 
 class _Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -8,9 +8,7 @@ import shutil
 import ssl
 import subprocess
 import tempfile
-import threading
 import time
-from concurrent.futures import Future
 from datetime import datetime
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -23,6 +21,7 @@ from msgspec.structs import replace
 from protodns.controller.kube.kubeconfig import Cluster, ClusterError, Exec
 from protodns.model.errors import InvalidInput
 from protodns.model.text import printable, quoted
+from protodns.service.lifecycle import in_background
 
 _GROUP = "client.authentication.k8s.io"
 _VERSIONS = (f"{_GROUP}/v1", f"{_GROUP}/v1beta1")
@@ -166,17 +165,8 @@ def _one_line(text: str) -> str:
 def oidc_token(file: Path, stored: dict[str, str]) -> str:
     """The user's id token. If it had to be refreshed, both new tokens are saved in the file."""
     # The library sets no timeout. An answer that comes late is still saved.
-    token: Future[str] = Future()
-
-    def refresh() -> None:
-        try:
-            token.set_result(_refreshed_token(file, stored))
-        except Exception as error:
-            token.set_exception(error)
-
-    threading.Thread(target=refresh, daemon=True).start()
     try:
-        return token.result(_DEADLINE)
+        return in_background(_refreshed_token, file, stored).result(_DEADLINE)
     except TimeoutError:
         raise ClusterError(
             f"the OIDC issuer gave no answer in {_DEADLINE:.0f}s; check 'idp-issuer-url'"

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Protocol
 
 import msgspec
@@ -10,7 +11,7 @@ from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
 from protodns.controller.kube.client import Client, Resource, Status
-from protodns.controller.kube.kubeconfig import ClusterError, MissingCrd
+from protodns.controller.kube.kubeconfig import ClusterError, MissingCrd, tolerating
 from protodns.model.clock import Clock
 from protodns.sources.declaration import Kind
 from protodns.sources.objects import KubeObject
@@ -62,13 +63,10 @@ def locate(client: Client, kind: Kind, namespace: str) -> Resource:
 
 def is_served(client: Client, resource: Resource) -> bool:
     """False for a CRD that is being deleted, which discovery shows by dropping `create`."""
-    try:
-        listed = client.discover(f"/apis/{resource.api_version}", _ApiResourceList)
-    except ClusterError as error:
-        if error.status == 404:
-            return False
-        raise
-    return any(s.name == resource.plural and "create" in s.verbs for s in listed.resources or ())
+    with tolerating(404):
+        listed = client.discover(f"/apis/{resource.api_version}", _ApiResourceList).resources
+        return any(one.name == resource.plural and "create" in one.verbs for one in listed or ())
+    return False
 
 
 class Sink(Protocol):
@@ -156,12 +154,9 @@ class Reflector:
         self._list_due, self.is_listing = False, True
         self.resource = locate(self._client, self.kind, self.namespace)
         for attempt in range(1, _LIST_ATTEMPTS + 1):
-            try:
+            with tolerating(_GONE) if attempt < _LIST_ATTEMPTS else nullcontext():
                 self._read_pages()
                 break
-            except ClusterError as error:
-                if error.status != _GONE or attempt == _LIST_ATTEMPTS:
-                    raise
         if is_custom(self.kind):
             self._require_crd()
 

@@ -18,8 +18,8 @@ from protodns.config.files import load_documents
 from protodns.model.errors import InvalidInput
 from protodns.model.text import quoted
 from protodns.providers.azure import AzureSettings
+from protodns.providers.base import credentials_text, variable
 from protodns.providers.errors import Denied, Unavailable
-from protodns.providers.sessions import credentials_text, variable
 
 # Resource Manager and the token service of each cloud, by its name without "Cloud".
 _CLOUDS = {

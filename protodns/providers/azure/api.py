@@ -19,12 +19,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from protodns.model.clock import Clock
+from protodns.model.names import read_name
 from protodns.model.records import RecordSet, Zone
 from protodns.model.text import printable
-from protodns.model.values import MAX_STRING, quote_string, txt_from_strings, txt_strings
+from protodns.model.values import (
+    MAX_STRING,
+    quote_string,
+    read_values,
+    txt_from_strings,
+    txt_strings,
+)
 from protodns.providers.azure import AzureSettings
 from protodns.providers.azure.account import Account, Credential
-from protodns.providers.canonical import read_name, read_values
 from protodns.providers.errors import (
     Conflict,
     Denied,
@@ -32,8 +38,9 @@ from protodns.providers.errors import (
     Rejected,
     Throttled,
     Unavailable,
+    excerpt,
 )
-from protodns.providers.limiter import Limiter, Quota, retrying, shared_limiter
+from protodns.providers.limiter import Limiter, Quota, all_pages, retrying, shared_limiter
 from protodns.providers.setwise import Stored
 from protodns.service.http import timed_session
 
@@ -53,7 +60,6 @@ _LAYOUT = {
 }
 _NUMBERS = frozenset({"flags", "preference", "priority", "weight", "port"})
 _HOSTS = frozenset({"cname", "exchange", "nsdname", "ptrdname", "target"})
-_MAX_MESSAGE = 400
 _LONGEST_RETRY_AFTER = 600
 _PENDING = re.compile(r"another operation|operation is (pending|in progress)", re.IGNORECASE)
 # For a public and for a private zone. It takes 200 or 60 creations a minute, as many updates and
@@ -215,14 +221,8 @@ class Session:
             raise Unavailable("the next page is on another host; check endpointUrl and any proxy")
         return page["value"], following
 
-    def all_pages(self, listing: Request) -> Iterator[Any]:
-        link, links = "", set()
-        while link not in links:
-            links.add(link)
-            entries, link = self.page(listing, link)
-            yield from entries
-        if link:
-            raise Unavailable("Azure gave the same page twice; it is tried again")
+    def entries(self, listing: Request) -> Iterator[Any]:
+        return all_pages(partial(self.page, listing), "")
 
     def attempt(self, request: Request) -> Any:
         """The reply's JSON, or None for a read of a set that does not exist.
@@ -281,7 +281,7 @@ class Session:
         error = body.get("error", body) if isinstance(body, dict) else {}
         error = error if isinstance(error, dict) else {}
         code, written = str(error.get("code", "")), request.written
-        said = printable(f"{code}: {error.get('message', '')}"[:_MAX_MESSAGE]).strip(":. ")
+        said = excerpt(f"{code}: {error.get('message', '')}").strip(":. ")
         message = f"Azure answered {status} {said}".strip()
         if status == 429 or (status == 409 and _PENDING.search(said)):
             return Throttled(f"{message}; it is tried again, and lower rateLimit if this goes on")

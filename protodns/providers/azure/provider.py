@@ -9,16 +9,15 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from protodns.model.clock import Clock
-from protodns.model.names import is_within, lineage, parent
+from protodns.model.names import is_within, lineage, parent, read_name
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.values import txt_text
 from protodns.providers.azure import PRIVATE_TYPES, PUBLIC_TYPES, AzureSettings, api
 from protodns.providers.azure.account import Account, find_account
 from protodns.providers.azure.api import Request, Session, Version, is_private, read_set
-from protodns.providers.canonical import read_name
+from protodns.providers.base import SessionProvider
 from protodns.providers.errors import ProviderError, Rejected, Unavailable, Unsupported, ZoneFull
 from protodns.providers.limiter import URGENT_NAMES
-from protodns.providers.sessions import SessionProvider
 from protodns.providers.setwise import Key, SetStore, Stored, prepare_sets, visible
 from protodns.providers.zonerules import check_servable, is_marker, refusal
 
@@ -28,13 +27,11 @@ _PAGE_SIZE = 1000
 _WORTH_A_LISTING = 5
 
 
-class AzureProvider(SessionProvider[Account, Session]):
+class AzureProvider(SessionProvider[AzureSettings, Account, Session]):
     capabilities = AzureSettings.capabilities
 
     def __init__(self, settings: AzureSettings) -> None:
-        self.name = settings.name
-        self._settings = settings
-        super().__init__(partial(find_account, settings), partial(Session, settings))
+        super().__init__(settings, find_account, Session)
         # By zone id: the domains that are known to hold more than a page.
         self._crowded: dict[str, set[str]] = {}
 
@@ -45,7 +42,7 @@ class AzureProvider(SessionProvider[Account, Session]):
         for visibility, operations in kinds.items():
             if self._settings.visibility in ("any", visibility):
                 send = partial(operations.list_by_resource_group, session.group)
-                entries = session.all_pages(Request("", "zones", send, urgent=True))
+                entries = session.entries(Request("", "zones", send, urgent=True))
                 zones += [zone for entry in entries if (zone := self._zone(entry, visibility))]
         return zones
 
@@ -65,7 +62,7 @@ class AzureProvider(SessionProvider[Account, Session]):
         return Zone(self.name, zone_id, name, view)
 
     def read_zone(self, zone: Zone) -> list[RecordSet]:
-        entries = self.session().all_pages(self.set_store(zone, urgent=False).listing(zone.name))
+        entries = self.session().entries(self.set_store(zone, urgent=False).listing(zone.name))
         return visible(zone, (read_set(zone, entry).record for entry in entries))
 
     def read_names(self, zone: Zone, names: Collection[str]) -> list[RecordSet]:

@@ -21,11 +21,12 @@ from google.oauth2 import service_account
 from msgspec import Struct
 
 from protodns.model.clock import Clock
+from protodns.model.names import read_name
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.text import printable
-from protodns.model.values import parse_ip
+from protodns.model.values import parse_ip, read_values
 from protodns.model.zonespec import parse_zone_spec
-from protodns.providers.canonical import read_name, read_values
+from protodns.providers.base import SessionProvider, credentials_text, variable
 from protodns.providers.clouddns import CloudDnsSettings
 from protodns.providers.errors import (
     Conflict,
@@ -36,9 +37,10 @@ from protodns.providers.errors import (
     Unavailable,
     Unsupported,
     ZoneFull,
+    excerpt,
+    no_answer,
 )
-from protodns.providers.limiter import URGENT_NAMES, retrying, shared_limiter
-from protodns.providers.sessions import SessionProvider, credentials_text, variable
+from protodns.providers.limiter import URGENT_NAMES, all_pages, retrying, shared_limiter
 from protodns.service.http import timed_session
 
 _SCOPES = ("https://www.googleapis.com/auth/ndev.clouddns.readwrite",)
@@ -51,8 +53,7 @@ _ENDPOINT = "https://dns.googleapis.com"
 _RATE_REASONS = {"rateLimitExceeded", "userRateLimitExceeded", "RATE_LIMIT_EXCEEDED"}
 _BATCH_ENTRY = re.compile(r"\b(additions|deletions)\[([0-9]{1,6})\]")
 _NAME = re.compile(r"[a-z0-9_*.-]+\.")
-_MAX_MESSAGE = 400
-_PAGE_SIZE = "1000"
+_PAGE_SIZE = {"maxResults": "1000"}
 
 
 class _ManagedZone(Struct, rename="camel"):
@@ -192,14 +193,8 @@ class _Session:
         except GoogleAPICallError as error:
             raise self._explain(error, body) from None
         except (requests.RequestException, TransportError, ValueError) as error:
-            if isinstance(error, requests.Timeout) or time.monotonic() >= deadline:
-                raise Unavailable(
-                    f"Cloud DNS did not answer within {self._timeout:g} s; check the route to it"
-                ) from None
-            raise Unavailable(
-                f"no usable answer came from Cloud DNS ({type(error).__name__}); "
-                "check the route to it, and endpointUrl if it is set"
-            ) from None
+            is_late = isinstance(error, requests.Timeout) or time.monotonic() >= deadline
+            raise no_answer("Cloud DNS", error, waited=self._timeout if is_late else 0) from None
         except GoogleAuthError as error:
             if isinstance(error, RefreshError) and error.retryable:
                 raise Unavailable("Google's token service failed; it is tried again") from None
@@ -214,7 +209,7 @@ class _Session:
     def _explain(self, error: Any, body: dict[str, Any] | None) -> ProviderError:
         status = error.response.status_code
         reasons = {entry.get("reason") for entry in error.errors if isinstance(entry, dict)}
-        said = printable(str(error.message).partition(": ")[2][:_MAX_MESSAGE]).rstrip(".")
+        said = excerpt(str(error.message).partition(": ")[2]).rstrip(".")
         message = f"Cloud DNS answered {status}: {said}"
         if status == 429 or reasons & _RATE_REASONS:
             return Throttled(f"{message}; lower rateLimit if this goes on")
@@ -250,13 +245,11 @@ def _blamed(message: str, body: dict[str, Any]) -> Collection[str]:
     return {name.lower() for name in placed or sent.intersection(_NAME.findall(message))}
 
 
-class CloudDnsProvider(SessionProvider[str, _Session]):
+class CloudDnsProvider(SessionProvider[CloudDnsSettings, str, _Session]):
     capabilities = CloudDnsSettings.capabilities
 
     def __init__(self, settings: CloudDnsSettings) -> None:
-        self.name = settings.name
-        self._settings = settings
-        super().__init__(partial(_key_text, settings), partial(_Session, settings))
+        super().__init__(settings, _key_text, _Session)
 
     def zones(self) -> list[Zone]:
         # The API takes a zone's name or its number. kops' flags give the number.
@@ -317,30 +310,25 @@ class CloudDnsProvider(SessionProvider[str, _Session]):
     def _list(
         self, path: str, field: str, item: type[T], query: dict[str, str], urgent: bool
     ) -> Iterator[T]:
-        def get() -> dict[str, Any]:
+        def get(start: dict[str, str]) -> dict[str, Any]:
             session = self.session()
             with session.limiter.reading(urgent=urgent):
-                return session.request("GET", path, query | {"maxResults": _PAGE_SIZE}, None)
+                return session.request("GET", path, query | start | _PAGE_SIZE, None)
 
-        tokens = set()
-        while True:
-            page = retrying(get, (Throttled,), Clock())
+        def read_page(start: dict[str, str]) -> tuple[list[T], dict[str, str]]:
+            page = retrying(partial(get, start), (Throttled,), Clock())
+            following = {"pageToken": str(token)} if (token := page.get("nextPageToken")) else {}
             try:
                 # An empty page may omit its list. Trust that only if it has Cloud DNS's `kind`
                 # field, or any JSON object would read as an empty zone.
                 entries = page.get(field, []) if "kind" in page else page[field]
-                yield from [msgspec.convert(entry, item) for entry in entries]
+                return [msgspec.convert(entry, item) for entry in entries], following
             except (msgspec.ValidationError, KeyError, TypeError):
                 raise Unavailable(
                     f"the list of {field} was not in Cloud DNS's format; check endpointUrl"
                 ) from None
-            token = str(page.get("nextPageToken") or "")
-            if not token:
-                return
-            if token in tokens:
-                raise Unavailable("Cloud DNS gave the same page twice; it is tried again")
-            tokens.add(token)
-            query = query | {"pageToken": token}
+
+        return all_pages(read_page, {})
 
 
 def _record(found: _RRSet) -> RecordSet:

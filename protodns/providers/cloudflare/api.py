@@ -16,7 +16,7 @@ from cloudflare import APIError, APIStatusError, APITimeoutError, Cloudflare
 from msgspec import Struct
 
 from protodns.model.clock import Clock
-from protodns.model.text import printable
+from protodns.providers.base import credentials_text, variable
 from protodns.providers.cloudflare import CloudflareSettings
 from protodns.providers.errors import (
     Conflict,
@@ -26,9 +26,10 @@ from protodns.providers.errors import (
     Throttled,
     Unavailable,
     ZoneFull,
+    excerpt,
+    no_answer,
 )
 from protodns.providers.limiter import retrying, shared_limiter
-from protodns.providers.sessions import credentials_text, variable
 
 _VARIABLE = "CF_API_TOKEN"
 _MAX_FILE = 1 << 16
@@ -40,7 +41,6 @@ _CANNOT_PROXY_CODES = frozenset({9003, 9004})
 # Some failures to authenticate come with status 400.
 _TOKEN_CODES = frozenset({6003, 6111, 9106, 9109, 10000, 10001})
 _NO_ROUTE_CODES = frozenset({7000, 7003})
-_MAX_MESSAGE = 400
 T = TypeVar("T")
 E = TypeVar("E", bound="Entry")
 Query = dict[str, str | int]
@@ -125,7 +125,7 @@ def _explain(status: int, body: bytes, *, is_write: bool) -> ProviderError:
         errors = []
     codes = {error.code for error in errors}
     said = ", ".join(f"{error.message.rstrip('.')} (code {error.code})" for error in errors)
-    message = f"Cloudflare answered {status}: {printable(said[:_MAX_MESSAGE]) or 'no reason given'}"
+    message = f"Cloudflare answered {status}: {excerpt(said) or 'no reason given'}"
     if status >= 500 or status == 408:
         return Unavailable(f"{message}; it is tried again")
     if is_write and _QUOTA_CODE in codes:
@@ -226,15 +226,9 @@ class Session:
                 raise self._throttled(urgent=True) from None
             body = error.response.content.replace(self._secret, b"[token]")
             raise _explain(error.status_code, body, is_write=method == "post") from None
-        except APITimeoutError:
-            raise Unavailable(
-                f"Cloudflare did not answer within {self._timeout:g} s; check the route to it"
-            ) from None
         except (APIError, httpx.HTTPError, msgspec.DecodeError, ValueError) as error:
-            raise Unavailable(
-                f"no usable answer came from Cloudflare ({type(error.__cause__ or error).__name__})"
-                "; check the route to it, and endpointUrl if it is set"
-            ) from None
+            waited = self._timeout if isinstance(error, APITimeoutError) else 0
+            raise no_answer("Cloudflare", error.__cause__ or error, waited=waited) from None
         if not reply.success:
             raise Unavailable("Cloudflare reported a failure with no error; it is tried again")
         return reply

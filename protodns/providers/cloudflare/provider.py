@@ -11,15 +11,14 @@ from msgspec import Struct
 from protodns.model.clock import Clock
 from protodns.model.desired import AliasMode
 from protodns.model.names import is_within, lineage
-from protodns.model.records import Change, RecordSet, Zone
+from protodns.model.records import Change, RecordSet, Zone, grouped
 from protodns.model.zonespec import ZoneSpec, parse_zone_spec
-from protodns.providers.base import RecordsAt, Usage
+from protodns.providers.base import RecordsAt, SessionProvider, Usage
 from protodns.providers.cloudflare import BATCH_SIZES, CloudflareSettings, api, limits_of, wire
 from protodns.providers.cloudflare.api import Credentials, Query, Reply, Session
 from protodns.providers.cloudflare.wire import Batch, Record
 from protodns.providers.errors import Conflict, Denied, RefusedChange, Rejected, Throttled
 from protodns.providers.limiter import URGENT_NAMES
-from protodns.providers.sessions import SessionProvider
 from protodns.providers.zonerules import check_preconditions, index_sets, split_change
 
 _PAGE_SIZE = 5000
@@ -50,14 +49,12 @@ class _Usage(Struct):
     record_quota: int | None = None
 
 
-class CloudflareProvider(SessionProvider[Credentials, Session]):
+class CloudflareProvider(SessionProvider[CloudflareSettings, Credentials, Session]):
     capabilities = CloudflareSettings.capabilities
 
     def __init__(self, settings: CloudflareSettings) -> None:
-        self.name = settings.name
+        super().__init__(settings, api.current_credentials, Session)
         self.capabilities = limits_of(paid=False, proxied=settings.proxied)
-        self._settings = settings
-        super().__init__(partial(api.current_credentials, settings), partial(Session, settings))
         self._plans: dict[Zone, str] = {}
         # The number of records in each domain that was last found to have many.
         self._crowded: dict[tuple[Zone, str], int] = {}
@@ -144,11 +141,9 @@ class CloudflareProvider(SessionProvider[Credentials, Session]):
                 self._crowded[zone, domain] = total
             if len(found) >= total:
                 return [record for record in found if record.name in names]
-        by_subdomain: dict[tuple[str, ...], set[str]] = {}
         depth = len(domain.lstrip(".").split(".")) + 1
-        for name in sorted(names):
-            by_subdomain.setdefault(tuple(name.split(".")[-depth:]), set()).add(name)
-        return [r for group in by_subdomain.values() for r in self._records_at(zone, group, urgent)]
+        subdomains = grouped(sorted(names), lambda name: tuple(name.split(".")[-depth:])).values()
+        return [r for group in subdomains for r in self._records_at(zone, set(group), urgent)]
 
     def _list(
         self, zone: Zone, query: Query, urgent: bool, most: float = inf

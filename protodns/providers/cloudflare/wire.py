@@ -7,6 +7,7 @@ gives it a new id. Of the writers that read the same guard, only one can succeed
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -14,10 +15,9 @@ from msgspec.structs import replace
 
 from protodns.model.desired import PROXIED
 from protodns.model.errors import InvalidInput
-from protodns.model.names import parse_name
-from protodns.model.records import RecordSet, Zone
-from protodns.model.values import ADDRESS_TYPES, group_of, quote_string, txt_strings
-from protodns.providers.canonical import read_name, read_value
+from protodns.model.names import parse_name, read_name
+from protodns.model.records import RecordSet, Zone, grouped
+from protodns.model.values import ADDRESS_TYPES, group_of, quote_string, read_value, txt_strings
 from protodns.providers.cloudflare.api import Entry
 from protodns.providers.errors import Unsupported
 from protodns.providers.zonerules import Swap
@@ -26,6 +26,7 @@ AUTOMATIC_TTL = 1
 _MAX_TTL = 86_400
 _MAX_SET_CHARACTERS = 8192
 _IS_PROXIED = ((PROXIED, "true"),)
+_SET = attrgetter("name", "type")
 Batch = dict[str, list[dict[str, Any]]]
 # Every release must use the same name and text, or their writers would not exclude each other.
 _GUARD_LABEL = "_protodns-guard."
@@ -77,8 +78,8 @@ def canonical_name(text: str) -> str:
 
 def to_sets(zone: Zone, records: Iterable[Record]) -> list[RecordSet]:
     """Without the guard."""
-    sets = []
-    for (name, kind), group in _grouped(r for r in records if not _is_guard(zone, r)).items():
+    sets, shown = [], (record for record in records if not _is_guard(zone, record))
+    for (name, kind), group in grouped(shown, _SET).items():
         found = RecordSet(
             name,
             kind,
@@ -90,13 +91,6 @@ def to_sets(zone: Zone, records: Iterable[Record]) -> list[RecordSet]:
         )
         sets.append(flattened(zone, found))
     return sets
-
-
-def _grouped(records: Iterable[Record]) -> dict[tuple[str, str], list[Record]]:
-    groups: dict[tuple[str, str], list[Record]] = {}
-    for record in records:
-        groups.setdefault((record.name, record.type), []).append(record)
-    return groups
 
 
 def flattened(zone: Zone, record: RecordSet) -> RecordSet:
@@ -178,7 +172,7 @@ def operations(swaps: Sequence[Swap], records: Sequence[Record], comment: str) -
     Cloudflare's servers learn of each operation separately. So a value that stays is not touched,
     and one that is replaced is patched: the name never lacks an answer, and comments and tags stay.
     """
-    stored = _grouped(records)
+    stored = grouped(records, _SET)
     batch: Batch = {"deletes": [], "patches": [], "posts": []}
     notes = {"comment": comment} if comment else {}
     for swap in swaps:

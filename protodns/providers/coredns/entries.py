@@ -17,17 +17,17 @@ from msgspec import Struct
 
 from protodns.model.errors import InvalidInput
 from protodns.model.names import is_within, lineage
-from protodns.model.records import RecordSet
+from protodns.model.records import RecordSet, grouped
 from protodns.model.values import (
     IP_TYPES,
     ip_type,
     parse_ip,
     parse_txt,
+    read_value,
     txt_from_strings,
     txt_from_text,
     txt_strings,
 )
-from protodns.providers.canonical import read_value
 from protodns.providers.zonerules import is_external_dns_marker, is_marker
 
 APEX = "apex.dns."  # CoreDNS looks for a zone's own addresses at this name within it
@@ -219,9 +219,6 @@ def read_facts(items: Iterable[Item], layout: Layout) -> Iterator[Fact]:
 
 
 def collect_sets(facts: Iterable[Fact]) -> list[RecordSet]:
-    grouped: dict[tuple[str, str], list[Fact]] = {}
-    for fact in facts:
-        grouped.setdefault((fact.name, fact.type), []).append(fact)
     return [
         RecordSet(
             name,
@@ -231,7 +228,7 @@ def collect_sets(facts: Iterable[Fact]) -> list[RecordSet]:
             # The number of keys written by other tools, which a rewrite has to delete.
             native=sum(b"/#" not in fact.item.key for fact in found) or None,
         )
-        for (name, record_type), found in grouped.items()
+        for (name, record_type), found in grouped(facts, lambda f: (f.name, f.type)).items()
     ]
 
 

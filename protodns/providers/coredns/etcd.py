@@ -18,10 +18,10 @@ from pyetcd import etcdrpc
 
 from protodns.model.errors import InvalidInput
 from protodns.model.text import printable
+from protodns.providers.base import credentials_text
 from protodns.providers.coredns import MAX_OPERATIONS, CoreDnsSettings
 from protodns.providers.coredns.entries import Item, Span
 from protodns.providers.errors import Denied, ProviderError, Rejected, Throttled, Unavailable
-from protodns.providers.sessions import credentials_text
 from protodns.service.http import MAX_PEM_BYTES, Url, tls_context
 
 _PAGE = 2000

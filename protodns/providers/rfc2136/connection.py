@@ -3,9 +3,7 @@
 import re
 import socket
 import ssl
-import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 
 import dns.entropy
@@ -22,6 +20,7 @@ from protodns.providers.errors import Denied, Unavailable
 from protodns.providers.rfc2136 import Rfc2136Settings
 from protodns.providers.rfc2136.wire import Reply, Request
 from protodns.service.http import time_left, tls_context
+from protodns.service.lifecycle import in_background
 
 _HOST_PORT = re.compile(r"(\[[^\]]+\]|[^:/\s]+)(?::([0-9]{1,5}))?")
 # Requests in flight. BIND reads no further on a connection once it holds 23.
@@ -54,18 +53,9 @@ class Server(Struct, frozen=True):
 
     def _resolve(self, deadline: float) -> list[str]:
         """In a thread, because the system's resolver takes no deadline."""
-        addresses: Future[list[str]] = Future()
-
-        def look_up() -> None:
-            try:
-                found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
-                addresses.set_result([str(entry[4][0]) for entry in found])
-            except OSError as error:
-                addresses.set_exception(error)
-
-        threading.Thread(target=look_up, name="rfc2136-resolve", daemon=True).start()
+        asked = in_background(socket.getaddrinfo, self.host, self.port, 0, socket.SOCK_STREAM)
         try:
-            return addresses.result(time_left(deadline))
+            return [str(entry[4][0]) for entry in asked.result(time_left(deadline))]
         except TimeoutError:
             raise TimeoutError(0, "its name did not resolve in time") from None
 

@@ -7,9 +7,9 @@ import re
 import dns.exception
 import dns.tsig
 
+from protodns.providers.base import credentials_text
 from protodns.providers.errors import Denied
 from protodns.providers.rfc2136 import Rfc2136Settings
-from protodns.providers.sessions import credentials_text
 
 _MAX_BYTES = 64 * 1024
 _HASHES = ("md5", "sha1", "sha224", "sha256", "sha384", "sha512")

@@ -1,11 +1,10 @@
-"""One request to Route 53 through boto3, with current credentials, and what its errors mean."""
+"""boto3's client for Route 53, its credentials, and what its errors mean."""
 
 import functools
 import logging
 import os
 import re
-import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
@@ -31,6 +30,7 @@ from protodns.providers.errors import (
     Throttled,
     Unavailable,
     ZoneFull,
+    excerpt,
 )
 from protodns.providers.route53 import Route53Settings, wire
 from protodns.providers.route53.aliases import plain_host
@@ -43,7 +43,7 @@ _FILES = {"AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials", "AWS_CONFIG_FILE"
 # botocore's debug lines hold session tokens, and its warnings tracebacks of errors that we report.
 logging.getLogger("botocore").setLevel(logging.ERROR)
 # botocore raises the last three for a bad URL, an unreadable token file or a failed refresh.
-_SDK_ERRORS = (
+SDK_ERRORS = (
     exceptions.BotoCoreError,
     exceptions.ClientError,
     ResponseParserError,
@@ -70,7 +70,6 @@ _BAD_CREDENTIALS = {
     "UnrecognizedClientException",
 }
 _BAD_BATCH = {"InvalidChangeBatch", "InvalidInput", "LimitsExceeded"}
-_LONGEST_MESSAGE = 600
 _LOST = "but (?:it already exists|it was not found|the values provided do not match)"
 _CLASH = "conflicts with other records|a conflicting RRSet"
 _SET = r"\[name='([^']*)', type='[^\]]*\]"
@@ -88,8 +87,8 @@ class MissingHealthChecks(Rejected):
         used = [(c.name, dict(r.properties).get(HEALTH_CHECK, "")) for c in changes for r in c.new]
         self.checks = {check for _, check in used if check in words}
         super().__init__(
-            f"Route 53 refuses the change: {_shown(message)}; create that health check, or correct "
-            f"{HEALTH_CHECK}",
+            f"Route 53 refuses the change: {excerpt(message)}; create that health check, "
+            f"or correct {HEALTH_CHECK}",
             (name for name, check in used if check in self.checks),
         )
 
@@ -104,7 +103,7 @@ def _enforce_deadlines() -> None:
         pool.ConnectionCls = timed_connection(pool.ConnectionCls)
 
 
-def _build_client(settings: Route53Settings) -> Any:
+def build_client(settings: Route53Settings, _files: object) -> Any:
     _enforce_deadlines()
     session = _session(settings)
     region = _region(settings, session)
@@ -177,90 +176,61 @@ def _assuming_role(settings: Route53Settings, source: Any, session: Any) -> Any:
     return session
 
 
-class Api:
-    def __init__(self, settings: Route53Settings) -> None:
-        self._settings = settings
-        paths = (os.environ.get(variable, default) for variable, default in _FILES.items())
-        self._files = [os.path.expanduser(os.path.expandvars(path)) for path in paths]
-        self._lock = threading.Lock()
-        self._client: Any = None
-        self._built_from: object = None
+def credential_files(_: Route53Settings) -> list[tuple[int, ...] | None]:
+    """botocore reads them once, so a new version of one needs a new client."""
+    paths = (os.environ.get(variable, default) for variable, default in _FILES.items())
+    return [_version(os.path.expanduser(os.path.expandvars(path))) for path in paths]
 
-    def partition(self) -> str:
-        if self._client:  # A new session would load botocore's 8 MB of endpoints again.
-            return str(self._client.meta.partition)
-        try:
-            session = _session(self._settings)
-            return str(session.get_partition_for_region(_region(self._settings, session)))
-        except _SDK_ERRORS as error:
-            raise self._translate(error, ()) from None
 
-    def close(self) -> None:
-        if self._client:
-            self._client.close()
+def partition_of(settings: Route53Settings) -> str:
+    try:
+        session = _session(settings)
+        return str(session.get_partition_for_region(_region(settings, session)))
+    except SDK_ERRORS as error:
+        raise explain(error, settings.timeout) from None
 
-    def call(
-        self, method: str, parameters: Mapping[str, object], changes: Sequence[Change] = ()
-    ) -> wire.Fields:
-        """`changes` are those of a write, so that an error can name the refused ones."""
-        try:
-            answer: wire.Fields = getattr(self._current_client(), method)(**parameters)
-        except _SDK_ERRORS as error:
-            failure = self._translate(error, changes)
-            if isinstance(failure, Denied):
-                self._built_from = None  # the next call looks for credentials afresh
-            raise failure from None
-        return answer
 
-    def _current_client(self) -> Any:
-        """botocore reads its credential files once, so a change to them needs a new client."""
-        versions = [_version(path) for path in self._files]
-        with self._lock:
-            if versions != self._built_from:
-                self._client = _build_client(self._settings)
-                self._built_from = versions
-            return self._client
-
-    def _translate(self, error: Exception, changes: Sequence[Change]) -> ProviderError:
-        match error:
-            case exceptions.ClientError(response=response):
-                status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-                fault = response.get("Error", {})
-                return refusal(status, fault.get("Code") or "", fault.get("Message") or "", changes)
-            case exceptions.NoCredentialsError():
-                return Denied(
-                    "there are no AWS credentials; give this host or pod an IAM role, "
-                    "or set profile or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-                )
-            case exceptions.ConfigParseError():
-                return Denied(
-                    f"{printable(str(error))}; it must be an INI file in UTF-8 "
-                    "with no byte order mark and no repeated key"
-                )
-            case exceptions.SSLError():
-                return Unavailable(
-                    f"TLS to {_host(error)} failed; check AWS_CA_BUNDLE, any proxy and the clock"
-                )
-            case exceptions.ReadTimeoutError() | exceptions.ConnectTimeoutError():
-                return Unavailable(
-                    f"{_host(error)} did not answer in {self._settings.timeout:g} s; "
-                    "check the network, or raise timeout"
-                )
-            case exceptions.ConnectionError() | exceptions.HTTPClientError():
-                # Its text is left out, as it can quote the request's headers.
-                return Unavailable(
-                    f"no answer from {_host(error)} ({type(error).__name__}); "
-                    "check the network, any proxy, and endpointUrl or AWS_ENDPOINT_URL"
-                )
-            case exceptions.IncompleteReadError() | ResponseParserError():
-                return Unavailable("AWS's answer is cut short or garbled; check any proxy")
-        cause = printable(str(error))
-        if cause.startswith("Invalid endpoint"):  # It goes on to quote the URL, password and all.
-            cause = "the endpoint is not a URL like https://HOST:PORT"
-        return Denied(
-            f"cannot use the AWS settings: {cause}; "
-            "check profile, region, roleArn, endpointUrl and the AWS_ variables"
-        )
+def explain(error: Exception, timeout: float, changes: Sequence[Change] = ()) -> ProviderError:
+    """`changes` are those of a write, so that the error can name the refused ones."""
+    match error:
+        case exceptions.ClientError(response=response):
+            status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+            fault = response.get("Error", {})
+            return refusal(status, fault.get("Code") or "", fault.get("Message") or "", changes)
+        case exceptions.NoCredentialsError():
+            return Denied(
+                "there are no AWS credentials; give this host or pod an IAM role, "
+                "or set profile or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+            )
+        case exceptions.ConfigParseError():
+            return Denied(
+                f"{printable(str(error))}; it must be an INI file in UTF-8 "
+                "with no byte order mark and no repeated key"
+            )
+        case exceptions.SSLError():
+            return Unavailable(
+                f"TLS to {_host(error)} failed; check AWS_CA_BUNDLE, any proxy and the clock"
+            )
+        case exceptions.ReadTimeoutError() | exceptions.ConnectTimeoutError():
+            return Unavailable(
+                f"{_host(error)} did not answer in {timeout:g} s; "
+                "check the network, or raise timeout"
+            )
+        case exceptions.ConnectionError() | exceptions.HTTPClientError():
+            # Its text is left out, as it can quote the request's headers.
+            return Unavailable(
+                f"no answer from {_host(error)} ({type(error).__name__}); "
+                "check the network, any proxy, and endpointUrl or AWS_ENDPOINT_URL"
+            )
+        case exceptions.IncompleteReadError() | ResponseParserError():
+            return Unavailable("AWS's answer is cut short or garbled; check any proxy")
+    cause = printable(str(error))
+    if cause.startswith("Invalid endpoint"):  # It goes on to quote the URL, password and all.
+        cause = "the endpoint is not a URL like https://HOST:PORT"
+    return Denied(
+        f"cannot use the AWS settings: {cause}; "
+        "check profile, region, roleArn, endpointUrl and the AWS_ variables"
+    )
 
 
 def _version(path: str) -> tuple[int, ...] | None:
@@ -287,17 +257,17 @@ def refusal(status: int, code: str, message: str, changes: Sequence[Change]) -> 
         )
     if code.startswith("AccessDenied"):
         return Denied(
-            f"AWS denies access: {_shown(message)}; allow it in IAM "
+            f"AWS denies access: {excerpt(message)}; allow it in IAM "
             "(protodns doctor prints the policy for Route 53), and check roleArn and externalId"
         )
     if code == "NoSuchHostedZone":
-        return Denied(f"{_shown(message)}; check the zone's id and the account")
+        return Denied(f"{excerpt(message)}; check the zone's id and the account")
     if changes and code == "NoSuchHealthCheck":
         return MissingHealthChecks(message, changes)
     if changes and code in _BAD_BATCH:
         return _refused_batch(code, message, changes)
     said = f"HTTP {status} {printable(code).removeprefix(str(status))}".strip()
-    said += f": {_shown(message)}" if message else ""
+    said += f": {excerpt(message)}" if message else ""
     if status in (401, 403):
         return Denied(f"AWS answered {said}; check the credentials and any proxy")
     return Unavailable(f"AWS answered {said}; if this lasts, check the endpoint and AWS's status")
@@ -306,16 +276,16 @@ def refusal(status: int, code: str, message: str, changes: Sequence[Change]) -> 
 def _refused_batch(code: str, message: str, changes: Sequence[Change]) -> ProviderError:
     if code == "LimitsExceeded" or "MAX_RRSETS_BY_ZONE" in message:
         return ZoneFull(
-            f"the zone is full: {_shown(message)}; ask AWS to raise its quota of records"
+            f"the zone is full: {excerpt(message)}; ask AWS to raise its quota of records"
         )
     # One message can report both conflicts and invalid records. Only the invalid ones are rejected
     # and backed off; the next attempt reports the conflicts.
     rejected = _blamed(_CONFLICT.sub("", message), changes)
     if _ANY_CONFLICT.search(message) and not rejected:
         return Conflict(
-            f"the zone changed since it was read: {_shown(message)}", _names(_CONFLICT, message)
+            f"the zone changed since it was read: {excerpt(message)}", _names(_CONFLICT, message)
         )
-    return Rejected(f"Route 53 refuses the change: {_shown(message)}", rejected)
+    return Rejected(f"Route 53 refuses the change: {excerpt(message)}", rejected)
 
 
 def _blamed(message: str, changes: Sequence[Change]) -> set[str]:
@@ -334,8 +304,3 @@ def _blamed(message: str, changes: Sequence[Change]) -> set[str]:
 
 def _names(pattern: re.Pattern[str], message: str) -> set[str]:
     return {wire.read_name(n) for match in pattern.finditer(message) for n in match.groups() if n}
-
-
-def _shown(message: str) -> str:
-    cut = message[:_LONGEST_MESSAGE] + "..." if len(message) > _LONGEST_MESSAGE else message
-    return printable(cut)

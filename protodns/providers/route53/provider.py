@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,10 +13,10 @@ from protodns.model.desired import AliasMode
 from protodns.model.names import is_within
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.values import MAX_VALUE
-from protodns.providers.base import Provider, RecordsAt
-from protodns.providers.errors import Rejected, Throttled, Unavailable, Unsupported
-from protodns.providers.limiter import URGENT_NAMES, Quota, retrying, shared_limiter
-from protodns.providers.route53 import Route53Settings, wire
+from protodns.providers.base import RecordsAt, SessionProvider, variable
+from protodns.providers.errors import Denied, Rejected, Throttled, Unavailable, Unsupported
+from protodns.providers.limiter import URGENT_NAMES, Quota, all_pages, retrying, shared_limiter
+from protodns.providers.route53 import Route53Settings, api, wire
 from protodns.providers.route53.aliases import (
     CLOUDFRONT_ZONE,
     AliasTarget,
@@ -24,8 +25,7 @@ from protodns.providers.route53.aliases import (
     is_elb,
     plain_host,
 )
-from protodns.providers.route53.api import Api, MissingHealthChecks
-from protodns.providers.sessions import variable
+from protodns.providers.route53.api import MissingHealthChecks
 
 _LARGEST_PAGE = 300
 # Ask for a few more sets, since other names may lie between ours. That saves requests.
@@ -40,21 +40,18 @@ _LOGIN_VARIABLES = (
     "AWS_WEB_IDENTITY_TOKEN_FILE",
     "AWS_SHARED_CREDENTIALS_FILE",
 )
-_SAME_PAGE = "Route 53 gave the same page twice; check for a caching proxy"
 _DOTLESS_TYPES = frozenset({"CNAME", "MX", "NS", "PTR"})
 # A batch is refused whole, and each object of a refused name is told. So a health check that
 # Route 53 did not know is not sent again for this long.
 _MISSING_CHECK_SECONDS = 60.0
 
 
-class Route53Provider(Provider):
+class Route53Provider(SessionProvider[Route53Settings, object, Any]):
     def __init__(self, settings: Route53Settings) -> None:
-        self.name = settings.name or settings.type
+        super().__init__(settings, api.credential_files, api.build_client)
         operations, *others = settings.capabilities.batch_limits
         self._batch_size = min(settings.batch_size, operations)
         self.capabilities = replace(settings.capabilities, batch_limits=(self._batch_size, *others))
-        self._settings = settings
-        self._api = Api(settings)
         self._limiter = shared_limiter(_account(settings), settings.rate_limit, _CHANGE_QUOTA)
         # The ids from the last listing. A public zone can be in the internal view too.
         self._private_zones: Collection[str] = ()
@@ -64,7 +61,8 @@ class Route53Provider(Provider):
     @cached_property
     def partition(self) -> str:
         """Such as `aws`, `aws-us-gov` or `aws-cn`. It is found without a request."""
-        return self._api.partition()
+        # A new session would load botocore's 8 MB of endpoints again.
+        return self._current.meta.partition if self._current else api.partition_of(self._settings)
 
     def zones(self) -> list[Zone]:
         # boto3 passes over a blank one, and goes on to the machine's own role.
@@ -72,7 +70,7 @@ class Route53Provider(Provider):
             if variable(name):
                 break
         settings, zones, private_zones = self._settings, [], set()
-        for fields in self._list_zones():
+        for fields in all_pages(self._page_of_zones, wire.Fields()):
             zone_id = wire.field(fields, "Id").rpartition("/")[2]
             is_private = fields.get("Config", {}).get("PrivateZone", False)
             if is_private:
@@ -85,11 +83,8 @@ class Route53Provider(Provider):
         return self._with_wanted_tags(zones) if settings.zone_tags else zones
 
     def read_zone(self, zone: Zone) -> list[RecordSet]:
-        records, cursor = self._read_page(zone, {}, _LARGEST_PAGE, urgent=False)
-        while cursor:
-            page, cursor = self._read_page(zone, cursor, _LARGEST_PAGE, urgent=False)
-            records += page
-        return records
+        read_page = partial(self._read_page, zone, size=_LARGEST_PAGE, urgent=False)
+        return list(all_pages(read_page, wire.Fields()))
 
     def read_names(self, zone: Zone, names: Collection[str]) -> list[RecordSet]:
         """Start each page at the first unread name. Names that a page skips over do not exist."""
@@ -118,7 +113,7 @@ class Route53Provider(Provider):
         parameters = {"HostedZoneId": zone.id, "ChangeBatch": {"Changes": batch}}
         try:
             with self._limiter.writing(operations):
-                answer = self._api.call("change_resource_record_sets", parameters, changes)
+                answer = self._call("change_resource_record_sets", parameters, changes)
                 wire.field(answer, "ChangeInfo")  # A proxy's page is no success.
         except MissingHealthChecks as error:
             now = Clock().now()
@@ -211,9 +206,6 @@ class Route53Provider(Provider):
             sets.append(wire.as_alias(zone, cname, kind, AliasTarget(host, zone_id, health)))
         return tuple(sets)
 
-    def close(self) -> None:
-        self._api.close()
-
     def _alias_types(self, published: dict[str, RecordSet]) -> set[str]:
         """A published pair stays one: external-dns 0.14 makes it for a dual-stack Ingress."""
         four, six = published.get("A"), published.get("AAAA")
@@ -233,16 +225,11 @@ class Route53Provider(Provider):
             return self._settings.evaluate_target_health
         return stored.evaluate_health if stored else evaluates_by_default(zone_id)
 
-    def _list_zones(self) -> Iterator[wire.Fields]:
-        start: dict[str, str] = {}
-        while True:
-            page = self._read("list_hosted_zones", start, urgent=not start)
-            yield from wire.field(page, "HostedZones")
-            if not wire.field(page, "IsTruncated"):
-                return
-            if wire.field(page, "NextMarker") == start.get("Marker"):
-                raise Unavailable(_SAME_PAGE)
-            start = {"Marker": page["NextMarker"]}
+    def _page_of_zones(self, start: wire.Fields) -> tuple[list[wire.Fields], wire.Fields]:
+        page = self._read("list_hosted_zones", start, urgent=not start)
+        has_more = wire.field(page, "IsTruncated")
+        following = {"Marker": wire.field(page, "NextMarker")} if has_more else {}
+        return wire.field(page, "HostedZones"), following
 
     def _with_wanted_tags(self, zones: list[Zone]) -> list[Zone]:
         tagged = set()
@@ -270,15 +257,24 @@ class Route53Provider(Provider):
         if "NextRecordIdentifier" in page:
             following["StartRecordIdentifier"] = page["NextRecordIdentifier"]
         if following == start:
-            raise Unavailable(_SAME_PAGE)
+            raise Unavailable("Route 53 gave the same page twice; check for a caching proxy")
         return records, following
 
-    def _read(self, method: str, parameters: Mapping[str, object], *, urgent: bool) -> wire.Fields:
-        def attempt() -> wire.Fields:
+    def _read(self, method: str, parameters: wire.Fields, *, urgent: bool) -> Any:
+        def attempt() -> Any:
             with self._limiter.reading(urgent=urgent):
-                return self._api.call(method, parameters)
+                return self._call(method, parameters)
 
         return retrying(attempt, (Throttled,), Clock())
+
+    def _call(self, method: str, parameters: wire.Fields, changes: Sequence[Change] = ()) -> Any:
+        try:
+            return getattr(self.session(), method)(**parameters)
+        except api.SDK_ERRORS as error:
+            failure = api.explain(error, self._settings.timeout, changes)
+            if isinstance(failure, Denied):
+                self._credentials = None  # The next call looks for credentials afresh.
+            raise failure from None
 
 
 def _sort_keys(name: str) -> tuple[str, str]:

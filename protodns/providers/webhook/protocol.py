@@ -24,19 +24,19 @@ from msgspec.structs import replace
 
 from protodns.model.desired import PLAIN_PROPERTY
 from protodns.model.errors import InvalidInput
-from protodns.model.names import lineage, parent
+from protodns.model.names import lineage, parent, read_name
 from protodns.model.records import RecordSet
 from protodns.model.text import printable, quoted
 from protodns.model.values import (
     IP_TYPES,
     MAX_STRING,
     parse_ip,
+    read_values,
     txt_from_text,
     txt_strings,
     txt_text,
 )
 from protodns.model.zonespec import compile_pattern
-from protodns.providers.canonical import read_name, read_values
 from protodns.providers.errors import Denied, ProviderError, Rejected, Throttled, Unavailable
 from protodns.providers.webhook import WebhookSettings
 from protodns.providers.zonerules import Swap, is_any_marker, is_marker

@@ -11,7 +11,7 @@ from dns.exception import DNSException
 from msgspec import Struct
 
 from protodns.model import values
-from protodns.model.errors import InvalidInput
+from protodns.model.errors import InvalidInput, about
 from protodns.model.text import printable, quoted
 from protodns.providers import rdata
 
@@ -188,10 +188,8 @@ class Parser:
         """The records that a directive brings in leave the origin and the current name alone."""
         before = self._origin, self._named
         self._directives.append(directive)
-        try:
+        with about(directive):
             yield
-        except InvalidInput as error:
-            raise InvalidInput(f"{directive}: {error}") from None
         self._directives.pop()
         self._origin, self._named = before
 
