@@ -1,7 +1,6 @@
 """Name servers that do not answer cost one timeout in all, and slow commands show progress."""
 
 import threading
-import time
 from types import SimpleNamespace
 
 from protodns.agent import gate
@@ -14,6 +13,7 @@ from protodns.registry.lookup import Answer, NoAnswer, Server
 from tests.e2e.operator_kit import THREE_MEMBERS, Operator
 
 LIVE, SILENT = Server("192.0.2.1"), Server("192.0.2.2")
+HOSTS = [(LIVE.address, 53), (SILENT.address, 53)]
 
 
 def test_doctor_asks_all_servers_of_all_zones_at_once(monkeypatch, tmp_path):
@@ -27,37 +27,39 @@ def test_doctor_asks_all_servers_of_all_zones_at_once(monkeypatch, tmp_path):
         raise NoAnswer("it is silent")
 
     monkeypatch.setattr(answers, "TIMEOUT", 30)
-    monkeypatch.setattr(answers, "authoritative_servers", lambda *_: [LIVE, SILENT])
+    snapshot = read_zones(settings)
+    monkeypatch.setattr(snapshot.clients[0].provider, "nameservers", lambda _: HOSTS)
     monkeypatch.setattr(answers, "ask_server", ask)
     monkeypatch.setattr(doctor, "ask_resolver", ask)
 
-    checks = doctor.check_delegation(read_zones(settings))
+    checks = doctor.check_delegation(snapshot)
 
     assert [check.message.startswith("it is silent") for check in checks] == [True] * 40
 
 
-def test_the_time_to_find_the_servers_counts_towards_the_timeout(monkeypatch):
-    ended, waited = threading.Event(), [0.0]
+def test_a_server_that_does_not_resolve_delays_no_other(monkeypatch):
+    ended = threading.Event()
 
-    def find(*_):
-        waited[0] = 60.0
-        return [LIVE, SILENT]
+    def resolve(*_):
+        ended.wait(60)
+        raise NoAnswer("it is silent")
 
     def ask(server, *_):
-        if server is SILENT:
+        if server == SILENT:
             ended.wait(60)
         return Answer(("192.0.2.9",))
 
-    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + waited[0])
-    for name, value in {"time": clock, "TIMEOUT": 60, "authoritative_servers": find}.items():
-        monkeypatch.setattr(answers, name, value)
+    monkeypatch.setattr(answers, "TIMEOUT", 0.5)
     monkeypatch.setattr(answers, "ask_server", ask)
+    monkeypatch.setattr(answers.lookup, "ask_resolver", resolve)
+    hosts = [("lame.example.com.", 53), *HOSTS]
+    provider = SimpleNamespace(nameservers=lambda _: hosts, query_key=lambda: None)
 
-    found = answers.ask_servers(None, Zone("p", "z", "z.", "external"), "z.", ["A"])
+    found = answers.ask_servers(provider, Zone("p", "z", "z.", "external"), "z.", ["A"])
     ended.set()
 
-    assert found[str(LIVE), "A"].values == ("192.0.2.9",)
-    assert "did not answer in time" in str(found[str(SILENT), "A"])
+    assert found.pop((str(LIVE), "A")).values == ("192.0.2.9",)
+    assert list(map(str, found.values())) == [f"{SILENT} did not answer in time"]
 
 
 def test_a_drain_asks_for_all_names_at_once(monkeypatch, tmp_path):
