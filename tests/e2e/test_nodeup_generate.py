@@ -24,7 +24,7 @@ ZONE_FILE = {"type": "zonefile", "directory": "/var/lib/protodns", "zones": ["ex
 CONFIG = yaml.safe_load((NODEUP / "inputs/config.yaml").read_text())
 CLUSTER, GROUP = yaml.safe_load_all((NODEUP / "inputs/kops.yaml").read_text())
 URL, SUM = "https://files.example.com/b.tar.gz", "0" * 64
-ODD_PATH = "/b.tar.gz?a=%2F&b='\"$(false)`false`;\\[1-2]{{x}}${y}@sh:ca@"
+ODD_PATH = '/b.tar.gz?a=%2F&b=\'"$(false)`false`;\\[1-2]{{x}}${y}@sh:ca@%n%%$$\\n\\"\\'
 SETTINGS, INSTALLER = "/etc/protodns/config.yaml", "/etc/protodns/install-agent.sh"
 
 
