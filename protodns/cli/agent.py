@@ -44,7 +44,7 @@ _SILENCE = "no provider or DNS server has answered; check the network"
 _state_dir_option = click.option(
     "--state-dir",
     metavar="DIR",
-    type=click.Path(path_type=Path),
+    type=click.Path(),
     help="Where this host remembers its slot. Default: agent.stateDir, else systemd's.",
 )
 
@@ -195,11 +195,9 @@ def _await(
     clock, results = Clock(), SimpleQueue[str | Exception]()
 
     def check() -> None:
-        failures = 0
         try:
-            while found := obstacle():
+            for failures, found in enumerate(iter(obstacle, ""), start=1):
                 results.put(found)
-                failures += 1
                 clock.sleep(clock.backoff(failures, _FIRST_PAUSE, longest_pause))
             results.put("")
         except Exception as error:

@@ -65,11 +65,8 @@ def doctor_command(
         checks = list(check_zones(snapshot))
         # Both may wait for a silent resolver, so they wait together.
         delegation = pool.submit(check_delegation, snapshot)
-        if is_agent:
-            of_host = list(check_host(snapshot, etcd_peer_cert))
-        else:
-            of_host = list(check_any_host(snapshot))
-        checks += delegation.result() + of_host
+        here = list(check_host(snapshot, etcd_peer_cert) if is_agent else check_any_host(snapshot))
+        checks += delegation.result() + here
         if is_agent and not any(check.result == "failed" for check in checks):
             checks += check_publishing(settings)
         if not is_agent or kubeconfig or account:

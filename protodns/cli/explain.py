@@ -15,6 +15,7 @@ from protodns.operations.explain import explain
 from protodns.operations.explain.facts import Explanation
 
 _MAX_OBJECTS = 20
+_FOLLOWS = "has a problem; if it has the name already, that gives"
 _GOOD = ("Served", "Retained")
 
 
@@ -51,9 +52,7 @@ def explain_command(name: str, settings: Settings, kubeconfig: Path | None, outp
 
 def _objects(facts: Explanation) -> Iterator[Line]:
     for obj in facts.objects[:_MAX_OBJECTS]:
-        verb = (
-            "asks for" if obj.targets else "has a problem; if it has the name already, that gives"
-        )
+        verb = "asks for" if obj.targets else _FOLLOWS
         for target in obj.targets or obj.follows:
             asked = f"{target.ttl} {target.type} {', '.join(target.values)} ({target.view})"
             asked += shown_properties(target.properties, target.set_identifier)

@@ -17,6 +17,14 @@ from protodns.config.settings import Settings
 from protodns.model.errors import InvalidInput, about
 from protodns.model.names import parse_name
 
+
+def _addresses(_: object, option: click.Parameter, texts: Iterable[str]) -> tuple[str, ...]:
+    # An empty value is what an unset variable in a unit file gives.
+    parts = [part for text in texts for part in text.replace(",", " ").split()]
+    with about(option.opts[0]):
+        return tuple(map(parse_address, parts))
+
+
 # Their values go, by keyword, to `read_host_settings`.
 host_options = options(
     config_option,
@@ -37,6 +45,7 @@ host_options = options(
         "internal_ips",
         metavar="IP",
         multiple=True,
+        callback=_addresses,
         help="An internal address of this host; repeatable. Default: the default route's.",
     ),
     click.option(
@@ -44,6 +53,7 @@ host_options = options(
         "external_ips",
         metavar="IP",
         multiple=True,
+        callback=_addresses,
         help="An external address of this host; repeatable.",
     ),
     click.option("--interface", metavar="NAME", help="The interface with the internal addresses."),
@@ -56,33 +66,16 @@ host_options = options(
 
 
 def read_host_settings(
-    config: Path | None = None,
-    cluster: str | None = None,
-    member: str | None = None,
-    internal_ips: Iterable[str] = (),
-    external_ips: Iterable[str] = (),
-    interface: str | None = None,
-    metadata: str | None = None,
-    state_dir: Path | None = None,
-    listen: str | None = None,
+    config: Path | None = None, cluster: str | None = None, **overrides: Any
 ) -> Settings:
-    """The config, overridden by the options and completed by `with_member`."""
+    """The config, with these fields of `agent` overridden, and completed by `with_member`."""
     settings = _base_settings(config, cluster)
-    agent = settings.agent
-    internal = _addresses(internal_ips, "--internal-ip")
-    if internal and interface:
-        raise InvalidInput("--internal-ip excludes --interface; give one of them")
-    agent = replace(
-        agent,
-        member=member or agent.member,
-        internal_ips=internal or (() if interface else agent.internal_ips),
-        external_ips=_addresses(external_ips, "--external-ip") or agent.external_ips,
-        interface=interface or agent.interface,
-        metadata=metadata or agent.metadata,
-        state_dir=str(state_dir or agent.state_dir),
-        listen=listen or agent.listen,
-    )
-    settings = with_member(replace(settings, agent=agent))
+    given = {field: value for field, value in overrides.items() if value}
+    if "interface" in given:
+        if "internal_ips" in given:
+            raise InvalidInput("--internal-ip excludes --interface; give one of them")
+        given["internal_ips"] = ()
+    settings = with_member(replace(settings, agent=replace(settings.agent, **given)))
     check_given_addresses(settings)
     return settings
 
@@ -114,10 +107,3 @@ def _base_settings(config: Path | None, cluster: str | None) -> Settings:
     provider = {"type": "zonefile", "directory": "zones", "zones": [name]}
     document = {"cluster": name, "providers": [provider], "agent": {"member": "a"}}
     return parse_settings(document, Path.cwd())
-
-
-def _addresses(texts: Iterable[str], flag: str) -> tuple[str, ...]:
-    # An empty value is what an unset variable in a unit file gives.
-    parts = [part for text in texts for part in text.replace(",", " ").split()]
-    with about(flag):
-        return tuple(map(parse_address, parts))

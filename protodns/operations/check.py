@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from msgspec import Struct, field, inspect
 
@@ -49,7 +49,6 @@ def check_agent(settings: Settings) -> Findings:
     with findings.about("providers"):
         check_providers(settings)
     _check_cluster_zone(findings, settings)
-    _check_listen(findings, settings.agent.listen, "agent.listen")
     _check_host(findings, settings)
     bootstrap = settings.bootstrap or BootstrapSettings()
     # kubeadm and kops write these files after the agent has started.
@@ -116,15 +115,15 @@ def _check_cluster_zone(findings: Findings, settings: Settings) -> None:
 
 
 def _check_host(findings: Findings, settings: Settings) -> None:
-    """Warnings only: the check may run on another machine, or before the network is up."""
+    """What it lacks is a warning: this may be another machine, or its network may be down."""
     agent = settings.agent
     if agent.interface and not agent.internal_ips:
         try:
             local_addresses(agent.interface, ())
         except ProtodnsError as error:
             findings.warnings.append(f"agent.interface: {error}")
-    with suppress(InvalidInput):  # `_check_listen` reports it.
-        address = parse_ip(parse_listen(agent.listen)[0])
+    with findings.about("agent.listen"):
+        address = agent.listen and parse_ip(parse_listen(agent.listen)[0])
         if address and address not in ("0.0.0.0", "::") and not is_on_this_host(address):
             findings.warnings.append(
                 f"agent.listen: this host does not have {address}, so the agent would not start "

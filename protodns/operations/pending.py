@@ -122,11 +122,8 @@ class DryRun:
         pipeline = Pipeline(settings, options, providers=providers)
         self._cluster, self._settings = cluster, settings
         self._report = report = run_pass(cluster, pipeline)
-        self.zones, self.index, self.desired = (
-            pipeline.zones,
-            pipeline.index,
-            pipeline.index.desired,
-        )
+        self.zones, self.index = pipeline.zones, pipeline.index
+        self.desired = pipeline.index.desired
         self.listed = [cache for cache in pipeline.caches() if cache.is_whole]
         # Each difference with the change that it shows.
         self._due = {difference(z, c, settings.owner): c for z, c in report.changes}

@@ -220,9 +220,8 @@ def _add_control_plane(status: Status, home: ZoneCache, snapshot: ZoneSnapshot) 
         for slot in status.members
         if slot.state == "undeclared"
     ]
-    for etcd in (settings.bootstrap.etcd or ()) if settings.bootstrap else ():
-        if not etcd.endpoints:
-            continue
+    clusters = (settings.bootstrap or BootstrapSettings()).etcd or ()
+    for etcd in (one for one in clusters if one.endpoints):
         peers_name = next(iter(names.services(etcd)))
         values = [value for r in home.at(peers_name) if r.type == "SRV" for value in r.values]
         try:

@@ -43,7 +43,7 @@ def wait(config, *more):
 
 def gate_for(lab, *providers, clock=None):
     config = lab.config(*providers, bootstrap=BOOTSTRAP)
-    return Gate(read_host_settings(config, member="a", internal_ips=[HERE]), clock or Clock())
+    return Gate(read_host_settings(config, member="a", internal_ips=(HERE,)), clock or Clock())
 
 
 def test_the_resolver_is_asked_only_once_the_zone_is_right(lab):

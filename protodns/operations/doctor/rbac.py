@@ -86,17 +86,15 @@ def _checks(
             yield Check("rbac", key, "warning", str(error))
         else:
             needs += [_Need(resource, ("list", "watch")) for resource in places]
-    has_all = True
-    for need in dict.fromkeys(needs):
-        if verbs := [verb for verb in need.verbs if not _is_allowed(client, need, verb, account)]:
-            has_all = False
-            what = (
-                f"the {need.subresource} of {need.resource}" if need.subresource else need.resource
-            )
-            yield Check(
-                "rbac", subject, need.lack, f"may not {', '.join(verbs)} {what}; grant that"
-            )
-    if has_all:
+    denied = {
+        need: verbs
+        for need in dict.fromkeys(needs)
+        if (verbs := [verb for verb in need.verbs if not _is_allowed(client, need, verb, account)])
+    }
+    for need, verbs in denied.items():
+        what = f"the {need.subresource} of {need.resource}" if need.subresource else need.resource
+        yield Check("rbac", subject, need.lack, f"may not {', '.join(verbs)} {what}; grant that")
+    if not denied:
         yield Check("rbac", subject, "ok", "may do all that the controller needs")
 
 
@@ -117,12 +115,10 @@ def _other_needs(settings: Settings, account: tuple[str, str] | None) -> Iterato
             continue
         if kind.patches_status:
             yield from _optional(kind.key, settings, ("patch",), "status")
-        is_read = settings.controller.name_templates or not kind.annotated_only
-        looked_up = kind.looks_up if is_read else ()
-        if settings.controller.reads_external_dns:
+        looked_up = kind.looks_up if controller.name_templates or not kind.annotated_only else ()
+        if controller.reads_external_dns:
             looked_up = kind.looks_up + kind.looks_up_for_external_dns
-        is_old = settings.controller.read_as == "external-dns-0.14"
-        unused = {"EndpointSlice" if is_old else "Endpoints"}
+        unused = {"EndpointSlice" if controller.read_as == "external-dns-0.14" else "Endpoints"}
         for key in sorted(set(looked_up) - starting_kinds(settings) - unused):
             yield from _optional(key, settings, ("list", "watch"))
 

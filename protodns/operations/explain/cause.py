@@ -56,12 +56,10 @@ def _obstacles(facts: Explanation, zones: ZoneCatalog) -> Iterator[Cause]:
     # While some object gives records, the problems of those that give none are not the cause.
     is_asked = any(obj.targets for obj in facts.objects)
     silent = {obj.source for obj in facts.objects if is_asked and not obj.targets}
+    no_zone = "FilteredOut" if zones.matcher.is_filtered_out(facts.name) else Reason.NO_ZONE
     for problem in sorted(facts.problems, key=lambda p: p.reason is not Reason.REJECTED):
         if problem.reason not in _INCIDENTAL and problem.source not in silent:
-            is_filtered = problem.reason is Reason.NO_ZONE and zones.matcher.is_filtered_out(
-                facts.name
-            )
-            yield "FilteredOut" if is_filtered else problem.reason, str(problem)
+            yield no_zone if problem.reason is Reason.NO_ZONE else problem.reason, str(problem)
     for entry in facts.zones:
         values = {value for owned in entry.owned for value in owned.values}
         if entry.role == "member" and values and values <= PLACEHOLDERS:
