@@ -67,7 +67,7 @@ class Agent:
 
     def start(self) -> None:
         self._start_publishing()
-        self.plane.start()
+        self._manager.add(self.plane)
         self._manager.add(_RosterWatch(self.plane))
         if any(etcd.endpoints for etcd in self.plane.bootstrap.etcd or ()):
             self._manager.add(_MembershipCheck(self.plane))
@@ -104,7 +104,7 @@ class Agent:
     def is_published(self) -> bool:
         roster = self.plane.roster
         blocked = any(policy.blocked for policy in self.plane.policies.values())
-        healthy = not (blocked or self._manager.has_failed() or self.plane.zoneless)
+        healthy = not (blocked or self._manager.has_failed() or self.context.lacks_zone)
         return healthy and roster is not None and self._writer.is_published(roster)
 
     def problems(self) -> list[Problem]:
@@ -135,7 +135,7 @@ class Agent:
 
     def _start_publishing(self) -> None:
         self._manager.add(_AddressWatch(self.context, self._on_host))
-        self._manager.start(self.plane.assign_zones, lambda: bool(self.plane.zoneless))
+        self._manager.start(self.plane.assign_zones)
 
     def _on_host(self, host: Host) -> None:
         moved = host != self._writer.host

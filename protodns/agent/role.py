@@ -146,8 +146,8 @@ class Election:
         self._manager = Manager(context, scheduler)
         prober = prober or _prober(context.settings)
         self._plane = ControlPlane(context, self._manager, self.writer, prober)
-        self._manager.start(self._plane.assign_zones, lambda: bool(self._plane.zoneless))
-        self._plane.start()
+        self._manager.start(self._plane.assign_zones)
+        self._manager.add(self._plane)
 
     def has_checked(self) -> bool:
         return self._manager.is_idle()

@@ -128,7 +128,7 @@ class Feedback:
 
     def _take_problems(self) -> list[ObjectRef]:
         """Returns the objects whose problems have changed."""
-        if (board := self._pipeline.board()) is self._board:
+        if (board := self._pipeline.problems()) is self._board:
             return []
         before, now = self._problems, defaultdict[ObjectRef, list[_Notice]](list)
         for source, problem in self._pipeline.index.with_objects(board):

@@ -69,6 +69,8 @@ class Context:
         self.identity: tuple[str, ...] = ()
         # Whether the cluster has been listed. Until then no object's name is written.
         self.has_objects = False
+        # A control-plane name lies in no zone. Zones are then listed often, as one may be coming.
+        self.lacks_zone = False
         self.stopped = False
         # Replaced whenever any worker is given work.
         self.generation = object()
@@ -135,7 +137,7 @@ class Announcer(Protocol):
 
 
 class ZoneClient:
-    """Used by one thread at a time. Each read returns the names that differed from the cache."""
+    """Used by one thread at a time. A read of names returns those that differed from the cache."""
 
     def __init__(
         self, context: Context, zone: Zone, *, whole: bool = False, standing: Standing | None = None
@@ -173,15 +175,14 @@ class ZoneClient:
         self._newer = newer = set[str]()
         return Listing(self._collect(), newer)
 
-    def take(self, listing: Listing) -> set[str]:
+    def take(self, listing: Listing) -> None:
         """Put a listing in the cache, unless a later one has begun."""
-        if listing.newer is not self._newer:
-            return set()
-        self._newer = None
-        return self._replace(listing.sets, listing.newer)
+        if listing.newer is self._newer:
+            self._newer = None
+            self._replace(listing.sets, listing.newer)
 
-    def read_zone(self) -> set[str]:
-        return self.take(self.list_zone())
+    def read_zone(self) -> None:
+        self.take(self.list_zone())
 
     def read_names(self, names: Collection[str]) -> set[str]:
         """Read the record sets at exactly these names."""

@@ -1,6 +1,7 @@
 """The policy of a command: it writes a list of changes, and ends."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 
 from msgspec import Struct
 
@@ -27,7 +28,7 @@ def write_changes(
     announcers: Sequence[Announcer] = (),
 ) -> Written:
     """Write in the caller's thread. `changes` gives those that are left, by the client's cache."""
-    policy = _FixedPolicy(client, changes, advance, announcers)
+    policy = _FixedPolicy(client, changes, advance, announcers, Refusals(client.context.clock))
     reconciler = ZoneReconciler(client, policy, NameQueue(client.context.clock), policy.refusals)
     while not reconciler.idle:
         reconciler.step()
@@ -37,21 +38,15 @@ def write_changes(
     return Written(policy.written, causes, reconciler.failure)
 
 
+@dataclass
 class _FixedPolicy(Policy):
-    def __init__(
-        self,
-        client: ZoneClient,
-        changes: Callable[[], Iterable[Change]],
-        advance: Callable[[int], None],
-        announcers: Sequence[Announcer],
-    ) -> None:
-        self._client = client
-        self._changes = changes
-        self._advance = advance
-        self._announcers = announcers
-        self._waiting: dict[str, Change] = {}
-        self.refusals = Refusals(client.context.clock)
-        self.written: list[Change] = []
+    _client: ZoneClient
+    _changes: Callable[[], Iterable[Change]]
+    _advance: Callable[[int], None]
+    _announcers: Sequence[Announcer]
+    refusals: Refusals
+    written: list[Change] = field(default_factory=list)
+    _waiting: dict[str, Change] = field(default_factory=dict)
 
     def read(self, *, after_failure: bool) -> None:
         if not self._waiting:

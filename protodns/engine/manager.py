@@ -3,8 +3,9 @@
 import math
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from operator import countOf
 
 from protodns.engine.client import Context
 from protodns.engine.queue import FairQueue
@@ -44,11 +45,10 @@ class Pool:
         self._context = context
         self._changed = threading.Condition(threading.Lock())
         self._workers: set[Worker] = set()
-        self._ready: dict[_Lane, FairQueue[Worker]] = {}
+        self._ready: dict[_Lane, FairQueue[Worker]] = defaultdict(FairQueue)
         # The lane of each worker that is ready, and of each that is in a step.
         self._queued: dict[Worker, _Lane] = {}
         self._running: dict[Worker, _Lane] = {}
-        self._load: Counter[_Lane] = Counter()
         # Workers that were woken during their step.
         self._woken: set[Worker] = set()
         # When each waiting worker is due. None is before `_next_due`.
@@ -81,20 +81,13 @@ class Pool:
         lane = priority, provider
         if (earlier := self._queued.get(worker, lane)) != lane:
             self._ready[earlier].discard(worker)
-        if lane not in self._ready:
-            self._ready = dict(sorted([*self._ready.items(), (lane, FairQueue())]))
         self._ready[lane].add([worker], namespace)
         self._queued[worker] = lane
-        if self._load[lane] < _THREADS[priority]:
+        if self._has_room(lane):
             self._changed.notify()
 
-    def _next_ready(self) -> Worker | None:
-        for lane, queue in self._ready.items():
-            if self._load[lane] < _THREADS[lane[0]] and (worker := queue.pop()):
-                self._running[worker] = self._queued.pop(worker)
-                self._load[lane] += 1
-                return worker
-        return None
+    def _has_room(self, lane: _Lane) -> bool:
+        return countOf(self._running.values(), lane) < _THREADS[lane[0]]
 
     def _start_thread(self) -> bool:
         """Make sure that one is spare."""
@@ -125,20 +118,21 @@ class Pool:
             while True:
                 now = time.monotonic()
                 self._fire_timers(now)
-                if worker := self._next_ready():
-                    self._spare -= 1
-                    self._changed.notify()  # Another thread now has to watch the timers.
-                    return worker
-                if not self._workers:
-                    self._spare -= 1
-                    self._changed.notify()
-                    return None
+                lanes = [lane for lane, ready in self._ready.items() if ready]
+                lane = min(filter(self._has_room, lanes), default=None)
+                if lane or not self._workers:
+                    break
                 self._changed.wait(None if self._next_due == math.inf else self._next_due - now)
+            self._spare -= 1
+            self._changed.notify()  # Another thread now has to watch the timers, or to end too.
+            if worker := self._ready[lane].pop() if lane else None:
+                self._running[worker] = self._queued.pop(worker)
+            return worker
 
     def _put_back(self, worker: Worker, pause: float | None) -> None:
         with self._changed:
             self._spare += 1
-            self._load[self._running.pop(worker)] -= 1
+            del self._running[worker]
             was_woken = worker in self._woken
             self._woken.discard(worker)
             if pause is None:
@@ -157,8 +151,7 @@ class Pool:
 
 
 class Lister(Worker):
-    def __init__(self, context: Context, provider: str, on_listed: Callable[[], bool]) -> None:
-        """`on_listed` returns whether a zone is missing."""
+    def __init__(self, context: Context, provider: str, on_listed: Callable[[], None]) -> None:
         super().__init__(context, provider)
         self._provider = provider
         self._on_listed = on_listed
@@ -168,10 +161,10 @@ class Lister(Worker):
         zones = self.context.zones
         zones.refresh_provider(self._provider)
         self.context.board.post(self, zones.problems_of(self._provider))
-        lacks_zone = self._on_listed()
+        self._on_listed()
         self.failed = not zones.is_whole(self._provider)
         self.idle = True
-        if not (self.failed or lacks_zone):
+        if not (self.failed or self.context.lacks_zone):
             self._failures = 0
             return max(self.context.settings.controller.interval, self.context.options.zones_cache)
         self._failures += 1
@@ -186,19 +179,10 @@ class Manager:
         # Held while workers are added or retired, never during a request.
         self.lock = threading.RLock()
 
-    def start(
-        self, on_listed: Callable[[], None], lacks_zone: Callable[[], bool] = lambda: False
-    ) -> None:
-        """While `lacks_zone` is true, zones are listed often, as someone may be creating it."""
-
-        def locked() -> bool:
-            with self.lock:
-                on_listed()
-                return lacks_zone()
-
+    def start(self, on_listed: Callable[[], None]) -> None:
         with self.lock:
             for provider in self._context.zones.providers:
-                self.add(Lister(self._context, provider, locked))
+                self.add(Lister(self._context, provider, on_listed))
 
     def add(self, worker: Worker) -> None:
         with self.lock:

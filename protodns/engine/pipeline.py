@@ -13,12 +13,12 @@ from protodns.engine.controlplane.coordinator import ControlPlane
 from protodns.engine.manager import Manager
 from protodns.engine.objects.deletions import DeletionGuard
 from protodns.engine.objects.outcomes import Report, ZoneNames
-from protodns.engine.objects.policy import Common, ObjectPolicy
+from protodns.engine.objects.policy import ObjectPolicy
 from protodns.engine.queue import EventAllowance, Lane
 from protodns.engine.reconciler import ZoneReconciler
 from protodns.engine.refusals import USUAL
 from protodns.engine.shared.policy import SHARED, SharedPolicy, TargetWatcher
-from protodns.engine.workers import Scheduler, Worker
+from protodns.engine.workers import Scheduler
 from protodns.model.clock import Clock
 from protodns.model.desired import Candidate, SourceResult
 from protodns.model.names import lineage
@@ -33,20 +33,11 @@ from protodns.registry.cache import ZoneCache
 from protodns.registry.matcher import match_record
 from protodns.registry.zones import ZoneCatalog
 from protodns.service.health import Prober
-from protodns.service.telemetry import Series
 
 # With more changed domains than this, it is cheaper to look at every name.
 _FEW_DOMAINS = 50
 __all__ = ["Options", "Pipeline"]
 log = logging.getLogger(__name__)
-
-
-class _Served(Struct, frozen=True):
-    """What serves the objects' names in one zone."""
-
-    policy: ObjectPolicy
-    shared: SharedPolicy | None
-    workers: list[Worker]
 
 
 class Progress(Struct, frozen=True):
@@ -88,7 +79,7 @@ class Pipeline:
         self._guard = DeletionGuard(context.clock, self._matcher)
         self._allowance = EventAllowance(context.clock)
         # Replaced whole, under the manager's lock, so that other threads can walk it.
-        self._served: dict[Zone, _Served] = {}
+        self._served: dict[Zone, ObjectPolicy] = {}
         self._views: dict[Zone, AllZones] = {}
         # Events whose zones may not be known yet. None once every provider has been asked.
         self._early: Changed | None = {}
@@ -101,7 +92,6 @@ class Pipeline:
             self._plane = ControlPlane(context, self._manager, self._writer, prober)
         if settings.controller.sharing:
             self._watcher = TargetWatcher(context, target_prober)
-            self.stats.gauge("shared_claims", self._count_claims)
         self._gauge("owned_names", lambda found: len(set[str]().union(*(n.owned for n in found))))
         self._gauge("pending_names", lambda found: sum(names.pending() for names in found))
         self._gauge("held_names", lambda found: sum(len(names.held) for names in found))
@@ -169,11 +159,9 @@ class Pipeline:
             self._plane.enqueue(reread=True)
 
     def start(self) -> None:
-        if self._watcher:
-            self._manager.add(self._watcher)
-        if self._plane:
-            self._plane.start()
-        self._manager.start(self._on_listed, lambda: bool(self._plane and self._plane.zoneless))
+        for prober in filter(None, (self._watcher, self._plane)):
+            self._manager.add(prober)
+        self._manager.start(self._on_listed)
 
     def stop(self) -> None:
         self._manager.stop()
@@ -199,13 +187,10 @@ class Pipeline:
         failed = self._manager.has_failed() or unread
         found = (names for zone in self._served for names in self._names(zone))
         held = [names.held[name] for names in found for name in sorted(names.held)]
-        return Report(list(written), held, self.problems(), failed)
+        return Report(list(written), held, list(self.problems()), failed)
 
     def problems(self) -> list[Problem]:
-        return list(self.board())
-
-    def board(self) -> Sequence[Problem]:
-        """As `problems`, but the same sequence until they change."""
+        """The same list until they change. Do not modify it."""
         return self._context.board.problems()
 
     def progress(self, result: SourceResult) -> Progress | None:
@@ -230,28 +215,29 @@ class Pipeline:
         return Progress(sorted(published - waiting.keys()), has_created, waiting)
 
     def caches(self) -> list[ZoneCache]:
-        return [served.policy.names.client.cache for served in self._served.values()]
+        return [policy.names.client.cache for policy in self._served.values()]
 
     def stalled_for(self) -> float:
         return self._manager.stalled_for()
 
     def ready(self) -> bool:
         """Whether every zone that any name is in has been synced once."""
-        policies = [served.policy for served in self._served.values()]
+        policies = self._served.values()
         synced = [one.has_synced for one in policies if one.has_synced or not one.is_unused()]
         return bool(synced) and all(synced)
 
     def _on_listed(self) -> None:
         """A provider has listed its zones. Only the zones and names that differ cost work."""
-        if self._plane:
-            self._plane.assign_zones()
-        are_all_listed = all(map(self.zones.was_listed, self.zones.providers))
-        earlier, self._matcher = self._matcher, self.zones.matcher
-        if self._matcher is not earlier:
-            domains = self._matcher.changed_domains(earlier)
-            self._change_zones(domains if len(domains) <= _FEW_DOMAINS else {"."})
-        if are_all_listed:
-            self._guard.knows_all_zones, self._early = True, None
+        with self._manager.lock:
+            if self._plane:
+                self._plane.assign_zones()
+            are_all_listed = all(map(self.zones.was_listed, self.zones.providers))
+            earlier, self._matcher = self._matcher, self.zones.matcher
+            if self._matcher is not earlier:
+                domains = self._matcher.changed_domains(earlier)
+                self._change_zones(domains if len(domains) <= _FEW_DOMAINS else {"."})
+            if are_all_listed:
+                self._guard.knows_all_zones, self._early = True, None
 
     def _change_zones(self, domains: set[str]) -> None:
         before, matcher = self._served, self._matcher
@@ -263,10 +249,9 @@ class Pipeline:
             if zone in before or matcher.has_room(zone)
         }
         for zone in before.keys() - self._served.keys():
-            gone = before[zone]
-            for worker in gone.workers:
-                worker.retire()
-            (gone.shared or gone.policy).retire()
+            before[zone].retire()
+            if self._watcher:
+                self._watcher.planners.pop(zone).stop_probes()
             del self._views[zone]
         # Names can move to or from the zones above a changed one, and those within it.
         above = {name for domain in domains for name in lineage(domain)}
@@ -279,15 +264,13 @@ class Pipeline:
             for worker in () if zone in before else self._served[zone].workers:
                 self._manager.add(worker)
 
-    def _serve(self, zone: Zone) -> _Served:
-        common = Common(self._manager, self._guard, self._plane)
+    def _serve(self, zone: Zone) -> ObjectPolicy:
         patience = SHARED if self._watcher else USUAL
         names = ZoneNames(self._context, zone, self.index, self._views, patience)
-        shared = SharedPolicy(common, names, self._watcher) if self._watcher else None
-        policy = shared.objects if shared else ObjectPolicy(common, names, names.planner.plan)
-        reconciler = ZoneReconciler(names.client, shared or policy, names.queue, names.refusals)
-        catching_up = [shared.catch_up] if shared else []
-        return _Served(policy, shared, [policy.reader, reconciler, *catching_up])
+        objects = ObjectPolicy(names, self._manager, self._guard, self._plane)
+        policy = SharedPolicy(objects, self._watcher) if self._watcher else objects
+        objects.workers.append(ZoneReconciler(names.client, policy, names.queue, names.refusals))
+        return objects
 
     def _dispatch(self, changed: Changed, *, are_events: bool) -> None:
         """Queue each name for the zones that can hold it."""
@@ -316,7 +299,7 @@ class Pipeline:
 
     def _concerns(self, zone: Zone, name: str) -> bool:
         """An unused zone, such as a parent that IAM denies, hears only of names that go there."""
-        if zone not in self._served or not self._served[zone].policy.is_unused():
+        if zone not in self._served or not self._served[zone].is_unused():
             return True
         views = {item.view for item in self.index.desired(name)}
         return any(zone in self._matcher.match(name, view).zones for view in views)
@@ -326,21 +309,14 @@ class Pipeline:
             policy.replan()
 
     def _policies(self, zones: Iterable[Zone]) -> list[ObjectPolicy]:
-        return [served.policy for served in map(self._served.get, zones) if served]
+        return list(filter(None, map(self._served.get, zones)))
 
     def _names(self, zone: Zone) -> list[ZoneNames]:
-        return served.policy.all_names() if (served := self._served.get(zone)) else []
+        policy = self._served.get(zone)
+        return [one.names for one in (policy.reserved, policy) if one] if policy else []
 
     def _is_owned(self, name: str) -> bool:
         return any(name in one.names.owned for one in self._policies(self._matcher.zones_of(name)))
-
-    def _count_claims(self) -> Series:
-        return {
-            (zone.provider, zone.id, *labels): count
-            for zone, served in self._served.items()
-            if served.shared
-            for labels, count in served.shared.claim_counts().items()
-        }
 
     def _gauge(self, name: str, measure: Callable[[list[ZoneNames]], int]) -> None:
         self.stats.gauge(

@@ -113,6 +113,8 @@ class Turn:
 class NameQueue:
     """The names of one zone that need a new plan. Any thread may add to it."""
 
+    consumer: Worker  # It sets this before any name is added.
+
     def __init__(
         self,
         clock: Clock,
@@ -142,16 +144,12 @@ class NameQueue:
     def latest_namespace(self) -> str:
         return (self._lanes[Lane.EVENTS] or self._lanes[Lane.BACKLOG]).latest
 
-    def serve(self, consumer: Worker) -> None:
-        """Call it before any name is added."""
-        self._consumer = consumer
-
     def wake(self) -> None:
         """There is work. The consumer does not go idle before it has taken another step."""
         with self._lock:
             self._was_woken = True
-            self._consumer.idle = False
-        self._consumer.wake()
+            self.consumer.idle = False
+        self.consumer.wake()
 
     def add(
         self,
@@ -207,7 +205,7 @@ class NameQueue:
 
     def end_step(self, *, is_idle: bool) -> None:
         with self._lock:
-            self._consumer.idle = is_idle and not self._was_woken
+            self.consumer.idle = is_idle and not self._was_woken
 
     def seconds_until_due(self, lanes: Collection[Lane]) -> float:
         timer = self._timers[0][0] - self._clock.now() if self._timers else math.inf

@@ -95,10 +95,9 @@ class ZoneReconciler(ZoneWorker):
         self._policy = policy
         self._queue = queue
         self._refusals = refusals
-        queue.serve(self)
-        # The batch that was sent last, and its transactions that got no answer.
+        queue.consumer = self
+        # The batch that was sent last.
         self._batch = Batch()
-        self._unanswered: Sequence[Transaction] = ()
         # Unanswered batches, oldest first, each with the time of its second read.
         self._late: deque[tuple[float, Sequence[Transaction]]] = deque()
         self._rejected_unread: list[Transaction] = []
@@ -132,12 +131,10 @@ class ZoneReconciler(ZoneWorker):
             return self.zone.provider, Priority.FAILING, ""
         return self.zone.provider, priority, self._queue.latest_namespace
 
-    def retries_at_once(self) -> bool:
-        return bool(self._unanswered)  # Perhaps only the reply was lost.
-
     def note_success(self) -> None:
         super().note_success()
-        self.failed = self._refusals.is_failure
+        is_serious = self._refusals.denial or self._refusals.patience.rejection_is_failure
+        self.failed = bool(self._refusals.rejections and is_serious)
 
     def denial(self) -> Problem | None:
         """The problem of a zone in which all recent writes were denied."""
@@ -207,7 +204,7 @@ class ZoneReconciler(ZoneWorker):
                 others = (t.name for t in batch if at_fault and t.name not in at_fault)
                 self._refusals.search.push(others)
             except Unavailable:
-                self._unanswered = batch
+                self.unanswered = batch
                 raise
             else:
                 self._note_landed(batch)
@@ -256,7 +253,7 @@ class ZoneReconciler(ZoneWorker):
         """Find out what has landed, and plan the rest anew. A lasting refusal then comes first."""
         if isinstance(error, Conflict):
             self._refusals.pause_after_race(batch)
-        self._unanswered = batch  # If this read fails, the next step repeats it.
+        self.unanswered = batch  # If this read fails, the next step repeats it.
         rest = self._find_unwritten(batch)
         if refused := [t for t in rest if error.stopped_at in t.changes[0].touched_names()]:
             self._reject(refused, error)
@@ -276,7 +273,7 @@ class ZoneReconciler(ZoneWorker):
 
     def _find_unwritten(self, batch: Sequence[Transaction]) -> list[Transaction]:
         self._policy.reread(batch)
-        self._unanswered = ()
+        self.unanswered = ()
         if landed := [transaction for transaction in batch if self.client.has_landed(transaction)]:
             self._note_landed(landed)
         return [transaction for transaction in batch if transaction not in landed]
@@ -284,7 +281,7 @@ class ZoneReconciler(ZoneWorker):
     def _read_lost_replies(self) -> None:
         """Find out what became of a write that got no answer: at once, and again later."""
         now = self.context.clock.now()
-        if batch := self._unanswered:
+        if batch := self.unanswered:
             self._find_unwritten(batch)
             self._late.append((now + _LATE_WRITE, batch))
         while self._late and self._late[0][0] <= now:

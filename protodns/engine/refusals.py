@@ -129,10 +129,6 @@ class Refusals:
         blanket = self._blanket
         return blanket.cause if blanket and issubclass(blanket.kind, Denied) else ""
 
-    @property
-    def is_failure(self) -> bool:
-        return bool(self.rejections and (self.denial or self.patience.rejection_is_failure))
-
     def is_shown(self, rejection: Rejection) -> bool:
         """A denial of all writes is one problem of the zone, not one for each name."""
         return not (self.denial and self._is_covered(rejection))

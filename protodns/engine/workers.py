@@ -3,13 +3,14 @@
 import logging
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Protocol
 
 from protodns.engine.client import Context, NotLeading, ZoneClient
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
+from protodns.model.records import Transaction
 from protodns.providers.errors import ProviderError
 from protodns.service import telemetry
 
@@ -115,16 +116,14 @@ class ZoneWorker(Worker):
         self.zone = client.zone
         # Why the last step failed, if it did.
         self.failure: Problem | None = None
+        # What it has sent without getting an answer.
+        self.unanswered: Sequence[Transaction] = ()
         self._failures = 0
         self._retry_at = -math.inf
 
     @abstractmethod
     def work(self) -> float:
         """One step. It calls `note_success` once it knows that the zone works."""
-
-    def retries_at_once(self) -> bool:
-        """Whether a first failure needs no pause and no report."""
-        return False
 
     def withdraw_problems(self) -> None:
         super().withdraw_problems()
@@ -156,8 +155,8 @@ class ZoneWorker(Worker):
             self._retry_at = clock.now() + longest
             raise
         self._failures += 1
-        if self._failures == 1 and self.retries_at_once():
-            return 0.0
+        if self._failures == 1 and self.unanswered:
+            return 0.0  # Perhaps only the reply was lost, which needs no pause and no report.
         self._retry_at = clock.now() + clock.backoff(self._failures, first, longest)
         self.failure = problem
         self.context.board.post(self, [problem])

@@ -15,7 +15,7 @@ from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.engine.client import ZoneClient
 from protodns.engine.controlplane.amendment import RosterUnusable, roster_in
-from protodns.engine.objects.identity import shared_owner_id
+from protodns.engine.objects.identity import ClusterRecord
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Properties, View, Zone
@@ -143,7 +143,7 @@ def status_of(snapshot: ZoneSnapshot) -> Status:
                 status.absent += absent_claims(states[0], client.zone)
             status.names += (one for s in states for one in _owned_sets(s, client.zone, owner))
             status.problems += problems_of(states, client)
-        status.problems += filter(None, [shared_owner_id(client, snapshot.zones.matcher)])
+        status.problems += filter(None, [ClusterRecord(client, snapshot.zones.matcher).problem()])
     if home := snapshot.home:
         _add_control_plane(status, home.cache, snapshot)
     status.names.sort(key=lambda owned: (owned.name, owned.type))

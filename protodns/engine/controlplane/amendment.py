@@ -1,7 +1,7 @@
 """From the roster that the home zone holds, even a lost one, to the one that a writer plans by."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -12,7 +12,7 @@ from protodns.config.settings import Settings
 from protodns.engine.workers import ZoneUnusable
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import View, Zone
+from protodns.model.records import Zone
 from protodns.planner.controlplane.changeset import ChangeSet, sets_of
 from protodns.planner.controlplane.roster import (
     MAX_GONE,
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from protodns.engine.controlplane.coordinator import ControlPlane
 
 log = logging.getLogger(__name__)
+# Loads names into the zone's cache: those that it lacks, or with True all of them.
+Read = Callable[[Collection[str], bool], None]
 _CUT_OFF = Refusal(
     Reason.STATE_UNUSABLE, "is cut off; start an agent, which rebuilds it from the members' markers"
 )
@@ -61,11 +63,18 @@ def roster_in(current: NameState, zone: Zone, settings: Settings) -> Roster:
 
 
 class Evidence(Struct):
-    """Reads the home zone's cache. The names that `members` gives must have been read into it."""
+    """What the home zone's names say about the hosts. Call `read_hosts` first."""
 
+    _plane: "ControlPlane"
     _zone: ChangeSet
     _names: ControlPlaneNames
-    _api_names: dict[str, View]
+
+    def read_hosts(self, roster: Roster, read: Read) -> list[str]:
+        """Returns the names in this zone that give the hosts' internal addresses."""
+        read(self._names.etcd_names(self._clusters(roster)), False)
+        read(own_names := self._member_names(roster), False)
+        api_names = [name for name, view in self._plane.round_robins.items() if view == "internal"]
+        return [name for name in own_names or api_names if self._zone.is_here(name, "internal")]
 
     def members(self, etcd: EtcdCluster) -> dict[str, str]:
         """The members that are declared or in our SRV sets, each with its DNS name."""
@@ -74,11 +83,11 @@ class Evidence(Struct):
         listed = filter(None, (self._names.member_of(etcd, target) for target in targets))
         return {m: self._names.member(etcd, m) for m in sorted({*etcd.members, *listed})}
 
-    def with_slots(self, roster: Roster, clusters: Iterable[EtcdCluster]) -> Roster:
+    def with_slots(self, roster: Roster) -> Roster:
         """Take epochs from the members' markers, and drains from those of the API names."""
-        in_api = [claim for name in self._api_names for claim in self._claims(name, "api")]
+        in_api = [claim for name in self._plane.round_robins for claim in self._claims(name, "api")]
         drained = {(claim.member, claim.epoch) for claim in in_api if claim.state == "drained"}
-        own_names = [name for etcd in clusters for name in self.members(etcd).values()]
+        own_names = self._member_names(roster)
         internal = self._claims(self._names.api_internal, "api")
         held = [c for name in own_names for c in self._claims(name, "member")]
         if declared := roster.etcd:
@@ -109,16 +118,16 @@ class Evidence(Struct):
             clusters.append(replace(etcd, members=members))
         return replace(roster, etcd=replace(roster.etcd, clusters=tuple(clusters)))
 
-    def host_names(self, clusters: Iterable[EtcdCluster]) -> list[str]:
-        """The names in this zone that give the hosts' internal addresses."""
-        names = [name for etcd in clusters for name in self.members(etcd).values()]
-        names = names or [name for name, view in self._api_names.items() if view == "internal"]
-        return [name for name in names if self._zone.is_here(name, "internal")]
-
     def are_gone(self, names: list[str]) -> bool:
         """`kops delete cluster` removes their addresses, and leaves markers, SRV and roster."""
         states = map(self._zone.state, names)
         return bool(names) and all(is_placeholder(r) for state in states for r in sets_of(state))
+
+    def _clusters(self, roster: Roster) -> tuple[EtcdCluster, ...]:
+        return roster.etcd.clusters if roster.etcd else self._plane.bootstrap.etcd or ()
+
+    def _member_names(self, roster: Roster) -> list[str]:
+        return [name for etcd in self._clusters(roster) for name in self.members(etcd).values()]
 
     def _is_ours(self, name: str) -> bool:
         current = self._zone.state(name)
@@ -144,12 +153,8 @@ def declared_names(roster: Roster, names: ControlPlaneNames) -> list[str]:
 
 
 def amended_roster(
-    plane: "ControlPlane",
-    home: ChangeSet,
-    probes: HealthSnapshot,
-    read: Callable[[Collection[str], bool], None],
+    plane: "ControlPlane", home: ChangeSet, probes: HealthSnapshot, read: Read
 ) -> Roster:
-    """`read` loads names into the zone's cache: those that it lacks, or with True all of them."""
     writer, names, roster = plane.writer, plane.names, home.roster
     if not writer.keeps_etcd:
         if roster.is_cut_off:
@@ -157,19 +162,9 @@ def amended_roster(
         return writer.amend(roster, probes, plane.claims)
     if roster.is_cut_off:  # The part in which that may have happened is rebuilt.
         roster = replace(roster, etcd=None) if roster.etcd else Roster(roster.revision)
-    evidence = Evidence(home, names, plane.round_robins)
-
-    def clusters_of(of: Roster) -> tuple[EtcdCluster, ...]:
-        return of.etcd.clusters if of.etcd else plane.bootstrap.etcd or ()
-
-    def read_members(of: Roster) -> list[str]:
-        clusters = clusters_of(of)
-        read(names.etcd_names(clusters), False)
-        read([name for etcd in clusters for name in evidence.members(etcd).values()], False)
-        return evidence.host_names(clusters)
-
-    host_names = read_members(roster)
-    roster = evidence.with_slots(roster, clusters_of(roster))
+    evidence = Evidence(plane, home, names)
+    host_names = evidence.read_hosts(roster, read)
+    roster = evidence.with_slots(roster)
 
     is_deleted = False
     if roster.slots and writer.is_stranger(roster) and evidence.are_gone(host_names):
@@ -186,5 +181,5 @@ def amended_roster(
     if is_deleted:
         log.info("the roster in %s is a deleted cluster's; starting afresh", home.zone)
         amended = amended.retiring(declared_names(roster, names), declared_names(amended, names))
-    read_members(amended)
+    evidence.read_hosts(amended, read)
     return evidence.with_members(amended)

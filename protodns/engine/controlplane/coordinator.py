@@ -22,13 +22,14 @@ from protodns.service.probes import ApiProber
 from protodns.service.telemetry import Series
 
 
-class ControlPlane:
+class ControlPlane(Worker):
     """Only its own methods change it. Any thread may read its attributes."""
 
     def __init__(
         self, context: Context, manager: Manager, writer: Writer, prober: Prober | None
     ) -> None:
-        self.context = context
+        super().__init__(context, "probes")
+        self.idle = True
         self.writer = writer
         self.bootstrap = context.settings.bootstrap or BootstrapSettings()
         self.names = ControlPlaneNames(context.settings.cluster, context.settings.bootstrap)
@@ -50,12 +51,16 @@ class ControlPlane:
         self.claims: Sequence[Claim] | None = None
         # Replaced whole, under the manager's lock, so that other threads can walk it.
         self.policies: dict[Zone, ControlPlanePolicy] = {}
-        # The problems of names that must be published and that no zone can hold.
-        self.zoneless: list[Problem] = []
         context.stats.gauge("api_addresses", self._count_api_addresses)
 
-    def start(self) -> None:
-        self._manager.add(_ProbeLoop(self))
+    def step(self) -> float:
+        """Probe the addresses that plans depend on, and wake the policies when that matters."""
+        started = self.context.clock.now()
+        changed = self.tracker.probe_watched()
+        for policy in self.policies.values():
+            if changed or policy.waiting:
+                policy.enqueue(reread=changed)
+        return max(PROBE_PERIOD - (self.context.clock.now() - started), 0.1)
 
     def enqueue(self, *, reread: bool) -> None:
         for policy in self.policies.values():
@@ -198,7 +203,7 @@ class ControlPlane:
                 zone = "an internal zone, as strictViews demands," if strict else "a zone"
                 message = f"{name} lies in none of the zones; add {zone} for it to a provider"
                 problems.append(Problem(self.writer.label, Reason.NO_ZONE, message, name))
-        self.zoneless = problems
+        self.context.lacks_zone = bool(problems)
         self.context.board.post(self, problems)
 
 
@@ -214,20 +219,3 @@ def _duplicate_addresses(roster: Roster) -> list[Problem]:
         for first, second in combinations(roster.slots, 2)
         if (shared := set(first.addresses) & set(second.addresses))
     ]
-
-
-class _ProbeLoop(Worker):
-    """Probes the addresses that plans depend on, and wakes the policies when that matters."""
-
-    def __init__(self, plane: ControlPlane) -> None:
-        super().__init__(plane.context, "probes")
-        self._plane = plane
-        self.idle = True
-
-    def step(self) -> float:
-        started = self.context.clock.now()
-        changed = self._plane.tracker.probe_watched()
-        for policy in self._plane.policies.values():
-            if changed or policy.waiting:
-                policy.enqueue(reread=changed)
-        return max(PROBE_PERIOD - (self.context.clock.now() - started), 0.1)

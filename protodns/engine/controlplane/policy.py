@@ -276,9 +276,8 @@ class ControlPlanePolicy(Policy):
 
     def _cluster_record(self) -> set[str]:
         """Where the zone says which cluster our owner id is. Agents have the roster instead."""
-        if not self._context.identity:
-            return set()
-        return set(cluster_record_names(self._client, self._context.zones.matcher))
+        matcher = self._context.zones.matcher
+        return set(cluster_record_names(self._client, matcher) if self._context.identity else ())
 
     def _is_guest(self) -> bool:
         """Whether the hosts in these names are another cluster's, whose owner id we share."""

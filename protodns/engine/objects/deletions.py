@@ -121,15 +121,12 @@ class DeletionPolicy:
         self._explained: set[str] = set()
         # Destructive changes that wait for the verdict, and those that it holds, with its cause.
         self.undecided: set[str] = set()
-        self._held: dict[str, str] = {}
+        self.held: dict[str, str] = {}
         self._created: set[str] = set()
 
     @property
     def needs_count(self) -> bool:
         return self._guard.count_of(self._zone) is not self._counted_in or not self._counted_in
-
-    def release(self, name: str) -> None:
-        self._held.pop(name, None)
 
     def note_written(self, name: str, *, created: bool) -> None:
         self.events.discard(name)
@@ -148,7 +145,7 @@ class DeletionPolicy:
             is_ours = not unsigned or bool(self._explained)
             self._record.is_entitled = is_ours and not self._record.has_conflict
         destructive = {name for name, plan in plans.items() if plan.destructive}
-        self.undecided = destructive.difference(self.events.copy(), self._held)
+        self.undecided = destructive.difference(self.events.copy(), self.held)
         self._counted_in = count
         # Names that events have just created would make the share of the others look small.
         owned = {name for name, plan in plans.items() if plan.owned}
@@ -162,19 +159,19 @@ class DeletionPolicy:
             return set()
         decided, self.undecided = self.undecided, set()
         if cause:
-            self._held.update(dict.fromkeys(decided, cause))
+            self.held.update(dict.fromkeys(decided, cause))
         return decided
 
     def apply(self, name: str, plan: Plan) -> Plan:
         """The plan, as far as it may go now."""
         is_event = name in self.events
         if not (plan.destructive or (plan.hold and plan.hold.needs_release)):
-            self._held.pop(name, None)
+            self.held.pop(name, None)
         if not plan.change and is_event:
             self.events.discard(name)
         is_held_already = plan.hold is not None and plan.hold.needs_release
-        if name in self._held:
-            held = HoldReason(Reason.HELD, self._held[name])
+        if name in self.held:
+            held = HoldReason(Reason.HELD, self.held[name])
             return plan if is_held_already else replace(plan, hold=held)
         if plan.destructive and not is_event and (self.needs_count or name in self.undecided):
             return replace(plan, change=None)

@@ -46,11 +46,6 @@ _CONFLICT = HoldReason(
 RELEASED_BY_NAME = _UNASKED.cause, _CONFLICT.cause
 
 
-def shared_owner_id(client: ZoneClient, matcher: ZoneMatcher) -> Problem | None:
-    """What the zone shows to anyone, with no identity, of two clusters with one owner id."""
-    return ClusterRecord(client, matcher).problem()
-
-
 class ClusterRecord:
     def __init__(self, client: ZoneClient, matcher: ZoneMatcher) -> None:
         self._client = client
@@ -178,6 +173,7 @@ class ClusterRecord:
         return plans | {self.name: Plan(takeover, hold=hold)} if takeover else plans
 
     def problem(self) -> Problem | None:
+        """What the zone shows, even to one with no identity, of two clusters with one owner id."""
         clusters = self.clusters
         is_alone = clusters is not None and len(clusters) <= 1
         if is_alone and not self.has_conflict and not self.standing.is_guest:

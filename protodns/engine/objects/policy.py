@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Callable, Collection, Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from protodns.engine.client import Announcer, Listing
@@ -16,7 +15,7 @@ from protodns.engine.objects.outcomes import ZoneNames
 from protodns.engine.queue import Lane, Turn
 from protodns.engine.reconciler import Batch, Policy, Rest, ZoneReconciler
 from protodns.engine.refusals import USUAL
-from protodns.engine.workers import Priority, ZoneWorker
+from protodns.engine.workers import Priority, Worker, ZoneWorker
 from protodns.model.names import is_within
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Refused, Transaction
@@ -36,31 +35,22 @@ _MOST_REREADS = 4
 _RECHECK = 60.0
 
 
-class Common(Struct, frozen=True):
-    """What the policies of all zones share."""
-
-    manager: Manager
-    guard: DeletionGuard
-    plane: ControlPlane | None
-
-
 class ObjectPolicy(Policy):
     def __init__(
-        self,
-        common: Common,
-        names: ZoneNames,
-        planner: Callable[[str, ZoneMatcher, Refused], Plan],
-        announcers: Sequence[Announcer] = (),
+        self, names: ZoneNames, manager: Manager, guard: DeletionGuard, plane: ControlPlane | None
     ) -> None:
-        self._common, self._guard = common, common.guard
+        self._manager, self._guard, self._plane = manager, guard, plane
         self.names = names
         self._client, self._context = names.client, names.client.context
         self._zone, self._cluster = names.client.zone, names.cluster
         self._index, self._queue, self._refusals = names.index, names.queue, names.refusals
-        self._planner = planner
-        self._announcers = announcers
-        self._deletions = DeletionPolicy(common.guard, names.planner, names.cluster)
-        self.reader = ZoneReader(self, common.guard)
+        # The policy for shared names replaces these two.
+        self.planner: Callable[[str, ZoneMatcher, Refused], Plan] = names.planner.plan
+        self.announcers: Sequence[Announcer] = ()
+        self._deletions = DeletionPolicy(guard, names.planner, names.cluster)
+        self.reader = ZoneReader(self, guard)
+        # Those that start with the zone. Whoever builds its reconciler adds that.
+        self.workers: list[Worker] = [self.reader]
         # Few zones have a reserved name, so this is made on demand.
         self.reserved: ReservedPolicy | None = None
         # The names that objects ask for, or have just stopped asking for, in this zone.
@@ -81,26 +71,25 @@ class ObjectPolicy(Policy):
             self.reader.wake()  # Its listing now has a higher priority.
 
     def add_reserved(self, name: str) -> None:
-        with self._common.manager.lock:
+        with self._manager.lock:
             if self.reader.retired:
                 return
             if self.reserved is None:
                 names = ZoneNames(self._context, self._zone, self._index, {})
                 self.reserved = ReservedPolicy(names, self._cluster)
-                self._common.manager.add(self.reserved.reconciler)
+                self._manager.add(self.reserved.reconciler)
             self.reserved.names.queue.add([name], Lane.EVENTS)
-
-    def all_names(self) -> list[ZoneNames]:
-        return [policy.names for policy in (self.reserved, self) if policy]
 
     def replan(self) -> None:
         """The cluster has been listed, or its kinds or the zones have changed."""
         if self.reserved:
             self.reserved.replan()
-        for names in self.all_names():
-            names.queue.wake()
+            self.reserved.names.queue.wake()
+        self._queue.wake()
 
     def retire(self) -> None:
+        for worker in self.workers:
+            worker.retire()
         self._guard.leave(self._zone)
         if self.reserved:
             self.reserved.reconciler.retire()
@@ -147,7 +136,7 @@ class ObjectPolicy(Policy):
         if not turn:
             return Batch()
         names = turn if turn.lane in (Lane.BACKLOG, Lane.RETRIES) else self._prepare(list(turn))
-        batch = self.names.fill_batch(turn, names, self._plan_name, self._announcers)
+        batch = self.names.fill_batch(turn, names, self._plan_name, self.announcers)
         is_first = batch.transactions and not (turn.is_search or self._cluster.clusters)
         # The zone says whose names these are before it has any.
         if is_first and (record := self._refusals.due_upkeep(self._cluster.upkeep(has_names=True))):
@@ -213,8 +202,7 @@ class ObjectPolicy(Policy):
         return [Problem(str(self._zone), Reason.REJECTED, message, places[0])]
 
     def _is_plane_busy(self) -> bool:
-        plane = self._common.plane
-        policies = self.reserved, plane and plane.policies.get(self._zone)
+        policies = self.reserved, self._plane and self._plane.policies.get(self._zone)
         return any(not policy.reconciler.idle for policy in policies if policy)
 
     def _prepare(self, names: list[str]) -> list[str]:
@@ -237,7 +225,7 @@ class ObjectPolicy(Policy):
         if released := [Transaction((held[name].change,)) for name in names if name in held]:
             client.reread(released)
         for transaction in filter(client.has_landed, released):
-            self._deletions.release(transaction.name)
+            self._deletions.held.pop(transaction.name, None)
         return names
 
     def _needs_listing(self, name: str) -> bool:
@@ -252,7 +240,7 @@ class ObjectPolicy(Policy):
         return self._deletions.apply(name, self._plan_unchecked(name))
 
     def _plan_unchecked(self, name: str) -> Plan:
-        plan = self._planner(name, self._guard.matcher, self._refusals.parts_of(name))
+        plan = self.planner(name, self._guard.matcher, self._refusals.parts_of(name))
         if plan.recheck:
             self._rechecks.add(name)
             self._queue.add_later(name, _RECHECK)
@@ -383,19 +371,12 @@ class ZoneReader(ZoneWorker):
         return self.zone.provider, Priority.FAILING if self.failure else priority, ""
 
     def work(self) -> float:
-        clock = self.context.clock
-        if clock.now() >= self._read_at + self._names.reread_interval():
-            try:
-                self.listings.append(self.client.list_zone())
-            except Denied as error:
-                if not self._is_unused() or is_required(self.context.zones, self.zone):
-                    raise
-                return self._skip(error)
-            self._names.queue.wake()
-            self._read_at = clock.now()
+        pause = self._read_at + self._names.reread_interval() - self.context.clock.now()
+        if pause <= 0:
+            pause = self._list()
         self.note_success()
         self.idle = True
-        return self._read_at + self._names.reread_interval() - clock.now()
+        return pause
 
     def step(self) -> float:
         first, longest = USUAL.after_failure
@@ -406,12 +387,19 @@ class ZoneReader(ZoneWorker):
             self._guard.excuse(self.zone)
         return pause
 
-    def _skip(self, denial: Denied) -> float:
-        """A wildcard often matches zones that IAM does not grant. A name in one wakes us."""
-        if not self._has_logged_denial:
-            self._has_logged_denial = True
-            log.info("skipping %s, in which nothing is wanted: %s", self.zone, denial)
-        self._guard.excuse(self.zone)
-        self.note_success()
-        self.idle = True
-        return self.context.settings.controller.interval
+    def _list(self) -> float:
+        """Returns the seconds until the next listing."""
+        try:
+            self.listings.append(self.client.list_zone())
+        except Denied as denial:
+            if not self._is_unused() or is_required(self.context.zones, self.zone):
+                raise
+            # A wildcard often matches zones that IAM does not grant. A name in one wakes us.
+            if not self._has_logged_denial:
+                self._has_logged_denial = True
+                log.info("skipping %s, in which nothing is wanted: %s", self.zone, denial)
+            self._guard.excuse(self.zone)
+        else:
+            self._names.queue.wake()
+            self._read_at = self.context.clock.now()
+        return self._names.reread_interval()

@@ -161,6 +161,10 @@ class SharedPlanner:
             name, lambda items: self._plan(name, items, matcher, refused)
         )
 
+    def stop_probes(self) -> None:
+        for name in self.outcomes.copy():
+            self._watch(name, ())
+
     def note_written(self, name: str) -> None:
         before, claims = self.outcomes[name], parse_claims(self._cache.state(name).marker_set)
         self.outcomes[name] = Outcome(claims, is_calm=before.is_calm)

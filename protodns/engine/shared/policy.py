@@ -7,8 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from msgspec.structs import replace
 
 from protodns.engine.client import Context
-from protodns.engine.objects.outcomes import ZoneNames
-from protodns.engine.objects.policy import Common, ObjectPolicy
+from protodns.engine.objects.policy import ObjectPolicy
 from protodns.engine.queue import Lane, Turn
 from protodns.engine.reconciler import Batch, Policy, Rest
 from protodns.engine.refusals import Patience
@@ -17,9 +16,10 @@ from protodns.engine.shared.group import FEW_NAMES, Membership
 from protodns.engine.shared.planner import SharedPlanner
 from protodns.engine.workers import Priority, Worker
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import Transaction
+from protodns.model.records import Transaction, Zone
 from protodns.service.health import EVICT_AFTER, PROBE_PERIOD, UNSEEN, Health, HealthTracker, Prober
 from protodns.service.probes import TargetProber
+from protodns.service.telemetry import Series
 
 # For targets that the rate of probes has left out.
 _RETRY = 0.25
@@ -44,6 +44,8 @@ class TargetWatcher(Worker):
         self._verdicts: dict[str, tuple[Health, bool] | None] = {}
         self._next_round = -math.inf
         self.idle = True
+        self.planners: dict[Zone, SharedPlanner] = {}
+        context.stats.gauge("shared_claims", self._count_claims)
 
     def watch(self, replan: Replan, name: str, keys: Collection[str], namespace: str = "") -> None:
         if not keys:
@@ -85,6 +87,15 @@ class TargetWatcher(Worker):
         pause = self._next_round - clock.now() if keys else math.inf
         return min(pause, _RETRY) if None in verdicts else pause
 
+    def _count_claims(self) -> Series:
+        counts = Counter(
+            (zone.provider, zone.id, claim.owner, claim.state)
+            for zone, planner in self.planners.copy().items()
+            for outcome in planner.outcomes.copy().values()
+            for claim in outcome.claims
+        )
+        return dict(counts.items())
+
     def _verdict(self, key: str) -> tuple[Health, bool] | None:
         """All that the rules can tell apart."""
         seen = self.tracker.observation(key)
@@ -92,7 +103,8 @@ class TargetWatcher(Worker):
 
 
 class SharedPolicy(Policy):
-    def __init__(self, common: Common, names: ZoneNames, watcher: TargetWatcher) -> None:
+    def __init__(self, objects: ObjectPolicy, watcher: TargetWatcher) -> None:
+        self._objects, names = objects, objects.names
         self._names, self._queue = names, names.queue
         self._client, self._context = names.client, names.client.context
         settings = self._context.settings.controller.sharing
@@ -103,36 +115,29 @@ class SharedPolicy(Policy):
         self._group = Membership(self._client, settings)
         observe = watcher.tracker.observation if is_real else None
         self._planner = SharedPlanner(names, self._group, self._watch, observe)
-        announcers = [self._group] if is_real else []
-        self.objects = ObjectPolicy(common, names, self._planner.plan, announcers)
-        self.catch_up = CatchUp(self._client, self._group, names.queue)
+        watcher.planners[self._client.zone] = self._planner
+        objects.planner = self._planner.plan
+        objects.announcers = [self._group] if is_real else []
+        self._catch_up = CatchUp(self._client, self._group, names.queue)
+        objects.workers.append(self._catch_up)
         self._has_caught_up = False
         # The batch that was planned last, and when. After a full one, peers get a gap to write in.
         self._batch, self._planned_at, self._gap_until = Batch(), -math.inf, -math.inf
 
-    def claim_counts(self) -> Counter[tuple[str, str]]:
-        outcomes = self._planner.outcomes.copy().values()
-        return Counter((claim.owner, claim.state) for one in outcomes for claim in one.claims)
-
-    def retire(self) -> None:
-        for name in self._planner.outcomes.copy():
-            self._watch(name, ())
-        self.objects.retire()
-
     def priority(self) -> Priority:
         is_polling = self._group.claimed and not self._queue.has(Lane.BACKLOG)
         is_urgent = is_polling or self._queue.has(Lane.FAILOVER)
-        return Priority.EVENT if is_urgent else self.objects.priority()
+        return Priority.EVENT if is_urgent else self._objects.priority()
 
     def read(self, *, after_failure: bool) -> None:
-        self.objects.read(after_failure=after_failure)
+        self._objects.read(after_failure=after_failure)
         group = self._group
         if not self._is_real:
             return
         if self._context.clock.now() >= group.next_poll():
             group.poll(after_failure=after_failure)
         group.observe()
-        if self.objects.has_audited and not self._has_caught_up:
+        if self._objects.has_audited and not self._has_caught_up:
             # A listing is no snapshot, so it may have missed a write that the record has had.
             self._has_caught_up = True
             if len(group.peers) > 1 or self._client.has_journal:
@@ -143,44 +148,45 @@ class SharedPolicy(Policy):
 
     def upkeep(self) -> Sequence[Transaction]:
         """A controller that cannot keep its own claims does not say that it is alive."""
-        upkeep = list(self.objects.upkeep())
+        upkeep = list(self._objects.upkeep())
         is_guest = self._names.cluster.standing.is_guest
         if self._is_real and self._context.has_objects and not is_guest:
-            change = self._group.upkeep(knows_all_claims=self.objects.has_audited)
+            change = self._group.upkeep(knows_all_claims=self._objects.has_audited)
             if change and self._context.zones.matcher.may_touch(self._client.zone, change.name):
                 upkeep.append(Transaction((change,), is_upkeep=True))
         return upkeep
 
     def open_lanes(self) -> Collection[Lane]:
-        lanes = self.objects.open_lanes()
+        lanes = self._objects.open_lanes()
         if lanes and self._context.clock.now() < self._gap_until:
             return (Lane.EVENTS,)
         return {*lanes, Lane.FAILOVER} if lanes else ()
 
     def plan(self, turn: Turn) -> Batch:
         if turn.lane is Lane.FAILOVER:
-            batch = self.objects.plan(Turn(Lane.BACKLOG, turn))
+            batch = self._objects.plan(Turn(Lane.BACKLOG, turn))
             batch = replace(batch, is_urgent=not batch.left_over, lane=Lane.FAILOVER)
-        elif turn.lane is Lane.BACKLOG and self._context.clock.now() >= self.catch_up.yields_from:
-            fresh = Turn(turn.lane, self.catch_up.fresh(turn))
-            batch = replace(self.objects.plan(fresh), lane=turn.lane)
+        elif turn.lane is Lane.BACKLOG and self._context.clock.now() >= self._catch_up.yields_from:
+            fresh = Turn(turn.lane, self._catch_up.fresh(turn))
+            batch = replace(self._objects.plan(fresh), lane=turn.lane)
         else:
-            batch = self.objects.plan(turn)
+            batch = self._objects.plan(turn)
         self._batch, self._planned_at = batch, self._context.clock.now()
         return batch
 
     def landed(self, transactions: Sequence[Transaction]) -> None:
         planner, now = self._planner, self._context.clock.now()
         shared = [t.name for t in transactions if t.name in planner.outcomes]
-        self.objects.landed(transactions)
-        self._group.observe(has_written=True)
+        self._objects.landed(transactions)
+        if self._is_real:  # A dry run never reads stale names, so it would defer them for good.
+            self._group.observe(has_written=True)
         if shared and self._batch.left_over and self._group.without_us():
             # A peer needs the group's record to stay as it is for a read and a write.
             self._gap_until = now + min(2 * (now - self._planned_at), _LONGEST_GAP)
         for name in shared:
             planner.note_written(name)
         # A new plan reports the claims as they are now.
-        lane = Lane.BACKLOG if self.objects.has_audited else Lane.EVENTS
+        lane = Lane.BACKLOG if self._objects.has_audited else Lane.EVENTS
         self._queue.add((name for name in shared if not planner.outcomes[name].is_calm), lane)
 
     def was_overtaken(self, transactions: Sequence[Transaction]) -> bool:
@@ -198,17 +204,17 @@ class SharedPolicy(Policy):
         if self._writes_group(transactions):
             self._client.settle()
         if not any(t.name in self._planner.outcomes for t in transactions):
-            return self.objects.reread(transactions)
+            return self._objects.reread(transactions)
         changed = self._read_named(transactions)
         if len(changed) > FEW_NAMES:  # Then those that we are yet to write have changed too.
             self._group.stale.update(self._group.followed.values())
         return changed
 
     def rejected(self, names: Collection[str]) -> None:
-        self.objects.rejected(names)
+        self._objects.rejected(names)
 
     def rest(self) -> Rest:
-        rest, group = self.objects.rest(), self._group
+        rest, group = self._objects.rest(), self._group
         if not self._is_real:
             return rest
         self._context.board.post((self._client, "group"), self._group_problems())
@@ -218,7 +224,7 @@ class SharedPolicy(Policy):
         now = self._context.clock.now()
         # The backlog waits out the gap, so until its end there is no need to look again.
         seconds = self._gap_until - now if now < self._gap_until else rest.seconds
-        is_waiting = not self.catch_up.failure and (group.reading or group.deferred)
+        is_waiting = not self._catch_up.failure and (group.reading or group.deferred)
         is_idle = rest.is_idle and not (is_waiting or self._queue.has(Lane.FAILOVER))
         return Rest(min(seconds, group.next_poll() - now), is_idle)
 
@@ -234,13 +240,13 @@ class SharedPolicy(Policy):
 
     def _read_named(self, transactions: Sequence[Transaction]) -> set[str]:
         """Never by a listing, for which all other writes would wait."""
-        changed = self.objects.reread(transactions, may_list=False)
+        changed = self._objects.reread(transactions, may_list=False)
         self._group.stale.difference_update(t.name for t in transactions)
         return changed
 
     def _read_stale(self) -> None:
-        self._replan(self.catch_up.take(), first=False)
-        self.catch_up.begin()
+        self._replan(self._catch_up.take(), first=False)
+        self._catch_up.begin()
 
     def _watch(self, name: str, keys: Collection[str]) -> None:
         if self._is_real:
@@ -254,7 +260,7 @@ class SharedPolicy(Policy):
 
     def _replan(self, names: list[str], *, first: bool = True) -> None:
         queue, claimed = self._queue, self._group.claimed
-        if not self.objects.has_audited:
+        if not self._objects.has_audited:
             queue.add(names, Lane.EVENTS, at_once=True)
             return
         joining = {name for name in names if name not in claimed}

@@ -12,7 +12,7 @@ from protodns.controller.kube.client import Client, Resource
 from protodns.controller.kube.election import lease_of
 from protodns.controller.kube.kubeconfig import ClusterError
 from protodns.controller.kube.reflector import locate
-from protodns.engine.objects.identity import shared_owner_id
+from protodns.engine.objects.identity import ClusterRecord
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.names import is_within
 from protodns.model.text import quoted
@@ -153,7 +153,7 @@ def _is_allowed(client: Client, need: _Need, verb: str, account: tuple[str, str]
 def check_tenants(snapshot: ZoneSnapshot) -> Iterator[Check]:
     settings = snapshot.settings
     for client in snapshot.clients:
-        if problem := shared_owner_id(client, snapshot.zones.matcher):
+        if problem := ClusterRecord(client, snapshot.zones.matcher).problem():
             yield Check("owner", problem.source, "failed", problem.message)
     controller = settings.controller
     warnings = unmatchable_namespaces(controller.namespace_domains)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from protodns.engine.client import Context
+from protodns.engine.client import Context, Options
 from protodns.engine.reconciler import ZoneReconciler
 from protodns.engine.shared.policy import TargetWatcher
 from protodns.operations.sharing import drain_shared
@@ -191,3 +191,11 @@ def test_our_weighted_name_becomes_shared_with_no_gap(world):
 def test_a_drained_alias_is_cached_for_as_long_as_its_target(world):
     Fleet(world).start("east", offers(ELB, alias="elb"))
     assert drain_shared(read_zones(sharing_settings("east")), undo=False).ttl == 60
+
+
+def test_a_dry_run_shows_shared_names_beyond_its_first_batch(memory, fleet, caplog, monkeypatch):
+    fleet.start("east", *many_offers(EAST))
+    monkeypatch.setattr(memory, "spare_quota", lambda: 0)  # So batches are small.
+    with caplog.at_level("INFO"):
+        fleet.start("west", *many_offers(WEST), options=Options(dry_run=True), wait=30)
+    assert caplog.text.count(f"-> 60 A {EAST} {WEST}") == MANY
