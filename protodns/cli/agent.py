@@ -5,8 +5,9 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import wait
+from itertools import count
 from pathlib import Path
-from queue import Empty, SimpleQueue
 from typing import Any
 
 import click
@@ -33,7 +34,7 @@ from protodns.model.errors import ProtodnsError, about
 from protodns.model.text import format_duration, parse_duration
 from protodns.model.values import parse_ip
 from protodns.registry.zones import ZoneCatalog
-from protodns.service.lifecycle import Reloader
+from protodns.service.lifecycle import Reloader, in_background
 
 log = logging.getLogger(__name__)
 
@@ -192,32 +193,23 @@ def _await(
     obstacle: Callable[[], str], timeout: float, longest_pause: float, tell: Callable[[str], None]
 ) -> str:
     """Ask until there is no obstacle. Returns the one that is left at the timeout."""
-    clock, results = Clock(), SimpleQueue[str | Exception]()
-
-    def check() -> None:
-        try:
-            for failures, found in enumerate(iter(obstacle, ""), start=1):
-                results.put(found)
-                clock.sleep(clock.backoff(failures, _FIRST_PAUSE, longest_pause))
-            results.put("")
-        except Exception as error:
-            results.put(error)
-
+    clock, failures = Clock(), count(1)
     # In another thread, so that a slow provider cannot stretch the timeout.
-    threading.Thread(target=check, daemon=True).start()
-    started, last = clock.now(), ""
+    started, last, check = clock.now(), "", in_background(obstacle)
+
+    def check_again() -> str:
+        clock.sleep(clock.backoff(next(failures), _FIRST_PAUSE, longest_pause))
+        return obstacle()
+
     while True:
         left = started + max(timeout, 0 if last else _FIRST_CHECK) - clock.now()
-        try:
-            result = results.get(timeout=min(max(0.0, left), threading.TIMEOUT_MAX))
-        except Empty:
+        if not wait([check], min(max(0.0, left), threading.TIMEOUT_MAX)).done:
             return last or _SILENCE
-        if isinstance(result, Exception):
-            raise result
-        if not result:
+        if not (found := check.result()):
             return ""
-        if result != last:
-            tell(last := result)
+        if found != last:
+            tell(last := found)
+        check = in_background(check_again)
 
 
 @click.command("drain")

@@ -1,14 +1,23 @@
-"""Asks all of a zone's name servers at once, so that the silent ones cost one timeout in all."""
+"""A command's questions to DNS. Servers that are silent cost it one timeout in all."""
 
-import threading
-import time
 from collections.abc import Sequence
+from concurrent.futures import wait
 from itertools import product
 
 from protodns.model.records import Zone
 from protodns.providers.base import Provider
 from protodns.registry import lookup
 from protodns.registry.lookup import MAX_SERVERS, TIMEOUT, Answer, NoAnswer, Server, ask_server
+from protodns.service.lifecycle import in_background
+
+
+def ask_resolver(name: str, record_type: str) -> Answer:
+    """dnspython alone would pause once more after the timeout."""
+    try:
+        return in_background(lookup.ask_resolver, name, record_type).result(TIMEOUT)
+    except TimeoutError:
+        cause = f"the system's resolver gave no answer for {name} (timed out)"
+        raise NoAnswer(f"{cause}; check /etc/resolv.conf") from None
 
 
 def ask_servers(
@@ -32,10 +41,5 @@ def ask_servers(
             except NoAnswer as error:
                 answers[who, kind] = error
 
-    deadline, questions = time.monotonic() + TIMEOUT, product(hosts[:MAX_SERVERS], types)
-    threads = [threading.Thread(target=ask, args=question, daemon=True) for question in questions]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join(deadline - time.monotonic())
+    wait([in_background(ask, *asked) for asked in product(hosts[:MAX_SERVERS], types)], TIMEOUT)
     return dict(sorted(answers.copy().items()))

@@ -3,6 +3,8 @@
 import threading
 from types import SimpleNamespace
 
+import pytest
+
 from protodns.agent import gate
 from protodns.config.loader import parse_settings
 from protodns.model.records import RecordSet, Zone
@@ -56,6 +58,8 @@ def test_a_server_that_does_not_resolve_delays_no_other(monkeypatch):
     provider = SimpleNamespace(nameservers=lambda _: hosts, query_key=lambda: None)
 
     found = answers.ask_servers(provider, Zone("p", "z", "z.", "external"), "z.", ["A"])
+    with pytest.raises(NoAnswer, match="timed out"):
+        answers.ask_resolver("z.", "SOA")
     ended.set()
 
     assert found.pop((str(LIVE), "A")).values == ("192.0.2.9",)

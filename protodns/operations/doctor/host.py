@@ -21,11 +21,12 @@ from protodns.config.settings import Settings
 from protodns.engine.controlplane.amendment import RosterUnusable, roster_in
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.records import View
+from protodns.operations.answers import ask_resolver
 from protodns.operations.doctor import Check, Result, Verdict
 from protodns.operations.snapshot import ZoneSnapshot
 from protodns.planner.controlplane.changeset import sets_of
 from protodns.planner.controlplane.roster import Roster
-from protodns.registry.lookup import NoAnswer, ask_resolver
+from protodns.registry.lookup import NoAnswer
 from protodns.registry.ownership import only_placeholders
 from protodns.service.http import MAX_PEM_BYTES, alternative_names, connect, describe, tls_context
 from protodns.service.probes import ApiProber

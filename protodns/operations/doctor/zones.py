@@ -16,13 +16,13 @@ from protodns.model.names import is_within
 from protodns.model.problems import Reason
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.zonespec import parse_zone_spec
-from protodns.operations.answers import ask_servers
+from protodns.operations.answers import ask_resolver, ask_servers
 from protodns.operations.doctor import Check, Result, Verdict
 from protodns.operations.snapshot import ZoneSnapshot
 from protodns.operations.status import owners_of
 from protodns.planner.diff import misplacement
 from protodns.providers.errors import Conflict, Denied, ProviderError, Rejected
-from protodns.registry.lookup import NoAnswer, ask_resolver
+from protodns.registry.lookup import NoAnswer
 from protodns.registry.marker import MARKER_TTL, PLAIN_PREFIX
 from protodns.registry.zones import ZoneCatalog, is_required
 

@@ -12,7 +12,7 @@ from protodns.model.problems import Problem
 from protodns.model.records import Properties, View, Zone
 from protodns.model.routing import policy_of
 from protodns.model.values import RECORD_TYPES
-from protodns.operations.answers import ask_servers
+from protodns.operations.answers import ask_resolver, ask_servers
 from protodns.operations.pending import Difference, Values, values_of
 from protodns.operations.sharing import ClaimStatus, claim_statuses, states_for
 from protodns.operations.snapshot import InZone, in_zone, misses_a_zone
@@ -20,7 +20,7 @@ from protodns.operations.status import AbsentClaim, absent_claims, owners_of, pr
 from protodns.planner.controlplane.roster import held_by
 from protodns.providers.errors import ProviderError
 from protodns.registry.cache import hangs_from
-from protodns.registry.lookup import Answer, ask_resolver
+from protodns.registry.lookup import Answer
 from protodns.registry.marker import PLAIN_PREFIX
 from protodns.registry.state import NameState
 from protodns.registry.zones import ZoneCatalog
