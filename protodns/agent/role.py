@@ -23,7 +23,10 @@ from protodns.service.health import HealthSnapshot, Prober
 from protodns.service.probes import ApiProber
 
 FOUNDING_TIME = 600.0
-_ONLY_CLEANUP = "only 'protodns cleanup' allows a new one"
+_MEMBERS_MAY_HAVE_SERVED = (
+    "; its members may have served; if the cluster is new, start this host's agent and let it "
+    "reach every member's API port, or run 'protodns cleanup'"
+)
 _REFUSED = os.strerror(errno.ECONNREFUSED)
 
 
@@ -82,10 +85,12 @@ class RoleWriter(HostWriter):
         if seen.serves:
             return "join", roster.having_served()
         if roster.has_served or (founder is None and _shows_service(roster, claims)):
-            self.waits_for += f"; the cluster has served, so {_ONLY_CLEANUP}"
+            self.waits_for += (
+                "; the cluster has served, so only 'protodns cleanup' allows a new one"
+            )
             return "", roster.having_served()
         if founder is None and self._may_have_served(roster, probes):
-            self.waits_for += f"; its members may have served, so {_ONLY_CLEANUP}"
+            self.waits_for += _MEMBERS_MAY_HAVE_SERVED
             return "", roster
         if founder and founder.has_any(self._addresses):
             return "init", roster

@@ -98,6 +98,7 @@ class AgentWriter(HostWriter):
         self._held: Slot | None = None
         self._is_arriving = self._is_new
         self._is_forgetting = False
+        self._unmet: tuple[Slot, ...] = ()
         # The slot that was drained for a shutdown, until this agent has ended that drain.
         self._withdrawn = self._read_note("withdrawn")
 
@@ -152,6 +153,11 @@ class AgentWriter(HostWriter):
         found = self._back_from_shutdown(found)
         if self._holds(roster.slot(found.member)):
             self._held = found
+        if self._is_nameless:
+            earlier = self._unmet if roster.slot(found.member) else roster.slots
+            self._unmet = tuple(
+                s for s in earlier if not probes.host(s.addresses, needed=False).serves
+            )
         roster = roster.with_slot(found)
         # Hosts with members record this only for `role`, so that an upgrade changes no record.
         first = roster.founder or (found if self._is_nameless and not roster.has_served else None)
@@ -165,7 +171,7 @@ class AgentWriter(HostWriter):
         slot = roster.slot(self._member)
         if self.host is None or self._wait or not self._holds(slot):
             return None
-        return WriterView("agent", slot, self.host.external)
+        return WriterView("agent", slot, self.host.external, self._unmet)
 
     def problems(self, roster: Roster) -> list[Problem]:
         problems = []

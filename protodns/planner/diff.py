@@ -315,11 +315,9 @@ def _decide_sets(
     for group, sets in _grouped(desired.records).items():
         had = published.pop(group, [])
         decided = _decide_group(current, desired, facts, ours, had, sets, refusals)
-        if desired.no_new_types and not isinstance(decided, Refusal):
-            # A CNAME that replaces addresses answers for all other types too.
-            is_wider = not had or decided[1][0].type == "CNAME" != had[0].type
-            if all(map(is_placeholder, decided[0])) and (changes_hands or is_wider):
-                decided = desired.no_new_types
+        is_new = not isinstance(decided, Refusal) and all(map(is_placeholder, decided[0]))
+        if desired.no_new_types and is_new and (changes_hands or not had):
+            decided = desired.no_new_types
         if isinstance(decided, Refusal):
             refusals += [] if decided is LEAVE else [replace(decided, group=group)]
             after += [] if changes_hands and not desired.keep_other_types else had

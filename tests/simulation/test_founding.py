@@ -6,7 +6,7 @@ import pytest
 
 from protodns.agent import writer
 from protodns.model.problems import Reason
-from tests.simulation.founding import FoundingWorld
+from tests.simulation.founding import Clone, FoundingWorld
 from tests.simulation.names import API, ROSTER
 from tests.simulation.story import reasons
 from tests.simulation.timeline import Timeline
@@ -88,3 +88,15 @@ def test_a_dead_host_is_out_in_time(world, leader, limit, answers):
     world.power_off(hosts[0])
     world.wait(limit)
     assert world.behind(API) == hosts[1:]
+
+
+def test_a_lone_host_that_answers_401_can_be_replaced_again_and_again(world):
+    (old,) = found(world, 1)
+    for _ in range(3):
+        world.remove_host(old)
+        new = world.new_host(f"h{len(world.hosts)}", Clone)
+        new.founder, new.refuses_probes = old.founder, True  # Its datastore outlives the hosts.
+        world.power_on(old := new)
+        world.wait(120)
+        assert len(world.judge.home.addresses(API)) == 1 and world.behind(API) == [new]
+    assert len(world.judge.roster_says("m")) <= 2

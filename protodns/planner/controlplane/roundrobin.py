@@ -210,7 +210,7 @@ class RoundRobin:
             is_first = self._decides_first(claim) or claim.holder == "agent"
             if not self._has_lasted(seen, EVICT_AFTER if is_first else _HEAD_START):
                 continue
-            if not (self._is_own(claim) or self._is_controller or self._has_quorum(claim)):
+            if not (self._is_own(claim) or self._is_controller or self._has_quorum(claim, seen)):
                 continue
             if not self._may_correct(claim, "out", seen):
                 continue
@@ -255,10 +255,11 @@ class RoundRobin:
             and not self._hosts.is_candidate(claim)
         )
 
-    def _has_quorum(self, dead: Claim) -> bool:
+    def _has_quorum(self, dead: Claim, seen: Observation) -> bool:
         """An agent that is cut off must not evict the others. A 200 from its own API server shows
         that it is on the side of etcd's quorum, and so does reaching a majority of the hosts.
-        Half of them is none, or both sides of an even split would evict each other.
+        Half of them is none, or both sides of an even split would evict each other. But
+        replacing all hosts ends in such a tie, which a newcomer wins over hosts that it never met.
         """
         slot, probes = self._writer.slot, self._hosts.probes
         own = probes.host(slot.addresses if slot else (), needed=False)
@@ -268,7 +269,8 @@ class RoundRobin:
         hosts.update(map(self._hosts.addresses, self._published()))
         reached = sum(probes.host(addresses, needed=False).serves for addresses in hosts)
         missed = sum(not self._observe(claim, needed=False).serves for claim in self._published())
-        if reached > missed:
+        wins_tie = reached == missed and any(one.is_that_of(dead) for one in self._writer.unmet)
+        if reached > missed or (wins_tie and self._has_lasted(seen, math.inf)):
             return True
         if own.health is Health.ALIVE:
             why = "this host reaches no majority, and its API server gives no 200"

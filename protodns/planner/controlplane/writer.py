@@ -34,6 +34,8 @@ class WriterView(Struct, frozen=True):
     # An agent's own slot and external addresses.
     slot: Slot | None = None
     external: tuple[str, ...] = ()
+    # The hosts that were there before an agent with no member, and that it never saw serve.
+    unmet: tuple[Slot, ...] = ()
     # The hosts that the controller's cluster names.
     candidates: tuple[Candidate, ...] = ()
 

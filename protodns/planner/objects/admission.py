@@ -213,7 +213,9 @@ class NamespaceQuota:
         if source.namespace and limit is not None:
             places = self._spaces.setdefault(source.namespace, _Places(limit))
             names = (item.name for item in desired if not self._is_exempt(item.name))
-            self._ignore(source, [name for name in names if not places.take(name)][::-1])
+            # Those keep their turn: only `refill` moves them up, and has them planned.
+            behind = set(places.ignored.get(source, ()))
+            self._ignore(source, [n for n in names if n in behind or not places.take(n)][::-1])
 
     def remove(self, namespace: str, name: str) -> None:
         """Its place stays free until `refill`, so that an object can rename itself into it."""

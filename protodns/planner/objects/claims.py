@@ -1,8 +1,7 @@
 """Who may add a record that speaks for a name: for its certificates, its mail or its services.
 
 An underscore name, a wildcard below the apex and a new type are each a claim on the name that they
-hang from. The apex is everyone's, so a tenant needs a grant there, or the zone to itself. The
-apex's wildcard is a claim too, unless it answers only with addresses.
+hang from. The apex is everyone's, so a tenant needs a grant there, or the zone to itself.
 """
 
 from collections.abc import Collection, Sequence
@@ -14,7 +13,7 @@ from protodns.model.names import is_within
 from protodns.model.problems import Reason
 from protodns.model.records import RecordSet
 from protodns.model.values import ADDRESS_TYPES, group_of
-from protodns.planner.diff import ZoneFacts, with_alias
+from protodns.planner.diff import ZoneFacts
 from protodns.planner.isolation import Surroundings, is_data
 from protodns.planner.objects.admission import TRUSTED_NAMESPACES, Admission
 from protodns.registry.cache import hangs_from
@@ -40,7 +39,6 @@ class Claims:
     def __init__(self, settings: Settings, admission: Admission, facts: ZoneFacts) -> None:
         self._settings = settings
         self._admission = admission
-        self._facts = facts
         self._cache = facts.cache
         self._around = facts.surroundings or Surroundings(facts.cache)
         self._apex = facts.cache.zone.name
@@ -71,19 +69,17 @@ class Claims:
         changes_hands = is_owned and len({current.incumbent(owners), incumbent} - {""}) > 1
         is_new = changes_hands or not is_owned
         is_plain = self._is_plain(current, used)
-        types = current.owned_types(owners) if is_owned else set()
         is_granted = current.is_granted and not is_new
-        if is_plain and not is_new and not ADDRESS_TYPES.isdisjoint(types):
+        if is_plain and not is_new and not ADDRESS_TYPES.isdisjoint(current.owned_types(owners)):
             return None, is_granted
         refusal = self._refusal(current, used, is_new=is_new)
-        gains_cname = not (is_plain or refusal or "CNAME" in types) and self._is_cname(used)
         if name in self._admission.adopting:
             # A new set identifier may replace another namespace's, which its own state cannot show.
             is_granted |= changes_hands or (is_new and bool(current.set_identifier))
             refusal, is_granted = None, is_granted or bool(refusal and not is_plain)
-        elif (is_new and not is_plain) or gains_cname:
+        elif is_new and not is_plain:
             # What is written now must not pass for a breach once the zone has other names.
-            is_granted |= bool(refusal) or self.rests_on_empty_zone(name, used)
+            is_granted = bool(refusal) or self.rests_on_empty_zone(name, used)
         return refusal, is_granted and not any(item.sharing for item in used)
 
     def breach(self, current: NameState, used: Sequence[DesiredRecord]) -> Refusal | None:
@@ -106,19 +102,12 @@ class Claims:
             return not (current.is_apex or self.is_control_plane(name))
         return hangs_from(name) == name and any(item.type in ADDRESS_TYPES for item in used)
 
-    def _is_cname(self, desired: Sequence[DesiredRecord]) -> bool:
-        """A CNAME answers for every type, with its target's records. An alias only for its own."""
-        asked = ((RecordSet(i.name, i.type, i.ttl, i.values), i.alias) for i in desired)
-        written = (one for record, mode in asked for one in with_alias(self._facts, record, mode))
-        return any(record.type == "CNAME" for record in written)
-
     def _base(self, name: str, desired: Sequence[DesiredRecord]) -> str:
         """The name that these records are a claim on."""
         base = hangs_from(name)
         if base == self._apex and name == f"*.{base}":
-            # With more than addresses it answers for `_acme-challenge`, `_dmarc` and the like.
-            has_others = any(item.type not in ADDRESS_TYPES for item in desired)
-            return base if has_others or self._is_cname(desired) else name
+            # With any other type it is meant to answer for `_dmarc` and the like.
+            return name if all(item.type in ADDRESS_TYPES for item in desired) else base
         return base if base == name or is_within(base, self._apex) else self._apex
 
     def _refusal(

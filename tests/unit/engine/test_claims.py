@@ -131,43 +131,16 @@ def test_a_handover_takes_its_time_after_a_lost_address(world):
     assert running.wait(10) and addresses(world, "web") == ["192.0.2.2"]
 
 
-ELSEWHERE = "proofs.example.net."
+ELSEWHERE = "lb.example.net."
 
 
-def test_a_cname_at_the_zones_wildcard_is_a_claim_on_the_zone(world):
-    wildcard, shop = asks("a/all", "*", ELSEWHERE), asks("b/shop", "shop", "192.0.2.2")
-    running = world.start(wildcard, shop)
-    assert (world.values("*", "CNAME"), running.reasons()) == ([], ["OtherNamespace"])
-    world.once(wildcard, shop, options=adopting("*"))
-    assert not world.start(wildcard, shop, options=Options(release_held=True)).wait(5).reasons()
-    assert world.values("*", "CNAME") == [ELSEWHERE]
+def test_one_team_may_put_the_zones_wildcard_behind_a_load_balancers_name(world):
+    world.put("mail", "A", "192.0.2.50")
+    running = world.start(asks("a/all", "*", ELSEWHERE), asks("b/shop", "shop", "192.0.2.2"))
+    assert (world.values("*", "CNAME"), running.reasons()) == ([ELSEWHERE], [])
 
 
-def test_the_zones_wildcard_may_have_addresses_but_not_turn_into_a_cname(world):
+def test_the_zones_wildcard_follows_its_object_from_an_address_to_a_name(world):
     running = world.start(asks("a/all", "*", "192.0.2.1"), asks("b/shop", "shop", "192.0.2.2"))
-    assert (world.values("*"), running.reasons()) == (["192.0.2.1"], [])
     running.update(asks("a/all", "*", ELSEWHERE), wait=90)
-    assert (world.values("*"), world.values("*", "CNAME")) == (["192.0.2.1"], [])
-    assert "OtherNamespace" in running.reasons()
-
-
-@pytest.mark.parametrize("first", [ELSEWHERE, "192.0.2.1"])
-def test_a_namespace_with_the_zone_to_itself_keeps_its_wildcard_cname(world, first):
-    running = world.start(asks("a/all", "*", first))
-    running.update(wildcard := asks("a/all", "*", ELSEWHERE))
-    assert not world.start(wildcard, asks("b/shop", "shop", "192.0.2.2")).wait(90).reasons()
-    assert world.values("*", "CNAME") == [ELSEWHERE]
-
-
-def test_the_zones_wildcard_may_be_an_alias(world):
-    wildcard = asks("a/all", "*", "web-1.us-east-1.elb.amazonaws.com.", alias="elb")
-    assert not world.start(wildcard, asks("b/shop", "shop", "192.0.2.2")).reasons()
-    assert [one.type for one in world.zone.sets() if one.alias] == ["A", "AAAA"]
-
-
-def test_a_wildcard_cname_from_before_the_rule_is_held(world):
-    shop = asks("b/shop", "shop", "192.0.2.2")
-    granted = {"namespaceDomains": {"a": ["example.com"]}}
-    world.start(asks("a/all", "*", ELSEWHERE), shop, controller=granted)
-    assert world.start(asks("a/all", "*", "lb.example.net."), shop).wait(90).reasons() == ["Held"]
-    assert world.values("*", "CNAME") == ["lb.example.net."]
+    assert (world.values("*"), world.values("*", "CNAME")) == ([], [ELSEWHERE])

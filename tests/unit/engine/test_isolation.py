@@ -3,6 +3,7 @@
 import tracemalloc
 
 import pytest
+from msgspec.structs import replace
 
 from protodns.engine.pipeline import Options
 from protodns.model.errors import InvalidInput
@@ -277,6 +278,13 @@ class TestQuota:
             tracemalloc.stop()
         assert quota.ignores(asked.wants[-1])
         assert size < 16 * len(asked.wants)
+
+    def test_a_place_that_an_object_far_over_it_frees_is_filled_at_once(self, world):
+        running = world.start(asked := self.many("p"), controller=self.QUOTA)
+        before = published(world.zone)
+        running.update(replace(asked, wants=asked.wants[1:]))
+        after = published(world.zone)
+        assert after != before and len(after) == len(before)
 
     def test_published_names_far_over_a_lower_quota_stay_and_follow(self, world):
         world.start(self.many("p"))
