@@ -207,11 +207,7 @@ def _index_of(interface: str) -> int:
 
 def _messages(kernel: socket.socket) -> Iterator[bytes]:
     while True:
-        data = kernel.recv(1 << 16)
-        start = 0
-        while start < len(data):
-            size, kind, flags, _, _ = _HEADER.unpack_from(data, start)
-            body = data[start + _HEADER.size : start + size]
+        for (kind, flags, _, _), body in _parts(kernel.recv(1 << 16), _HEADER):
             if flags & _INTERRUPTED:
                 raise OSError("they changed while they were read")
             if kind in (_ERROR, _DONE):
@@ -219,17 +215,11 @@ def _messages(kernel: socket.socket) -> Iterator[bytes]:
                     raise OSError(code, os.strerror(code))
                 return
             yield body
-            start += _aligned(size)
 
 
 def _decode(body: bytes) -> Assigned | None:
     family, prefix, flags, _, interface = _ADDRESS.unpack_from(body)
-    attributes = {}
-    start = _ADDRESS.size
-    while start < len(body):
-        size, kind = _ATTRIBUTE.unpack_from(body, start)
-        attributes[kind] = body[start + _ATTRIBUTE.size : start + size]
-        start += _aligned(size)
+    attributes = {kind: value for (kind,), value in _parts(body[_ADDRESS.size :], _ATTRIBUTE)}
     # On a point-to-point link IFA_ADDRESS is the peer's.
     packed = attributes.get(_IFA_LOCAL) or attributes.get(_IFA_ADDRESS)
     if not packed or family not in (socket.AF_INET, socket.AF_INET6):
@@ -237,5 +227,9 @@ def _decode(body: bytes) -> Assigned | None:
     return Assigned(socket.inet_ntop(family, packed), interface, prefix, flags)
 
 
-def _aligned(size: int) -> int:
-    return (size + 3) & ~3
+def _parts(data: bytes, header: struct.Struct) -> Iterator[tuple[list[int], bytes]]:
+    """Messages and attributes alike begin with their size, and are padded to four bytes."""
+    while data:
+        size, *fields = header.unpack_from(data)
+        yield fields, data[header.size : size]
+        data = data[(size + 3) & ~3 :]

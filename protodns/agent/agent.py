@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from protodns.agent.identity import Host, find_host, label_of
+from protodns.agent.identity import find_host
 from protodns.agent.state import State
 from protodns.agent.writer import AgentWriter
 from protodns.config.bootstrap import ControlPlaneNames
@@ -34,6 +34,8 @@ _TICK_WHILE_STARTING = 0.05
 # Boot, and `systemctl reload`, wait for the agent's first pass, but never for longer than this.
 _READY_AT_LATEST = 30.0
 log = logging.getLogger(__name__)
+# What a check finds wrong, and the seconds until the next one.
+_Found = tuple[list[Problem], float]
 
 
 class Agent:
@@ -64,13 +66,14 @@ class Agent:
             api_name = ControlPlaneNames(settings.cluster, settings.bootstrap).api_internal
             prober = ApiProber(settings.bootstrap.api, api_name, self._own_addresses)
         self.plane = ControlPlane(context, self._manager, self._writer, prober)
+        self._watched_roster, self._watched_until = self.plane.roster, 0.0
 
     def start(self) -> None:
         self._start_publishing()
         self._manager.add(self.plane)
-        self._manager.add(_RosterWatch(self.plane))
+        self._manager.add(_Check(self.context, "the roster", self._watch_roster))
         if any(etcd.endpoints for etcd in self.plane.bootstrap.etcd or ()):
-            self._manager.add(_MembershipCheck(self.plane))
+            self._manager.add(_Check(self.context, "etcd membership", self._check_membership))
 
     def run_once(self) -> bool:
         """Publish and read back. Returns whether all of this host's names are in every zone."""
@@ -134,72 +137,43 @@ class Agent:
         return sorted({name for name, c in claims if slot.is_that_of(c) and c.state != "in"})
 
     def _start_publishing(self) -> None:
-        self._manager.add(_AddressWatch(self.context, self._on_host))
+        watch = _Check(self.context, "this host's addresses", self._check_addresses, is_vital=True)
+        self._manager.add(watch)
         self._manager.start(self.plane.assign_zones)
 
-    def _on_host(self, host: Host) -> None:
-        moved = host != self._writer.host
-        if moved:
+    def _check_addresses(self) -> _Found:
+        """After a failed look-up the last ones stay published."""
+        try:
+            host = find_host(self.context.settings)
+        except ProtodnsError as error:
+            return [Problem(self._writer.label, Reason.NO_ADDRESS, str(error))], _ADDRESS_RETRY
+        if moved := host != self._writer.host:
             self._own_addresses.update(host.internal)
             self._own_addresses.intersection_update(host.internal)
             self._writer.host = host
         if moved or self._writer.save_error:
             with self._manager.lock:
                 self.plane.enqueue(reread=moved)
+        return [], _ADDRESS_POLL
 
-
-class _AddressWatch(Worker):
-    """Polls this host's addresses. After a failed look-up the last ones stay published."""
-
-    def __init__(self, context: Context, on_host: Callable[[Host], None]) -> None:
-        super().__init__(context, "this host's addresses")
-        self._on_host = on_host
-
-    def step(self) -> float:
-        problems = []
-        try:
-            self._on_host(find_host(self.context.settings))
-        except ProtodnsError as error:
-            problems.append(Problem(label_of(self.context.settings), Reason.NO_ADDRESS, str(error)))
-        self.context.board.post(self, problems)
-        self.failed, self.idle = bool(problems), True
-        return _ADDRESS_RETRY if problems else _ADDRESS_POLL
-
-
-class _RosterWatch(Worker):
-    """Hosts arrive together, and one must be known to be evicted. So after each change of the
-    roster, look at it often for a while.
-    """
-
-    def __init__(self, plane: ControlPlane) -> None:
-        super().__init__(plane.context, "the roster")
-        self._plane = plane
-        self._roster, self._until = plane.roster, 0.0
-        self.idle = True
-
-    def step(self) -> float:
+    def _watch_roster(self) -> _Found:
+        """Hosts arrive together, and one must be known to be evicted. So after each change of the
+        roster, look at it often for a while.
+        """
         now = self.context.clock.now()
-        if self._plane.roster != self._roster:
-            self._roster, self._until = self._plane.roster, now + _ROSTER_WATCH
-        if now < self._until:
-            self._plane.refresh_roster()
-        return PROBE_PERIOD
+        if self.plane.roster != self._watched_roster:
+            self._watched_roster, self._watched_until = self.plane.roster, now + _ROSTER_WATCH
+        if now < self._watched_until:
+            self.plane.refresh_roster()
+        return [], PROBE_PERIOD
 
-
-class _MembershipCheck(Worker):
-    """Compares etcd's real members with the SRV set. It only reports: etcd is never changed."""
-
-    def __init__(self, plane: ControlPlane) -> None:
-        super().__init__(plane.context, "etcd membership")
-        self._plane = plane
-        self.idle = True
-
-    def step(self) -> float:
+    def _check_membership(self) -> _Found:
+        """Compare etcd's real members with the SRV set. It only reports: etcd is never changed."""
         from protodns.agent.membership import membership_problems, read_members
 
-        plane, problems, answered = self._plane, [], True
+        plane, problems, pause = self.plane, [], _MEMBERSHIP_POLL
         if plane.roster is None:
-            return _ADDRESS_RETRY
+            return [], _ADDRESS_RETRY
         declared = plane.roster.etcd
         published = {etcd.name: etcd for etcd in declared.clusters} if declared else {}
         for etcd in (etcd for etcd in plane.bootstrap.etcd or () if etcd.endpoints):
@@ -207,12 +181,27 @@ class _MembershipCheck(Worker):
             with suppress(ProtodnsError):  # It may not run yet, which is no fault of DNS.
                 members = read_members(etcd) if etcd.name in published else None
             if members is None:
-                answered = False
+                pause = _ADDRESS_POLL
             else:
                 peers = next(iter(plane.names.services(published[etcd.name]).values()))
                 problems += membership_problems(etcd, members, peers)
+        return problems, pause
+
+
+class _Check(Worker):
+    def __init__(
+        self, context: Context, label: str, check: Callable[[], _Found], *, is_vital: bool = False
+    ) -> None:
+        """The host is not published until a vital one has passed."""
+        super().__init__(context, label)
+        self._check, self._is_vital = check, is_vital
+        self.idle = not is_vital
+
+    def step(self) -> float:
+        problems, pause = self._check()
         self.context.board.post(self, problems)
-        return _MEMBERSHIP_POLL if answered else _ADDRESS_POLL
+        self.failed, self.idle = self._is_vital and bool(problems), True
+        return pause
 
 
 class AgentService:
@@ -221,7 +210,14 @@ class AgentService:
         self._agent = agent
         self._reloader = reloader
         self._load = load
-        self._pages = self._monitor()
+        self._pages = Monitor(
+            healthy=lambda: self._agent.stalled_for() < STALL_LIMIT,
+            ready=lambda: self._agent.is_published(),
+            stats=lambda: self._agent.context.stats,
+            problems=lambda: self._agent.problems(),
+            stalled_for=lambda: self._agent.stalled_for(),
+            gauges=self._reloader.gauges(lambda: self._agent.context.settings),
+        )
 
     def run(self, stop: threading.Event) -> None:
         notifier, clock = Notifier(), self._agent.context.clock
@@ -261,16 +257,6 @@ class AgentService:
         self._agent = new
         new.start()
         log.info("the config was reloaded")
-
-    def _monitor(self) -> Monitor:
-        return Monitor(
-            healthy=lambda: self._agent.stalled_for() < STALL_LIMIT,
-            ready=lambda: self._agent.is_published(),
-            stats=lambda: self._agent.context.stats,
-            problems=lambda: self._agent.problems(),
-            stalled_for=lambda: self._agent.stalled_for(),
-            gauges=self._reloader.gauges(lambda: self._agent.context.settings),
-        )
 
 
 def _identity(settings: Settings) -> dict[str, object]:

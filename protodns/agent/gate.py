@@ -8,14 +8,14 @@ A provider accepts a change before it serves it, and a TTL starts to count only 
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 
 from protodns.agent.identity import Host, find_host
 from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.model.clock import Clock
 from protodns.model.errors import ProtodnsError
-from protodns.model.records import RecordSet, Zone
+from protodns.model.records import Zone
 from protodns.model.values import IP_TYPES, plain_values, srv_endpoint
 from protodns.providers.base import Provider
 from protodns.registry.lookup import (
@@ -147,14 +147,12 @@ def _ask_each(servers: Sequence[Server], check: Callable[[Ask], str]) -> list[tu
 
 def _ask_provider(provider: Provider, zone: Zone, expected: list[str]) -> Ask:
     """Answers from the provider, which is asked once for all of the expected names."""
-    read = set(expected)
-    records: list[RecordSet] = list(provider.read_names(zone, expected))
+    records = list(provider.read_names(zone, expected))
+    read_other = cache(lambda name: list(provider.read_names(zone, [name])))
 
     def ask(name: str, record_type: str) -> tuple[str, ...]:
-        if name not in read:
-            read.add(name)
-            records.extend(provider.read_names(zone, [name]))
-        return next((r.values for r in records if (r.name, r.type) == (name, record_type)), ())
+        found = records if name in expected else read_other(name)
+        return next((r.values for r in found if (r.name, r.type) == (name, record_type)), ())
 
     return ask
 

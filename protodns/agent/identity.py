@@ -1,6 +1,5 @@
 """Which member this host is, and whether its config is safe for the control plane's names."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -124,11 +123,9 @@ def with_member(settings: Settings) -> Settings:
         )
     bootstrap = replace(bootstrap, etcd=clusters)
     check_bootstrap(bootstrap)
-    for name, count in Counter(
-        ControlPlaneNames(settings.cluster, settings.bootstrap).etcd_names(clusters)
-    ).items():
-        if count > 1:
-            raise InvalidInput(f"bootstrap.etcd: two members would be {name}; rename one")
+    names = ControlPlaneNames(settings.cluster).etcd_names(clusters)
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InvalidInput(f"bootstrap.etcd: two members would be {twice[0]}; rename one")
     return replace(settings, bootstrap=bootstrap, agent=replace(settings.agent, member=member))
 
 

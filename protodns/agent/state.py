@@ -45,8 +45,7 @@ class _Header(Struct):
     format: int
 
 
-class _Stored(Struct):
-    format: int
+class _Stored(_Header):
     slot: SavedSlot = field(name="tenure")
 
 

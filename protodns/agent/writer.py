@@ -15,14 +15,10 @@ from protodns.config.settings import Settings
 from protodns.model.problems import Problem, Reason
 from protodns.planner.controlplane.roster import (
     Claim,
+    EtcdDeclaration,
+    FixedDeclaration,
     Roster,
     Slot,
-    declare_etcd,
-    declare_fixed,
-    etcd_declaration,
-    etcd_difference,
-    fixed_declaration,
-    fixed_difference,
 )
 from protodns.planner.controlplane.writer import Writer, WriterView
 from protodns.service.health import EVICT_AFTER, HealthSnapshot, Observation
@@ -58,8 +54,8 @@ class HostWriter(Writer):
     def __init__(self, settings: Settings, state: State) -> None:
         self._bootstrap = settings.bootstrap or BootstrapSettings()
         self._names = ControlPlaneNames(settings.cluster, settings.bootstrap)
-        self._etcd = etcd_declaration(self._bootstrap)
-        self._fixed = fixed_declaration(self._bootstrap, self._names)
+        self._etcd = EtcdDeclaration.of(self._bootstrap)
+        self._fixed = FixedDeclaration.of(self._bootstrap, self._names)
         self._state = state
         self.is_on_this_host = is_on_this_host
 
@@ -98,7 +94,7 @@ class AgentWriter(HostWriter):
         self._held: Slot | None = None
         self._is_arriving = self._is_new
         self._is_forgetting = False
-        self._unmet: tuple[Slot, ...] = ()
+        self._unmet: Sequence[Slot] = ()
         # The slot that was drained for a shutdown, until this agent has ended that drain.
         self._withdrawn = self._read_note("withdrawn")
 
@@ -149,15 +145,13 @@ class AgentWriter(HostWriter):
         self._wait = found if isinstance(found, Wait) else None
         if not isinstance(found, Slot):
             return roster
-        roster = declare_fixed(declare_etcd(roster, self._etcd, self._names), self._fixed)
+        roster = roster.with_etcd(self._etcd, self._names).with_fixed(self._fixed)
         found = self._back_from_shutdown(found)
         if self._holds(roster.slot(found.member)):
             self._held = found
         if self._is_nameless:
             earlier = self._unmet if roster.slot(found.member) else roster.slots
-            self._unmet = tuple(
-                s for s in earlier if not probes.host(s.addresses, needed=False).serves
-            )
+            self._unmet = [s for s in earlier if not probes.host(s.addresses, needed=False).serves]
         roster = roster.with_slot(found)
         # Hosts with members record this only for `role`, so that an upgrade changes no record.
         first = roster.founder or (found if self._is_nameless and not roster.has_served else None)
@@ -180,9 +174,10 @@ class AgentWriter(HostWriter):
             message = f"{self.save_error}; {risk}, so free some space or correct --state-dir"
             problems.append(Problem(self.label, Reason.STATE_UNUSABLE, message))
         if self.view(roster) is None:
-            return [*problems, self._why_idle(roster)]
-        problems += etcd_difference(roster, self._etcd, self.label)
-        return problems + fixed_difference(roster, self._fixed, self.label)
+            wait = self._wait or self._why_idle(roster)
+            return [*problems, Problem(self.label, wait.reason, wait.message)]
+        problems += self._etcd.difference(roster.etcd, self.label)
+        return problems + self._fixed.difference(roster.fixed, self.label)
 
     def is_published(self, roster: Roster) -> bool:
         """Whether this host has all the names that its config gives it."""
@@ -338,30 +333,26 @@ class AgentWriter(HostWriter):
             # Publish anyway and report it: etcd cannot start without its names.
             self.save_error = str(error)
 
-    def _why_idle(self, roster: Roster) -> Problem:
-        if wait := self._wait:
-            return Problem(self.label, wait.reason, wait.message)
-        current = roster.slot(self._member)
-        holder = (
-            f"{' '.join(current.addresses)} at epoch {current.epoch}" if current else "another host"
-        )
+    def _why_idle(self, roster: Roster) -> Wait:
+        held = roster.slot(self._member)
+        holder = f"{' '.join(held.addresses)} at epoch {held.epoch}" if held else "another host"
         if roster.etcd and self._is_removed(roster):
             message = (
                 f"generation {roster.etcd.generation} of the config does not declare this member, "
                 "so it writes nothing; stop this agent, or declare it in a higher generation"
             )
-            return Problem(self.label, Reason.CONFIG_DIFFERS, message)
+            return Wait(Reason.CONFIG_DIFFERS, message)
         if self._load_error:
             message = (
                 f"{self._load_error}, and the slot is held by {holder}, which may have replaced "
                 "this host; if this one is the right host, start it once with --reclaim"
             )
-            return Problem(self.label, Reason.STATE_UNUSABLE, message)
+            return Wait(Reason.STATE_UNUSABLE, message)
         message = (
             f"this host was replaced by {holder}, so it stands down and writes nothing; "
             "to take the slot back, start it once with --reclaim"
         )
-        return Problem(self.label, Reason.REPLACED, message)
+        return Wait(Reason.REPLACED, message)
 
 
 def slot_for(

@@ -20,7 +20,7 @@ from protodns.operations.snapshot import (
     unreadable_zone,
 )
 from protodns.planner.diff import DesiredState, diff
-from protodns.planner.objects.routing import combine
+from protodns.planner.objects.siblings import combine
 from protodns.planner.shared import parse_claims, write_claims
 from protodns.registry.cache import ZoneCache
 from protodns.registry.externaldns import parse_external

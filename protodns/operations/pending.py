@@ -28,7 +28,7 @@ from protodns.model.records import (
     shown_properties,
 )
 from protodns.operations.snapshot import InZone, in_zone, misses_a_zone
-from protodns.planner.objects.routing import entries_in
+from protodns.planner.objects.siblings import entries_in
 from protodns.providers.base import Provider
 from protodns.providers.zonerules import is_any_marker
 from protodns.registry.externaldns import is_marker_value

@@ -43,6 +43,10 @@ _NO_ROOM = Refusal(Reason.UNSUPPORTED_RECORD, "leaves no room for its marker; sh
 _CREATE_ONLY = Refusal(
     Reason.HELD, "differs from what is asked for, and controller.policy is create-only"
 )
+_YIELDS = (
+    "and external-dns creates nothing beside a type that it manages; take that type out of "
+    "controller.recordTypes, or choose another name"
+)
 _CNAME_NOT_ALONE = Refusal(
     Reason.TYPE_CONFLICT,
     "would have a CNAME beside records that must stay; give it one kind of target",
@@ -79,7 +83,11 @@ def apply_limits(
                 _check_features(provider, record)
             small = _cut_to_size(provider, zone, record) if len(record.values) > 1 else record
             if small is not record:
-                notes.append(_cut_note(provider, record, small))
+                why = (
+                    f"has more {record.type} values than {provider.name} can hold, so a stable "
+                    f"{len(small.values)} of them are published; spread them over several names"
+                )
+                notes.append(Refusal(Reason.TOO_MANY_VALUES, why))
             limited.append(provider.shape(zone, small))
     except Unsupported as error:
         return Refusal(Reason.UNSUPPORTED_RECORD, f"cannot be published: {error}")
@@ -132,14 +140,6 @@ def _is_too_large(provider: ProviderLimits, zone: Zone, record: RecordSet) -> bo
     return not holds(record.values) and all(holds((value,)) for value in record.values)
 
 
-def _cut_note(provider: ProviderLimits, whole: RecordSet, small: RecordSet) -> Refusal:
-    return Refusal(
-        Reason.TOO_MANY_VALUES,
-        f"has more {whole.type} values than {provider.name} can hold, so a stable "
-        f"{len(small.values)} of them are published; spread them over several names",
-    )
-
-
 class ZoneFacts(Struct, frozen=True):
     """What the diff may know beyond the name itself."""
 
@@ -147,8 +147,6 @@ class ZoneFacts(Struct, frozen=True):
     provider: ProviderLimits
     # By default, the isolation rules see only this zone.
     surroundings: Surroundings | None = None
-    # Our marker is written even where external-dns's would do.
-    needs_marker: bool = False
 
 
 class DesiredState(Struct, frozen=True, gc=False):
@@ -211,7 +209,8 @@ def diff(current: NameState, desired: DesiredState, facts: ZoneFacts) -> Diff:
         entry = _entry(desired.marker, after, current.set_identifier)
         # Agents of several releases share a control-plane marker, so it is not rewritten for
         # a difference in form alone.
-        if entry.role and _says(current.marker, entry) and same_sets(before, after):
+        says_it = entry.role and current.marker and replace(current.marker, name="") == entry
+        if says_it and same_sets(before, after):
             return Diff(None, refusals, ours, before, after)
         entries += (entry,)
     old, new = [*before, *current.marker_sets], list(after)
@@ -231,11 +230,7 @@ def diff(current: NameState, desired: DesiredState, facts: ZoneFacts) -> Diff:
         )
         old += [record for record in dropped if record not in old]
         # A provider that writes set by set keeps its pending operations in our marker.
-        needs_marker = (
-            facts.needs_marker
-            or desired.needs_marker
-            or facts.provider.capabilities.write_level == "set"
-        )
+        needs_marker = desired.needs_marker or facts.provider.capabilities.write_level == "set"
         if layout.only and after and not needs_marker:
             staying = sufficient_markers(current, entry, after, edits, layout)
             if staying is not None:
@@ -311,7 +306,7 @@ def _decide_sets(
     # What a namespace has given up does not stay for the next one, whose own records are refused.
     incumbent = current.marker.incumbent if current.marker and not current.marker.retain else ""
     changes_hands = len({incumbent, desired.marker.incumbent} - {""}) > 1
-    before, after = ours, []
+    before, after, kept = ours, [], desired.kept_values
     for group, sets in _grouped(desired.records).items():
         had = published.pop(group, [])
         decided = _decide_group(current, desired, facts, ours, had, sets, refusals)
@@ -326,13 +321,9 @@ def _decide_sets(
             before = before + adopted if adopted else before
             if desired.keep_other_family:
                 sets = _with_other_family(sets, had)
-            after += (
-                _with_kept_values(had, sets, desired.kept_values) if desired.kept_values else sets
-            )
+            after += _with_kept_values(had, sets, kept) if kept else sets
     for had in published.values():
-        after += (
-            had if desired.keep_other_types else _with_kept_values(had, [], desired.kept_values)
-        )
+        after += had if desired.keep_other_types else _with_kept_values(had, [], kept)
     if len(after) > 1 and any(record.type == "CNAME" for record in after):
         refusals.append(_CNAME_NOT_ALONE)
         return ours, ours
@@ -350,11 +341,11 @@ def _decide_group(
 ) -> tuple[list[RecordSet], list[RecordSet]] | Refusal:
     """The unowned sets that one group adopts, and the group's sets as they will be written."""
     provider, zone = facts.provider, facts.cache.zone
+    owners = {desired.marker.owner, *desired.predecessors}
     if refusal := misplacement(facts.cache, current.name, sets[0].type):
         return refusal
     if sets[0].type in ("CNAME", "NS", "DNAME"):
         around = facts.surroundings or Surroundings(facts.cache)
-        owners = {desired.marker.owner, *desired.predecessors}
         if refusal := check_isolation(around, sets[0], desired.marker, owners):
             return refusal
     is_cname = sets[0].type == "CNAME"
@@ -364,14 +355,13 @@ def _decide_group(
         return limited
     if not (current.records or current.marker_set or current.external):
         return [], limited
-    owners = {desired.marker.owner, *desired.predecessors}
     adopted = adopt(current, owners, ours, limited, desired.adoption)
     if isinstance(adopted, Refusal):
         return adopted
     if desired.yields_to and not had:
         others = (r for r in current.records if r not in ours and r not in adopted)
         if other := next((r for r in others if r.type in desired.yields_to), None):
-            return _not_beside(other)
+            return Refusal(Reason.UNMARKED_RECORD, f"has a foreign {other.type} record, {_YIELDS}")
     if desired.create_only:
         real = [record for record in had + adopted if not is_placeholder(record)]
         if real and not same_sets(real, limited):
@@ -381,14 +371,6 @@ def _decide_group(
             notes += [] if same_sets(created, limited) else [_CREATE_ONLY]
             return [], created
     return adopted, limited
-
-
-def _not_beside(record: RecordSet) -> Refusal:
-    return Refusal(
-        Reason.UNMARKED_RECORD,
-        f"has a foreign {record.type} record, and external-dns creates nothing beside a type "
-        "that it manages; take that type out of controller.recordTypes, or choose another name",
-    )
 
 
 def _grouped(records: Iterable[RecordSet]) -> dict[str, list[RecordSet]]:
@@ -430,7 +412,3 @@ def _entry(marker: Marker, records: list[RecordSet], set_identifier: str) -> Mar
     if GRANT in marker.types:
         types += (GRANT,)
     return replace(marker, types=types, set_identifier=set_identifier)
-
-
-def _says(stored: Marker | None, entry: Marker) -> bool:
-    return stored is not None and replace(stored, name="") == entry

@@ -36,10 +36,14 @@ class ApiName:
         self._external = view == "external"
         self._bootstrap = bootstrap
         self._damper = FlapDamper(clock, bootstrap.api.takeback_after)
-        self._corrections: list[Correction] = []
         self._clock = clock
         self._stored: list[Claim] = []
         self._changed_at = -math.inf
+        self.skip()
+
+    def skip(self) -> None:
+        """Forget the last plan."""
+        self._corrections: list[Correction] = []
         # None while the name is no round robin of ours.
         self.claims: list[Claim] | None = None
         # A change comes due if the probe results stay as they are. `soon`: within seconds.
@@ -47,11 +51,6 @@ class ApiName:
         self.handed_over = True
         # Why a published host's health is unknown, if that of any is.
         self.unknown_health = ""
-
-    def skip(self) -> None:
-        self.claims, self._corrections, self.unknown_health = None, [], ""
-        self.waiting = self.soon = False
-        self.handed_over = True
 
     def written(self) -> None:
         for correction in self._corrections:

@@ -7,7 +7,7 @@ share of a name, whose record set is the union of the claims that are in.
 
 from collections.abc import Collection, Iterable
 from functools import lru_cache
-from typing import Literal, cast, get_args
+from typing import Literal, Self, cast, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -68,9 +68,27 @@ class EtcdDeclaration(Struct, frozen=True):
     ttl: int
     clusters: tuple[EtcdCluster, ...]
 
+    @classmethod
+    def of(cls, bootstrap: BootstrapSettings) -> Self:
+        declared = sorted(bootstrap.etcd or (), key=lambda etcd: etcd.name)
+        clusters = (_cluster(e.name, sorted(e.members), e.ports, e.tls) for e in declared)
+        return cls(bootstrap.generation, bootstrap.ttl, tuple(clusters))
+
     @property
     def members(self) -> set[str]:
         return {member for etcd in self.clusters for member in etcd.members}
+
+    def difference(self, stored: Self | None, who: str) -> list[Problem]:
+        if stored is None or (stored.ttl, stored.clusters) == (self.ttl, self.clusters):
+            return []
+        shown = "; ".join(f"{etcd.name}: {', '.join(etcd.members)}" for etcd in stored.clusters)
+        what = f"the etcd members, ports or TTL ({shown or 'no etcd'})"
+        message = _differs(what, stored.generation, self.generation)
+        if stored.members and self.members and stored.members.isdisjoint(self.members):
+            # Each host of a config that lists no members declares itself alone.
+            first = "first list all members in bootstrap.etcd"
+            message += f", but {first}, or this config would remove the others"
+        return [Problem(who, Reason.CONFIG_DIFFERS, message)]
 
 
 class FixedDeclaration(Struct, frozen=True):
@@ -78,6 +96,26 @@ class FixedDeclaration(Struct, frozen=True):
     # Of the targets too, which may be of another view and so are not spelled out.
     digest: str
     names: tuple[tuple[str, View], ...]
+
+    @classmethod
+    def of(cls, bootstrap: BootstrapSettings, names: ControlPlaneNames) -> Self:
+        entries = sorted(
+            (record.name, view_of(record, names), sorted(record.targets), record.alias)
+            for record in bootstrap.records
+        )
+        text = " ".join(
+            f"{name}/{view}/{'+'.join(targets)}/{int(alias)}/{bootstrap.ttl}"
+            for name, view, targets, alias in entries
+        )
+        listed = tuple((name, view) for name, view, _, _ in entries)
+        return cls(bootstrap.generation, short_hash(text), listed)
+
+    def difference(self, stored: Self | None, who: str) -> list[Problem]:
+        if stored is None or stored.digest == self.digest:
+            return []
+        what = f"the fixed records ({', '.join(name for name, _ in stored.names) or 'none'})"
+        message = _differs(what, stored.generation, self.generation)
+        return [Problem(who, Reason.CONFIG_DIFFERS, message)]
 
 
 class Roster(Struct, frozen=True):
@@ -113,8 +151,7 @@ class Roster(Struct, frozen=True):
     def slot(self, member: str) -> Slot | None:
         return next((slot for slot in self.slots if slot.member == member), None)
 
-    def slot_at(self, addresses: Iterable[str]) -> Slot | None:
-        addresses = tuple(addresses)
+    def slot_at(self, addresses: Collection[str]) -> Slot | None:
         return next((slot for slot in self.slots if slot.has_any(addresses)), None)
 
     def is_superseded(self, member: str, epoch: int) -> bool:
@@ -123,9 +160,8 @@ class Roster(Struct, frozen=True):
             return slot.epoch > epoch
         return any(old.member == member and old.epoch >= epoch for old in self.gone)
 
-    def is_gone(self, addresses: Iterable[str]) -> bool:
+    def is_gone(self, addresses: Collection[str]) -> bool:
         """Whether these are the addresses of a former host, and of no present one."""
-        addresses = tuple(addresses)
         return not self.slot_at(addresses) and any(old.has_any(addresses) for old in self.gone)
 
     def is_fenced(self, addresses: Collection[str]) -> bool:
@@ -159,6 +195,25 @@ class Roster(Struct, frozen=True):
             slots=tuple(slot for slot in self.slots if slot.member != member),
             gone=(*self.gone, *leaving)[-MAX_GONE:],
         )
+
+    def with_etcd(self, mine: EtcdDeclaration, names: ControlPlaneNames) -> "Roster":
+        before, roster = self.etcd, replace(self, etcd=mine)
+        if before is None:
+            return roster
+        if before.generation >= mine.generation:
+            return self
+        # With no etcd names at all, members are only the hosts of API servers, and they all stay.
+        for member in sorted(before.members - mine.members) if mine.clusters else ():
+            roster = roster.without(member)
+        return roster.retiring(names.etcd_names(before.clusters), names.etcd_names(mine.clusters))
+
+    def with_fixed(self, mine: FixedDeclaration) -> "Roster":
+        before = self.fixed
+        if before and before.generation >= mine.generation:
+            return self
+        # A name whose view changes leaves some zones, so it is retired too.
+        leaving = {name for name, _ in set(before.names if before else ()) - set(mine.names)}
+        return replace(self, fixed=mine).retiring(leaving, ())
 
     def retiring(self, before: Iterable[str], after: Iterable[str]) -> "Roster":
         leaving = sorted(set(before) - set(after))
@@ -313,76 +368,11 @@ def view_of(record: FixedRecord, names: ControlPlaneNames) -> View:
     return record.view or ("internal" if is_within(record.name, names.domain) else "external")
 
 
-def etcd_declaration(bootstrap: BootstrapSettings) -> EtcdDeclaration:
-    declared = sorted(bootstrap.etcd or (), key=lambda etcd: etcd.name)
-    clusters = (_cluster(e.name, sorted(e.members), e.ports, e.tls) for e in declared)
-    return EtcdDeclaration(bootstrap.generation, bootstrap.ttl, tuple(clusters))
-
-
-def fixed_declaration(bootstrap: BootstrapSettings, names: ControlPlaneNames) -> FixedDeclaration:
-    entries = sorted(
-        (record.name, view_of(record, names), sorted(record.targets), record.alias)
-        for record in bootstrap.records
-    )
-    text = " ".join(
-        f"{name}/{view}/{'+'.join(targets)}/{int(alias)}/{bootstrap.ttl}"
-        for name, view, targets, alias in entries
-    )
-    listed = tuple((name, view) for name, view, _, _ in entries)
-    return FixedDeclaration(bootstrap.generation, short_hash(text), listed)
-
-
-def declare_etcd(roster: Roster, mine: EtcdDeclaration, names: ControlPlaneNames) -> Roster:
-    before = roster.etcd
-    if before and before.generation >= mine.generation:
-        return roster
-    roster = replace(roster, etcd=mine)
-    if before is None:
-        return roster
-    # With no etcd names at all, members are only the hosts of API servers, and they all stay.
-    for member in sorted(before.members - mine.members) if mine.clusters else ():
-        roster = roster.without(member)
-    return roster.retiring(names.etcd_names(before.clusters), names.etcd_names(mine.clusters))
-
-
-def declare_fixed(roster: Roster, mine: FixedDeclaration) -> Roster:
-    before = roster.fixed
-    if before and before.generation >= mine.generation:
-        return roster
-    # A name whose view changes leaves some zones, so it is retired too.
-    leaving = {name for name, _ in set(before.names if before else ()) - set(mine.names)}
-    return replace(roster, fixed=mine).retiring(leaving, ())
-
-
-def etcd_difference(roster: Roster, mine: EtcdDeclaration, who: str) -> list[Problem]:
-    published = roster.etcd
-    if published is None or (published.ttl, published.clusters) == (mine.ttl, mine.clusters):
-        return []
-    shown = "; ".join(f"{etcd.name}: {', '.join(etcd.members)}" for etcd in published.clusters)
-    what = f"the etcd members, ports or TTL ({shown or 'no etcd'})"
-    problem = _differs(who, what, published.generation, mine.generation)
-    if published.members and mine.members and published.members.isdisjoint(mine.members):
-        # Each host of a config that lists no members declares itself alone.
-        first = "first list all members in bootstrap.etcd, or this config would remove the others"
-        problem = replace(problem, message=f"{problem.message}, but {first}")
-    return [problem]
-
-
-def fixed_difference(roster: Roster, mine: FixedDeclaration, who: str) -> list[Problem]:
-    published = roster.fixed
-    if published is None or published.digest == mine.digest:
-        return []
-    what = f"the fixed records ({', '.join(name for name, _ in published.names) or 'none'})"
-    return [_differs(who, what, published.generation, mine.generation)]
-
-
-def _differs(who: str, what: str, published: int, mine: int) -> Problem:
+def _differs(what: str, stored: int, mine: int) -> str:
     fix = "roll the newer config out here"
-    if published == mine:
+    if stored == mine:
         fix = "raise bootstrap.generation in the config that should win"
-    return Problem(
-        who,
-        Reason.CONFIG_DIFFERS,
-        f"{what} that generation {published} published differ from this config's, of generation "
-        f"{mine}, and stay as they are; {fix}",
+    return (
+        f"{what} that generation {stored} published differ from this config's, of generation "
+        f"{mine}, and stay as they are; {fix}"
     )

@@ -17,9 +17,9 @@ from protodns.model.values import PLACEHOLDER_V4, PLACEHOLDER_V6, parse_ip
 from protodns.planner.controlplane.changeset import ChangeSet, sets_of
 from protodns.planner.controlplane.roster import (
     Claim,
+    FixedDeclaration,
     Holder,
     Roster,
-    fixed_declaration,
     format_claims,
     view_of,
 )
@@ -121,7 +121,7 @@ def plan_fixed(
     `hosts` are the known hosts' addresses.
     """
     declared = changes.roster.fixed
-    if declared is None or declared.digest != fixed_declaration(bootstrap, names).digest:
+    if declared is None or declared.digest != FixedDeclaration.of(bootstrap, names).digest:
         return
     here = [r for r in bootstrap.records if changes.is_here(r.name, view_of(r, names))]
     # A zone that gets both views of a name takes its own.

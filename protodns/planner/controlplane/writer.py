@@ -14,12 +14,10 @@ from protodns.model.values import PLACEHOLDERS, family_of
 from protodns.planner.controlplane.roster import (
     UNOWNED,
     Claim,
+    FixedDeclaration,
     Holder,
     Roster,
     Slot,
-    declare_fixed,
-    fixed_declaration,
-    fixed_difference,
 )
 from protodns.service.health import UNSEEN, Health, HealthSnapshot, Observation
 
@@ -35,7 +33,7 @@ class WriterView(Struct, frozen=True):
     slot: Slot | None = None
     external: tuple[str, ...] = ()
     # The hosts that were there before an agent with no member, and that it never saw serve.
-    unmet: tuple[Slot, ...] = ()
+    unmet: Sequence[Slot] = ()
     # The hosts that the controller's cluster names.
     candidates: tuple[Candidate, ...] = ()
 
@@ -183,7 +181,7 @@ class ControllerWriter(Writer):
         self._bootstrap = settings.bootstrap or BootstrapSettings()
         self.poll = settings.controller.interval
         names = ControlPlaneNames(settings.cluster, settings.bootstrap)
-        self._fixed = fixed_declaration(self._bootstrap, names)
+        self._fixed = FixedDeclaration.of(self._bootstrap, names)
         self._candidates: tuple[Candidate, ...] = ()
         self.caches_full = False
 
@@ -203,13 +201,13 @@ class ControllerWriter(Writer):
     ) -> Roster:
         if roster.fixed is None and not self._fixed.names:
             return roster
-        return declare_fixed(roster, self._fixed)
+        return roster.with_fixed(self._fixed)
 
     def view(self, roster: Roster) -> WriterView:
         return WriterView("controller", candidates=self._candidates)
 
     def problems(self, roster: Roster) -> list[Problem]:
-        return fixed_difference(roster, self._fixed, self.label)
+        return self._fixed.difference(roster.fixed, self.label)
 
     def poll_interval(self, *, handed_over: bool) -> float:
         return self.poll if handed_over else min(self.poll, _POLL_DURING_HANDOFF)

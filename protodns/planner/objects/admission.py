@@ -36,7 +36,7 @@ class Admission:
         # A drop-in keeps its original's answers, where our own defaults would differ.
         self.is_drop_in = as_dns_controller or settings.controller.read_as != "protodns"
         self.adopting = adopting
-        self._names = ControlPlaneNames(settings.cluster, settings.bootstrap)
+        self.names = ControlPlaneNames(settings.cluster, settings.bootstrap)
         self._is_unnamed_kops = settings.cluster == NO_CLUSTER
         self.is_cluster_unknown = self.is_drop_in and is_within(settings.cluster, NO_CLUSTER)
         self._domains = settings.controller.namespace_domains
@@ -48,29 +48,29 @@ class Admission:
         self.control_plane: set[str] = set()
         if bootstrap:
             self.control_plane = self._fixed | {
-                self._names.api_internal,
-                self._names.api_external,
-                *self._names.round_robins(bootstrap.api),
-                self._names.roster,
-                *self._names.etcd_names(bootstrap.etcd or ()),
+                self.names.api_internal,
+                self.names.api_external,
+                *self.names.round_robins(bootstrap.api),
+                self.names.roster,
+                *self.names.etcd_names(bootstrap.etcd or ()),
             }
-        known = {self._names.api_internal, self._names.api_external, *self._fixed}
+        known = {self.names.api_internal, self.names.api_external, *self._fixed}
         self._reserved_ends = (f".{settings.cluster}", *known)
-        known.add(f"_tcp.{self._names.domain}")
+        known.add(f"_tcp.{self.names.domain}")
         self._above_control_plane = {above for name in known for above in lineage(name)}
         # Ordinary names lie below a static record at or above the cluster's own name.
-        self._open_above = set(lineage(self._names.domain))
+        self._open_above = set(lineage(self.names.domain))
         self._protected = tuple(f".{n}" for n in (settings.cluster, *known - self._open_above))
 
     def is_reserved(self, name: str) -> bool:
         return name in self._fixed or (
-            name.endswith(self._reserved_ends) and self._names.is_reserved(name)
+            name.endswith(self._reserved_ends) and self.names.is_reserved(name)
         )
 
     def is_api_name(self, name: str) -> bool:
         if self._is_unnamed_kops:
             return name.startswith("api.internal.")
-        return name in (self._names.api_internal, self._names.api_external)
+        return name in (self.names.api_internal, self.names.api_external)
 
     def is_control_plane(self, name: str) -> bool:
         return self.is_reserved(name) or self.is_api_name(name)
@@ -137,7 +137,7 @@ class Admission:
             return f"is a control-plane name, {_ONLY_SYSTEM}"
         if not name.endswith(self._protected):
             return ""
-        if name in (f"*.{self._names.domain}", f"*._tcp.{self._names.domain}"):
+        if name in (f"*.{self.names.domain}", f"*._tcp.{self.names.domain}"):
             return f"is a wildcard over the control plane's names, {_ONLY_SYSTEM}"
         above = (n for n in lineage(parent(name)) if n not in self._open_above)
         reserved = next(filter(self.is_reserved, above), "")
@@ -196,9 +196,6 @@ class NamespaceQuota:
         self._is_exempt = admission.is_reserved
         self._board = board
         self._spaces: dict[str, _Places] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._limits)
 
     def ignores(self, item: DesiredRecord) -> bool:
         places = self._spaces.get(item.source.namespace)

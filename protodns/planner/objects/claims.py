@@ -42,7 +42,6 @@ class Claims:
         self._cache = facts.cache
         self._around = facts.surroundings or Surroundings(facts.cache)
         self._apex = facts.cache.zone.name
-        self._names = ControlPlaneNames(settings.cluster, settings.bootstrap)
         self._owners = claimants(settings)
         self._in_zone: tuple[int, set[str]] = -1, set()
 
@@ -156,9 +155,10 @@ class Claims:
         )
 
     def _answers_for_api(self, name: str) -> bool:
-        if name != f"*.{self._settings.cluster}" or self._cache.at(self._names.api_external):
+        names = self._admission.names
+        if name != f"*.{self._settings.cluster}" or self._cache.at(names.api_external):
             return False
-        return bool(self._settings.bootstrap or self._around.records_at(self._names.api_internal))
+        return bool(self._settings.bootstrap or self._around.records_at(names.api_internal))
 
     def _rivals(
         self,

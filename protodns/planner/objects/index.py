@@ -34,10 +34,11 @@ _MISNAMED = frozenset({Reason.NO_ZONE, Reason.RESERVED_NAME, Reason.DOMAIN_NOT_A
 
 class BrokenObject:
     def __init__(
-        self, result: SourceResult, misnamed: Collection[str], asked: Iterable[DesiredRecord]
+        self, result: SourceResult, misnamed: Collection[str], desired: Iterable[DesiredRecord]
     ) -> None:
         """It cannot have the `misnamed` names. Each may be a typo in a name that it had."""
         self.result = result
+        self.asked = [item.name for item in result.wants] + [fault.name for fault in result.faults]
         # The names whose plans depend on it. They need a new one when it changes.
         self.names: set[str] = set()
         self._misnamed = misnamed
@@ -61,7 +62,7 @@ class BrokenObject:
             self._name_of.setdefault(plain_values(records), name)
         # Where its names have different addresses, only those tell which old name a typo means.
         good: dict[str, list[DesiredRecord]] = {}
-        for item in asked if self._name_of else ():
+        for item in desired if self._name_of else ():
             if item.type in ADDRESS_TYPES and item.view == "external":
                 good.setdefault(item.name, []).append(item)
         self._is_guess |= len({*self._name_of, *map(plain_values, good.values())}) > 1
@@ -103,6 +104,7 @@ class DesiredStateIndex:
         self, matcher: Callable[[], ZoneMatcher], board: ProblemBoard, admission: Admission
     ) -> None:
         self.admission = admission
+        self._has_quota = bool(admission.quotas)
         self.quota = NamespaceQuota(admission, board)
         # The pipeline replaces this, since only it knows the zones.
         self.is_owned: Callable[[str], bool] = lambda name: False
@@ -152,15 +154,14 @@ class DesiredStateIndex:
 
     def update(self, results: Iterable[SourceResult]) -> Changed:
         with self._changing():
-            return self._take(oldest_first(results) if self.quota else results)
+            return self._take(oldest_first(results) if self._has_quota else results)
 
     def rematch(self, suffixes: tuple[str, ...]) -> Changed:
         """The zones of the names with these endings have changed. Returns all those names."""
         with self._changing():
             matcher, names = self.matcher(), Changed()
             # Only a broken object, or one whose name has no zone now, can be judged otherwise.
-            broken = (one.result for one in self._broken.values())
-            asked = ((r.source, name) for r in broken for name in _names_of(r))
+            asked = ((source, name) for source, one in self._broken.items() for name in one.asked)
             sources = {source: None for source, name in asked if f".{name}".endswith(suffixes)}
             for name in (name for name in self._by_name if f".{name}".endswith(suffixes)):
                 if not self._is_ignored(name):
@@ -232,7 +233,7 @@ class DesiredStateIndex:
                 gathered.update(item.name for item in desired or before)
         names |= self._store(former)
         names |= {name: space for name, space in faulty.items() if not self._is_ignored(name)}
-        refilled = (self.quota.refill(space) for space in namespaces) if self.quota else ()
+        refilled = (self.quota.refill(space) for space in namespaces) if self._has_quota else ()
         return {name: self.namespace_of(name) for moved in refilled for name in moved} | names
 
     def _store(self, former: Mapping[ObjectRef, tuple[DesiredRecord, ...]]) -> Changed:
@@ -249,7 +250,7 @@ class DesiredStateIndex:
             for item in [item for item in desired if item.name in moved] if before else desired:
                 added.setdefault(item.name, []).append(item)
                 changed[item.name] = source.namespace
-        planned = self._planned_of(changed) if self.quota else {}
+        planned = self._planned_of(changed) if self._has_quota else {}
         for name in changed:
             before, left = self.desired(name), leaving.get(name, ())
             after = [item for item in before if item.source not in left] + added.get(name, [])
@@ -259,10 +260,10 @@ class DesiredStateIndex:
                 self._by_name.pop(name, None)
             if not (before and after):
                 self._tree = None
-            if left and self.quota:
+            if left and self._has_quota:
                 for space in {s.namespace for s in left} - {i.source.namespace for i in after}:
                     self.quota.remove(space, name)
-        if not self.quota:
+        if not self._has_quota:
             return changed
         # Only now, so that the names that leave have made room.
         for source in former:
@@ -274,7 +275,7 @@ class DesiredStateIndex:
 
     def _is_ignored(self, name: str) -> bool:
         """Never a name that is known to be published. A listing finds the others that are."""
-        items = self.desired(name) if self.admission.quotas else ()
+        items = self.desired(name) if self._has_quota else ()
         return bool(items) and all(map(self.quota.ignores, items)) and not self.is_owned(name)
 
     def _judge(self, result: SourceResult, matcher: ZoneMatcher) -> tuple[DesiredRecord, ...]:
@@ -313,10 +314,6 @@ class DesiredStateIndex:
             broken = BrokenObject(replace(result, faults=tuple(faults)), misnamed, desired)
             self._broken[source] = self.broken_by_hash[identity_hash(source)] = broken
         return result.wants if len(desired) == len(result.wants) else tuple(desired)
-
-
-def _names_of(result: SourceResult) -> list[str]:
-    return [item.name for item in result.wants] + [fault.name for fault in result.faults]
 
 
 def _is_anothers(name: str, matcher: ZoneMatcher) -> bool:

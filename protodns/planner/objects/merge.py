@@ -11,8 +11,9 @@ from protodns.config.controller import ControllerSettings
 from protodns.model.capabilities import Capabilities
 from protodns.model.desired import AliasMode, DesiredRecord, is_webhook_property
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import RecordSet, View
-from protodns.model.values import ADDRESS_TYPES, IP_TYPES, group_of
+from protodns.model.records import Properties, RecordSet, View, shown_properties
+from protodns.model.text import quoted
+from protodns.model.values import ADDRESS_TYPES, IP_TYPES, group_of, plain_values
 from protodns.planner.diff import ZoneFacts, with_alias
 from protodns.planner.objects.admission import problem_of
 from protodns.registry.externaldns import resource_of
@@ -80,7 +81,7 @@ def _merge(
     for kind in sorted({item.type for item in desired}):
         same = [item for item in desired if item.type == kind]
         values = sorted({value for item in same for value in item.values})
-        if kind in ("CNAME", "DNAME"):
+        if kind in _ONE_TARGET:
             values = [_cname_target(same, published)]
         records.append(RecordSet(first.name, kind, _ttl(same, published), tuple(values)))
     return records, desired, problems
@@ -122,6 +123,31 @@ def with_properties(
     ]
 
 
+def with_routing(
+    records: list[RecordSet],
+    used: Sequence[DesiredRecord],
+    provider: Capabilities,
+    problems: list[Problem],
+) -> list[RecordSet]:
+    """Give the sets of one identifier the properties of the oldest object that asks for them."""
+    decided: dict[str, tuple[Properties, DesiredRecord]] = {}
+    for item in sorted(used, key=seniority):
+        own = tuple(pair for pair in item.properties if provider.has_property(pair[0]))
+        properties, oldest = decided.setdefault(group_of(item.type), (own, item))
+        if own != properties:
+            why = (
+                f"has the policy of its set {quoted(item.set_identifier)} from {oldest.source}"
+                f"{shown_properties(properties)}; make them agree, or give each a set identifier "
+                "of its own"
+            )
+            problems.append(problem_of(item, Reason.ANNOTATIONS_DISAGREE, why))
+    identifier = used[0].set_identifier
+    return [
+        replace(r, set_identifier=identifier, properties=decided[group_of(r.type)][0])
+        for r in records
+    ]
+
+
 def _decide_cname(
     desired: Sequence[DesiredRecord], published: Collection[RecordSet]
 ) -> tuple[list[DesiredRecord], list[Problem]]:
@@ -154,13 +180,8 @@ def _cname_target(cnames: Sequence[DesiredRecord], published: Collection[RecordS
 
 
 def _published_targets(published: Collection[RecordSet]) -> set[str]:
-    return {
-        form
-        for record in published
-        if record.type in ("CNAME", "DNAME") or record.alias
-        for value in record.values
-        for form in (value, value.removeprefix("dualstack."))
-    }
+    pointers = [record for record in published if record.type in _ONE_TARGET or record.alias]
+    return {value for record in pointers for value in record.values} | plain_values(pointers)
 
 
 def _ttl(desired: Sequence[DesiredRecord], published: Collection[RecordSet]) -> int:

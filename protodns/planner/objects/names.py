@@ -11,14 +11,13 @@ from msgspec.structs import replace
 from protodns.config.settings import Settings
 from protodns.model.desired import DesiredRecord
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import Change, RecordSet
+from protodns.model.records import NOTHING_REFUSED, Change, RecordSet, Refused
 from protodns.model.values import ADDRESS_TYPES, group_of, plain_values
 from protodns.planner.diff import DesiredState, ZoneFacts, diff
 from protodns.planner.objects.admission import TRUSTED_NAMESPACES, Admission, problem_of
 from protodns.planner.objects.claims import CONTROL_PLANE, Claims
 from protodns.planner.objects.holds import NO_HOLD, Hold, HoldReason, Holds
-from protodns.planner.objects.merge import alias_mode, record_sets, with_properties
-from protodns.planner.objects.routing import with_routing
+from protodns.planner.objects.merge import alias_mode, record_sets, with_properties, with_routing
 from protodns.planner.objects.succession import Succession, by_precedence, lost_to
 from protodns.registry.marker import (
     MAX_OBJECT_HASHES,
@@ -71,16 +70,21 @@ class Plan(Struct, frozen=True, gc=False):
     basis: Sequence[DesiredRecord] | None = None
 
 
-class _Request(Struct, frozen=True, gc=False):
-    """The arguments of `NamePlanner.plan`, and whether the name is ours."""
+class Request(Struct, frozen=True, gc=False):
+    """What is asked of one name, or of one of its set identifiers, in one zone."""
 
     current: NameState
     desired: Sequence[DesiredRecord]
-    predecessors: Collection[str]
-    owned: bool
-    moved: bool
-    rejected: Collection[str]
-    awaited: bool
+    refused: Refused = NOTHING_REFUSED
+    # Our marker is written even where external-dns's would do.
+    needs_marker: bool = False
+    # Objects still ask for the name, but in other zones.
+    moved: bool = False
+    # Other namespaces ask for the name, under other set identifiers.
+    awaited: bool = False
+    # The planner fills these in: the owners that it may take from, and whether the name is ours.
+    predecessors: Collection[str] = ()
+    owned: bool = False
 
 
 class NamePlanner:
@@ -107,19 +111,8 @@ class NamePlanner:
             self._adoption = "silent"
         self._claims = Claims(settings, self._admission, facts)
 
-    def plan(
-        self,
-        current: NameState,
-        desired: Sequence[DesiredRecord],
-        *,
-        moved: bool = False,
-        rejected: Collection[str] = (),
-        awaited: bool = False,
-    ) -> Plan:
-        """With `moved`, objects still ask for the name, but in other zones. The provider has
-        refused the records of the namespaces in `rejected`. With `awaited`, other namespaces ask
-        for the name under other set identifiers.
-        """
+    def plan(self, request: Request) -> Plan:
+        current, desired = request.current, request.desired
         may_take = desired and self.succession.has_predecessors
         predecessors = self.succession.predecessors(current) if may_take else ()
         owners = (self._owner, *predecessors)
@@ -141,14 +134,14 @@ class NamePlanner:
         if desired and self._admission.is_cluster_unknown and self._claims.is_control_plane(name):
             trusted = [item for item in desired if item.source.namespace in TRUSTED_NAMESPACES]
             if len(trusted) < len(desired) and (trusted or not owned):
-                plan = self.plan(current, trusted)
+                plan = self.plan(Request(current, trusted, needs_marker=request.needs_marker))
                 others = _problems([i for i in desired if i not in trusted], [CONTROL_PLANE])
                 return replace(plan, problems=plan.problems + others)
-        request = _Request(current, desired, predecessors, owned, moved, rejected, awaited)
+        request = replace(request, current=current, predecessors=predecessors, owned=owned)
         if name in self._admission.adopting and desired:
             heirs = self.heirs([current], desired) if owned else ()
             if heirs or not (marker and marker.owner == self._owner):
-                request = replace(request, desired=heirs or desired, rejected=())
+                request = replace(request, desired=heirs or desired, refused=NOTHING_REFUSED)
                 return replace(self._plan(request, NO_HOLD), destructive=False)
         if owned:
             return self._plan_ours(request)
@@ -182,7 +175,7 @@ class NamePlanner:
         waits = hold.hashes or hold.followers or _is_retained(current) or self._left_at(current)
         return current.incumbent(owners), bool(waits)
 
-    def _plan_ours(self, request: _Request) -> Plan:
+    def _plan_ours(self, request: Request) -> Plan:
         current = request.current
         hold = self._holds.find(current, request.desired) if self._holds else NO_HOLD
         if hold.why and hold.why.reason is Reason.PAUSED:
@@ -205,7 +198,7 @@ class NamePlanner:
         why = HoldReason(Reason.HELD, cause, str(free.used[0].source))
         return until_released(free, replace(free, change=removal, hold=why, recheck=True))
 
-    def _plan(self, request: _Request, hold: Hold) -> Plan:
+    def _plan(self, request: Request, hold: Hold) -> Plan:
         current, owned = request.current, request.owned
         desired = [*request.desired, *hold.followers] if hold.followers else request.desired
         claims, left_at = self._in_turn(request, desired, hold)
@@ -235,7 +228,7 @@ class NamePlanner:
         return Plan(found.change, tuple(problems), owned, destroys, hold.why, used, recheck, due_in)
 
     def _in_turn(
-        self, request: _Request, desired: Sequence[DesiredRecord], hold: Hold
+        self, request: Request, desired: Sequence[DesiredRecord], hold: Hold
     ) -> tuple[list[Sequence[DesiredRecord]], int]:
         """The namespaces' records to try, and since when they wait for a handover, if they do."""
         current = request.current
@@ -254,8 +247,8 @@ class NamePlanner:
         elif not (waits := waits or _is_retained(current)):
             left_at = self._left_at(current)
         claims = by_precedence(desired, incumbent, incumbent_waits=waits or bool(left_at))
-        if request.rejected and not current.records:
-            claims.sort(key=lambda claim: claim[0].source.namespace in request.rejected)
+        if request.refused.namespaces and not current.records:
+            claims.sort(key=lambda claim: claim[0].source.namespace in request.refused.namespaces)
         return claims, left_at
 
     def _left_at(self, current: NameState) -> int:
@@ -270,7 +263,7 @@ class NamePlanner:
         return since if now < since + HANDOVER_DELAY else 0
 
     def _desired_state(
-        self, request: _Request, claim: Sequence[DesiredRecord], hold: Hold, problems: list[Problem]
+        self, request: Request, claim: Sequence[DesiredRecord], hold: Hold, problems: list[Problem]
     ) -> tuple[DesiredState, Sequence[DesiredRecord]]:
         """Also returns the desired records that went into it. The others add to `problems`."""
         if not claim:
@@ -315,7 +308,7 @@ class NamePlanner:
             keep_other_types=bool(current.records) and self._never_deletes(current),
             keep_other_family=self._as_external_dns and self._controller.policy != "sync",
             kept_values=() if is_shared else hold.values,
-            needs_marker=bool(hold.hashes),
+            needs_marker=request.needs_marker or bool(hold.hashes),
             create_only=self._controller.policy == "create-only",
             yields_to=() if is_adopting else self._yields_to,
             no_new_types=no_new_types,
@@ -325,7 +318,7 @@ class NamePlanner:
     def _never_deletes(self, current: NameState) -> bool:
         return self._controller.policy != "sync" or self._admission.is_api_name(current.name)
 
-    def _stays_unwanted(self, request: _Request) -> bool:
+    def _stays_unwanted(self, request: Request) -> bool:
         current = request.current
         return (
             self._never_deletes(current)

@@ -6,7 +6,6 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from protodns.config.bootstrap import ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.model.clock import Clock
 from protodns.model.desired import DesiredRecord
@@ -18,7 +17,7 @@ from protodns.planner.diff import DesiredState, ZoneFacts, diff, is_served_elsew
 from protodns.planner.isolation import Surroundings
 from protodns.planner.objects.holds import HoldReason, Holds, possible_objects
 from protodns.planner.objects.index import DesiredStateIndex
-from protodns.planner.objects.names import NamePlanner, Plan, until_released
+from protodns.planner.objects.names import NamePlanner, Plan, Request, until_released
 from protodns.planner.objects.siblings import Siblings
 from protodns.planner.objects.succession import Succession
 from protodns.providers.base import ProviderLimits
@@ -124,17 +123,15 @@ class ZonePlanner:
     ) -> None:
         self._settings = settings
         self._owner = settings.owner
-        self._names = ControlPlaneNames(settings.cluster, settings.bootstrap)
+        self._names = index.admission.names
         self._around = around
         self._cache = around.cache
         self.zone = around.cache.zone
         self._index = index
-        self.facts = facts = ZoneFacts(around.cache, provider, around)
+        self.facts = ZoneFacts(around.cache, provider, around)
         self._succession = Succession(settings, index.admission.adopting, is_derived=derived_owner)
-        shared = Holds(settings, index, self.zone.view, clock), index.admission, self._succession
-        self._policy = NamePlanner(settings, facts, *shared)
-        # A cluster's claim on a shared name is read from the marker that it would have if private.
-        self._claim_policy = NamePlanner(settings, replace(facts, needs_marker=True), *shared)
+        holds = Holds(settings, index, self.zone.view, clock)
+        self._policy = NamePlanner(settings, self.facts, holds, index.admission, self._succession)
         # The names that we have seen obey the rules of views, which are thus not new to them.
         self._screened: set[str] = set()
 
@@ -209,8 +206,9 @@ class ZonePlanner:
     ) -> Plan:
         """`private` stands in for a shared name: what it would be with only our claim."""
         current = private or self._cache.state(name)
-        policy = self._claim_policy if private else self._policy
-        plan_with = partial(self._plan_here, policy, current, desired, matcher, refused)
+        # A cluster's claim on a shared name is read from the marker that it would have if private.
+        request = Request(current, desired, refused, needs_marker=private is not None)
+        plan_with = partial(self._plan_here, request, matcher)
         here = former = [item for item in desired if self._belongs(item, matcher)]
         if self.zone.view == "internal":
             return plan_with(here)
@@ -251,17 +249,9 @@ class ZonePlanner:
         )
         return bool(kept_out) and (has_moved_on or not published.isdisjoint(kept_out))
 
-    def _plan_here(
-        self,
-        policy: NamePlanner,
-        current: NameState,
-        desired: Sequence[DesiredRecord],
-        matcher: ZoneMatcher,
-        refused: Refused,
-        here: list[DesiredRecord],
-    ) -> Plan:
-        """`here` is the part of `desired` that this zone gets."""
-        name = current.name
+    def _plan_here(self, request: Request, matcher: ZoneMatcher, here: list[DesiredRecord]) -> Plan:
+        """`here` is the part of the desired records that this zone gets."""
+        current, desired, name = request.current, request.desired, request.current.name
         if not here and not matcher.may_touch(self.zone, name):
             return Plan()
         if current.marker and current.marker.role and self._is_left_behind(current, matcher):
@@ -272,7 +262,7 @@ class ZonePlanner:
         moved = bool(desired) and not here
         over_quota = self._over_quota(current, here) if self._index.admission.quotas else None
         here = [item for item in here if item not in over_quota] if over_quota else here
-        plan = plan_name(policy, current, here, refused, moved=moved)
+        plan = plan_name(self._policy, replace(request, desired=here, moved=moved))
         if over_quota:
             plan = replace(plan, problems=(*plan.problems, *over_quota.values()))
         if plan.destructive and self._leads_to_control_plane(current, matcher):
@@ -333,21 +323,14 @@ class ZonePlanner:
         return self.zone.view == "external" and any(z.view == "internal" for z in match.zones)
 
 
-def plan_name(
-    policy: NamePlanner,
-    current: NameState,
-    desired: Sequence[DesiredRecord],
-    refused: Refused = NOTHING_REFUSED,
-    *,
-    moved: bool = False,
-) -> Plan:
+def plan_name(policy: NamePlanner, request: Request) -> Plan:
     """Plan all sets of a name, whether or not it has set identifiers."""
-    cache = policy.facts.cache
+    cache, current = policy.facts.cache, request.current
     may_have_some = cache.has_identifiers or current.other_entries
     has_some = may_have_some and any(cache.identifiers(current.name))
-    if has_some or any(map(_IDENTIFIER, desired)):
-        return Siblings(policy, current.name, refused, moved).plan(desired)
-    return policy.plan(current, desired, moved=moved, rejected=refused.namespaces)
+    if has_some or any(map(_IDENTIFIER, request.desired)):
+        return Siblings(policy, request).plan(request.desired)
+    return policy.plan(request)
 
 
 def _by_former_rules(item: DesiredRecord) -> DesiredRecord:

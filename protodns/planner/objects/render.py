@@ -15,7 +15,7 @@ from protodns.model.values import RECORD_TYPES
 from protodns.planner.diff import ZoneFacts
 from protodns.planner.isolation import Surroundings
 from protodns.planner.objects.admission import Admission, NamespaceQuota, oldest_first
-from protodns.planner.objects.names import NamePlanner, Plan
+from protodns.planner.objects.names import NamePlanner, Plan, Request
 from protodns.planner.objects.placement import plan_name
 from protodns.providers.base import Capabilities, ProviderLimits
 from protodns.registry.cache import ZoneCache
@@ -62,7 +62,7 @@ def render(
     by_name: dict[str, list[DesiredRecord]] = defaultdict(list)
     problems: set[Problem] = set()
     quota = NamespaceQuota(admission)
-    for result in oldest_first(results) if quota else results:
+    for result in oldest_first(results) if admission.quotas else results:
         problems.update(result.problems)
         refusals = {item: admission.refusal(item) for item in result.wants}
         quota.ask(result.source, (item for item in result.wants if not refusals[item]))
@@ -75,20 +75,17 @@ def render(
     rendered: list[Rendered] = []
     for name, desired in sorted(by_name.items()):
         for view in sorted({item.view for item in desired}):
-            plan = plan_name(policies[view], NameState(name), desired)
+            plan = plan_name(policies[view], Request(NameState(name), desired))
             problems.update(plan.problems)
             rendered += _rendered(name, view, plan)
-    problems.update(p for r in rendered if len(r.values) > _MANY_VALUES for p in _too_many(r))
+    for big in (record for record in rendered if len(record.values) > _MANY_VALUES):
+        message = (
+            f"{big.name} has over {_MANY_VALUES:,} {big.type} values, so a provider will get a "
+            "stable subset of them; spread them over several names"
+        )
+        problems.update(Problem(s, Reason.TOO_MANY_VALUES, message, big.name) for s in big.sources)
     rendered.sort(key=lambda r: (r.name, r.view, r.type, r.set_identifier))
     return rendered, sorted(problems)
-
-
-def _too_many(record: Rendered) -> list[Problem]:
-    message = (
-        f"{record.name} has over {_MANY_VALUES:,} {record.type} values, so a provider will get a "
-        "stable subset of them; spread them over several names"
-    )
-    return [Problem(s, Reason.TOO_MANY_VALUES, message, record.name) for s in record.sources]
 
 
 def _rendered(name: str, view: View, plan: Plan) -> Iterator[Rendered]:

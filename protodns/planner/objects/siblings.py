@@ -6,30 +6,39 @@ its published sets stay, and only its objects have a problem.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from protodns.model.desired import DesiredRecord
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import Change, RecordSet, Refused
-from protodns.model.routing import MAX_SIBLINGS, policy_of
+from protodns.model.records import (
+    Change,
+    Properties,
+    RecordSet,
+    same_sets,
+    shown_properties,
+)
+from protodns.model.routing import MAX_SIBLINGS, POLICY_OF, policy_of
 from protodns.model.text import quoted
 from protodns.model.values import group_of
 from protodns.planner.objects.admission import problem_of
 from protodns.planner.objects.holds import possible_objects
 from protodns.planner.objects.merge import of_view, seniority
-from protodns.planner.objects.names import NamePlanner, Plan, is_destructive
-from protodns.planner.objects.routing import (
-    clash,
-    combine,
-    entries_in,
-    has_weighted_ttl,
-    is_external_marker,
-    keeps_its_place,
-)
+from protodns.planner.objects.names import NamePlanner, Plan, Request, is_destructive
 from protodns.planner.objects.succession import by_precedence, lost_to
-from protodns.registry.marker import identity_hash, identity_of, marker_record, namespace_hash
+from protodns.providers.zonerules import SIGNER_TYPES
+from protodns.registry.cache import ZoneCache
+from protodns.registry.externaldns import is_marker_value
+from protodns.registry.marker import (
+    MARKER_LABEL,
+    Marker,
+    identity_hash,
+    identity_of,
+    marker_record,
+    namespace_hash,
+    parse_entries,
+)
 from protodns.registry.state import NameState
 
 # By set identifier.
@@ -39,6 +48,9 @@ _Frozen = dict[str, str]
 # By set identifier: its sets before and after its change.
 _OldAndNew = dict[str, tuple[list[RecordSet], list[RecordSet]]]
 
+_MAX_GEOPROXIMITY = 30
+# No two of their sets may have the same role, region or location.
+_EXCLUSIVE = frozenset({"failover", "latency", "geolocation"})
 _HAS_A_ROLE = "is shared, or is a control-plane name, and so takes no routing policy; remove it"
 _NOT_ROUTED = "which gives it no routing policy; choose another name, or add one there first"
 _NO_ROOM = "has too many set identifiers for one marker; use fewer, or shorter ones"
@@ -47,17 +59,14 @@ _NO_ROOM = "has too many set identifiers for one marker; use fewer, or shorter o
 class Siblings:
     """One name in one zone, for the length of one plan."""
 
-    def __init__(self, policy: NamePlanner, name: str, refused: Refused, moved: bool) -> None:
+    def __init__(self, policy: NamePlanner, request: Request) -> None:
         self._policy = policy
         self._settings = settings = policy.settings
         self._cache = cache = policy.facts.cache
-        self._name = name
-        self._refused = refused
-        self._moved = moved
+        self._name = name = request.current.name
+        self._request, self._refused = request, request.refused
         states = {state.set_identifier: state for state in cache.states(name)}
         self._owners = {settings.owner}.union(*map(policy.succession.predecessors, states.values()))
-        # Only other namespaces than its own ask for the name.
-        self._awaited = False
         self._ours = {key: state.owned_sets({settings.owner}) for key, state in states.items()}
         self._own_keys = {record.key for sets in self._ours.values() for record in sets}
         for state in states.values():
@@ -67,7 +76,7 @@ class Siblings:
     def plan(self, desired: Sequence[DesiredRecord]) -> Plan:
         problems: list[Problem] = []
         if heirs := desired and self._policy.heirs(self._states.values(), desired):
-            claims, self._moved = by_precedence(heirs), True
+            claims, self._request = by_precedence(heirs), replace(self._request, moved=True)
         else:
             claims = self._claims(desired, problems)
         if len(claims) > 1:
@@ -108,7 +117,7 @@ class Siblings:
         claim = [item for item in desired if namespace_hash(item.source.namespace) in holders]
         others = [item for item in desired if namespace_hash(item.source.namespace) not in holders]
         problems += lost_to(claim, others)
-        self._awaited = not claim
+        self._request = replace(self._request, awaited=not claim)
         return [claim]
 
     def _by_identifier(self, claim: Sequence[DesiredRecord], problems: list[Problem]) -> _Desired:
@@ -158,8 +167,9 @@ class Siblings:
         for key, state in self._states.items():
             if key not in desired and key not in frozen:
                 # An object that has changed its identifier does not retain the old one.
-                moved = self._moved or not asking.isdisjoint(_objects(state))
-                unwanted[key] = self._policy.plan(state, (), moved=moved, awaited=self._awaited)
+                moved = self._request.moved or not asking.isdisjoint(_objects(state))
+                request = replace(self._request, current=state, desired=(), moved=moved)
+                unwanted[key] = self._policy.plan(request)
         free = {k: items for k, items in desired.items() if k not in frozen}
         movable = {key for key, plan in unwanted.items() if plan.change}
         movable.update(key for key in free if not self._is_anothers(key))
@@ -169,8 +179,12 @@ class Siblings:
             shares = item.type in ttls and _is_weighted(item)
             return replace(item, ttl=ttls[item.type], keep_ttl=False) if shares else item
 
-        asked = {key: list(map(with_shared_ttl, items)) for key, items in free.items()}
-        return {key: self._policy.plan(self._state(key), asked[key]) for key in asked} | unwanted
+        def plan_one(key: str) -> Plan:
+            asked = list(map(with_shared_ttl, free[key]))
+            request = Request(self._state(key), asked, needs_marker=self._request.needs_marker)
+            return self._policy.plan(request)
+
+        return {key: plan_one(key) for key in free} | unwanted
 
     def _is_anothers(self, identifier: str) -> bool:
         state = self._state(identifier)
@@ -188,7 +202,7 @@ class Siblings:
 
         Route 53 refuses another TTL or gives it to all siblings, and owners would fight over that.
         """
-        published = [record for record in self._cache.at(self._name) if has_weighted_ttl(record)]
+        published = [record for record in self._cache.at(self._name) if _has_weighted_ttl(record)]
         asked = [i for key in movable for i in desired.get(key, ()) if _is_weighted(i)]
         ttls = {}
         for kind in {item.type for item in asked}:
@@ -211,7 +225,7 @@ class Siblings:
         sets = {key: (_answers(c, c.old), _answers(c, c.new)) for key, c in changes.items()}
         found: _Frozen = {}
         # Of two that clash, the one that changes its policy yields. Removals make room first.
-        for key in sorted(sets, key=lambda k: (bool(sets[k][1]), not keeps_its_place(*sets[k]))):
+        for key in sorted(sets, key=lambda k: (bool(sets[k][1]), not _keeps_its_place(*sets[k]))):
             old, new = sets[key]
             changed = (record for record in new if not any(map(record.same_as, old)))
             after = [entry for entry in entries if entry.set_identifier != key]
@@ -281,7 +295,7 @@ class Siblings:
 def _with_displaced(frozen: _Frozen, sets: _OldAndNew) -> _Frozen:
     """Also the published sets that would move to a frozen one's place, and so on down a chain."""
     frozen, waiting = dict(frozen), list(frozen)
-    moving = {key: new for key, (old, new) in sets.items() if old and not keeps_its_place(old, new)}
+    moving = {k: new for k, (old, new) in sets.items() if old and not _keeps_its_place(old, new)}
     while waiting:
         staying, _ = sets[waiting.pop()]
         for key, new in moving.items():
@@ -292,11 +306,11 @@ def _with_displaced(frozen: _Frozen, sets: _OldAndNew) -> _Frozen:
 
 
 def _first_clash(records: Iterable[RecordSet], others: list[RecordSet]) -> str:
-    return next(filter(None, (clash(record, others) for record in records)), "")
+    return next(filter(None, (_clash(record, others) for record in records)), "")
 
 
 def _answers(change: Change, records: Iterable[RecordSet]) -> list[RecordSet]:
-    return [r for r in records if r.name == change.name and not is_external_marker(r)]
+    return [r for r in records if r.name == change.name and not _is_external_marker(r)]
 
 
 def _groups(records: Iterable[RecordSet]) -> set[str]:
@@ -314,8 +328,107 @@ def _is_weighted(item: DesiredRecord) -> bool:
 
 
 def _ttl_notes(items: list[DesiredRecord], sets: list[RecordSet]) -> Iterable[Problem]:
-    for record in filter(has_weighted_ttl, sets):
+    for record in filter(_has_weighted_ttl, sets):
         asking = [item for item in items if item.type == record.type and not item.keep_ttl]
         if asking and record.ttl != min(item.ttl for item in asking):
             why = f"has the TTL {record.ttl}, which its weighted sets share; give them all one TTL"
             yield from (problem_of(item, Reason.ANNOTATIONS_DISAGREE, why) for item in asking)
+
+
+def _clash(record: RecordSet, others: Iterable[RecordSet]) -> str:
+    """Why a set cannot stand beside the others of its name. It follows the name in a sentence."""
+    policy = _policy(record)
+    if record.set_identifier and record.type == "NS":
+        return "cannot have NS records with a routing policy; remove the policy"
+    if policy == "multivalue" and (record.alias or record.type == "CNAME"):
+        return "cannot be a multivalue CNAME or alias; give addresses, or use weights"
+    siblings = 0
+    for other in others:
+        if other.type == record.type:
+            siblings += 1
+            if why := _sibling_clash(record, other):
+                return why
+        elif "CNAME" in (other.type, record.type) and other.type not in SIGNER_TYPES:
+            return (
+                f"has {_shown(other)}, and a CNAME cannot stand beside other types; give all of "
+                "its sets one kind of target"
+            )
+    if siblings >= (_MAX_GEOPROXIMITY if policy == "geoproximity" else MAX_SIBLINGS):
+        return f"has {siblings} {policy} sets, which is the limit; remove one"
+    return ""
+
+
+def _keeps_its_place(old: Collection[RecordSet], new: Collection[RecordSet]) -> bool:
+    """Whether the new sets can clash with nothing that the old ones did not."""
+    places = {(record.type, _policy(record), _place(record)) for record in old}
+    return all((record.type, _policy(record), _place(record)) in places for record in new)
+
+
+def _has_weighted_ttl(record: RecordSet) -> bool:
+    """Such sets of one name and type must all have the same TTL."""
+    return not record.alias and policy_of(record.properties) == "weighted"
+
+
+def _sibling_clash(record: RecordSet, other: RecordSet) -> str:
+    policy = _policy(record)
+    if policy != _policy(other):
+        return (
+            f"cannot have a {policy} {record.type} set beside {_shown(other)}; all sets of a "
+            "type need one routing policy, so change the others too. If another cluster has that "
+            "set, move the traffic here, remove it there, and add it again with the new policy"
+        )
+    if policy in _EXCLUSIVE and _place(record) == _place(other):
+        place = shown_properties(_place(record))
+        return f"has {_shown(other)}, and no second set can have the same{place}; change one"
+    if _has_weighted_ttl(record) and _has_weighted_ttl(other) and record.ttl != other.ttl:
+        return f"has {_shown(other)} with the TTL {other.ttl}; give all weighted sets one TTL"
+    return ""
+
+
+def _policy(record: RecordSet) -> str:
+    return (policy_of(record.properties) or "routed") if record.set_identifier else "simple"
+
+
+def _place(record: RecordSet) -> Properties:
+    return tuple(p for p in record.properties if POLICY_OF.get(p[0]) in _EXCLUSIVE)
+
+
+def _shown(record: RecordSet) -> str:
+    named = f" {quoted(record.set_identifier)}" if record.set_identifier else ""
+    return f"the {_policy(record)} {record.type} set{named}"
+
+
+def combine(cache: ZoneCache, name: str, changes: Mapping[str, Change]) -> Change | None:
+    """`changes` are by set identifier. Each was planned alone, on the cache as it is."""
+    if list(changes) == [""] and not any(cache.identifiers(name)):
+        return changes[""]
+    old = list(dict.fromkeys(record for change in changes.values() for record in change.old))
+    leaving = {record.key for record in old}
+    new: list[RecordSet] = []
+    for record in (record for change in changes.values() for record in change.new):
+        if record.name.startswith(MARKER_LABEL):
+            continue
+        if _is_external_marker(record):
+            # It is a sibling of other owners' markers, and no answer should wait for those.
+            others = [r for r in cache.at(record.name) if r.key not in leaving]
+            if _clash(record, others + [r for r in new if r.name == record.name]):
+                continue
+        new.append(record)
+    entries = [entry for entry in entries_in(old) if entry.set_identifier not in changes]
+    for identifier, change in changes.items():
+        entries += entries_in(change.new, identifier)
+    if entries and (marker := marker_record(name, cache.zone.name, *entries)):
+        new.append(marker)
+    elif entries:
+        return None  # They outgrow one TXT value, and no set is written without its marker.
+    return None if same_sets(old, new) else Change(name, tuple(old), tuple(new))
+
+
+def entries_in(records: Iterable[RecordSet], identifier: str | None = None) -> list[Marker]:
+    markers = (record for record in records if record.name.startswith(MARKER_LABEL))
+    entries = (entry for marker in markers for entry in parse_entries(marker))
+    return [entry for entry in entries if identifier in (None, entry.set_identifier)]
+
+
+def _is_external_marker(record: RecordSet) -> bool:
+    return record.type == "TXT" and all(map(is_marker_value, record.values))

@@ -10,7 +10,12 @@ from protodns.agent.state import State
 from protodns.config.bootstrap import BootstrapSettings
 from protodns.config.settings import AgentSettings, Settings
 from protodns.model.clock import Clock
-from protodns.planner.controlplane.roster import Claim, Roster, Slot, etcd_declaration
+from protodns.planner.controlplane.roster import (
+    Claim,
+    EtcdDeclaration,
+    Roster,
+    Slot,
+)
 from protodns.service.health import Health, HealthSnapshot, Observation
 from protodns.service.http import describe
 
@@ -40,7 +45,7 @@ def test_no_host_founds_over_members_that_may_have_served(
         cluster="c1.example.com.", bootstrap=bootstrap, agent=AgentSettings(member=asking)
     )
     writer = RoleWriter(settings, (NEW,), State(None, settings.cluster, asking), Clock())
-    roster = Roster(1, (Slot(published, 1, (OLD,)),), etcd=etcd_declaration(bootstrap))
+    roster = Roster(1, (Slot(published, 1, (OLD,)),), etcd=EtcdDeclaration.of(bootstrap))
     if has_slot:
         roster = roster.with_slot(Slot(asking, 1, (NEW,)))
     probes = HealthSnapshot({OLD: Observation(Health.DEAD, detail=detail)})

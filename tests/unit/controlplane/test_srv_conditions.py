@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from protodns.config.bootstrap import ControlPlaneNames, EtcdCluster
 from protodns.model.records import Zone, as_request
 from protodns.planner.controlplane.changeset import ChangeSet
-from protodns.planner.controlplane.roster import EtcdDeclaration, Roster, declare_etcd
+from protodns.planner.controlplane.roster import EtcdDeclaration, Roster
 from protodns.planner.controlplane.static import plan_etcd, plan_retired
 from protodns.planner.diff import ZoneFacts
 from protodns.providers.factory import build_provider
@@ -22,7 +22,7 @@ ZONE = Zone("route53", "Z1", "example.com.", "external")
 def declaring(members, roster):
     etcd = EtcdCluster(members=tuple(members), client_port=4001, peer_port=2380)
     declared = EtcdDeclaration(roster.revision + 1, 60, (etcd,))
-    return replace(declare_etcd(roster, declared, NAMES), revision=roster.revision + 1)
+    return replace(roster.with_etcd(declared, NAMES), revision=roster.revision + 1)
 
 
 def planned(store, roster):

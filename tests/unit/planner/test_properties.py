@@ -12,18 +12,11 @@ from protodns.model.records import RecordSet, Zone, as_request, same_sets
 from protodns.model.values import ADDRESS_TYPES, PLACEHOLDERS
 from protodns.planner.controlplane.api import ApiName
 from protodns.planner.controlplane.changeset import ChangeSet
-from protodns.planner.controlplane.roster import (
-    Roster,
-    Slot,
-    declare_etcd,
-    declare_fixed,
-    etcd_declaration,
-    fixed_declaration,
-)
+from protodns.planner.controlplane.roster import EtcdDeclaration, FixedDeclaration, Roster, Slot
 from protodns.planner.controlplane.static import plan_etcd, plan_fixed, srv_targets
 from protodns.planner.controlplane.writer import WriterView
 from protodns.planner.diff import ZoneFacts
-from protodns.planner.objects.names import NamePlanner
+from protodns.planner.objects.names import NamePlanner, Request
 from protodns.providers.factory import build_provider
 from protodns.registry.cache import ZoneCache
 from protodns.registry.marker import Marker, marker_record
@@ -116,9 +109,9 @@ def check_history(config, foreign, history):
     # A placeholder is taken, and with it the marker that claims it.
     spared = [r for r in foreign if not (placeholder and r.type in ("A", "TXT"))]
     for desired in [*history, []]:
-        if change := policy.plan(cache.state(NAME), desired).change:
+        if change := policy.plan(Request(cache.state(NAME), desired)).change:
             apply(cache, change)
-        assert policy.plan(cache.state(NAME), desired).change is None
+        assert policy.plan(Request(cache.state(NAME), desired)).change is None
         assert all(record in cache.at(NAME) for record in spared)
         marked = check_name(cache, NAME, foreign)
         assert not any(record.type in marked for record in cache.at(NAME) if record in foreign)
@@ -188,8 +181,8 @@ def test_control_plane_plans_apply_settle_mark_what_they_write_and_spare_the_for
             )
             bootstrap = BootstrapSettings(generation=step, etcd=(ETCD,), records=(static,))
             slot = Slot(rng.choice("ab"), step, (rng.choice([f"10.0.0.{step}", f"fd00::{step}"]),))
-            roster = declare_etcd(roster, etcd_declaration(bootstrap), NAMES).with_slot(slot)
-            roster = declare_fixed(roster, fixed_declaration(bootstrap, NAMES))
+            roster = roster.with_etcd(EtcdDeclaration.of(bootstrap), NAMES).with_slot(slot)
+            roster = roster.with_fixed(FixedDeclaration.of(bootstrap, NAMES))
             roster = replace(roster, revision=step)
             request, _ = plan_control_plane(config, cache, bootstrap, roster, slot)
             for change in request:
