@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
@@ -77,6 +78,8 @@ class Feedback:
         self._clock = clock
         self._objects: dict[ObjectRef, _Object] = {}
         self._period = 0
+        # A first start creates every name, and an Event for each would take hours.
+        self._first_events_left = _EVENT_BURST
         self._board: Sequence[Problem] = ()
         self._problems: dict[ObjectRef, list[_Notice]] = {}
         self._outages: dict[str, Problem] = {}
@@ -151,7 +154,7 @@ class Feedback:
                 known.why_skipped = why_unpublished(index, *latest) if latest else ""
         self._objects[source] = known
         problems = self._problems.get(source, [])
-        notices = [self._skipped(one) for one in (why, known.why_skipped) if one]
+        notices = [_skipped(one, self._settings.owner) for one in (why, known.why_skipped) if one]
         progress = self._pipeline.progress(latest[1]) if latest else None
         if latest and (progress is None or progress.waiting):
             self._waiting.add(source)
@@ -168,15 +171,11 @@ class Feedback:
             else:
                 verdict = next((one for one in notices if one.type == "Warning"), verdict)
         if self._settings.controller.events:
-            known.is_old &= not (progress and progress.has_created)
+            if known.is_old and progress and progress.has_created and self._first_events_left:
+                known.is_old, self._first_events_left = False, self._first_events_left - 1
             self._note(source, known, (*problems, *notices))
         if endpoint and progress and self._is_outdated(known, endpoint, verdict):
             self._statuses[source] = endpoint, verdict
-
-    def _skipped(self, why: str) -> _Notice:
-        if isinstance(why, Deliberate):
-            return _Notice("Ignored", f"{self._settings.owner} skips it: {why}", type="Normal")
-        return _Notice("NotPublished", why)
 
     def _outages_of(self, progress: "Progress") -> list[_Notice]:
         """The provider's own words change from try to try, and are for operators."""
@@ -305,6 +304,13 @@ class Feedback:
         if (what, error.status) not in self._logged:
             self._logged.add((what, error.status))
             log.warning("%s: %s", what, error)
+
+
+@lru_cache(typed=True)  # Thousands of objects can have the same reason.
+def _skipped(why: str, owner: str) -> _Notice:
+    if isinstance(why, Deliberate):
+        return _Notice("Ignored", f"{owner} skips it: {why}", type="Normal")
+    return _Notice("NotPublished", why)
 
 
 def _as_external_dns(event: dict[str, Any], emitted: Sequence[str]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Why an object that mentions a name does not publish it."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from protodns.model.desired import ObjectRef, SourceResult
 from protodns.model.text import quoted
@@ -16,6 +17,9 @@ from protodns.sources.hostspec import Deliberate
 from protodns.sources.objects import KubeObject
 from protodns.sources.reading import Reading
 from protodns.sources.source_index import SourceIndex
+
+# A reason is kept for each object, and thousands can have the same.
+_deliberate = lru_cache(Deliberate)
 
 
 def mentions(obj: KubeObject, name: str) -> bool:
@@ -55,10 +59,10 @@ def why_unread(index: SourceIndex, source: ObjectRef, obj: KubeObject) -> str:
     given, is_read = obj.metadata.annotations, source in index.publishing
     keys = list(filter(gives_names, given))
     if not is_read and (keys or obj.hosts) and (why := index.why_filtered(source.kind, obj)):
-        return Deliberate(why)
+        return _deliberate(why)
     for key in keys:
         if given[key].strip() and (why := _why_key_unread(index, obj, key)):
-            return Deliberate(why)
+            return _deliberate(why)
     return ""
 
 
