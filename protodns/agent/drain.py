@@ -59,7 +59,8 @@ def drain(settings: Settings, host: str, *, undo: bool, note: State | None = Non
     if note and writer.first and not writer.first.drained:
         note.save(SavedSlot(writer.first.epoch, writer.first.addresses))
     plane = _run(Context(zones), writer)
-    return plane.roster.etcd.ttl if plane.roster and plane.roster.etcd else plane.bootstrap.ttl
+    asked = plane.roster.etcd.ttl if plane.roster and plane.roster.etcd else plane.bootstrap.ttl
+    return max([asked, *(policy.api_ttl for policy in plane.policies.values())])
 
 
 def _run(context: Context, writer: DrainWriter) -> ControlPlane:

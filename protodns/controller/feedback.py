@@ -186,7 +186,8 @@ class Feedback:
     def _note(self, source: ObjectRef, known: _Object, notices: tuple[_Notice, ...]) -> None:
         good = tuple(one for one in notices if one.type == "Normal")
         # Good news is not retracted while a change is under way, only by other news.
-        if any(one not in notices and (good or one.type == "Warning") for one in known.told):
+        is_news = bool(good) and source not in self._waiting
+        if any(one not in notices and (is_news or one.type == "Warning") for one in known.told):
             known.told = tuple(one for one in known.told if one in notices and one not in good)
             known.retracted_at, known.is_old = int(self._clock.wall() * 1000), False
         if known.is_old and source not in self._waiting and (good or not notices):

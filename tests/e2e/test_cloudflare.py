@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.e2e.controller_kit import HOSTNAME, ZONE
+from tests.e2e.operator_kit import THREE_MEMBERS, Operator
 from tests.lab import run
 from tests.lab.objects import service
 from tests.standins.azure import AzureStandIn
@@ -60,6 +61,16 @@ def test_a_proxied_name_and_its_private_twin_on_azure(lab, kube, cloud, azure):
     explained = lab.run("explain", WWW, *in_cluster).stdout
     assert "asks for 300 A 192.0.2.1 (external) (cloudflare-proxied=true)" in explained
     assert f"1 A {shown}" in explained
+
+
+def test_a_drain_goes_by_the_ttl_that_cloudflare_has_raised(lab, cloud):
+    bootstrap = THREE_MEMBERS | {"ttl": 10, "api": {"healthCheck": "none"}}
+    operator = Operator(lab, cloud.config(rateLimit=50), bootstrap=bootstrap)
+    operator.publish("a", "10.99.0.11")
+    operator.publish("b", "10.99.0.12")
+
+    assert "caches may hold it for 60 s more" in operator.run("drain", "--member", "a", "--no-wait")
+    assert cloud.answer(f"api.internal.c1.{ZONE}", "A") == ["10.99.0.12"]
 
 
 def test_a_config_loads_without_the_sdk_and_its_use_names_the_extra(lab, cloud):

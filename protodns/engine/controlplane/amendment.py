@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from protodns.config.bootstrap import ControlPlaneNames, EtcdCluster
 from protodns.config.settings import Settings
+from protodns.engine.controlplane.plane import Plane
 from protodns.engine.workers import ZoneUnusable
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Problem, Reason
@@ -27,9 +27,6 @@ from protodns.planner.controlplane.static import srv_targets
 from protodns.registry.ownership import UNREADABLE, Refusal, claimants, is_placeholder, other_owner
 from protodns.registry.state import NameState
 from protodns.service.health import HealthSnapshot
-
-if TYPE_CHECKING:
-    from protodns.engine.controlplane.coordinator import ControlPlane
 
 log = logging.getLogger(__name__)
 # Loads names into the zone's cache: those that it lacks, or with True all of them.
@@ -65,7 +62,7 @@ def roster_in(current: NameState, zone: Zone, settings: Settings) -> Roster:
 class Evidence(Struct):
     """What the home zone's names say about the hosts. Call `read_hosts` first."""
 
-    _plane: "ControlPlane"
+    _plane: Plane
     _zone: ChangeSet
     _names: ControlPlaneNames
 
@@ -152,9 +149,7 @@ def declared_names(roster: Roster, names: ControlPlaneNames) -> list[str]:
     return fixed + names.etcd_names(roster.etcd.clusters if roster.etcd else ())
 
 
-def amended_roster(
-    plane: "ControlPlane", home: ChangeSet, probes: HealthSnapshot, read: Read
-) -> Roster:
+def amended_roster(plane: Plane, home: ChangeSet, probes: HealthSnapshot, read: Read) -> Roster:
     writer, names, roster = plane.writer, plane.names, home.roster
     if not writer.keeps_etcd:
         if roster.is_cut_off:

@@ -3,18 +3,19 @@
 import logging
 import math
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from protodns.engine.client import ZoneClient, cluster_record_names
 from protodns.engine.controlplane.amendment import RosterUnusable, amended_roster, roster_in
+from protodns.engine.controlplane.plane import Plane
 from protodns.engine.queue import Lane, NameQueue, Turn
 from protodns.engine.reconciler import Batch, Policy, Rest, ZoneReconciler
 from protodns.engine.refusals import Patience, Refusals, Rejection
 from protodns.model.clock import Clock
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Precondition, Transaction, Zone
+from protodns.model.values import IP_TYPES
 from protodns.planner.controlplane.api import ApiName, stored_claims
 from protodns.planner.controlplane.changeset import ChangeSet
 from protodns.planner.controlplane.roster import UNOWNED, Roster, published, roster_marker
@@ -29,9 +30,6 @@ from protodns.planner.diff import DesiredState, diff, is_served_elsewhere, mispl
 from protodns.registry.ownership import claimants
 from protodns.registry.state import parse_clusters
 from protodns.service.health import HealthSnapshot
-
-if TYPE_CHECKING:
-    from protodns.engine.controlplane.coordinator import ControlPlane
 
 log = logging.getLogger(__name__)
 _REMEMBERED_FOR = 3600.0
@@ -89,7 +87,7 @@ class Drift:
 class ControlPlanePolicy(Policy):
     """Each plan covers all names, so any name in its queue stands for all."""
 
-    def __init__(self, plane: "ControlPlane", zone: Zone) -> None:
+    def __init__(self, plane: Plane, zone: Zone) -> None:
         clock, bootstrap = plane.context.clock, plane.bootstrap
         self._plane, self._context, self._zone = plane, plane.context, zone
         self._client = ZoneClient(plane.context, zone, whole=True)
@@ -119,6 +117,13 @@ class ControlPlanePolicy(Policy):
         for_slot = self._plane.writer.is_waiting() and self._plane.home == self._zone
         has_drift = bool(self._drift.wrong_since)
         return for_slot or has_drift or any(api.waiting for api in self.api_names)
+
+    @property
+    def api_ttl(self) -> int:
+        """As the zone has it, since a provider may raise the TTL that is asked for."""
+        names = [api.name for api in self.api_names if api.claims is not None]
+        found = (record for name in names for record in self._client.cache.at(name))
+        return max((record.ttl for record in found if record.type in IP_TYPES), default=0)
 
     @property
     def is_unreachable(self) -> bool:
