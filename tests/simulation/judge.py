@@ -45,7 +45,8 @@ class Judge:
         self.ever_drained = set()
         # With a roster go its generation, the names that it retired, and the hosts without a slot.
         self.lost_roster = False
-        # (store, name) -> the values of a member's name or a fixed one when a roster was lost.
+        # (store, name) -> the values of a member's name or a fixed one when a roster was lost, and
+        # those that an outsider has put there since.
         self._unlisted = {}
         self._forgotten = set()
         self._deleted_addresses = set()
@@ -68,6 +69,10 @@ class Judge:
                 self._forgotten.add(host)
                 self.replaced.discard(host)
                 self.holder.pop(host.member, None)
+
+    def note_outsiders_edit(self, store, name):
+        if (store, name) in self._unlisted:
+            self._unlisted[store, name].update(_values(store, name))
 
     def note_deleted_cluster(self):
         for slot in self.roster_says("m"):
