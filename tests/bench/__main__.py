@@ -9,7 +9,17 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.bench import commands, contenders, growth, isolation, pressure, restarts, scale, shared
+from tests.bench import (
+    commands,
+    contenders,
+    failover,
+    growth,
+    isolation,
+    pressure,
+    restarts,
+    scale,
+    shared,
+)
 from tests.bench.cluster import MOST_SERVICES, make_room_for_credentials
 from tests.bench.figures import figure_line, table
 from tests.bench.providers import providers
@@ -37,6 +47,9 @@ _ALONE = {
     "lost-address": scale.lost_address,
     "shared": shared.at_rest,
     "joining": shared.joining,
+    "busy-peer": failover.busy_peer,
+    "many-targets": failover.many_targets,
+    "new-leader": failover.new_leader,
     "growth": growth.growth,
 }
 _OWN_TABLES = {"race": race, "providers": providers}

@@ -38,6 +38,8 @@ def test_a_tiny_run_prints_its_tables():
         ("zones", "| 2 zones, ", 4),
         ("lost-address", "10 names loses its address", 1),
         ("shared", "1 and 10 names", 3),
+        ("busy-peer", "Beside a peer that rewrites 2 names", 3),
+        ("many-targets", "Beside a tenant with 32 targets", 1),
         ("growth", "| Controller, 1 and 10 ", 10),
     ],
 )
