@@ -171,7 +171,8 @@ def test_events_have_external_dnss_reasons_and_need_only_its_rbac(lab, aws, kube
     def reasons_after(emitted):
         flags = [*FLAGS, "--once", "--kubeconfig", account.kubeconfig(), f"--events-emit={emitted}"]
         lab.run(*flags, command="external-dns", env=env)
-        return {(one["involvedObject"]["name"], one["reason"]) for one in kube.list("Event")}
+        ours = [one for one in kube.list("Event") if one["reportingComponent"] == "external-dns"]
+        return {(one["involvedObject"]["name"], one["reason"]) for one in ours}
 
     assert reasons_after("RecordReady") == {("web", "RecordReady")}
     assert reasons_after("RecordError") == {("web", "RecordReady"), ("denied", "RecordError")}

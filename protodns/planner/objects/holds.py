@@ -195,18 +195,22 @@ class Holds:
             for one in hashes
         )
 
-    def _broken_near(self, name: str, incumbent: str, published: frozenset[str]) -> list[str]:
-        """The hashes of broken objects that a name's marker may have had no room for."""
-        hashes = []
-        for broken in self._index.broken_by_hash.values():
-            source = broken.result.source
-            is_near = incumbent in ("", namespace_hash(source.namespace))
-            if is_near and broken.concerns(name, published):
+    def _unnamed(
+        self, name: str, incumbent: str, published: frozenset[str], room: int
+    ) -> list[str]:
+        """The hashes of broken objects that a marker may lack: if full, or by a stale write."""
+        hashes, index = [], self._index
+        full = (one for one in index.broken_by_hash.values() if one.concerns(name, published))
+        stale = (
+            b for b in index.broken_by_name.get(name, ()) if b.is_published_at(name, published)
+        )
+        for source in (broken.result.source for broken in (stale if room > 0 else full)):
+            if incumbent in ("", namespace_hash(source.namespace)):
                 # Its records do not say which dialect it uses, so take one that is read.
                 usual = object_hash(source, STORED_KINDS[source.kind].dialect)
                 is_read = not self._switched_off(without_identity(usual))
                 hashes.append(usual if is_read else object_hash(source, "kops"))
-        return hashes
+        return sorted(hashes)
 
     def _faults(
         self, hashed: str, name: str, incumbent: str, published: frozenset[str], followed: str
@@ -245,8 +249,7 @@ class Holds:
         published, name = plain_values(sets), current.name
         addresses = plain_values(record for record in sets if record.type in ADDRESS_TYPES)
         incumbent = current.marker.incumbent if current.marker else ""
-        is_capped = len(hashes) >= MAX_OBJECT_HASHES
-        unnamed = self._broken_near(name, incumbent, addresses) if is_capped else []
+        unnamed = self._unnamed(name, incumbent, addresses, MAX_OBJECT_HASHES - len(hashes))
         asking = {identity_hash(item.source) for item in desired}
         followers: dict[str, list[DesiredRecord]] = {}
         faults: dict[tuple[str, Hashable], tuple[HoldReason, Fault]] = {}

@@ -42,7 +42,7 @@ class BrokenObject:
         # The names whose plans depend on it. They need a new one when it changes.
         self.names: set[str] = set()
         self._misnamed = misnamed
-        self._named: dict[str, list[Fault]] = {}
+        self.named: dict[str, list[Fault]] = {}
         self._general: dict[Hashable, Fault] = {}
         # The addresses of each misnamed name, and the way back from any one address.
         self._renamed: dict[str, list[DesiredRecord]] = {}
@@ -55,7 +55,7 @@ class BrokenObject:
                 self._renamed.setdefault(fault.name, []).extend(addresses)
                 self._is_guess |= fault.is_guess
             if fault.name and fault.name not in misnamed:
-                self._named.setdefault(fault.name, []).append(fault)
+                self.named.setdefault(fault.name, []).append(fault)
             elif not fault.name:
                 self._general[_kind_of(fault)] = fault
         for name, records in self._renamed.items():
@@ -71,14 +71,18 @@ class BrokenObject:
         """Whether it may stand behind a name whose marker has no room for all its objects."""
         return (
             name in self.names
-            or name in self._named
+            or name in self.named
             or any(values and values <= published for values in self._name_of)
         )
+
+    def is_published_at(self, name: str, published: frozenset[str]) -> bool:
+        values = plain_values(item for fault in self.named[name] for item in fault.records)
+        return bool(values) and values <= published
 
     def faults_at(self, name: str, published: frozenset[str], followed: str) -> list[Fault]:
         """`followed` is the misnamed name whose addresses this one has had so far, if any."""
         self.names.add(name)
-        faults = [*self._named.get(name, ()), *self._general.values()]
+        faults = [*self.named.get(name, ()), *self._general.values()]
         if len(self._misnamed) <= (name in self._misnamed):
             return faults
         if not self._name_of:
@@ -119,6 +123,7 @@ class DesiredStateIndex:
         self._by_name: dict[str, DesiredRecord | tuple[DesiredRecord, ...]] = {}
         self._broken: dict[ObjectRef, BrokenObject] = {}
         self.broken_by_hash: dict[str, BrokenObject] = {}
+        self.broken_by_name: dict[str, set[BrokenObject]] = {}
         self.unavailable: Unavailable = {}
         self._tree: NameTree | None = None
 
@@ -216,6 +221,10 @@ class DesiredStateIndex:
             if self._broken and (broken := self._broken.pop(source, None)):
                 faulty |= dict.fromkeys(broken.names, source.namespace)
                 del self.broken_by_hash[identity_hash(source)]
+                for name in broken.named:
+                    self.broken_by_name[name].remove(broken)
+                    if not self.broken_by_name[name]:
+                        del self.broken_by_name[name]
             before = self._in_force.pop(source, ())
             desired = self._judge(result, matcher)
             if self._broken and (broken := self._broken.get(source)):
@@ -313,6 +322,8 @@ class DesiredStateIndex:
         if problems or faults:
             broken = BrokenObject(replace(result, faults=tuple(faults)), misnamed, desired)
             self._broken[source] = self.broken_by_hash[identity_hash(source)] = broken
+            for name in broken.named:
+                self.broken_by_name.setdefault(name, set()).add(broken)
         return result.wants if len(desired) == len(result.wants) else tuple(desired)
 
 

@@ -193,3 +193,14 @@ def test_a_proxys_name_that_is_now_left_out_is_held(world, rule, given):
     assert world.values("web") == [NEW]
     start(rule, given, NEW, options=Options(release_held=True))
     assert not published(world.zone)
+
+
+@pytest.mark.parametrize(("address", "left"), [(NEW, [NEW]), ("192.0.2.3", [])])
+def test_a_broken_object_keeps_its_address_though_the_marker_lacks_it(
+    world, cluster, address, left
+):
+    """A deposed leader's late write can take an object off the marker, and leave its address."""
+    cluster.put(service("old", WEB, OLD, NEW))
+    cluster.put(service("old", WEB), service("web", BROKEN[0], address))
+    cluster.wait(330)
+    assert world.values("web") == left
