@@ -37,6 +37,8 @@ class TenantJudge(Judge):
         self.resolver = Resolver(world.stores.values())
         # Name -> the namespace that has it.
         self.namespaces = {}
+        # The same for delegations. Theirs is another marker, so a race can give a name two holders.
+        self._delegations = {}
         # Name -> the types that are hand-made or another owner's.
         self._foreign_types = {}
         # Name -> when it last changed, and the process that knows of that without a listing.
@@ -152,6 +154,8 @@ class TenantJudge(Judge):
     def _note_holder(self, change):
         name, namespace = change.name, _namespace(change.new)
         self.namespaces.pop(name, None)
+        if any(record.type == "NS" for record in change.old + change.new):
+            self._delegations[name] = any(r.type == "NS" for r in change.new) and namespace
         if namespace:
             self.namespaces[name] = namespace
         # A name follows its object's values while the object asks for a name that it cannot have.
@@ -257,7 +261,7 @@ class TenantJudge(Judge):
         rivals = [answer.owner] * (answer.kind == "referral")
         rivals += (other for other in self.namespaces if _claimed(other) == _claimed(name))
         for rival in filter(self.namespaces.get, rivals):
-            holder = self.namespaces[rival]
+            holder = self._delegations.get(rival) or self.namespaces[rival]
             keepers = (ref for ref in world.objects if (ref, rival) in self.askers)
             is_kept = holder in TENANTS and any(ref.namespace == holder for ref in keepers)
             if Excuse.TENANT_FIRST.covers(is_kept) or self._may_be_left_over(rival):

@@ -174,6 +174,7 @@ class ProviderTranslator(Struct, frozen=True):
         self.notes.append(
             "--rfc2136-tsig-keyname, --rfc2136-tsig-secret, --rfc2136-tsig-secret-alg: write "
             'them to tsig.key beside this file, as key "NAME" { algorithm ALG; secret "..."; };'
+            " (for the chart, put that file in a Secret, and list the Secret in 'secrets')"
         )
         return {"tsigKeyFile": "tsig.key"}
 

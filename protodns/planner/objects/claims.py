@@ -158,7 +158,8 @@ class Claims:
         names = self._admission.names
         if name != f"*.{self._settings.cluster}" or self._cache.at(names.api_external):
             return False
-        return bool(self._settings.bootstrap or self._around.records_at(names.api_internal))
+        api, around = names.api_internal, self._around
+        return bool(self._settings.bootstrap or around.records_at(api) or around.namespaces_at(api))
 
     def _rivals(
         self,

@@ -111,12 +111,18 @@ def test_the_first_change_goes_at_once_and_later_ones_are_gathered(world):
 
 
 def test_control_plane_changes_go_first_in_a_batch_of_their_own(world):
-    world.once(*many(5), asks("any", "*.c1", "192.0.2.1"), API)
+    world.once(*many(5), asks("kube-system/any", "*.c1", "192.0.2.1"), API)
     first, second = world.aws.writes()
     assert {found.name.removeprefix("_protodns.") for _, found in first.changes} == {
         "api.internal.c1.example.com."
     }
     assert len(second.changes) == 12
+
+
+def test_a_tenants_wildcard_cannot_race_the_api_names_first_write(world):
+    world.aws.denied_names.add("api.internal.c1.example.com.")
+    running = world.start(asks("any", "*.c1", "192.0.2.1"), API).wait(5)
+    assert (world.values("*.c1"), "ReservedName" in running.reasons()) == ([], True)
 
 
 def test_provider_size_limit_keeps_each_record_with_its_marker(world):
