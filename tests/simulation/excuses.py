@@ -34,6 +34,7 @@ class Excuse(Enum):
     UNHEARD_CLUSTER = "a cluster that could not answer is evicted from a target that serves"
     LAST_ANSWER = "a shared name with no live target keeps a dead one"
     UNKEPT_NAME = "a shared name that only released controllers claim stays as it was"
+    UNEXPLAINED_NAMES = "an upgraded cluster leaves its names, as it wants none of them"
     UNCHECKED_TARGET = "a live cluster's dead target stays in, as it has no health check"
 
     def covers(self, condition=True):
@@ -53,6 +54,7 @@ _AT_REST = {
     Excuse.REPLACED_SET,
     Excuse.LAST_ANSWER,
     Excuse.UNKEPT_NAME,
+    Excuse.UNEXPLAINED_NAMES,
     Excuse.UNCHECKED_TARGET,
 }
 
