@@ -35,7 +35,7 @@ class Surroundings:
         return bool(self.cache.at(name))
 
     def namespaces_at(self, name: str) -> Collection[str]:
-        """The hashes of the namespaces that ask for this name."""
+        """The hashes of the namespaces that ask for it, other than to delegate, which yields."""
         return ()
 
     def namespaces_below(self, name: str) -> Collection[str]:

@@ -87,14 +87,16 @@ class AllZones(Surroundings):
         return any(view.cache.at(name) for view in views or [self])
 
     def namespaces_at(self, name: str) -> Collection[str]:
-        return {namespace_hash(item.source.namespace) for item in self._index.desired(name)}
+        items = (item for item in self._index.desired(name) if item.type not in ("NS", "DNAME"))
+        return {namespace_hash(item.source.namespace) for item in items}
 
     def namespaces_below(self, name: str) -> Collection[str]:
         with self._index.lock:
             # Many names can hang from the apex, and each asks about the whole zone.
             if self._below[0] != (key := (name, self._index.revision)):
                 names = (below for below in self._index.at_or_below(name) if below != name)
-                self._below = key, {hashed for n in names for hashed in self.namespaces_at(n)}
+                items = (item for below in names for item in self._index.desired(below))
+                self._below = key, {namespace_hash(item.source.namespace) for item in items}
             return self._below[1]
 
     def _zones_of(self, name: str) -> list[Zone]:

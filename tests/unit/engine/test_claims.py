@@ -144,3 +144,10 @@ def test_the_zones_wildcard_follows_its_object_from_an_address_to_a_name(world):
     running = world.start(asks("a/all", "*", "192.0.2.1"), asks("b/shop", "shop", "192.0.2.2"))
     running.update(asks("a/all", "*", ELSEWHERE), wait=90)
     assert (world.values("*"), world.values("*", "CNAME")) == ([], [ELSEWHERE])
+
+
+def test_a_claim_and_a_delegation_above_it_do_not_block_each_other(world):
+    delegation = asks("green/zone", "pages", "ns1.example.net.", type="NS")
+    running = world.start(asks("store/all", "*.pages", "192.0.2.1"), delegation)
+    assert (world.values("*.pages"), world.values("pages", "NS")) == (["192.0.2.1"], [])
+    assert running.reasons() == ["OtherNamespace"]
