@@ -3,8 +3,10 @@
 Importing this module loads dnspython, so commands that must start fast import it late.
 """
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from itertools import product
 
 import dns.exception
 import dns.flags
@@ -21,6 +23,7 @@ from protodns.model.records import Zone
 from protodns.model.values import bracketed, parse_ip
 from protodns.providers.base import Provider
 from protodns.providers.rdata import canonical_rdata
+from protodns.service.lifecycle import in_background
 
 TIMEOUT = 2.0  # for one question, to a server or to all resolvers together
 MAX_SERVERS = 8
@@ -53,13 +56,9 @@ def authoritative_servers(provider: Provider, zone: Zone) -> list[Server]:
 
     Those that do not resolve are left out. Raises `ProviderError` if the zone cannot be read.
     """
-    hosts = provider.nameservers(zone)
-    key = provider.query_key() if hosts else None
-    if not hosts:
-        apex = provider.read_names(zone, [zone.name])
-        hosts = [(host, 53) for record in apex if record.type == "NS" for host in record.values]
+    hosts, key = _name_servers(provider, zone)
     with ThreadPoolExecutor(MAX_SERVERS) as pool:
-        found = pool.map(lambda entry: _locate(*entry), hosts[:MAX_SERVERS])
+        found = pool.map(lambda entry: _locate(*entry), hosts)
         return [Server(*place, key) for place in dict.fromkeys(found) if place]
 
 
@@ -87,6 +86,27 @@ def ask_server(server: Server, name: str, record_type: str) -> Answer:
     return _answer(response, record_type)
 
 
+def ask_servers(
+    provider: Provider, zone: Zone, name: str, types: Sequence[str]
+) -> dict[tuple[str, str], Answer | NoAnswer]:
+    """What each server says for each type. Those that are silent cost one timeout in all."""
+    hosts, key = _name_servers(provider, zone)
+    answers: dict[tuple[str, str], Answer | NoAnswer] = {}
+
+    def ask(host: tuple[str, int], kind: str) -> None:
+        # Each is asked once it is found, so one that does not resolve delays no other.
+        if place := _locate(*host):
+            who = str(server := Server(*place, key))
+            answers.setdefault((who, kind), NoAnswer(f"{who} did not answer in time"))
+            try:
+                answers[who, kind] = ask_server(server, name, kind)
+            except NoAnswer as error:
+                answers[who, kind] = error
+
+    wait([in_background(ask, *asked) for asked in product(hosts, types)], TIMEOUT)
+    return dict(sorted(answers.copy().items()))
+
+
 def ask_resolver(name: str, record_type: str) -> Answer:
     """What the resolvers in /etc/resolv.conf answer. They may cache that a name is missing."""
     try:
@@ -105,6 +125,24 @@ def ask_resolver(name: str, record_type: str) -> Answer:
             "check /etc/resolv.conf"
         ) from None
     return _answer(reply.response, record_type)
+
+
+def ask_resolver_briefly(name: str, record_type: str) -> Answer:
+    """For commands: dnspython alone would pause once more after the timeout."""
+    try:
+        return in_background(ask_resolver, name, record_type).result(TIMEOUT)
+    except TimeoutError:
+        cause = f"the system's resolver gave no answer for {name} (timed out)"
+        raise NoAnswer(f"{cause}; check /etc/resolv.conf") from None
+
+
+def _name_servers(
+    provider: Provider, zone: Zone
+) -> tuple[list[tuple[str, int]], dns.tsig.Key | None]:
+    if hosts := provider.nameservers(zone):
+        return hosts[:MAX_SERVERS], provider.query_key()
+    apex = provider.read_names(zone, [zone.name])
+    return [(host, 53) for r in apex if r.type == "NS" for host in r.values][:MAX_SERVERS], None
 
 
 def _locate(host: str, port: int) -> tuple[str, int] | None:

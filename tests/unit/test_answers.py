@@ -8,9 +8,9 @@ import pytest
 from protodns.agent import gate
 from protodns.config.loader import parse_settings
 from protodns.model.records import RecordSet, Zone
-from protodns.operations import answers
 from protodns.operations.doctor import zones as doctor
 from protodns.operations.snapshot import read_zones
+from protodns.registry import lookup
 from protodns.registry.lookup import Answer, NoAnswer, Server
 from tests.e2e.operator_kit import THREE_MEMBERS, Operator
 
@@ -28,11 +28,11 @@ def test_doctor_asks_all_servers_of_all_zones_at_once(monkeypatch, tmp_path):
         all_asked.wait()
         raise NoAnswer("it is silent")
 
-    monkeypatch.setattr(answers, "TIMEOUT", 30)
+    monkeypatch.setattr(lookup, "TIMEOUT", 30)
     snapshot = read_zones(settings)
     monkeypatch.setattr(snapshot.clients[0].provider, "nameservers", lambda _: HOSTS)
-    monkeypatch.setattr(answers, "ask_server", ask)
-    monkeypatch.setattr(doctor, "ask_resolver", ask)
+    monkeypatch.setattr(lookup, "ask_server", ask)
+    monkeypatch.setattr(doctor, "ask_resolver_briefly", ask)
 
     checks = doctor.check_delegation(snapshot)
 
@@ -51,15 +51,15 @@ def test_a_server_that_does_not_resolve_delays_no_other(monkeypatch):
             ended.wait(60)
         return Answer(("192.0.2.9",))
 
-    monkeypatch.setattr(answers, "TIMEOUT", 0.5)
-    monkeypatch.setattr(answers, "ask_server", ask)
-    monkeypatch.setattr(answers.lookup, "ask_resolver", resolve)
+    monkeypatch.setattr(lookup, "TIMEOUT", 0.5)
+    monkeypatch.setattr(lookup, "ask_server", ask)
+    monkeypatch.setattr(lookup, "ask_resolver", resolve)
     hosts = [("lame.example.com.", 53), *HOSTS]
     provider = SimpleNamespace(nameservers=lambda _: hosts, query_key=lambda: None)
 
-    found = answers.ask_servers(provider, Zone("p", "z", "z.", "external"), "z.", ["A"])
+    found = lookup.ask_servers(provider, Zone("p", "z", "z.", "external"), "z.", ["A"])
     with pytest.raises(NoAnswer, match="timed out"):
-        answers.ask_resolver("z.", "SOA")
+        lookup.ask_resolver_briefly("z.", "SOA")
     ended.set()
 
     assert found.pop((str(LIVE), "A")).values == ("192.0.2.9",)

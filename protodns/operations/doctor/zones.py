@@ -16,13 +16,12 @@ from protodns.model.names import is_within
 from protodns.model.problems import Reason
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.zonespec import parse_zone_spec
-from protodns.operations.answers import ask_resolver, ask_servers
 from protodns.operations.doctor import Check, Result, Verdict
 from protodns.operations.snapshot import ZoneSnapshot
 from protodns.operations.status import owners_of
 from protodns.planner.diff import misplacement
 from protodns.providers.errors import Conflict, Denied, ProviderError, Rejected
-from protodns.registry.lookup import NoAnswer
+from protodns.registry.lookup import NoAnswer, ask_resolver_briefly, ask_servers
 from protodns.registry.marker import MARKER_TTL, PLAIN_PREFIX
 from protodns.registry.zones import ZoneCatalog, is_required
 
@@ -104,10 +103,10 @@ def _referral(client: ZoneClient, snapshot: ZoneSnapshot) -> Verdict:
             return severity, f"{parent.zone} does not delegate to it; {fix} there"
     try:
         if zone.view == "internal" or not own:
-            if ask_resolver(zone.name, "SOA").values:
+            if ask_resolver_briefly(zone.name, "SOA").values:
                 return "ok", "this host's resolver knows a zone of this name"
             return "warning", "this host's resolver does not know it; the cluster's hosts need it"
-        seen = set(ask_resolver(zone.name, "NS").values)
+        seen = set(ask_resolver_briefly(zone.name, "NS").values)
     except NoAnswer as error:
         return "skipped", str(error)
     if not own.isdisjoint(seen):

@@ -12,7 +12,6 @@ from protodns.model.problems import Problem
 from protodns.model.records import Properties, View, Zone
 from protodns.model.routing import policy_of
 from protodns.model.values import RECORD_TYPES
-from protodns.operations.answers import ask_resolver, ask_servers
 from protodns.operations.pending import Difference, Values, values_of
 from protodns.operations.sharing import ClaimStatus, claim_statuses, states_for
 from protodns.operations.snapshot import InZone, in_zone, misses_a_zone
@@ -20,7 +19,7 @@ from protodns.operations.status import AbsentClaim, absent_claims, owners_of, pr
 from protodns.planner.controlplane.roster import held_by
 from protodns.providers.errors import ProviderError
 from protodns.registry.cache import hangs_from
-from protodns.registry.lookup import Answer
+from protodns.registry.lookup import Answer, ask_resolver_briefly, ask_servers
 from protodns.registry.marker import PLAIN_PREFIX
 from protodns.registry.state import NameState
 from protodns.registry.zones import ZoneCatalog
@@ -155,7 +154,7 @@ def query_dns(facts: Explanation, zones: ZoneCatalog) -> None:
     wanted = {target.type for obj in facts.objects for target in obj.targets}
     types = sorted(stored - {"NS"} or wanted - {"NS"} or {"A"})
     with ThreadPoolExecutor(len(types) + len(facts.zones)) as pool:
-        resolved = {kind: pool.submit(ask_resolver, facts.name, kind) for kind in types}
+        resolved = {kind: pool.submit(ask_resolver_briefly, facts.name, kind) for kind in types}
         served = [
             pool.submit(ask_servers, zones.provider(entry.place), entry.place, facts.name, types)
             for entry in facts.zones
