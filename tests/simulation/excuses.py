@@ -26,6 +26,7 @@ class Excuse(Enum):
     UNLISTED_ZONE = "a loop closes through a zone that its writer has yet to list"
     LOOP_BY_DELETION = "a deletion uncovers a wildcard that loops"
     LATE_LOOP = "a delayed wildcard lands after its target was deleted"
+    REVIVED_NAME = "a delayed request revives a deleted name, and the other cluster removes it"
     REFUSED_BY_PROVIDER = "the provider denies a name, or has no room"
     TENANT_FIRST = "a tenant had the name first"
     MASS_DELETION = "names stay after more than ten were found unwanted at once"

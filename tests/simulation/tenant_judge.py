@@ -44,6 +44,8 @@ class TenantJudge(Judge):
         # Name -> when it last changed, and the process that knows of that without a listing.
         self._written = {}
         self._deleted_at = {}
+        # The names that a delayed request has created again after their deletion.
+        self._revived = set()
         self._silences = Silences(world, self._processes_by_cluster)
         # The names that were among too many unwanted ones for the guard to let go.
         self._guarded = set()
@@ -94,9 +96,12 @@ class TenantJudge(Judge):
         before = {n: self.resolver.ask(n) for n in watched if is_within(n, store.zone.name)}
         with super().writing(process, store, changes):
             yield
-        _, planned, _ = self._sent[id(changes)]
+        _, planned, sent_at = self._sent[id(changes)]
         now = self._world.timeline.now
         for change in changes:
+            self._revived.discard(change.name)
+            if change.new and self._deleted_at.get(change.name, -math.inf) > sent_at:
+                self._revived.add(change.name)
             self._written[change.name] = now, process
             if not change.new:
                 self._deleted_at[change.name] = now
@@ -173,7 +178,8 @@ class TenantJudge(Judge):
             return
         if knowledge.is_second != (holder in SECOND):
             written_at, _ = self._written[name]
-            if not self._silences.forfeits(holder in SECOND, zone, written_at):
+            is_forfeit = self._silences.forfeits(holder in SECOND, zone, written_at)
+            if not (is_forfeit or Excuse.REVIVED_NAME.covers(name in self._revived)):
                 raise Violation(f"{process.name} changes {name} of the other cluster, which lives")
             return
         if holder == taker:
