@@ -25,7 +25,7 @@ class Excuse(Enum):
     UNSEEN_WRITE = "a write harms a name that is newer than its writer's listing"
     UNLISTED_ZONE = "a loop closes through a zone that its writer has yet to list"
     LOOP_BY_DELETION = "a deletion uncovers a wildcard that loops"
-    LATE_LOOP = "a delayed wildcard lands after its target was deleted"
+    LATE_LOOP = "a delayed CNAME lands after its target was changed or deleted"
     REVIVED_NAME = "a delayed request revives a deleted name, and the other cluster removes it"
     REFUSED_BY_PROVIDER = "the provider denies a name, or has no room"
     TENANT_FIRST = "a tenant had the name first"

@@ -113,6 +113,8 @@ class Judge:
             if change.name == PUBLIC_API:
                 for host in (host for host in self._world.hosts if host.process is process):
                     self._tied[store].update(host.external)
+            if change.name == BASTION and self.lost_roster and not self.home.get(ROSTER, "TXT"):
+                self._unlisted.setdefault((store, BASTION), set()).update(_values(store, BASTION))
             self._check_marked(store, change)
             self._check_view(store, change)
             if back := store.addresses(change.name) & self._deleted_addresses:

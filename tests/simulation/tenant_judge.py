@@ -238,6 +238,10 @@ class TenantJudge(Judge):
             return Excuse.LOOP_BY_DELETION.covers()
         _, _, sent_at = self._sent[id(changes)]
         is_overtaken = any(self._deleted_at.get(name, -math.inf) > sent_at for name in uncovered)
+        others = set(loop).difference(change.name for change in changes)
+        # Its writer has given up on it, and written another name of the loop since.
+        later = (self._written[name] for name in others.intersection(self._written))
+        is_overtaken |= any(when > sent_at and writer is process for when, writer in later)
         if Excuse.LATE_LOOP.covers(is_overtaken):
             return True
         zones = {self.resolver.store_of(name).zone for name in loop}

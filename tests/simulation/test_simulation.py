@@ -19,6 +19,8 @@ FOUND_BEFORE = {
     12145: "a name that we once asked for was deleted for good, though the other cluster had it",
     587: "a founder that had moved was chosen again, and its agent stayed out",
     10610: "a deposed leader's late write passed for a second cluster's",
+    31454375: "a stale write took an object off a marker, and its name went while it was broken",
+    420200597: "a wildcard and a delegation above it were each refused because of the other",
 }
 
 
