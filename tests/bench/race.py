@@ -94,9 +94,9 @@ class Entry:
 
     def finish(self, changes):
         """Take the other figures of a contender that has just started cold, and stop it."""
+        # The changes follow a restart, so that a first start's Events do not count as their cost.
+        restart_writes = self.restart()
         changed, idle_requests = self.change(changes), self._idle(changes)
-        self.stop()
-        restart_writes = self._restart()
         self.stop()
         cold_start, cold_cpu = map(median, zip(*self._cold_starts, strict=True))
         return Score(*changed, idle_requests, cold_start, cold_cpu, restart_writes, self._peak_rss)
@@ -119,8 +119,9 @@ class Entry:
         time.sleep(_QUIET_SPELL + 0.2 * rounds)
         return self._zone.stats()["requests"] - before
 
-    def _restart(self):
+    def restart(self):
         """A change that lands shows that the start is over. Its one write is not counted."""
+        self.stop()
         before = self._zone.stats()
         self._start()
         eventually(lambda: self._zone.stats()["requests"] > before["requests"], timeout=120)
@@ -140,6 +141,7 @@ def race(lab, options):
     cluster.grow_services(options.services // 10)
     small = Entry(lab, cluster, ours)
     small.start_cold()
+    small.restart()
     small_cpu = small.change(options.changes).cpu
     small.stop()
 
