@@ -231,3 +231,15 @@ def test_a_load_balancers_addresses_are_followed_and_a_hanging_one_delays_nothin
     eventually(lambda: "NoAddress" in reasons(kube, "web"))
     holds_for(lambda: bind.dig(f"web.{ZONE}"), ["192.0.2.2"], seconds=1)
     assert bind.dig(f"hung.{ZONE}") == bind.dig(f"hung.{ZONE}", "CNAME") == []
+
+
+def test_a_first_start_does_not_queue_an_event_for_every_object(lab, bind, kube):
+    def published():
+        return len(kube.list("Event", fieldSelector="reason=Published"))
+
+    kube.apply(*(named(f"web{number}") for number in range(60)))
+    Monitored(lab, bind, kube.kubeconfig(), **QUICK).wait_ready()
+    eventually(published, 50)
+    kube.apply(named("late"))
+    eventually(lambda: reasons(kube, "late"), ["Published"])
+    assert published() == 51
