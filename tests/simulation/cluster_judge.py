@@ -28,16 +28,10 @@ class ClusterJudge:
         # Object -> the names that it has ever meant, and when it first had no address, anywhere.
         self._meant = defaultdict(set)
         self._lost_at = {}
-        # Public address -> when its broken object gave it up for a private one.
-        self._hidden_at = {}
 
     def note_apps(self, cluster):
         for key, app in cluster.apps.items():
             self._meant[key].add(app.name)
-            if app.is_private and app.mistake:
-                for address, holder in self._given.items():
-                    if holder == (cluster, key) and not address.startswith("10."):
-                        self._hidden_at.setdefault(address, self._world.timeline.now)
             if app.address:
                 self._given[app.address] = cluster, key
             else:
@@ -127,8 +121,7 @@ class ClusterJudge:
             return  # `_check_writer` judges that.
         ends = [at for at, _ in controller.told[1:]] + [math.inf]
         known = zip(controller.told, ends, strict=True)
-        hidden_at = self._hidden_at.get(address, math.inf) if zone.view == "external" else math.inf
-        has_time = now < min(self._lost_at.get(key, math.inf), hidden_at) + GRACE - 2
+        has_time = now < self._lost_at.get(key, math.inf) + GRACE - 2
         for app in (apps.get(key) for (_, apps), end in known if end > now - _PLANNING):
             if app is None or app.name != name or not (app.address or has_time):
                 return

@@ -25,8 +25,7 @@ class Excuse(Enum):
     UNSEEN_WRITE = "a write harms a name that is newer than its writer's listing"
     UNLISTED_ZONE = "a loop closes through a zone that its writer has yet to list"
     LOOP_BY_DELETION = "a deletion uncovers a wildcard that loops"
-    LATE_LOOP = "a delayed CNAME lands after its target was changed or deleted"
-    REVIVED_NAME = "a delayed request revives a deleted name, and the other cluster removes it"
+    LATE_LOOP = "a delayed wildcard lands after its target was deleted"
     REFUSED_BY_PROVIDER = "the provider denies a name, or has no room"
     TENANT_FIRST = "a tenant had the name first"
     MASS_DELETION = "names stay after more than ten were found unwanted at once"
@@ -35,7 +34,6 @@ class Excuse(Enum):
     UNHEARD_CLUSTER = "a cluster that could not answer is evicted from a target that serves"
     LAST_ANSWER = "a shared name with no live target keeps a dead one"
     UNKEPT_NAME = "a shared name that only released controllers claim stays as it was"
-    UNEXPLAINED_NAMES = "an upgraded cluster leaves its names, as it wants none of them"
     UNCHECKED_TARGET = "a live cluster's dead target stays in, as it has no health check"
 
     def covers(self, condition=True):
@@ -55,7 +53,6 @@ _AT_REST = {
     Excuse.REPLACED_SET,
     Excuse.LAST_ANSWER,
     Excuse.UNKEPT_NAME,
-    Excuse.UNEXPLAINED_NAMES,
     Excuse.UNCHECKED_TARGET,
 }
 

@@ -268,7 +268,6 @@ def outsider_meddles(world):
     values = rng.choice(((PLACEHOLDER_V4,), ("10.0.9.9",), (*standing.values, "10.0.9.8"), ()))
     if values:
         store.put(RecordSet(name, "A", 10, tuple(sorted(set(values)))))
-        world.judge.note_outsiders_edit(store, name)
     elif name == API:
         store.drop(name, "A")
     return f"{name} in {store.zone.id}: {values}"

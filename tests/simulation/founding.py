@@ -38,7 +38,6 @@ class FoundingWorld(World):
         super().__init__(timeline, Shape(**vars(shape) | {"etcd": (), "start": "empty"}), without)
         self.has_joined = False
         self.founders = []
-        self._last_told_init = None
         # How long a founder takes to serve.
         self.founding_takes = lambda: self.rng.uniform(1, 5)
         self.witness.on_write = self.check_names
@@ -108,9 +107,6 @@ class FoundingWorld(World):
 
         poll()
 
-    def is_rival(self, host):
-        return host.founder not in (None, self._last_told_init)
-
     def check_names(self):
         for store in self.stores.values():
             for name in ROUND_ROBINS:
@@ -130,9 +126,7 @@ class FoundingWorld(World):
                 raise Violation(f"{host} is told to join, and nobody has founded a cluster")
             self.has_joined = True
             self._join(host)
-            return
-        self._last_told_init = host
-        if host.founder is not host:
+        elif host.founder is not host:
             if self.has_joined:
                 raise Violation(f"{host} is told init after a host was told join")
             host.founder = host

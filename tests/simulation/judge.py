@@ -45,8 +45,7 @@ class Judge:
         self.ever_drained = set()
         # With a roster go its generation, the names that it retired, and the hosts without a slot.
         self.lost_roster = False
-        # (store, name) -> the values of a member's name or a fixed one when a roster was lost, and
-        # those that an outsider has put there since.
+        # (store, name) -> the values of a member's name or a fixed one when a roster was lost.
         self._unlisted = {}
         self._forgotten = set()
         self._deleted_addresses = set()
@@ -69,10 +68,6 @@ class Judge:
                 self._forgotten.add(host)
                 self.replaced.discard(host)
                 self.holder.pop(host.member, None)
-
-    def note_outsiders_edit(self, store, name):
-        if (store, name) in self._unlisted:
-            self._unlisted[store, name].update(_values(store, name))
 
     def note_deleted_cluster(self):
         for slot in self.roster_says("m"):
@@ -113,8 +108,6 @@ class Judge:
             if change.name == PUBLIC_API:
                 for host in (host for host in self._world.hosts if host.process is process):
                     self._tied[store].update(host.external)
-            if change.name == BASTION and self.lost_roster and not self.home.get(ROSTER, "TXT"):
-                self._unlisted.setdefault((store, BASTION), set()).update(_values(store, BASTION))
             self._check_marked(store, change)
             self._check_view(store, change)
             if back := store.addresses(change.name) & self._deleted_addresses:

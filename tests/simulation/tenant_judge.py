@@ -37,15 +37,11 @@ class TenantJudge(Judge):
         self.resolver = Resolver(world.stores.values())
         # Name -> the namespace that has it.
         self.namespaces = {}
-        # The same for delegations. Theirs is another marker, so a race can give a name two holders.
-        self._delegations = {}
         # Name -> the types that are hand-made or another owner's.
         self._foreign_types = {}
         # Name -> when it last changed, and the process that knows of that without a listing.
         self._written = {}
         self._deleted_at = {}
-        # The names that a delayed request has created again after their deletion.
-        self._revived = set()
         self._silences = Silences(world, self._processes_by_cluster)
         # The names that were among too many unwanted ones for the guard to let go.
         self._guarded = set()
@@ -96,12 +92,9 @@ class TenantJudge(Judge):
         before = {n: self.resolver.ask(n) for n in watched if is_within(n, store.zone.name)}
         with super().writing(process, store, changes):
             yield
-        _, planned, sent_at = self._sent[id(changes)]
+        _, planned, _ = self._sent[id(changes)]
         now = self._world.timeline.now
         for change in changes:
-            self._revived.discard(change.name)
-            if change.new and self._deleted_at.get(change.name, -math.inf) > sent_at:
-                self._revived.add(change.name)
             self._written[change.name] = now, process
             if not change.new:
                 self._deleted_at[change.name] = now
@@ -159,8 +152,6 @@ class TenantJudge(Judge):
     def _note_holder(self, change):
         name, namespace = change.name, _namespace(change.new)
         self.namespaces.pop(name, None)
-        if any(record.type == "NS" for record in change.old + change.new):
-            self._delegations[name] = any(r.type == "NS" for r in change.new) and namespace
         if namespace:
             self.namespaces[name] = namespace
         # A name follows its object's values while the object asks for a name that it cannot have.
@@ -178,8 +169,7 @@ class TenantJudge(Judge):
             return
         if knowledge.is_second != (holder in SECOND):
             written_at, _ = self._written[name]
-            is_forfeit = self._silences.forfeits(holder in SECOND, zone, written_at)
-            if not (is_forfeit or Excuse.REVIVED_NAME.covers(name in self._revived)):
+            if not self._silences.forfeits(holder in SECOND, zone, written_at):
                 raise Violation(f"{process.name} changes {name} of the other cluster, which lives")
             return
         if holder == taker:
@@ -238,10 +228,6 @@ class TenantJudge(Judge):
             return Excuse.LOOP_BY_DELETION.covers()
         _, _, sent_at = self._sent[id(changes)]
         is_overtaken = any(self._deleted_at.get(name, -math.inf) > sent_at for name in uncovered)
-        others = set(loop).difference(change.name for change in changes)
-        # Its writer has given up on it, and written another name of the loop since.
-        later = (self._written[name] for name in others.intersection(self._written))
-        is_overtaken |= any(when > sent_at and writer is process for when, writer in later)
         if Excuse.LATE_LOOP.covers(is_overtaken):
             return True
         zones = {self.resolver.store_of(name).zone for name in loop}
@@ -271,7 +257,7 @@ class TenantJudge(Judge):
         rivals = [answer.owner] * (answer.kind == "referral")
         rivals += (other for other in self.namespaces if _claimed(other) == _claimed(name))
         for rival in filter(self.namespaces.get, rivals):
-            holder = self._delegations.get(rival) or self.namespaces[rival]
+            holder = self.namespaces[rival]
             keepers = (ref for ref in world.objects if (ref, rival) in self.askers)
             is_kept = holder in TENANTS and any(ref.namespace == holder for ref in keepers)
             if Excuse.TENANT_FIRST.covers(is_kept) or self._may_be_left_over(rival):

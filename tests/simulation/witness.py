@@ -39,7 +39,7 @@ class Witness:
         """No answer gains a host that does not serve while another in it serves."""
         before, after = (self._hosts(_addresses(sets)) for sets in (change.old, change.new))
         judge = self._world.judge
-        serving = sorted((h for h in before if h.serving and not self._world.is_rival(h)), key=str)
+        serving = sorted((host for host in before if host.serving), key=str)
         # A new founder's address fences the last one out, whether that serves or not.
         is_fence = before.isdisjoint(after) and judge.roster_names_founder()
         for host in (h for h in after - before if serving and not (h.serving or is_fence)):

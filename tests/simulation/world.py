@@ -185,10 +185,6 @@ class World(Network):
         host.external = (f"198.51.100.{number}",) if self.shape.has_external else ()
         self._by_address.update(dict.fromkeys(host.internal + host.external, host))
 
-    def is_rival(self, host):
-        """Whether it runs another cluster than ours, as a founder does that was replaced."""
-        return False
-
     def host_at(self, address):
         return self._by_address.get(address)
 
