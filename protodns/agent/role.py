@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from protodns.agent.identity import Host
 from protodns.agent.state import SavedSlot, State
 from protodns.agent.writer import FENCED, NO_MEMBER, HostWriter
 from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames
@@ -16,6 +17,7 @@ from protodns.engine.controlplane.coordinator import ControlPlane
 from protodns.engine.manager import Manager
 from protodns.engine.workers import Scheduler
 from protodns.model.clock import Clock
+from protodns.model.desired import Candidate
 from protodns.model.problems import Problem, Reason
 from protodns.planner.controlplane.roster import MAX_GONE, UNOWNED, Claim, Roster, Slot, published
 from protodns.planner.controlplane.writer import WriterView
@@ -34,11 +36,9 @@ class RoleWriter(HostWriter):
     label = "role"
     poll = 3.0
 
-    def __init__(
-        self, settings: Settings, addresses: tuple[str, ...], state: State, clock: Clock
-    ) -> None:
+    def __init__(self, settings: Settings, host: Host, state: State, clock: Clock) -> None:
         super().__init__(settings, state)
-        self._addresses = addresses
+        self._addresses, self._external = host.internal, host.external
         self._clock = clock
         self.founded, self._watched = state.note("founded"), state.note("watched")
         self._founding = self.founded.load()
@@ -62,7 +62,9 @@ class RoleWriter(HostWriter):
         return decided
 
     def view(self, roster: Roster) -> WriterView:
-        return WriterView(None)
+        # The public name must not keep a fenced founder until this host's agent writes it.
+        own = (Candidate(self._addresses, self._external),) if roster.fenced else ()
+        return WriterView(None, candidates=own)
 
     def problems(self, roster: Roster) -> list[Problem]:
         is_fenced = self._is_fenced(roster, self._addresses, self._founding)
@@ -142,12 +144,12 @@ class Election:
     def __init__(
         self,
         context: Context,
-        addresses: tuple[str, ...],
+        host: Host,
         state: State,
         prober: Prober | None = None,
         scheduler: Scheduler | None = None,
     ) -> None:
-        self.writer = RoleWriter(context.settings, addresses, state, context.clock)
+        self.writer = RoleWriter(context.settings, host, state, context.clock)
         self._manager = Manager(context, scheduler)
         prober = prober or _prober(context.settings)
         self._plane = ControlPlane(context, self._manager, self.writer, prober)

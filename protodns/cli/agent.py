@@ -14,7 +14,7 @@ import click
 
 from protodns.agent.agent import Agent, AgentService
 from protodns.agent.drain import drain
-from protodns.agent.identity import check_providers, find_host, parse_member
+from protodns.agent.identity import Host, check_providers, find_host, parse_member
 from protodns.agent.role import Election
 from protodns.agent.state import State, state_of
 from protodns.cli.common import (
@@ -139,8 +139,8 @@ def role_command(timeout: float, **host: Any) -> None:
     """
     settings, started, last = read_host_settings(**host), time.monotonic(), ""
     check_providers(settings)
-    addresses = _await_addresses(settings, started + timeout)
-    election = Election(Context(ZoneCatalog(settings)), addresses, state_of(settings))
+    found = _await_host(settings, started + timeout)
+    election = Election(Context(ZoneCatalog(settings)), found, state_of(settings))
     try:
         while True:
             has_checked = election.has_checked()
@@ -157,11 +157,11 @@ def role_command(timeout: float, **host: Any) -> None:
         election.stop()
 
 
-def _await_addresses(settings: Settings, deadline: float) -> tuple[str, ...]:
+def _await_host(settings: Settings, deadline: float) -> Host:
     """At boot, the network or the metadata service may come later than this command."""
     while True:
         try:
-            return find_host(settings).internal
+            return find_host(settings)
         except ProtodnsError as error:
             if time.monotonic() >= deadline:
                 raise

@@ -6,7 +6,7 @@ from unittest import mock
 
 from msgspec.structs import replace
 
-from protodns.agent import role
+from protodns.agent import identity, role
 from protodns.agent.drain import DrainWriter
 from protodns.agent.state import SavedSlot
 from protodns.engine.client import Context
@@ -90,9 +90,8 @@ class FoundingWorld(World):
         host.asking = process = self._process(f"role {host}")
         outside = self._outside(process)
         zones = ZoneCatalog(self._settings(self.bootstrap), outside["providers"], process)
-        election = role.Election(
-            Context(zones), host.internal, host.disk, outside["prober"], process
-        )
+        addresses = identity.Host(host.internal, host.external)
+        election = role.Election(Context(zones), addresses, host.disk, outside["prober"], process)
         election.writer.is_on_this_host = host.internal.__contains__
 
         def poll():

@@ -7,7 +7,7 @@ import pytest
 from protodns.agent import writer
 from protodns.model.problems import Reason
 from tests.simulation.founding import Clone, FoundingWorld
-from tests.simulation.names import API, ROSTER
+from tests.simulation.names import API, PUBLIC_API, ROSTER
 from tests.simulation.story import reasons
 from tests.simulation.timeline import Timeline
 from tests.simulation.world import Shape
@@ -56,6 +56,18 @@ def test_a_founder_has_ten_minutes(world):
     world.wait(130)
     assert (first.serving, world.behind(API)) == (True, others)
     assert reasons(first.agent) == {Reason.REPLACED}
+
+
+def test_a_new_founder_fences_the_public_name_without_its_agent(world):
+    world.founding_takes = lambda: 700
+    first = world.add_host()
+    world.wait(5)
+    second = world.add_host()
+    world.wait(10)
+    assert world.behind(PUBLIC_API) == [first]
+    world.stop_agent(second)
+    world.wait(620)
+    assert world.behind(API) == world.behind(PUBLIC_API) == [second]
 
 
 def test_a_host_whose_server_stays_dead_is_forgotten_once_and_returns_with_it(world, monkeypatch):

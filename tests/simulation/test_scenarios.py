@@ -8,7 +8,7 @@ from protodns.model.problems import Reason
 from protodns.model.records import RecordSet
 from protodns.model.values import PLACEHOLDER_V4
 from protodns.service.health import Health
-from tests.simulation.faults import power_off
+from tests.simulation.faults import delete_cluster, delete_roster, power_off
 from tests.simulation.judge import Judge
 from tests.simulation.names import API, BASTION, PUBLIC_API, ROSTER, member_name, srv_names
 from tests.simulation.story import external, internal, reasons
@@ -369,3 +369,32 @@ def test_a_roster_of_a_later_version_means_hands_off(story):
     (a,) = world.boot("a")
     assert world.judge.writes == 0
     assert reasons(a.agent) == {Reason.OTHER_OWNER}
+
+
+def test_a_fixed_record_is_retired_although_the_roster_is_lost(story):
+    world = story()
+    world.roll_out(records=(FixedRecord(name=BASTION, targets=("192.0.2.7",)),))
+    a, b, c = world.boot()
+    assert world.home.addresses(BASTION) == {"192.0.2.7"}
+    for host in (b, c):
+        host.process.frozen_until = world.timeline.now + 5
+    world.roll_out(records=(), generation=1)
+    delete_roster(world)
+    world.restart(a)
+    world.wait(TAKEBACK)
+    assert BASTION not in world.home.sets
+    assert world.is_quiet()
+
+
+@pytest.mark.parametrize("is_deleted", [True, False])
+def test_a_roster_that_only_a_controller_wrote_goes_with_its_cluster(story, is_deleted):
+    world = story()
+    world.roll_out(records=(FixedRecord(name=BASTION, targets=("192.0.2.7",)),))
+    world.new_host("a").serving = True
+    world.hand_over()
+    assert world.api() and world.home.addresses(BASTION)
+    if is_deleted:
+        delete_cluster(world)
+    world.roll_out(records=(FixedRecord(name=BASTION, targets=("192.0.2.8",)),))
+    world.boot()
+    assert world.home.addresses(BASTION) == {"192.0.2.8" if is_deleted else "192.0.2.7"}

@@ -160,9 +160,11 @@ def amended_roster(plane: Plane, home: ChangeSet, probes: HealthSnapshot, read: 
     evidence = Evidence(plane, home, names)
     host_names = evidence.read_hosts(roster, read)
     roster = evidence.with_slots(roster)
+    if not roster.slots:  # At most a controller has written, and only the API names show hosts.
+        host_names = [n for n in [names.api_internal] if home.marker(home.state(n), "api")]
 
     is_deleted = False
-    if roster.slots and writer.is_stranger(roster) and evidence.are_gone(host_names):
+    if writer.is_stranger(roster) and evidence.are_gone(host_names):
         # Reads are no snapshot: a first host may have written them just before we read its roster.
         read(host_names, True)
         if evidence.are_gone(host_names):

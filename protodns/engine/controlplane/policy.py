@@ -313,6 +313,8 @@ class ControlPlanePolicy(Policy):
         if plane.writer.keeps_etcd and plane.writer.view(amended) is None:
             plane.set_roster(amended)  # An agent without a slot stores nothing, and says why.
             return amended, None
+        if (last := plane.roster) and last.revision > stored.revision:
+            amended = amended.recalling(last, plane.names.domain)
         inherited = current.marker is not None and current.marker.owner != settings.owner
         if amended == stored and stored.revision >= self._floor and not inherited:
             plane.set_roster(stored)

@@ -215,6 +215,14 @@ class Roster(Struct, frozen=True):
         leaving = {name for name, _ in set(before.names if before else ()) - set(mine.names)}
         return replace(self, fixed=mine).retiring(leaving, ())
 
+    def recalling(self, lost: "Roster", domain: str) -> "Roster":
+        """Retire the fixed records that a lost roster had retired, or would have by now."""
+        if self.fixed is None or (known := lost.with_fixed(self.fixed)).fixed != self.fixed:
+            return self
+        # A generation that this writer has missed may have declared a member again.
+        outside = (name for name in known.retired if not is_within(name, domain))
+        return self.retiring(outside, (*self.retired, *(name for name, _ in self.fixed.names)))
+
     def retiring(self, before: Iterable[str], after: Iterable[str]) -> "Roster":
         leaving = sorted(set(before) - set(after))
         retired = [name for name in self.retired if name not in leaving] + leaving

@@ -53,7 +53,7 @@ class RoundRobin:
             self._claim(self._writer.slot, self._writer.external, learned=False)
         if self._is_controller:
             self._follow_cluster()
-        if self._roster.founder and not self._hosts.external:
+        if self._roster.founder:
             self._admit_founder(self._roster.founder)
         if self._writer.holder:
             self._admit()
@@ -84,8 +84,8 @@ class RoundRobin:
                     state = "in" if self._may_enter(claim) else "wait"
                 values = claim.values if self._hosts.external else slot.addresses
                 self._replace(claim, replace(claim, values=values, state=state))
-            elif claim.state != "in" and not self._roster.has_members:
-                self._claims.remove(claim)  # Its host is forgotten.
+            elif claim.state != "in" and self._roster.etcd and not self._roster.has_members:
+                self._claims.remove(claim)  # Its host is forgotten, and the roster is not lost.
 
     def _claim(self, slot: Slot, external: tuple[str, ...], *, learned: bool) -> None:
         """Give a slot its claim. Its agent's addresses overrule the cluster's."""
@@ -119,13 +119,15 @@ class RoundRobin:
                     self._claims.append(claim)
 
     def _admit_founder(self, founder: Slot) -> None:
-        """It is in the name before it serves, since it calls its own API server by that name."""
+        """It is in the names before it serves: it calls its own API server by one of them, and
+        only its address can replace that of a fenced founder."""
         if slot := self._roster.slot_at(founder.addresses):
-            self._claim(slot, (), learned=False)
-        own = [claim for claim in self._claims if founder.has_any(claim.values)]
+            hosts = (host for host in self._writer.candidates if founder.has_any(host.internal))
+            self._claim(slot, next((host.external for host in hosts), ()), learned=True)
+        own = [claim for claim in self._claims if founder.has_any(self._hosts.addresses(claim))]
         for claim in own:
             self._replace(claim, replace(claim, state="in"))
-        if not own:
+        if not (own or self._hosts.external):
             self._claims += [unowned(address, "agent") for address in founder.addresses]
 
     def _take_over(self) -> None:

@@ -34,7 +34,7 @@ class WriterView(Struct, frozen=True):
     external: tuple[str, ...] = ()
     # The hosts that were there before an agent with no member, and that it never saw serve.
     unmet: Sequence[Slot] = ()
-    # The hosts that the controller's cluster names.
+    # The hosts that the controller's cluster names, or the one that replaces a founder.
     candidates: tuple[Candidate, ...] = ()
 
 

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from protodns.agent.identity import Host
 from protodns.agent.role import RoleWriter
 from protodns.agent.state import State
 from protodns.config.bootstrap import BootstrapSettings
@@ -44,7 +45,7 @@ def test_no_host_founds_over_members_that_may_have_served(
     settings = Settings(
         cluster="c1.example.com.", bootstrap=bootstrap, agent=AgentSettings(member=asking)
     )
-    writer = RoleWriter(settings, (NEW,), State(None, settings.cluster, asking), Clock())
+    writer = RoleWriter(settings, Host((NEW,)), State(None, settings.cluster, asking), Clock())
     roster = Roster(1, (Slot(published, 1, (OLD,)),), etcd=EtcdDeclaration.of(bootstrap))
     if has_slot:
         roster = roster.with_slot(Slot(asking, 1, (NEW,)))
