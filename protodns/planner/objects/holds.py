@@ -38,7 +38,7 @@ from protodns.registry.marker import (
     object_hash,
     without_identity,
 )
-from protodns.registry.matcher import match_record
+from protodns.registry.matcher import match_record, public_part
 from protodns.registry.state import NameState
 from protodns.sources.catalog import KINDS, SOURCE_OF_KIND
 
@@ -85,12 +85,10 @@ class Hold(Struct, frozen=True, gc=False):
     # When the first of its five minutes end, by the wall clock, and whether any have ended.
     until: float = math.inf
     has_expired: bool = False
+    # The time for the marker.
+    lost_at: int = 0
     # What is left of it once an operator has released the name, if that is needed.
     released: "Hold | None" = None
-
-    @property
-    def lost_at(self) -> int:
-        return 0 if self.until == math.inf else int(self.until - ADDRESS_GRACE)
 
     def alone(
         self, current: NameState, owner: str, lost_at: int, *, stays: bool
@@ -170,7 +168,9 @@ class Holds:
         free = {key: kept for key, kept in memory.items() if not kept.why.needs_release}
         whys = (kept.why for key, kept in memory.items() if key not in free and kept.has_name)
         if why := next(whys, None):
-            return replace(hold, why=why, released=self._sum(free, followers))
+            # The marker may time the handover that a release would bring, which must not restart.
+            lost_at = hold.lost_at or (current.marker.lost_at if current.marker else 0)
+            return replace(hold, why=why, lost_at=lost_at, released=self._sum(free, followers))
         return hold
 
     def _objects(self, current: NameState, desired: Sequence[DesiredRecord]) -> Sequence[str]:
@@ -196,7 +196,7 @@ class Holds:
         )
 
     def _unnamed(
-        self, name: str, incumbent: str, published: frozenset[str], room: int
+        self, name: str, incumbent: str, published: frozenset[str], *, is_full: bool
     ) -> list[str]:
         """The hashes of broken objects that a marker may lack: if full, or by a stale write."""
         hashes, index = [], self._index
@@ -204,7 +204,7 @@ class Holds:
         stale = (
             b for b in index.broken_by_name.get(name, ()) if b.is_published_at(name, published)
         )
-        for source in (broken.result.source for broken in (stale if room > 0 else full)):
+        for source in (broken.result.source for broken in (full if is_full else stale)):
             if incumbent in ("", namespace_hash(source.namespace)):
                 # Its records do not say which dialect it uses, so take one that is read.
                 usual = object_hash(source, STORED_KINDS[source.kind].dialect)
@@ -249,7 +249,8 @@ class Holds:
         published, name = plain_values(sets), current.name
         addresses = plain_values(record for record in sets if record.type in ADDRESS_TYPES)
         incumbent = current.marker.incumbent if current.marker else ""
-        unnamed = self._unnamed(name, incumbent, addresses, MAX_OBJECT_HASHES - len(hashes))
+        is_full = len(hashes) >= MAX_OBJECT_HASHES
+        unnamed = self._unnamed(name, incumbent, addresses, is_full=is_full)
         asking = {identity_hash(item.source) for item in desired}
         followers: dict[str, list[DesiredRecord]] = {}
         faults: dict[tuple[str, Hashable], tuple[HoldReason, Fault]] = {}
@@ -263,9 +264,13 @@ class Holds:
                 explains = earlier[key].has_name if key in earlier else not is_asking
                 if fault.keep == "follow" and explains and not is_asking:
                     is_trusted = bool(followed) or (hashed in hashes and not fault.is_guess)
-                    records, fault = self._follow(fault, current, desired, is_trusted=is_trusted)
-                    if records and hashed not in followers:
-                        followers[hashed] = records
+                    records = self._follow(fault, current, desired, is_trusted=is_trusted)
+                    if records is None:
+                        fault = replace(fault, keep="unknown")
+                    elif not records:
+                        break  # Its old addresses are gone, and this zone may have no new one.
+                    else:
+                        followers.setdefault(hashed, records)
                 elif fault.is_guess and not followed:
                     fault = replace(fault, keep="unknown")
                 faults[key] = why, fault
@@ -308,8 +313,8 @@ class Holds:
         desired: Sequence[DesiredRecord],
         *,
         is_trusted: bool,
-    ) -> tuple[list[DesiredRecord], Fault]:
-        """The fault's records with the published properties, or else what it keeps instead."""
+    ) -> list[DesiredRecord] | None:
+        """The fault's records with the published properties. None if they cannot be told."""
         sets = current.owned_sets((self._owner,))
         like = {group_of(record.type): record for record in sets}
         published = plain_values(sets)
@@ -318,12 +323,12 @@ class Holds:
         views = [i.view for i in records if not published.isdisjoint(plain_values([i]))]
         view = self._view if not views or self._view in views else views[0]
         records = [item for item in records if item.view == view] or records
-        values = plain_values(records)
-        if not records or not (is_trusted or values <= published):
-            return [], replace(fault, keep="unknown")
-        is_public = self._view == "external" and not any(map(is_private, published))
-        if is_public and any(map(is_private, values)):
-            return [], replace(fault, keep="lost")
+        if not records or not (is_trusted or plain_values(records) <= published):
+            return None
+        if self._view == "external" and not any(map(is_private, published)):
+            # The mistake may hide a view, so a public name gains no private address.
+            public = (public_part(replace(i, view_stated_by="", properties=())) for i in records)
+            records = [item for item in public if item.values]
         # A zone prefers its own view. Neither this object nor a sound one may displace the other.
         is_outranked = any(item.view == self._view for item in desired)
         return [
@@ -341,7 +346,7 @@ class Holds:
                 is_held=True,
             )
             for item in records
-        ], fault
+        ]
 
     def _sum(self, memory: _Memory, followers: dict[str, list[DesiredRecord]]) -> Hold:
         now = self.clock.wall()
@@ -359,6 +364,7 @@ class Holds:
             why,
             until,
             has_expired=len(active) < len(keeping),
+            lost_at=0 if until == math.inf else int(until - ADDRESS_GRACE),
         )
 
 

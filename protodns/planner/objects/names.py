@@ -296,7 +296,7 @@ class NamePlanner:
             lost_at=hold.lost_at,
         )
         # Other clusters may serve a shared name, so a lost address is only its last resort.
-        is_shared = hold.lost_at and any(item.sharing for item in used)
+        is_shared = hold.until < math.inf and any(item.sharing for item in used)
         is_adopting = current.name in self._admission.adopting
         state = DesiredState(
             entry,

@@ -204,3 +204,26 @@ def test_a_broken_object_keeps_its_address_though_the_marker_lacks_it(
     cluster.put(service("old", WEB), service("web", BROKEN[0], address))
     cluster.wait(330)
     assert world.values("web") == left
+
+
+@pytest.mark.parametrize(("addresses", "public"), [(["10.0.0.1"], []), (["10.0.0.1", NEW], [NEW])])
+def test_a_broken_objects_public_name_has_only_its_public_addresses(
+    world, cluster, addresses, public
+):
+    cluster.put(service("web", WEB, OLD))
+    cluster.put(service("web", BROKEN[0], *addresses))
+    assert world.values("web") == public
+    cluster.wait(700)
+    assert world.values("web") == public
+
+
+@pytest.mark.parametrize("values", [("A", OLD), ("TXT", '"heritage=external-dns"')])
+def test_a_held_name_that_another_namespace_waits_for_comes_to_rest(world, values):
+    name, (kind, value) = "v1.api.c1" if values[0] == "A" else "web", values
+    world.start(asks("team/web", name, OLD), cluster="other.org", ownerId="kops-c1.example.com")
+    rival = asks("kube-system/web", name, NEW)
+    running = world.start(asks("team/web", name, value, type=kind), rival).wait(100)
+    writes = world.writes()
+    running.wait(300)
+    assert (world.values(name), world.writes()) == ([OLD], writes)
+    assert "Held" in running.reasons()
