@@ -334,18 +334,23 @@ class ZoneClient:
             newer.update(names)
 
     def _confirm_absences(self, request: Sequence[Change]) -> None:
-        """A read is no snapshot, so it can show a peer's marker without the set that came with it.
+        """No condition covers a set that a change does not name, so look for the likely ones.
 
-        No condition covers a set that a change does not name, and it would be left with no owner.
+        A read is no snapshot, and can show a peer's marker without the set that came with it. And
+        a delegation's marker has another place, so it and a twin's new name would both be written.
         """
-        missing = {
-            (change.name, kind)
+        cache = self.cache
+        suspects = [
+            (change.name, entry.types)
             for change in request
             for marker in change.old
             for entry in (shared_entries(marker) if marker.type == "TXT" else ())
-            for kind in entry.types
-            if all(record.type != kind for record in self.cache.at(change.name))
-        }
+        ]
+        is_guest = cache.standing and cache.standing.is_guest
+        new = [c for c in request if not c.old and (is_guest or c.new[0].type in HIDING_TYPES)]
+        suspects += ((change.name, tuple(RECORD_TYPES)) for change in new[:_MIN_NAMED_READ])
+        missing = {(name, kind) for name, types in suspects for kind in types}
+        missing -= {(name, record.type) for name, _ in suspects for record in cache.at(name)}
         if not missing:
             return
         self.settle()

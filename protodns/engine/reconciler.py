@@ -16,7 +16,7 @@ from protodns.engine.queue import Lane, NameQueue, Turn
 from protodns.engine.refusals import Refusals
 from protodns.engine.workers import Priority, ZoneWorker
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import Transaction
+from protodns.model.records import Transaction, grouped
 from protodns.providers.errors import (
     Conflict,
     Denied,
@@ -287,6 +287,8 @@ class ZoneReconciler(ZoneWorker):
         while self._late and self._late[0][0] <= now:
             self._policy.reread(self._late[0][1])
             self._requeue(self._late.popleft()[1])
+        sets = (r for _, late in self._late for t in late for c in t.changes for r in c.new)
+        self.client.cache.in_doubt = grouped(sets, lambda record: record.name)
 
     def _reject(self, batch: Sequence[Transaction], error: ProviderError | None = None) -> None:
         if batch:

@@ -46,6 +46,8 @@ class ZoneCache:
         self._sets: SetsByName = {}
         self._tree: NameTree | None = None
         self._hanging: dict[str, set[str]] = {}
+        # By name: the sets of writes that got no answer, and may still land. Replaced whole.
+        self.in_doubt: dict[str, list[RecordSet]] = {}
         # Whether the zone has been listed.
         self.is_whole = False
         # Rises with every read, and with every write that could affect the plans of other names.

@@ -21,6 +21,15 @@ FOUND_BEFORE = {
     10610: "a deposed leader's late write passed for a second cluster's",
     31454375: "a stale write took an object off a marker, and its name went while it was broken",
     420200597: "a wildcard and a delegation above it were each refused because of the other",
+    794137753: "the marker of a held name began and ended a handover, for good",
+    972851066: "a fixed record outlasted a lost roster, though running agents had seen it declared",
+    678392106: "a deleted cluster's roster kept its fixed records in force, as it had no slots",
+    420205681: "a name landed after its zone's record of the cluster had been deleted",
+    420210721: "a CNAME closed a loop with one that had got no answer",
+    420195459: "an object that went before its zone was first read explained no name",
+    678389835: "the public name kept a fenced founder while the new one's agent was down",
+    678391417: "a twin gave addresses to a name that had been delegated since its listing",
+    420204231: "a public name kept the old address of a broken object that now had a private one",
 }
 
 

@@ -81,6 +81,17 @@ def answer(world, name):
     return world.judge.resolver.ask(name).sets
 
 
+def delaying(world, seconds):
+    """Each write times out, and lands so much later."""
+
+    def delay(link, zone, changes):
+        world.judge.sending(link._process, zone, changes)
+        world.timeline.after(seconds, lambda: link._land(zone, changes))
+        raise Unavailable("timed out")
+
+    return mock.patch.object(RefusingLink, "apply", delay)
+
+
 def test_a_cname_that_loops_through_a_dname_is_refused(world):
     ask(world, "red", "a.x.example.com. CNAME a.old.example.com.")
     assert answer(world, "a.x.example.com.") == {}
@@ -105,15 +116,9 @@ def test_a_wildcard_for_a_name_that_was_just_deleted_is_refused(world):
 
 def test_a_wildcard_that_lands_16_s_after_its_target_was_deleted_is_taken_back(world):
     """It is sent while the target exists, and its request times out. Then its object goes."""
-
-    def delay(link, zone, changes):
-        world.judge.sending(link._process, zone, changes)
-        world.timeline.after(26, lambda: link._land(zone, changes))
-        raise Unavailable("timed out")
-
     target = "a.x.example.com. A 192.0.2.100"
     ask(world, "red", target)
-    with mock.patch.object(RefusingLink, "apply", delay):
+    with delaying(world, 26):
         ask(world, "red", target, "*.x.example.com. CNAME a.x.example.com.")
     ask(world, "red")
     world.timeline.run_for(7)
@@ -151,3 +156,47 @@ def test_repeating_a_value_does_not_take_a_name_from_a_cluster_with_our_id(world
 
     ask(world, "red", "one.c2.example.com. A 192.0.2.1 192.0.2.100")
     assert answer(world, "one.c2.example.com.") == {"A": ("192.0.2.1",)}
+
+
+def test_a_cname_waits_for_an_unanswered_one_with_which_it_would_loop(world):
+    with delaying(world, 25):
+        ask(world, "red", "x.example.com. CNAME y.example.com.")
+    ask(world, "red", "y.example.com. CNAME x.example.com.")
+    assert answer(world, "y.example.com.") == {}
+    world.timeline.run_for(150)
+    assert answer(world, "x.example.com.") == {}
+    assert answer(world, "y.example.com.") == {"CNAME": ("x.example.com.",)}
+
+
+def test_a_zone_names_its_cluster_while_a_name_may_still_land(world):
+    (store,) = (store for store in world.stores.values() if store is not world.judge.home)
+    ask(world, "red", "y.example.org. A 192.0.2.100")
+    with delaying(world, 45):
+        ask(world, "red", "y.example.org. A 192.0.2.100", "x.example.org. A 192.0.2.100")
+    ask(world, "red")
+    world.timeline.run_for(10)
+    assert [
+        name for name in store.sets if "_cluster-" in name
+    ] and "y.example.org." not in store.sets
+    world.timeline.run_for(150)
+    assert not [name for name in store.sets if name.startswith(("_protodns", "x."))]
+
+
+@pytest.mark.parametrize("delegates_first", [True, False])
+def test_a_delegation_and_a_twins_addresses_never_share_a_name(world, delegates_first):
+    name = "two.c2.example.com."
+
+    def twin_asks():
+        ref = ObjectRef("Service", "second", "app")
+        put_object(world, world.second_objects, ref, [(name, "A", ["192.0.2.1"])])
+        world.inform(world.second)
+        world.timeline.run_for(2)
+
+    ask(world, "red", "y.example.com. A 192.0.2.100")
+    world.start_second_cluster()
+    world.timeline.run_for(2)
+    if not delegates_first:
+        twin_asks()
+    ask(world, "red", f"{name} NS ns1.example.net.")
+    twin_asks()
+    assert list(world.judge.home.sets[name]) == ["NS" if delegates_first else "A"]

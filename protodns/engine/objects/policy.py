@@ -120,7 +120,9 @@ class ObjectPolicy(Policy):
         self._context.board.post((self._client, "cluster"), self._cluster_problems())
 
     def upkeep(self) -> Sequence[Transaction]:
-        is_in_use = self.names.owned or (self._asked and self._cluster.clusters)
+        # A name that lands late would pass for one of whichever cluster is recorded by then.
+        may_come = self._asked or self._client.cache.in_doubt
+        is_in_use = self.names.owned or (may_come and self._cluster.clusters)
         return self._cluster.upkeep(has_names=bool(is_in_use) or not self.has_audited)
 
     def open_lanes(self) -> Collection[Lane]:

@@ -1,6 +1,7 @@
 """What all objects want, by name, and the faults of those that are broken."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -125,6 +126,8 @@ class DesiredStateIndex:
         self.broken_by_hash: dict[str, BrokenObject] = {}
         self.broken_by_name: dict[str, set[BrokenObject]] = {}
         self.unavailable: Unavailable = {}
+        # The latest records of names that no object asks for any more.
+        self.withdrawn: deque[DesiredRecord] = deque(maxlen=100)
         self._tree: NameTree | None = None
 
     def desired(self, name: str) -> tuple[DesiredRecord, ...]:
@@ -267,6 +270,7 @@ class DesiredStateIndex:
                 self._by_name[name] = tuple(after) if len(after) > 1 else after[0]
             else:
                 self._by_name.pop(name, None)
+                self.withdrawn += before
             if not (before and after):
                 self._tree = None
             if left and self._has_quota:

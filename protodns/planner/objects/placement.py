@@ -104,7 +104,7 @@ class AllZones(Surroundings):
         return [z for z in self._matcher().match(name, view).zones if view in (z.view, "internal")]
 
     def _known(self, name: str) -> list[RecordSet]:
-        records = list(self.cache.at(name))
+        records = [*self.cache.at(name), *self.cache.in_doubt.get(name, ())]
         if name in self.planned:
             records.append(self.planned[name])
         if not self.cache.is_whole:  # Until the zone is listed, assume that it is as desired.
@@ -172,16 +172,17 @@ class ZonePlanner:
         return bool(self._named_objects(name)) and not (standing and name in standing.signed)
 
     def is_explained(self, name: str, plan: Plan) -> bool:
-        """Whether the name's markers are those of objects that this cluster has."""
+        """Whether the name's markers are those of objects that this cluster has, or just had."""
         if plan.hold and plan.hold.source:
             return True
+        asked = [*plan.used, *(i for i in self._index.withdrawn.copy() if i.name == name)]
         if self._named_objects(name) == {NO_OBJECT}:
-            return not plain_values(plan.used).isdisjoint(plain_values(self._cache.at(name)))
-        return bool(plan.used) and not self._names_others(name, plan)
+            return not plain_values(asked).isdisjoint(plain_values(self._cache.at(name)))
+        return bool(asked) and not self._names_others(name, asked)
 
-    def _names_others(self, name: str, plan: Plan) -> bool:
+    def _names_others(self, name: str, asked: Sequence[DesiredRecord]) -> bool:
         named = set(map(identity_of, self._named_objects(name) - {NO_OBJECT}))
-        return bool(named) and named.isdisjoint(identity_hash(item.source) for item in plan.used)
+        return bool(named) and named.isdisjoint(identity_hash(item.source) for item in asked)
 
     def _named_objects(self, name: str) -> set[str]:
         """The hashes in our owner's markers at a name."""
@@ -269,7 +270,7 @@ class ZonePlanner:
             plan = replace(plan, problems=(*plan.problems, *over_quota.values()))
         if plan.destructive and self._leads_to_control_plane(current, matcher):
             plan = replace(plan, hold=plan.hold or _DELEGATION_IN_USE)
-        if plan.destructive and plan.used and not self._names_others(name, plan):
+        if plan.destructive and plan.used and not self._names_others(name, plan.used):
             plan = replace(plan, destructive=False)  # The same objects have another address.
         return self._check_move(plan, name, desired, matcher) if plan.change and moved else plan
 

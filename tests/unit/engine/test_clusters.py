@@ -203,3 +203,13 @@ def test_a_reserved_name_follows_new_pods_once_other_names_are_explained(world):
     running = world.start(new, *many(3), identity=BLUE, options=KOPS).wait(2)
     assert world.values("api.internal.c1") == [NEW]
     assert not running.reasons()
+
+
+@pytest.mark.parametrize(("holder", "left"), [("web", set()), ("other", {full("web")})])
+def test_an_object_that_goes_before_the_zone_is_read_explains_its_name(world, holder, left):
+    world.start(asks(holder, "web", OLD))
+    running = world.idle(identity=BLUE)
+    running.pipeline.update([asks("web", "web", OLD)])
+    running.pipeline.set_sources({})
+    running.update(gone("web"), wait=100)
+    assert published(world.zone) == left
