@@ -398,3 +398,16 @@ def test_a_roster_that_only_a_controller_wrote_goes_with_its_cluster(story, is_d
     world.roll_out(records=(FixedRecord(name=BASTION, targets=("192.0.2.8",)),))
     world.boot()
     assert world.home.addresses(BASTION) == {"192.0.2.8" if is_deleted else "192.0.2.7"}
+
+
+def test_a_drain_holds_while_only_the_controller_runs_and_the_roster_is_lost(story):
+    world = story()
+    a, b, c = world.boot()
+    world.hand_over()
+    world.drain("b", drained=True)
+    world.wait(5)
+    for host in (a, b, c):
+        world.stop_agent(host)
+    delete_roster(world)
+    world.wait(3 * INTERVAL)
+    assert world.api() == internal(a, c)

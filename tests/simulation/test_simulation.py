@@ -30,6 +30,7 @@ FOUND_BEFORE = {
     678389835: "the public name kept a fenced founder while the new one's agent was down",
     678391417: "a twin gave addresses to a name that had been delegated since its listing",
     420204231: "a public name kept the old address of a broken object that now had a private one",
+    850851276: "the controller forgot a drain while the roster was lost",
 }
 
 

@@ -159,6 +159,7 @@ def test_repeating_a_value_does_not_take_a_name_from_a_cluster_with_our_id(world
 
 
 def test_a_cname_waits_for_an_unanswered_one_with_which_it_would_loop(world):
+    ask(world, "blue", "z.example.com. A 192.0.2.100")
     with delaying(world, 25):
         ask(world, "red", "x.example.com. CNAME y.example.com.")
     ask(world, "red", "y.example.com. CNAME x.example.com.")
@@ -175,9 +176,8 @@ def test_a_zone_names_its_cluster_while_a_name_may_still_land(world):
         ask(world, "red", "y.example.org. A 192.0.2.100", "x.example.org. A 192.0.2.100")
     ask(world, "red")
     world.timeline.run_for(10)
-    assert [
-        name for name in store.sets if "_cluster-" in name
-    ] and "y.example.org." not in store.sets
+    assert "y.example.org." not in store.sets
+    assert any("_cluster-" in name for name in store.sets)
     world.timeline.run_for(150)
     assert not [name for name in store.sets if name.startswith(("_protodns", "x."))]
 
