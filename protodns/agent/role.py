@@ -100,6 +100,9 @@ class RoleWriter(HostWriter):
             return "", roster
         if founder and self._watched_for(founder) < FOUNDING_TIME:
             return "", roster
+        if (own := roster.slot_at(self._addresses)) and own.drained:
+            self.waits_for += "; this host is drained, so start its agent, or run 'drain --undo'"
+            return "", roster
         if len(roster.fenced) >= MAX_GONE:
             self.waits_for += f"; {MAX_GONE} founders have failed, so fix that and run 'cleanup'"
             return "", roster

@@ -70,6 +70,22 @@ def test_a_new_founder_fences_the_public_name_without_its_agent(world):
     assert world.behind(API) == world.behind(PUBLIC_API) == [second]
 
 
+def test_a_drained_host_replaces_no_founder_until_it_is_back(world):
+    world.founding_takes = lambda: 2000
+    first = world.add_host()
+    world.wait(5)
+    second = world.add_host()
+    world.wait(10)
+    world.shut_down(second)
+    world.ask(second)
+    world.wait(700)
+    assert [entry[0] for entry in world.judge.roster_says("x")] == ["protodns-founder"]
+    assert world.behind(API) == [first]
+    world.power_on(second)
+    world.wait(20)
+    assert world.behind(API) == world.behind(PUBLIC_API) == [second]
+
+
 def test_a_host_whose_server_stays_dead_is_forgotten_once_and_returns_with_it(world, monkeypatch):
     monkeypatch.setattr(writer, "FORGET_AFTER", 100)
     a, b = found(world, 2)
