@@ -23,7 +23,7 @@ from protodns.registry.zones import ZoneCatalog
 from protodns.service.health import PROBE_PERIOD, Prober
 from protodns.service.lifecycle import Notifier, Reloader, require_same
 from protodns.service.monitor import Monitor
-from protodns.service.probes import ApiProber
+from protodns.service.probes import ApiCheck, NetworkProber
 
 _ADDRESS_POLL = 10.0
 _ADDRESS_RETRY = 1.0
@@ -64,7 +64,8 @@ class Agent:
         self._own_addresses: set[str] = set()
         if prober is None and settings.bootstrap:
             api_name = ControlPlaneNames(settings.cluster, settings.bootstrap).api_internal
-            prober = ApiProber(settings.bootstrap.api, api_name, self._own_addresses)
+            check = ApiCheck(settings.bootstrap.api, api_name, self._own_addresses)
+            prober = NetworkProber(check, context.clock)
         self.plane = ControlPlane(context, self._manager, self._writer, prober)
         self._watched_roster, self._watched_until = self.plane.roster, 0.0
 

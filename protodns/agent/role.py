@@ -22,7 +22,7 @@ from protodns.model.problems import Problem, Reason
 from protodns.planner.controlplane.roster import MAX_GONE, UNOWNED, Claim, Roster, Slot, published
 from protodns.planner.controlplane.writer import WriterView
 from protodns.service.health import HealthSnapshot, Prober
-from protodns.service.probes import ApiProber
+from protodns.service.probes import ApiCheck, NetworkProber
 
 FOUNDING_TIME = 600.0
 _MEMBERS_MAY_HAVE_SERVED = (
@@ -154,7 +154,7 @@ class Election:
     ) -> None:
         self.writer = RoleWriter(context.settings, host, state, context.clock)
         self._manager = Manager(context, scheduler)
-        prober = prober or _prober(context.settings)
+        prober = prober or NetworkProber(_check(context.settings), context.clock)
         self._plane = ControlPlane(context, self._manager, self.writer, prober)
         self._manager.start(self._plane.assign_zones)
         self._manager.add(self._plane)
@@ -182,11 +182,11 @@ class Election:
         self._manager.stop()
 
 
-def _prober(settings: Settings) -> Prober:
+def _check(settings: Settings) -> ApiCheck:
     """A host gets the cluster's CA and credentials only when it joins, so it may have none yet."""
     api = (settings.bootstrap or BootstrapSettings()).api
     if not all(map(os.path.exists, filter(None, (api.cert_file, api.key_file, api.token_file)))):
         api = replace(api, cert_file="", key_file="", token_file="")
     if not os.path.exists(api.ca_file):
         api = replace(api, ca_file="")
-    return ApiProber(api, ControlPlaneNames(settings.cluster, settings.bootstrap).api_internal)
+    return ApiCheck(api, ControlPlaneNames(settings.cluster, settings.bootstrap).api_internal)

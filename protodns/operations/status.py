@@ -32,7 +32,7 @@ from protodns.registry.state import NameState
 from protodns.service.health import Health, ProbeResult
 from protodns.service.http import Url, describe, exchange
 from protodns.service.monitor import parse_listen
-from protodns.service.probes import ApiProber
+from protodns.service.probes import ApiCheck, probe_all
 
 _ABSENCES = {
     "wait": "its API server has not answered yet",
@@ -258,8 +258,8 @@ def add_live(status: Status, snapshot: ZoneSnapshot, port: int) -> bool:
     held = [slot for slot in status.members if slot.addresses and slot.state != "former"]
     with ThreadPoolExecutor(_MAX_AT_ONCE) as pool:
         agents = pool.map(lambda slot: _ask_host(slot, port), held)
-        prober = ApiProber(api, snapshot.names.api_internal)
-        probes = prober.probe([address for slot in held for address in slot.addresses])
+        check = ApiCheck(api, snapshot.names.api_internal)
+        probes = probe_all([address for slot in held for address in slot.addresses], check)
     for slot, agent in zip(held, agents, strict=True):
         results = (probes[address] for address in slot.addresses)
         best = max(results, key=lambda one: (one.health.serves, one.health is Health.READY))

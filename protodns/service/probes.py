@@ -7,6 +7,7 @@ import re
 import socket
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -55,24 +56,120 @@ _NOT_RUN = ProbeResult(Health.UNKNOWN, "the probe did not run", is_of_endpoint=T
 _NOT_LOOKED_UP = ProbeResult(Health.UNKNOWN, "its name was not looked up in time")
 _UNPROBED = Observation(Health.UNKNOWN, until=-math.inf)
 _unverified = cache(unverified_context)
+# A check takes a key and a time of `time.monotonic`. Its errors become results.
+Examine = Callable[[str, float], ProbeResult]
 
 
-def probe_all(
-    addresses: Collection[str], examine: Callable[[str, float], ProbeResult]
-) -> dict[str, ProbeResult]:
-    """`examine` takes an address and a time of `time.monotonic`. Its errors become results."""
-    results = dict.fromkeys(addresses, _NOT_RUN)
+class NetworkProber:
+    """Sends the probes of one check. Each use has its own, so none spends another's rate.
+
+    Beyond the rate, namespaces take turns, and probes left out repeat their last result.
+    Within one, the endpoints take turns, and a failure to connect counts for all its
+    names. So the loss of a load balancer shows as soon with a thousand names as with one.
+    """
+
+    def __init__(self, check: Examine, clock: Clock, namespaces: Collection[set[str]] = ()) -> None:
+        """`namespaces` is a live view of the keys of each."""
+        self._check = check
+        self._clock = clock
+        self._namespaces = namespaces
+        # Not held while probes are out, so that no zone's thread waits for another's.
+        self._lock = threading.Lock()
+        self._tokens, self._refilled_at = float(MOST_AT_ONCE), clock.now()
+        self._sent_many = False
+        # By key, and by endpoint for whether it takes connections.
+        self._seen: dict[str, Observation] = defaultdict(lambda: _UNPROBED)
+        # Their answers were late among many probes. That counts only if it is so among few too.
+        self._crowded: set[str] = set()
+
+    def probe(self, addresses: Collection[str]) -> dict[str, ProbeResult]:
+        """Takes keys. One of which nothing can be said yet is missing from the results."""
+        now, keys = self._clock.now(), set(addresses).union(*self._namespaces)
+        with self._lock:
+            for unwatched in self._seen.keys() - keys.union(map(_endpoint, keys)):
+                del self._seen[unwatched]
+            self._crowded &= keys
+            chosen = self._choose(set(addresses))
+        found, results = probe_all(chosen, self._check), {}
+        with self._lock:
+            self._note(found, now)
+            for key in addresses:
+                seen = self._seen[_endpoint(key)]
+                if seen.serves:
+                    seen = self._seen[key]
+                if seen.probes and (seen.until == now or _stands(seen)):
+                    results[key] = ProbeResult(seen.health, seen.detail)
+        return results
+
+    def _note(self, found: dict[str, ProbeResult], now: float) -> None:
+        self._sent_many, seen = len(found) > FEW, self._seen
+        endpoints: dict[str, ProbeResult] = {}
+        for key, result in found.items():
+            if result.is_of_endpoint or key == _endpoint(key):
+                endpoints.setdefault(_endpoint(key), result)
+                seen[key] = replace(seen[key], until=now)  # It has had its turn.
+                continue
+            endpoints[_endpoint(key)] = _OPEN
+            if result == _LATE and self._sent_many and not seen[key].dead:
+                self._crowded.add(key)
+            else:
+                self._crowded.discard(key)
+                seen[key] = seen[key].followed_by(result, now)
+        for endpoint, result in endpoints.items():
+            seen[endpoint] = seen[endpoint].followed_by(result, now)
+
+    def _choose(self, keys: set[str]) -> list[str]:
+        now, seen = self._clock.now(), self._seen
+        earned = (now - self._refilled_at) * PROBES_PER_SECOND
+        self._tokens, self._refilled_at = min(MOST_AT_ONCE, self._tokens + earned), now
+        # Only every other round is small, so that late names slow no others by more than half.
+        crowded = keys & self._crowded if self._sent_many else set()
+
+        def urgency(known: str) -> tuple[bool, float]:
+            return _stands(seen[known]), seen[known].until
+
+        def in_order(own: Collection[str]) -> list[str]:
+            ordered = sorted(sorted(own), key=urgency)
+            first = {_endpoint(key): key for key in reversed(ordered)}
+            leading = [first[endpoint] for endpoint in sorted(first, key=urgency)]
+            # Half of the turns are for keys in doubt, however many endpoints there are.
+            late = [key for key in ordered if key in crowded]
+            doubted = late or [key for key in ordered if not _stands(seen[key])]
+            return list(dict.fromkeys([*_in_turns([leading, doubted]), *ordered]))
+
+        queues = [in_order(own & keys) for own in self._namespaces or [keys] if own & keys]
+        queues.sort(key=lambda queue: seen[queue[0]].until)
+        most = min(int(self._tokens), FEW if crowded else MOST_AT_ONCE)
+        chosen = list(dict.fromkeys(_in_turns(queue[:most] for queue in queues)))[:most]
+        self._tokens -= len(chosen)
+        return chosen
+
+
+def _stands(seen: Observation) -> bool:
+    return seen.serves or seen.probes >= _CONFIRMED
+
+
+def _in_turns(queues: Iterable[list[str]]) -> Iterator[str]:
+    return filter(None, chain.from_iterable(zip_longest(*queues)))
+
+
+def _endpoint(key: str) -> str:
+    return key.partition(" ")[0]
+
+
+def probe_all(keys: Collection[str], check: Examine) -> dict[str, ProbeResult]:
+    results = dict.fromkeys(keys, _NOT_RUN)
     deadline = time.monotonic() + DEADLINE
 
-    def run(address: str) -> None:
+    def run(key: str) -> None:
         try:
-            results[address] = examine(address, deadline)
+            results[key] = check(key, deadline)
         except (InvalidInput, ImportError) as error:
-            results[address] = ProbeResult(Health.UNKNOWN, str(error))
+            results[key] = ProbeResult(Health.UNKNOWN, str(error))
         except OSError as error:
-            results[address] = _result_of(error)
+            results[key] = _result_of(error)
 
-    threads = [threading.Thread(target=run, args=(address,), daemon=True) for address in results]
+    threads = [threading.Thread(target=run, args=(key,), daemon=True) for key in results]
     for thread in threads:
         with suppress(RuntimeError):  # No thread is left.
             thread.start()
@@ -94,7 +191,9 @@ def _is_the_servers_fault(error: OSError) -> bool:
     return isinstance(error, ConnectionError | TimeoutError) or error.errno in _REMOTE_ERRORS
 
 
-class ApiProber:
+class ApiCheck:
+    """Its key is an API server's address, which is thus also its endpoint."""
+
     def __init__(self, api: ApiSettings, server_name: str, own: Collection[str] = ()) -> None:
         self._api = api
         self._server_name = server_name.removesuffix(".")
@@ -103,15 +202,12 @@ class ApiProber:
         if api.local_health_url:
             self._local = parse_url(api.local_health_url, "bootstrap.api.localHealthUrl")
 
-    def probe(self, addresses: Collection[str]) -> dict[str, ProbeResult]:
-        results = dict.fromkeys(addresses, ProbeResult(Health.DEAD, "a placeholder"))
-        real = [address for address in results if address not in PLACEHOLDERS]
-        if self._api.health_check == "none":
-            return results | dict.fromkeys(real, ProbeResult(Health.READY, "not checked"))
-        return results | probe_all(real, self._examine)
-
-    def _examine(self, address: str, deadline: float) -> ProbeResult:
+    def __call__(self, address: str, deadline: float) -> ProbeResult:
         api = self._api
+        if address in PLACEHOLDERS:
+            return ProbeResult(Health.DEAD, "a placeholder")
+        if api.health_check == "none":
+            return ProbeResult(Health.READY, "not checked")
         if self._local and address in self._own:
             return self._ask(self._local, deadline, api)
         if api.health_check == "tcp":
@@ -159,86 +255,15 @@ def probe_key(check: Check, target: str, name: str) -> str:
     return f"{target}/{check.port} {check}{host}"
 
 
-class TargetProber:
-    """Beyond the rate, namespaces take turns, and probes left out repeat their last result.
+class TargetCheck:
+    """Takes a `probe_key`."""
 
-    Within one, the endpoints take turns, and a failure to connect counts for all its
-    names. So the loss of a load balancer shows as soon with a thousand names as with one.
-    """
-
-    def __init__(self, clock: Clock, namespaces: Collection[set[str]] = ()) -> None:
-        """`namespaces` is a live view of the keys of each."""
-        self._clock = clock
-        self._namespaces = namespaces
-        self._tokens, self._refilled_at = float(MOST_AT_ONCE), clock.now()
-        self._sent_many = False
-        # By key, and by endpoint for whether it takes connections.
-        self._seen: dict[str, Observation] = {}
-        # Their answers were late among many probes. That counts only if it is so among few too.
-        self._crowded: set[str] = set()
+    def __init__(self) -> None:
         # A look-up has no deadline, so its thread can outlive the probe. Only look-ups count
         # here, so that a resolver that hangs stops no probe of an address.
         self._lookups = threading.BoundedSemaphore(MOST_AT_ONCE)
 
-    def probe(self, addresses: Collection[str]) -> dict[str, ProbeResult]:
-        """Takes keys. One of which nothing can be said yet is missing from the results."""
-        now, keys = self._clock.now(), set(addresses).union(*self._namespaces)
-        self._seen = {k: self._seen.get(k, _UNPROBED) for k in (*keys, *map(_endpoint, keys))}
-        self._crowded &= keys
-        self._note(probe_all(self._choose(set(addresses)), self._examine), now)
-        results = {}
-        for key in addresses:
-            seen = self._seen[_endpoint(key)]
-            if seen.serves:
-                seen = self._seen[key]
-            if seen.probes and (seen.until == now or _stands(seen)):
-                results[key] = ProbeResult(seen.health, seen.detail)
-        return results
-
-    def _note(self, found: dict[str, ProbeResult], now: float) -> None:
-        self._sent_many, seen = len(found) > FEW, self._seen
-        endpoints: dict[str, ProbeResult] = {}
-        for key, result in found.items():
-            if result.is_of_endpoint:
-                endpoints.setdefault(_endpoint(key), result)
-                seen[key] = replace(seen[key], until=now)  # It has had its turn.
-                continue
-            endpoints[_endpoint(key)] = _OPEN
-            if result == _LATE and self._sent_many and not seen[key].dead:
-                self._crowded.add(key)
-            else:
-                self._crowded.discard(key)
-                seen[key] = seen[key].followed_by(result, now)
-        for endpoint, result in endpoints.items():
-            seen[endpoint] = seen[endpoint].followed_by(result, now)
-
-    def _choose(self, keys: set[str]) -> list[str]:
-        now, seen = self._clock.now(), self._seen
-        earned = (now - self._refilled_at) * PROBES_PER_SECOND
-        self._tokens, self._refilled_at = min(MOST_AT_ONCE, self._tokens + earned), now
-        # Only every other round is small, so that late names slow no others by more than half.
-        crowded = keys & self._crowded if self._sent_many else set()
-
-        def urgency(known: str) -> tuple[bool, float]:
-            return _stands(seen[known]), seen[known].until
-
-        def in_order(own: Collection[str]) -> list[str]:
-            ordered = sorted(sorted(own), key=urgency)
-            first = {_endpoint(key): key for key in reversed(ordered)}
-            leading = [first[endpoint] for endpoint in sorted(first, key=urgency)]
-            # Half of the turns are for keys in doubt, however many endpoints there are.
-            late = [key for key in ordered if key in crowded]
-            doubted = late or [key for key in ordered if not _stands(seen[key])]
-            return list(dict.fromkeys([*_in_turns([leading, doubted]), *ordered]))
-
-        queues = [in_order(own & keys) for own in self._namespaces or [keys] if own & keys]
-        queues.sort(key=lambda queue: seen[queue[0]].until)
-        most = min(int(self._tokens), FEW if crowded else MOST_AT_ONCE)
-        chosen = list(dict.fromkeys(_in_turns(queue[:most] for queue in queues)))[:most]
-        self._tokens -= len(chosen)
-        return chosen
-
-    def _examine(self, key: str, deadline: float) -> ProbeResult:
+    def __call__(self, key: str, deadline: float) -> ProbeResult:
         endpoint, spelled, *host = key.split(" ")
         check, target = parse_check(spelled), endpoint.partition("/")[0]
         found = [target] if parse_ip(target) else self._look_up(target, check.port, deadline)
@@ -273,18 +298,6 @@ class TargetProber:
         if time.monotonic() >= deadline:
             return _NOT_LOOKED_UP
         return list(dict.fromkeys(str(one[4][0]) for one in found))
-
-
-def _stands(seen: Observation) -> bool:
-    return seen.serves or seen.probes >= _CONFIRMED
-
-
-def _in_turns(queues: Iterable[list[str]]) -> Iterator[str]:
-    return filter(None, chain.from_iterable(zip_longest(*queues)))
-
-
-def _endpoint(key: str) -> str:
-    return key.partition(" ")[0]
 
 
 def _connect(addresses: list[str], port: int, deadline: float) -> socket.socket | ProbeResult:

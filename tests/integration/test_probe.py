@@ -8,10 +8,12 @@ from contextlib import ExitStack
 import pytest
 
 from protodns.config.bootstrap import ApiSettings
+from protodns.model.clock import Clock
 from protodns.model.values import PLACEHOLDER_V4, PLACEHOLDER_V6
 from protodns.service import probes as probing
 from protodns.service.health import Health, ProbeResult
-from protodns.service.probes import ApiProber
+from protodns.service.lifecycle import in_background
+from protodns.service.probes import ApiCheck, NetworkProber
 from tests.lab import black_hole, free_port
 from tests.lab.pki import Pki
 from tests.standins.pages import serving
@@ -31,7 +33,7 @@ def ok(request):
 
 def prober(port, own=(), **settings):
     files = {key: str(value) for key, value in settings.items()}
-    return ApiProber(ApiSettings(port=port, **files), NAME + ".", own)
+    return NetworkProber(ApiCheck(ApiSettings(port=port, **files), NAME + ".", own), Clock())
 
 
 def finding(prober, address=HERE):
@@ -173,6 +175,32 @@ def test_addresses_are_probed_together(pki):
             servers.enter_context(serving(answer, address=address, port=port, pair=pair))
         found = prober(port).probe(addresses)
     assert [each.health for each in found.values()] == [Health.READY] * 4
+
+
+def test_a_probe_that_is_out_holds_up_no_other_thread():
+    is_out, may_end = threading.Event(), threading.Event()
+
+    def check(address, deadline):
+        if address == HERE:
+            is_out.set()
+            assert may_end.wait(30)
+        return ProbeResult(Health.READY, address)
+
+    subject = NetworkProber(check, Clock())
+    slow = in_background(finding, subject)
+    assert is_out.wait(30)
+    assert finding(subject, "127.0.0.2") == ProbeResult(Health.READY, "127.0.0.2")
+    may_end.set()
+    assert slow.result() == ProbeResult(Health.READY, HERE)
+
+
+def test_a_late_api_server_is_dead_among_many_too():
+    def check(address, deadline):
+        raise TimeoutError
+
+    addresses = [f"127.0.0.{host}" for host in range(1, probing.FEW + 2)]
+    found = NetworkProber(check, Clock()).probe(addresses)
+    assert found == dict.fromkeys(addresses, ProbeResult(Health.DEAD, "no answer in time"))
 
 
 def test_a_server_that_drips_bytes_times_out(pki, monkeypatch):

@@ -18,7 +18,7 @@ from protodns.providers.errors import ProviderError
 from protodns.providers.limiter import counted
 from protodns.registry.cache import ZoneCache
 from protodns.service.health import PROBE_PERIOD, HealthSnapshot, HealthTracker, Prober
-from protodns.service.probes import ApiProber
+from protodns.service.probes import ApiCheck, NetworkProber
 from protodns.service.telemetry import Series
 
 
@@ -34,8 +34,8 @@ class ControlPlane(Worker):
         self.bootstrap = context.settings.bootstrap or BootstrapSettings()
         self.names = ControlPlaneNames(context.settings.cluster, context.settings.bootstrap)
         self.round_robins = self.names.round_robins(self.bootstrap.api)
-        prober = prober or ApiProber(self.bootstrap.api, self.names.api_internal)
-        self.tracker = HealthTracker(prober, context.clock)
+        check = ApiCheck(self.bootstrap.api, self.names.api_internal)
+        self.tracker = HealthTracker(prober or NetworkProber(check, context.clock), context.clock)
         self._manager = manager
         # For the roster and the floor, which every zone's thread may raise.
         self._lock = threading.Lock()

@@ -18,7 +18,7 @@ from protodns.engine.workers import Priority, Worker
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Transaction, Zone
 from protodns.service.health import EVICT_AFTER, PROBE_PERIOD, UNSEEN, Health, HealthTracker, Prober
-from protodns.service.probes import TargetProber
+from protodns.service.probes import NetworkProber, TargetCheck
 from protodns.service.telemetry import Series
 
 # For targets that the rate of probes has left out.
@@ -37,7 +37,7 @@ class TargetWatcher(Worker):
     def __init__(self, context: Context, prober: Prober | None) -> None:
         super().__init__(context, "probes of shared names")
         self._by_namespace: dict[str, set[str]] = {}
-        prober = prober or TargetProber(context.clock, self._by_namespace.values())
+        prober = prober or NetworkProber(TargetCheck(), context.clock, self._by_namespace.values())
         self.tracker = HealthTracker(prober, context.clock)
         # For each zone's reconciler, each name's namespace and probes. Those threads write it.
         self._watched: dict[tuple[Replan, str], tuple[str, Collection[str]]] = {}

@@ -28,7 +28,7 @@ from protodns.planner.controlplane.roster import Roster
 from protodns.registry.lookup import NoAnswer, ask_resolver_briefly
 from protodns.registry.ownership import only_placeholders
 from protodns.service.http import MAX_PEM_BYTES, alternative_names, connect, describe, tls_context
-from protodns.service.probes import ApiProber
+from protodns.service.probes import ApiCheck, probe_all
 
 _DEADLINE = 2.0
 _MAX_AT_ONCE = 16
@@ -105,7 +105,7 @@ def check_host(snapshot: ZoneSnapshot, peer_certificate: Path | None) -> Iterato
         check_providers(settings)
         host = find_host(settings)
         api = (settings.bootstrap or BootstrapSettings()).api
-        prober = ApiProber(api, snapshot.names.api_internal, host.internal)
+        check = ApiCheck(api, snapshot.names.api_internal, host.internal)
     except ProtodnsError as error:
         yield Check("agent", subject, "failed", str(error))
         return
@@ -123,7 +123,7 @@ def check_host(snapshot: ZoneSnapshot, peer_certificate: Path | None) -> Iterato
     if api.health_check == "none":
         yield Check("probe", subject, "skipped", "bootstrap.api.healthCheck is none")
         return
-    for address, result in prober.probe(host.internal).items():
+    for address, result in probe_all(host.internal, check).items():
         if result.health.serves:
             yield Check("probe", address, "ok", result.detail)
         else:

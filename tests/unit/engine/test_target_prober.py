@@ -10,7 +10,14 @@ import pytest
 from protodns.model.desired import may_probe, parse_check
 from protodns.service import probes as prober
 from protodns.service.health import Health
-from protodns.service.probes import FORBIDDEN, MOST_AT_ONCE, TargetProber, probe_all, probe_key
+from protodns.service.probes import (
+    FORBIDDEN,
+    MOST_AT_ONCE,
+    NetworkProber,
+    TargetCheck,
+    probe_all,
+    probe_key,
+)
 from tests.lab.pki import Pki
 from tests.unit.engine.kit import Steps
 from tests.unit.engine.sharing_kit import EAST, WEST
@@ -64,7 +71,7 @@ def key(target, check="tcp://:443", name="www.example.com."):
 
 
 def ask(*arguments):
-    [result] = TargetProber(Steps()).probe([key(*arguments)]).values()
+    [result] = NetworkProber(TargetCheck(), Steps()).probe([key(*arguments)]).values()
     return result
 
 
@@ -138,7 +145,7 @@ def test_a_resolver_that_hangs_takes_few_threads_and_stops_no_probe_of_an_addres
 ):
     monkeypatch.setattr(prober, "MOST_AT_ONCE", 4)
     monkeypatch.setattr(prober, "DEADLINE", 0.0)
-    probes = TargetProber(clock := Steps())
+    probes = NetworkProber(TargetCheck(), clock := Steps())
     hosts = [key(f"lb{n}.example.net.") for n in range(4)]
     for _ in range(3):
         assert {result.health for result in probes.probe(hosts).values()} == {Health.UNKNOWN}
@@ -149,7 +156,7 @@ def test_a_resolver_that_hangs_takes_few_threads_and_stops_no_probe_of_an_addres
 
 
 def test_probes_keep_to_their_rate_and_a_lost_endpoint_shows_for_all_its_names(network):
-    probes = TargetProber(clock := Steps())
+    probes = NetworkProber(TargetCheck(), clock := Steps())
     keys = [key(WEST, "http://:80/", f"n{n}.example.com.") for n in range(1000)]
     results = probes.probe(keys)
     assert (len(results), {result.health for result in results.values()}) == (1000, {Health.DEAD})
@@ -173,7 +180,7 @@ def test_an_answer_that_is_late_only_among_many_probes_fails_no_target(network, 
 
     monkeypatch.setattr(prober, "probe_all", counted)
     monkeypatch.setattr(prober, "exchange", exchange)
-    probes = TargetProber(clock := Steps())
+    probes = NetworkProber(TargetCheck(), clock := Steps())
     keys = [key(EAST, "http://:80/", f"n{n}.example.com.") for n in range(100)]
     failed = set()
     for _ in range(14):
