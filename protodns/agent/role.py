@@ -86,7 +86,7 @@ class RoleWriter(HostWriter):
             roster = roster.unfencing(self._addresses)
         if seen.serves:
             return "join", roster.having_served()
-        if roster.has_served or (founder is None and _shows_service(roster, claims)):
+        if roster.has_served or (founder is None and self._shows_service(roster, claims)):
             self.waits_for += (
                 "; the cluster has served, so only 'protodns cleanup' allows a new one"
             )
@@ -109,16 +109,24 @@ class RoleWriter(HostWriter):
         # The time only tells this founding from one before a cleanup, which a note may recall.
         return "init", roster.founded_by(self._addresses, int(self._clock.wall()))
 
+    def _shows_service(self, roster: Roster, claims: Sequence[Claim]) -> bool:
+        """Of a cluster founded by other means. No host is evicted unless another serves."""
+        if (served := self._read_note("served")) and any(map(served.recalls, roster.slots)):
+            return True
+        is_rebuilt = roster.etcd is None and any(claim.member != UNOWNED for claim in claims)
+        return is_rebuilt or any(c.holder == "controller" or c.state == "out" for c in claims)
+
     def _may_have_served(self, roster: Roster, probes: HealthSnapshot) -> bool:
         """Hosts with members record no service, and a firewall makes them look dead.
 
         So only one of them may found the cluster, and only if the others refuse the connection,
-        which shows that it reaches them, and that they run no API server.
+        which shows that it reaches them, and that they run no API server. A host that was
+        replaced took its agent's note with it, so after a replacement none may.
         """
         members = [slot for slot in roster.slots if not slot.member.startswith(NO_MEMBER)]
         others = [slot for slot in members if not slot.has_any(self._addresses)]
-        if len(others) == len(members):
-            return bool(others)
+        if roster.gone or len(others) == len(members):
+            return bool(members)
         return any(probes.host(slot.addresses).detail != _REFUSED for slot in others)
 
     def _watched_for(self, founder: Slot) -> float:
@@ -133,12 +141,6 @@ class RoleWriter(HostWriter):
         self._watching = SavedSlot(founder.epoch, founder.addresses, since=now)
         self._watched.save(self._watching)
         return 0.0
-
-
-def _shows_service(roster: Roster, claims: Sequence[Claim]) -> bool:
-    """Of a cluster that was founded by other means. No host is evicted unless another serves."""
-    is_rebuilt = roster.etcd is None and any(claim.member != UNOWNED for claim in claims)
-    return is_rebuilt or any(c.holder == "controller" or c.state == "out" for c in claims)
 
 
 class Election:

@@ -70,6 +70,11 @@ class HostWriter(Writer):
         )
         return has_moved or roster.is_fenced(addresses)
 
+    def _read_note(self, kind: str) -> SavedSlot | None:
+        with suppress(StateUnusable):
+            return self._state.note(kind).load()
+        return None
+
 
 class AgentWriter(HostWriter):
     def __init__(self, settings: Settings, state: State, *, reclaim: bool) -> None:
@@ -93,7 +98,7 @@ class AgentWriter(HostWriter):
         # The slot that this process last had, and whether it has yet to replace departed hosts.
         self._held: Slot | None = None
         self._is_arriving = self._is_new
-        self._is_forgetting = False
+        self._is_forgetting = self._has_noted_service = False
         self._unmet: Sequence[Slot] = ()
         # The slot that was drained for a shutdown, until this agent has ended that drain.
         self._withdrawn = self._read_note("withdrawn")
@@ -152,6 +157,8 @@ class AgentWriter(HostWriter):
         if self._is_nameless:
             earlier = self._unmet if roster.slot(found.member) else roster.slots
             self._unmet = [s for s in earlier if not probes.host(s.addresses, needed=False).serves]
+        elif self._bootstrap.api.health_check != "none":
+            self._note_service(roster, found, probes)
         roster = roster.with_slot(found)
         # Hosts with members record this only for `role`, so that an upgrade changes no record.
         first = roster.founder or (found if self._is_nameless and not roster.has_served else None)
@@ -197,6 +204,18 @@ class AgentWriter(HostWriter):
             return Wait(Reason.CANNOT_PROBE, _FORGOTTEN)
         return None
 
+    def _note_service(self, roster: Roster, own: Slot, probes: HealthSnapshot) -> None:
+        """Tell this host's `role` that the cluster has served, until a cleanup takes the slot."""
+        if roster.slot(own.member) is None:
+            self._state.note("served").clear()
+            self._has_noted_service = False
+        elif not self._has_noted_service:
+            addresses = (address for slot in roster.slots for address in slot.addresses)
+            if probes.host(addresses, needed=False).serves:
+                with suppress(StateUnusable):  # Saving the slot reports that.
+                    self._state.note("served").save(SavedSlot(own.epoch, own.addresses))
+                    self._has_noted_service = True
+
     def _back_from_shutdown(self, slot: Slot) -> Slot:
         if self._withdrawn and slot.drained and self._withdrawn.recalls(slot):
             return replace(slot, drained=False)
@@ -228,11 +247,6 @@ class AgentWriter(HostWriter):
         others = (slot for slot in slots if slot != own)
         self._is_forgetting = any(probes.host(s.addresses, needed=False).dead for s in others)
         return replace(roster, slots=slots)
-
-    def _read_note(self, kind: str) -> SavedSlot | None:
-        with suppress(StateUnusable):
-            return self._state.note(kind).load()
-        return None
 
     def _find_slot(
         self, roster: Roster, addresses: tuple[str, ...], probes: HealthSnapshot

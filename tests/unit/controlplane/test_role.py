@@ -8,6 +8,7 @@ import pytest
 from protodns.agent.identity import Host
 from protodns.agent.role import RoleWriter
 from protodns.agent.state import State
+from protodns.agent.writer import AgentWriter
 from protodns.config.bootstrap import BootstrapSettings
 from protodns.config.settings import AgentSettings, Settings
 from protodns.model.clock import Clock
@@ -54,3 +55,33 @@ def test_no_host_founds_over_members_that_may_have_served(
     amended = writer.amend(roster, probes, [Claim(published, 1, (OLD,), "agent", "in")])
 
     assert (writer.verdict[0], bool(amended.founder)) == (answer, bool(answer))
+
+
+def test_a_member_does_not_found_a_stopped_cluster_again_until_a_cleanup(tmp_path):
+    bootstrap = BootstrapSettings(etcd=())
+    settings = Settings(
+        cluster="c1.example.com.", bootstrap=bootstrap, agent=AgentSettings(member="b")
+    )
+    state = State(tmp_path, settings.cluster, "b")
+    stopped = dict.fromkeys((OLD, NEW), Observation(Health.DEAD, detail=REFUSED))
+    claims = [Claim("a", 1, (OLD,), "agent", "in")]
+
+    def after_agent(roster, seen):
+        agent = AgentWriter(settings, state, reclaim=False)
+        agent.host = Host((NEW,))
+        return agent.amend(roster, HealthSnapshot(seen), claims)
+
+    def role(roster):
+        writer = RoleWriter(settings, (NEW,), state, Clock())
+        amended = writer.amend(roster, HealthSnapshot(stopped), claims)
+        return writer.verdict[0], amended.has_served
+
+    first = Roster(1, (Slot("a", 1, (OLD,)),), etcd=EtcdDeclaration.of(bootstrap))
+    both = after_agent(first, stopped)
+    assert role(after_agent(both, stopped)) == ("init", False)
+
+    assert after_agent(both, stopped | {OLD: Observation(Health.READY)}) == both
+    assert role(after_agent(both, stopped)) == ("", True)
+
+    assert role(after_agent(first, stopped)) == ("init", False)
+    assert role(both.with_slot(Slot("b", 2, (NEW,)))) == ("", False)
