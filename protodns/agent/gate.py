@@ -6,8 +6,8 @@ A provider accepts a change before it serves it, and a TTL starts to count only 
 """
 
 import logging
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, as_completed
 from functools import cache, partial
 
 from protodns.agent.identity import Host, find_host
@@ -18,15 +18,9 @@ from protodns.model.errors import ProtodnsError
 from protodns.model.records import Zone
 from protodns.model.values import IP_TYPES, plain_values, srv_endpoint
 from protodns.providers.base import Provider
-from protodns.registry.lookup import (
-    MAX_SERVERS,
-    NoAnswer,
-    Server,
-    ask_resolver,
-    ask_server,
-    servers_of_view,
-)
+from protodns.registry.lookup import NoAnswer, Server, ask_each_server, ask_resolver, ask_server
 from protodns.registry.zones import ZoneCatalog
+from protodns.service.lifecycle import in_background
 
 log = logging.getLogger(__name__)
 
@@ -92,12 +86,9 @@ class Gate:
 
     def _check_zone(self, zone: Zone, host: Host) -> str:
         provider = self._zones.provider(zone)
-        replies = _ask_each(servers_of_view(provider, zone), partial(self._mismatch, host=host))
-        for server, wrong in replies:
-            if wrong:
-                return f"at the authoritative server {server}, {wrong}"
-        if replies:
-            return ""
+        wrong = _check_servers(provider, zone, partial(self._mismatch, host=host))
+        if wrong is not None:
+            return wrong
         wrong = self._mismatch(_ask_provider(provider, zone, self._all_names), host)
         return wrong and f"in zone {zone}, {wrong}"
 
@@ -131,18 +122,28 @@ class Gate:
         return ""
 
 
-def _ask_each(servers: Sequence[Server], check: Callable[[Ask], str]) -> list[tuple[Server, str]]:
-    """Each server that answers, with what the check finds wrong there."""
+def _check_servers(provider: Provider, zone: Zone, check: Callable[[Ask], str]) -> str | None:
+    """The first thing that a server has wrong. Empty if none has, and None if none answers.
 
-    def examine(server: Server) -> tuple[Server, str] | None:
+    Only a check that passes waits for the silent ones, so they cost a poller one timeout in all.
+    """
+
+    def examine(server: Server) -> str | None:
         try:
-            return server, check(lambda name, kind: ask_server(server, name, kind).values)
+            wrong = check(lambda name, kind: ask_server(server, name, kind).values)
         except NoAnswer as error:
             log.debug("%s", error)
             return None
+        return wrong and f"at the authoritative server {server}, {wrong}"
 
-    with ThreadPoolExecutor(MAX_SERVERS) as pool:
-        return list(filter(None, pool.map(examine, servers)))
+    if zone.view != "external" and not provider.nameservers(zone):
+        return None  # A private zone's NS records may name any servers.
+    replies = ask_each_server(provider, zone, examine)
+    return _first_text(replies) or ("" if "" in map(Future.result, replies) else None)
+
+
+def _first_text(replies: Iterable[Future[str | None]]) -> str:
+    return next(filter(None, map(Future.result, as_completed(replies))), "")
 
 
 def _ask_provider(provider: Provider, zone: Zone, expected: list[str]) -> Ask:
@@ -168,8 +169,7 @@ class Propagation:
     def lag(self) -> str:
         """Which server still gives an address that its zone has lost; empty if none is known to."""
         # All names at once, so that silent servers cost one timeout.
-        with ThreadPoolExecutor(len(self._names) or 1) as pool:
-            return next(filter(None, pool.map(lambda one: self._lag_in(*one), self._names)), "")
+        return _first_text([in_background(self._lag_in, *one) for one in self._names])
 
     def _lag_in(self, zone: Zone, name: str) -> str:
         zones, provider = self._zones, self._zones.provider(zone)
@@ -181,10 +181,8 @@ class Propagation:
             return ""
 
         def stale(ask: Ask) -> str:
-            return " ".join(sorted({v for kind in IP_TYPES for v in ask(name, kind)} - stored))
+            lost = sorted({value for kind in IP_TYPES for value in ask(name, kind)} - stored)
+            return f"{name} still gives {' '.join(lost)}" if lost else ""
 
-        servers = zones.read(zone.provider, "read_names", lambda: servers_of_view(provider, zone))
-        for server, addresses in _ask_each(servers, stale):
-            if addresses:
-                return f"the name server {server} still gives {addresses} for {name}"
-        return ""
+        check = partial(_check_servers, provider, zone, stale)
+        return zones.read(zone.provider, "read_names", check) or ""

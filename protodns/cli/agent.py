@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import wait
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -196,6 +197,7 @@ def _await(
     clock, failures = Clock(), count(1)
     # In another thread, so that a slow provider cannot stretch the timeout.
     started, last, check = clock.now(), "", in_background(obstacle)
+    tell_once = cache(tell)  # Servers that lag alike are heard in any order.
 
     def check_again() -> str:
         clock.sleep(clock.backoff(next(failures), _FIRST_PAUSE, longest_pause))
@@ -205,10 +207,9 @@ def _await(
         left = started + max(timeout, 0 if last else _FIRST_CHECK) - clock.now()
         if not wait([check], min(max(0.0, left), threading.TIMEOUT_MAX)).done:
             return last or _SILENCE
-        if not (found := check.result()):
+        if not (last := check.result()):
             return ""
-        if found != last:
-            tell(last := found)
+        tell_once(last)
         check = in_background(check_again)
 
 

@@ -3,10 +3,11 @@
 Importing this module loads dnspython, so commands that must start fast import it late.
 """
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
 from contextlib import suppress
-from itertools import product
+from functools import partial
+from typing import TypeVar
 
 import dns.exception
 import dns.flags
@@ -25,6 +26,7 @@ from protodns.providers.base import Provider
 from protodns.providers.rdata import canonical_rdata
 from protodns.service.lifecycle import in_background
 
+T = TypeVar("T")
 TIMEOUT = 2.0  # for one question, to a server or to all resolvers together
 MAX_SERVERS = 8
 
@@ -51,21 +53,25 @@ class Answer(Struct, frozen=True):
     ttl: int = 0
 
 
-def authoritative_servers(provider: Provider, zone: Zone) -> list[Server]:
-    """The servers that the provider names, else those of the zone's NS records.
+def ask_each_server(
+    provider: Provider, zone: Zone, ask: Callable[[Server], T]
+) -> list[Future[T | None]]:
+    """Those that the provider names, else those of the zone's NS records, each in the background.
 
-    Those that do not resolve are left out. Raises `ProviderError` if the zone cannot be read.
+    One that does not resolve gives None, and delays no other. Raises `ProviderError` if the zone
+    cannot be read.
     """
-    hosts, key = _name_servers(provider, zone)
-    with ThreadPoolExecutor(MAX_SERVERS) as pool:
-        found = pool.map(lambda entry: _locate(*entry), hosts)
-        return [Server(*place, key) for place in dict.fromkeys(found) if place]
+    key = None
+    if hosts := provider.nameservers(zone):
+        key = provider.query_key()
+    else:
+        apex = provider.read_names(zone, [zone.name])
+        hosts = [(host, 53) for r in apex if r.type == "NS" for host in r.values]
 
+    def find_and_ask(host: str, port: int) -> T | None:
+        return ask(Server(address, port, key)) if (address := _locate(host)) else None
 
-def servers_of_view(provider: Provider, zone: Zone) -> list[Server]:
-    """Those that surely serve this view. A private zone's NS records may name any servers."""
-    known = zone.view == "external" or provider.nameservers(zone)
-    return authoritative_servers(provider, zone) if known else []
+    return [in_background(find_and_ask, *host) for host in hosts[:MAX_SERVERS]]
 
 
 def ask_server(server: Server, name: str, record_type: str) -> Answer:
@@ -90,20 +96,19 @@ def ask_servers(
     provider: Provider, zone: Zone, name: str, types: Sequence[str]
 ) -> dict[tuple[str, str], Answer | NoAnswer]:
     """What each server says for each type. Those that are silent cost one timeout in all."""
-    hosts, key = _name_servers(provider, zone)
     answers: dict[tuple[str, str], Answer | NoAnswer] = {}
 
-    def ask(host: tuple[str, int], kind: str) -> None:
-        # Each is asked once it is found, so one that does not resolve delays no other.
-        if place := _locate(*host):
-            who = str(server := Server(*place, key))
-            answers.setdefault((who, kind), NoAnswer(f"{who} did not answer in time"))
-            try:
-                answers[who, kind] = ask_server(server, name, kind)
-            except NoAnswer as error:
-                answers[who, kind] = error
+    def ask(server: Server, kind: str) -> None:
+        answers.setdefault((str(server), kind), NoAnswer(f"{server} did not answer in time"))
+        try:
+            answers[str(server), kind] = ask_server(server, name, kind)
+        except NoAnswer as error:
+            answers[str(server), kind] = error
 
-    wait([in_background(ask, *asked) for asked in product(hosts, types)], TIMEOUT)
+    def ask_all_types(server: Server) -> None:
+        wait([in_background(ask, server, kind) for kind in types])
+
+    wait(ask_each_server(provider, zone, ask_all_types), TIMEOUT)
     return dict(sorted(answers.copy().items()))
 
 
@@ -112,9 +117,11 @@ def ask_resolver(name: str, record_type: str) -> Answer:
     try:
         resolver = dns.resolver.Resolver()
         resolver.timeout = TIMEOUT / len(resolver.nameservers)
-        reply = resolver.resolve(
-            name, record_type, raise_on_no_answer=False, lifetime=TIMEOUT, search=False
+        resolve = partial(
+            resolver.resolve, raise_on_no_answer=False, lifetime=TIMEOUT, search=False
         )
+        # dnspython alone would pause once more after its lifetime.
+        reply = in_background(resolve, name, record_type).result(TIMEOUT)
     except dns.resolver.NXDOMAIN:
         return Answer()
     except (dns.resolver.NoResolverConfiguration, ValueError):
@@ -127,33 +134,15 @@ def ask_resolver(name: str, record_type: str) -> Answer:
     return _answer(reply.response, record_type)
 
 
-def ask_resolver_briefly(name: str, record_type: str) -> Answer:
-    """For commands: dnspython alone would pause once more after the timeout."""
-    try:
-        return in_background(ask_resolver, name, record_type).result(TIMEOUT)
-    except TimeoutError:
-        cause = f"the system's resolver gave no answer for {name} (timed out)"
-        raise NoAnswer(f"{cause}; check /etc/resolv.conf") from None
-
-
-def _name_servers(
-    provider: Provider, zone: Zone
-) -> tuple[list[tuple[str, int]], dns.tsig.Key | None]:
-    if hosts := provider.nameservers(zone):
-        return hosts[:MAX_SERVERS], provider.query_key()
-    apex = provider.read_names(zone, [zone.name])
-    return [(host, 53) for r in apex if r.type == "NS" for host in r.values][:MAX_SERVERS], None
-
-
-def _locate(host: str, port: int) -> tuple[str, int] | None:
+def _locate(host: str) -> str | None:
     if address := parse_ip(host):
-        return address, port
+        return address
     if host.removesuffix(".") == "localhost":
-        return "127.0.0.1", port
+        return "127.0.0.1"
     with suppress(NoAnswer):
         for record_type in ("A", "AAAA"):
             if addresses := ask_resolver(host, record_type).values:
-                return addresses[0], port
+                return addresses[0]
     return None
 
 
@@ -164,7 +153,7 @@ def _answer(response: dns.message.Message, record_type: str) -> Answer:
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, dns.exception.Timeout):
+    if isinstance(error, dns.exception.Timeout | TimeoutError):
         return "timed out"
     if isinstance(error, dns.resolver.NoNameservers) and error.kwargs["errors"]:
         return str(error.kwargs["errors"][-1][3])

@@ -9,9 +9,9 @@ from protodns.registry.lookup import (
     Answer,
     NoAnswer,
     Server,
+    ask_each_server,
     ask_resolver,
     ask_server,
-    authoritative_servers,
 )
 from tests.lab import free_port
 from tests.lab.bind import zone_text
@@ -35,7 +35,8 @@ def bind(module_lab):
 def servers_of(entry):
     settings = parse_settings({"cluster": "c1.example.com", "providers": [entry]}, Path())
     provider = build_provider(settings.providers[0])
-    return authoritative_servers(provider, provider.zones()[0])
+    found = ask_each_server(provider, provider.zones()[0], lambda server: server)
+    return [server for one in found if (server := one.result())]
 
 
 @pytest.mark.parametrize(

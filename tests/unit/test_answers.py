@@ -3,6 +3,7 @@
 import threading
 from types import SimpleNamespace
 
+import dns.resolver
 import pytest
 
 from protodns.agent import gate
@@ -32,7 +33,7 @@ def test_doctor_asks_all_servers_of_all_zones_at_once(monkeypatch, tmp_path):
     snapshot = read_zones(settings)
     monkeypatch.setattr(snapshot.clients[0].provider, "nameservers", lambda _: HOSTS)
     monkeypatch.setattr(lookup, "ask_server", ask)
-    monkeypatch.setattr(doctor, "ask_resolver_briefly", ask)
+    monkeypatch.setattr(doctor, "ask_resolver", ask)
 
     checks = doctor.check_delegation(snapshot)
 
@@ -42,9 +43,9 @@ def test_doctor_asks_all_servers_of_all_zones_at_once(monkeypatch, tmp_path):
 def test_a_server_that_does_not_resolve_delays_no_other(monkeypatch):
     ended = threading.Event()
 
-    def resolve(*_):
+    def resolve(*_, **__):
         ended.wait(60)
-        raise NoAnswer("it is silent")
+        raise dns.resolver.NXDOMAIN
 
     def ask(server, *_):
         if server == SILENT:
@@ -53,22 +54,34 @@ def test_a_server_that_does_not_resolve_delays_no_other(monkeypatch):
 
     monkeypatch.setattr(lookup, "TIMEOUT", 0.5)
     monkeypatch.setattr(lookup, "ask_server", ask)
-    monkeypatch.setattr(lookup, "ask_resolver", resolve)
+    resolver = SimpleNamespace(nameservers=[SILENT.address], resolve=resolve)
+    monkeypatch.setattr(dns.resolver, "Resolver", lambda: resolver)
     hosts = [("lame.example.com.", 53), *HOSTS]
     provider = SimpleNamespace(nameservers=lambda _: hosts, query_key=lambda: None)
 
     found = lookup.ask_servers(provider, Zone("p", "z", "z.", "external"), "z.", ["A"])
     with pytest.raises(NoAnswer, match="timed out"):
-        lookup.ask_resolver_briefly("z.", "SOA")
+        lookup.ask_resolver("z.", "SOA")
     ended.set()
 
     assert found.pop((str(LIVE), "A")).values == ("192.0.2.9",)
     assert list(map(str, found.values())) == [f"{SILENT} did not answer in time"]
 
 
-def test_a_drain_asks_for_all_names_at_once(monkeypatch, tmp_path):
+def propagation(monkeypatch, directory, hosts, ask):
     provider = {"type": "zonefile", "zones": ["example.com"]}
     config = {"cluster": "c1.example.com", "providers": [provider], "bootstrap": {}}
+    made = gate.Propagation(parse_settings(config, directory))
+    stored = [RecordSet("api.c1.example.com.", "A", 10, ("192.0.2.9",))]
+    reader = SimpleNamespace(
+        read_names=lambda *_: stored, nameservers=lambda _: hosts, query_key=lambda: None
+    )
+    monkeypatch.setattr(gate.ZoneCatalog, "provider", lambda *_: reader)
+    monkeypatch.setattr(gate, "ask_server", ask)
+    return made
+
+
+def test_a_drain_asks_for_all_names_at_once(monkeypatch, tmp_path):
     all_asked, names = threading.Barrier(2, timeout=10), set()
 
     def ask(_server, name, _type):
@@ -76,15 +89,26 @@ def test_a_drain_asks_for_all_names_at_once(monkeypatch, tmp_path):
         all_asked.wait()
         raise NoAnswer("it is silent")
 
-    propagation = gate.Propagation(parse_settings(config, tmp_path))
-    stored = [RecordSet("api.c1.example.com.", "A", 10, ("192.0.2.9",))]
-    reader = SimpleNamespace(read_names=lambda *_: stored)
-    monkeypatch.setattr(gate.ZoneCatalog, "provider", lambda *_: reader)
-    monkeypatch.setattr(gate, "servers_of_view", lambda *_: [SILENT])
-    monkeypatch.setattr(gate, "ask_server", ask)
-
-    assert propagation.lag() == ""
+    assert propagation(monkeypatch, tmp_path, HOSTS[1:], ask).lag() == ""
     assert names == {"api.c1.example.com.", "api.internal.c1.example.com."}
+
+
+def test_a_drain_waits_for_no_silent_server_while_another_lags(monkeypatch, tmp_path):
+    timeout, timed_out = threading.Event(), threading.Event()
+
+    def ask(server, name, _type):
+        if server == SILENT:
+            timeout.wait(30)
+            timed_out.set()
+            raise NoAnswer("it is silent")
+        return Answer(("192.0.2.8" if "internal" in name else "192.0.2.9",))
+
+    lag = propagation(monkeypatch, tmp_path, HOSTS[::-1], ask).lag()
+    has_waited = timed_out.is_set()
+    timeout.set()
+
+    assert lag.endswith(f"server {LIVE}, api.internal.c1.example.com. still gives 192.0.2.8")
+    assert not has_waited
 
 
 def test_a_drain_shows_progress_on_a_terminal(lab):

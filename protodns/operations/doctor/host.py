@@ -25,7 +25,7 @@ from protodns.operations.doctor import Check, Result, Verdict
 from protodns.operations.snapshot import ZoneSnapshot
 from protodns.planner.controlplane.changeset import sets_of
 from protodns.planner.controlplane.roster import Roster
-from protodns.registry.lookup import NoAnswer, ask_resolver_briefly
+from protodns.registry.lookup import NoAnswer, ask_resolver
 from protodns.registry.ownership import only_placeholders
 from protodns.service.http import MAX_PEM_BYTES, alternative_names, connect, describe, tls_context
 from protodns.service.probes import ApiCheck, probe_all
@@ -219,12 +219,9 @@ def _judge_certificate(certificate: bytes, address: str) -> Verdict:
         return "ok", f"its peer certificate needs no PTR record for {address}"
     try:
         for host in set(hosts) - {*wildcards, "localhost"}:
-            if (
-                address
-                in ask_resolver_briefly(f"{host}.", "A" if ip.version == 4 else "AAAA").values
-            ):
+            if address in ask_resolver(f"{host}.", "A" if ip.version == 4 else "AAAA").values:
                 return "ok", f"its peer certificate names {host}, which gives {address}"
-        pointers = ask_resolver_briefly(f"{ip.reverse_pointer}.", "PTR").values
+        pointers = ask_resolver(f"{ip.reverse_pointer}.", "PTR").values
     except NoAnswer:
         pointers = ()  # etcd rejects a peer whose look-up fails, too.
     if any(fnmatchcase(name.lower(), f"{w}.") for name in pointers for w in wildcards):

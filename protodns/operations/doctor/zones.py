@@ -21,7 +21,7 @@ from protodns.operations.snapshot import ZoneSnapshot
 from protodns.operations.status import owners_of
 from protodns.planner.diff import misplacement
 from protodns.providers.errors import Conflict, Denied, ProviderError, Rejected
-from protodns.registry.lookup import NoAnswer, ask_resolver_briefly, ask_servers
+from protodns.registry.lookup import NoAnswer, ask_resolver, ask_servers
 from protodns.registry.marker import MARKER_TTL, PLAIN_PREFIX
 from protodns.registry.zones import ZoneCatalog, is_required
 
@@ -103,10 +103,10 @@ def _referral(client: ZoneClient, snapshot: ZoneSnapshot) -> Verdict:
             return severity, f"{parent.zone} does not delegate to it; {fix} there"
     try:
         if zone.view == "internal" or not own:
-            if ask_resolver_briefly(zone.name, "SOA").values:
+            if ask_resolver(zone.name, "SOA").values:
                 return "ok", "this host's resolver knows a zone of this name"
             return "warning", "this host's resolver does not know it; the cluster's hosts need it"
-        seen = set(ask_resolver_briefly(zone.name, "NS").values)
+        seen = set(ask_resolver(zone.name, "NS").values)
     except NoAnswer as error:
         return "skipped", str(error)
     if not own.isdisjoint(seen):

@@ -19,7 +19,7 @@ from protodns.operations.status import AbsentClaim, absent_claims, owners_of, pr
 from protodns.planner.controlplane.roster import held_by
 from protodns.providers.errors import ProviderError
 from protodns.registry.cache import hangs_from
-from protodns.registry.lookup import Answer, ask_resolver_briefly, ask_servers
+from protodns.registry.lookup import Answer, ask_resolver, ask_servers
 from protodns.registry.marker import PLAIN_PREFIX
 from protodns.registry.state import NameState
 from protodns.registry.zones import ZoneCatalog
@@ -154,7 +154,7 @@ def query_dns(facts: Explanation, zones: ZoneCatalog) -> None:
     wanted = {target.type for obj in facts.objects for target in obj.targets}
     types = sorted(stored - {"NS"} or wanted - {"NS"} or {"A"})
     with ThreadPoolExecutor(len(types) + len(facts.zones)) as pool:
-        resolved = {kind: pool.submit(ask_resolver_briefly, facts.name, kind) for kind in types}
+        resolved = {kind: pool.submit(ask_resolver, facts.name, kind) for kind in types}
         served = [
             pool.submit(ask_servers, zones.provider(entry.place), entry.place, facts.name, types)
             for entry in facts.zones
