@@ -264,8 +264,10 @@ class Rules:
     def found(self, targets: Iterable[str]) -> Targets:
         """The records that point at these addresses and host names."""
         by_type: dict[str, set[str]] = {}
+        if not (targets := list(targets)):
+            return Targets(skip_reason="it has no address")
         if self._forced or self._nat64:
-            targets = self._translated(list(targets))
+            targets = self._translated(targets)
         for target in targets:
             try:
                 kind, value = parse_target(target)
@@ -295,7 +297,7 @@ class Rules:
         raise no_address(f"{owner} has no load balancer address in its status; {fix}")
 
     def _translated(self, targets: list[str]) -> list[str]:
-        if targets and self._forced:
+        if self._forced:
             targets = list(self._forced)
         ips = [
             ipaddress.ip_address(ip) for text in targets if self._nat64 and (ip := parse_ip(text))

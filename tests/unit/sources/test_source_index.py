@@ -112,6 +112,12 @@ def test_references_chain_and_a_circle_is_a_problem_until_it_is_broken():
     assert (world.records["app"], world.reasons) == (["192.0.2.1"], [])
 
 
+def test_no_filter_is_blamed_where_there_was_no_address():
+    rules = World(targetNetworks=["10.0.0.0/8"]).index.rules
+    assert rules.found([]).skip_reason == "it has no address"
+    assert "targetNetworks" in rules.found(["192.0.2.1"]).skip_reason
+
+
 def test_a_long_chain_is_refused():
     chain = [service(f"s{i}", refer(f"Service/s{i + 1}")) for i in range(MAX_REFERENCES)]
     world = World(service("head", APP | refer("Service/s0")), *chain)
