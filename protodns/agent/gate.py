@@ -86,7 +86,8 @@ class Gate:
 
     def _check_zone(self, zone: Zone, host: Host) -> str:
         provider = self._zones.provider(zone)
-        wrong = _check_servers(provider, zone, partial(self._mismatch, host=host))
+        check = partial(self._mismatch, host=host)
+        wrong = _check_servers(provider, zone, check, "at the authoritative server {}, {}")
         if wrong is not None:
             return wrong
         wrong = self._mismatch(_ask_provider(provider, zone, self._all_names), host)
@@ -122,8 +123,10 @@ class Gate:
         return ""
 
 
-def _check_servers(provider: Provider, zone: Zone, check: Callable[[Ask], str]) -> str | None:
-    """The first thing that a server has wrong. Empty if none has, and None if none answers.
+def _check_servers(
+    provider: Provider, zone: Zone, check: Callable[[Ask], str], message: str
+) -> str | None:
+    """`message`, with a server and what it has wrong. Empty if none has, None if none answers.
 
     Only a check that passes waits for the silent ones, so they cost a poller one timeout in all.
     """
@@ -134,7 +137,7 @@ def _check_servers(provider: Provider, zone: Zone, check: Callable[[Ask], str]) 
         except NoAnswer as error:
             log.debug("%s", error)
             return None
-        return wrong and f"at the authoritative server {server}, {wrong}"
+        return wrong and message.format(server, wrong)
 
     if zone.view != "external" and not provider.nameservers(zone):
         return None  # A private zone's NS records may name any servers.
@@ -182,7 +185,7 @@ class Propagation:
 
         def stale(ask: Ask) -> str:
             lost = sorted({value for kind in IP_TYPES for value in ask(name, kind)} - stored)
-            return f"{name} still gives {' '.join(lost)}" if lost else ""
+            return f"{' '.join(lost)} for {name}" if lost else ""
 
-        check = partial(_check_servers, provider, zone, stale)
+        check = partial(_check_servers, provider, zone, stale, "the name server {} still gives {}")
         return zones.read(zone.provider, "read_names", check) or ""

@@ -107,7 +107,7 @@ def test_a_drain_waits_for_no_silent_server_while_another_lags(monkeypatch, tmp_
     has_waited = timed_out.is_set()
     timeout.set()
 
-    assert lag.endswith(f"server {LIVE}, api.internal.c1.example.com. still gives 192.0.2.8")
+    assert lag == f"the name server {LIVE} still gives 192.0.2.8 for api.internal.c1.example.com."
     assert not has_waited
 
 
