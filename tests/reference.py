@@ -20,7 +20,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from protodns.cli.dropin.flagtable import FLAGS
 from protodns.cli.main import protodns
 from protodns.config.loader import alternatives, scalar_name
-from protodns.config.providers import provider_sections
+from protodns.config.plugins import provider_sections
 from protodns.config.schema import config_schema, description, spelled_default
 from protodns.config.settings import Settings
 from protodns.model.problems import Reason

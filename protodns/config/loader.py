@@ -9,7 +9,8 @@ from msgspec import inspect
 
 from protodns.config.controller import ControllerSettings
 from protodns.config.files import load_documents, read_text
-from protodns.config.providers import ProviderSettings, find_provider, provider_types
+from protodns.config.plugins import find_provider, provider_types
+from protodns.config.providers import ProviderSettings
 from protodns.config.settings import Settings, checked
 from protodns.model.errors import InvalidInput, about
 from protodns.model.text import quoted

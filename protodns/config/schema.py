@@ -15,7 +15,7 @@ from typing import Any
 from msgspec import inspect
 
 from protodns.config.loader import alternatives, may_be_blank, scalar_name
-from protodns.config.providers import provider_sections
+from protodns.config.plugins import provider_sections
 from protodns.config.settings import Settings
 from protodns.model.text import format_duration
 

@@ -169,7 +169,7 @@ class Cluster:
             # Flush before the first sync too, to use the time spent waiting for the next page.
             self._flush(is_listing=False)
             results, self._events = list(self._events.values()), {}
-            hosts = self.index.cluster.hosts()
+            hosts = self.index.cluster.hosts.needed()
             self._resolver.start_due(hosts)
             is_down = self._pending or (self._errors and not self._any_listed)
             if not self.has_synced and is_down:
@@ -284,7 +284,7 @@ class Cluster:
 
     def _take_answer(self, host: str, answer: Resolved) -> None:
         with self._lock:
-            self.index.cluster.set_answer(host, answer)
+            self.index.cluster.hosts.set_answer(host, answer)
         self.changed.set()
 
     @contextmanager

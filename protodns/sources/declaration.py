@@ -11,27 +11,23 @@ from protodns.config.controller import ControllerSettings
 from protodns.model.desired import ObjectRef
 from protodns.model.problems import Reason
 from protodns.model.text import printable
-from protodns.model.values import parse_target
 from protodns.sources.annotations import RESOLVE, TARGET, TARGET_REF, VIEW, Annotations
 from protodns.sources.hostspec import (
     Reference,
-    Resolved,
     SourceProblem,
     Specs,
     Targets,
     broken_reference,
-    no_address,
 )
-from protodns.sources.objects import KubeObject, Metadata, Templated, Undecodable
+from protodns.sources.objects import KubeObject, Metadata, Templated, Undecodable, convert
 from protodns.sources.rules import Rules, namespaces_read
-from protodns.sources.store import Dependencies, Store
+from protodns.sources.store import Dependencies, HostAnswers, Store
 
 T = TypeVar("T")
 K = TypeVar("K", bound=KubeObject)
 Reader = Callable[[Any, Annotations, "Cluster"], Specs]
 
 MAX_REFERENCES = 8  # in a row
-_HOST = "host name"  # in place of a kind, in a look-up
 # Their view is that of whatever they serve. Any other kind's is only that of its own names.
 _GATEWAYS = ("Gateway", "ListenerSet", "IstioGateway")
 
@@ -117,15 +113,9 @@ class Kind(Struct, frozen=True):
             return Undecodable(obj.metadata, f"its templates cannot read it: {error}")
 
     def convert(self, document: Any) -> KubeObject:
-        """As `decode`, from dicts and lists. Any scalar may be text, and null means absent."""
-        try:
-            obj = msgspec.convert(document, self.struct, strict=False)
-        except msgspec.ValidationError:
-            try:
-                obj = msgspec.convert(as_text := _as_text(document), self.struct, strict=False)
-            except msgspec.ValidationError as error:
-                return Undecodable(_salvage(as_text), str(error))
-        return self._expanded(obj, document)
+        """As `decode`, from dicts and lists."""
+        obj = convert(document, self.struct)
+        return obj if isinstance(obj, Undecodable) else self._expanded(obj, document)
 
     def _expanded(self, obj: KubeObject, document: Any) -> KubeObject:
         if self.expand is None:
@@ -142,28 +132,6 @@ def label_of(obj: KubeObject) -> str:
     return label(type(obj).__name__, obj.metadata.namespace, obj.metadata.name)
 
 
-def _as_text(value: Any, depth: int = 12) -> Any:
-    """Without nulls, and with every scalar as text. No field that is read lies below `depth`."""
-    if isinstance(value, dict) and depth:
-        return {key: _as_text(item, depth - 1) for key, item in value.items() if item is not None}
-    if isinstance(value, list) and depth:
-        return [_as_text(item, depth - 1) for item in value if item is not None]
-    return str(value).lower() if isinstance(value, int | float) else value
-
-
-def _salvage(document: Any) -> Metadata:
-    """The fields of the metadata that can be read."""
-    metadata = document.get("metadata") if isinstance(document, dict) else None
-    good = {}
-    for key, value in metadata.items() if isinstance(metadata, dict) else ():
-        try:
-            msgspec.convert({key: value}, Metadata, strict=False)
-        except msgspec.ValidationError:
-            continue
-        good[key] = value
-    return msgspec.convert(good, Metadata, strict=False)
-
-
 class Cluster:
     """An object is read again when anything that it looked up here changes.
 
@@ -177,8 +145,7 @@ class Cluster:
         self.dependencies = Dependencies()
         # The kinds that a source has looked up, which must be watched from now on.
         self.demanded: set[str] = set()
-        # The host names that sources resolve, each with its latest answer if there is one.
-        self._hosts: dict[str, Resolved | None] = {}
+        self.hosts = HostAnswers(self.dependencies)
         # Per kind and listed namespace, why it is unavailable; empty if it is not.
         self._states: dict[str, dict[str, str]] = {}
 
@@ -225,34 +192,6 @@ class Cluster:
     def follow(self, kind: str, namespace: str, name: str) -> Targets:
         """The targets that the object's own names would get."""
         return self.shared(_follow, kind, namespace, name)
-
-    def resolved(self, targets: tuple[str, ...]) -> list[str]:
-        """The same, with each host name's addresses in its place."""
-        answers: list[Resolved | None] = []
-        for kind, value in map(parse_target, targets):
-            if kind == "CNAME":
-                self.dependencies.note((_HOST, value))
-            answers.append(self._hosts.setdefault(value, None) if kind == "CNAME" else (value,))
-        addresses: list[str] = []
-        for answer in answers:
-            if answer is None:
-                message = "its load balancer's host name has not been looked up yet"
-                raise SourceProblem(Reason.SOURCE_UNAVAILABLE, message)
-            if isinstance(answer, str):
-                raise no_address(answer)
-            addresses += answer
-        return addresses
-
-    def hosts(self) -> dict[str, Resolved | None]:
-        """Those that are still needed. Call it only while no object waits to be read."""
-        is_read = self.dependencies.is_read
-        self._hosts = {h: answer for h, answer in self._hosts.items() if is_read([(_HOST, h)])}
-        return self._hosts
-
-    def set_answer(self, host: str, answer: Resolved) -> None:
-        if self._hosts.get(host) != answer:
-            self._hosts[host] = answer
-            self.dependencies.changed([(_HOST, host)])
 
     def shared(self, compute: Callable[..., T], *args: Hashable) -> T:
         """`compute(self, *args)`, worked out once for all the objects that need it."""

@@ -1,5 +1,8 @@
 """What all Kubernetes objects share. Decoding skips every field that no struct declares."""
 
+from typing import Any
+
+import msgspec
 from msgspec import Struct, field
 
 from protodns.config.controller import ControllerSettings
@@ -112,3 +115,36 @@ class Port(Part, frozen=True):
 
 class HostList(Part, frozen=True):
     hosts: tuple[str, ...] = ()
+
+
+def convert(document: Any, struct: type[KubeObject]) -> KubeObject:
+    """Any scalar may be text, and null means absent."""
+    try:
+        return msgspec.convert(document, struct, strict=False)
+    except msgspec.ValidationError:
+        try:
+            return msgspec.convert(as_text := _as_text(document), struct, strict=False)
+        except msgspec.ValidationError as error:
+            return Undecodable(_salvage(as_text), str(error))
+
+
+def _as_text(value: Any, depth: int = 12) -> Any:
+    """Without nulls, and with every scalar as text. No field that is read lies below `depth`."""
+    if isinstance(value, dict) and depth:
+        return {key: _as_text(item, depth - 1) for key, item in value.items() if item is not None}
+    if isinstance(value, list) and depth:
+        return [_as_text(item, depth - 1) for item in value if item is not None]
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+def _salvage(document: Any) -> Metadata:
+    """The fields of the metadata that can be read."""
+    metadata = document.get("metadata") if isinstance(document, dict) else None
+    good = {}
+    for key, value in metadata.items() if isinstance(metadata, dict) else ():
+        try:
+            msgspec.convert({key: value}, Metadata, strict=False)
+        except msgspec.ValidationError:
+            continue
+        good[key] = value
+    return msgspec.convert(good, Metadata, strict=False)

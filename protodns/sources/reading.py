@@ -245,7 +245,7 @@ class Reading:
             resolves = found.resolves or (for_all and self._source.kind == "Service")
         if not (resolves and found.balancer):
             return found
-        addresses = self._rules.found(self._cluster.resolved(found.balancer))
+        addresses = self._rules.found(self._cluster.hosts.resolved(found.balancer))
         return replace(found, sets=addresses.sets, skip_reason=addresses.skip_reason)
 
     def _template(

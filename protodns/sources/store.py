@@ -5,12 +5,15 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from protodns.model.desired import ObjectRef
-from protodns.sources.hostspec import SourceProblem
+from protodns.model.problems import Reason
+from protodns.model.values import parse_target
+from protodns.sources.hostspec import Resolved, SourceProblem, no_address
 from protodns.sources.objects import KubeObject
 
 T = TypeVar("T")
 # A look-up: a kind and a namespace, which is empty for all, and then any name, or tag and value.
 Query = tuple[str, ...]
+_HOST = "host name"  # in place of a kind
 
 
 class Store:
@@ -139,3 +142,39 @@ class Dependencies:
                 self._readers.pop(query, None)
                 if query in self._results:
                     self.forget(query)
+
+
+class HostAnswers:
+    """The host names that sources resolve, each with its latest answer if there is one."""
+
+    def __init__(self, dependencies: Dependencies) -> None:
+        self._dependencies = dependencies
+        self._hosts: dict[str, Resolved | None] = {}
+
+    def resolved(self, targets: tuple[str, ...]) -> list[str]:
+        """The same, with each host name's addresses in its place."""
+        answers: list[Resolved | None] = []
+        for kind, value in map(parse_target, targets):
+            if kind == "CNAME":
+                self._dependencies.note((_HOST, value))
+            answers.append(self._hosts.setdefault(value, None) if kind == "CNAME" else (value,))
+        addresses: list[str] = []
+        for answer in answers:
+            if answer is None:
+                message = "its load balancer's host name has not been looked up yet"
+                raise SourceProblem(Reason.SOURCE_UNAVAILABLE, message)
+            if isinstance(answer, str):
+                raise no_address(answer)
+            addresses += answer
+        return addresses
+
+    def needed(self) -> dict[str, Resolved | None]:
+        """Call it only while no object waits to be read."""
+        is_read = self._dependencies.is_read
+        self._hosts = {h: answer for h, answer in self._hosts.items() if is_read([(_HOST, h)])}
+        return self._hosts
+
+    def set_answer(self, host: str, answer: Resolved) -> None:
+        if self._hosts.get(host) != answer:
+            self._hosts[host] = answer
+            self._dependencies.changed([(_HOST, host)])
