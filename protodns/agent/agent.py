@@ -239,11 +239,11 @@ class AgentService:
                 if not (error or agent.problems()):
                     log.info("%s", status)
             if not ready and (idle or clock.now() - started > _READY_AT_LATEST):
-                notifier.ready()
+                notifier.send("READY=1")
                 ready = True
             if notifier.watchdog_interval and agent.stalled_for() < STALL_LIMIT:
-                notifier.watchdog()
-        notifier.stopping()
+                notifier.send("WATCHDOG=1")
+        notifier.send("STOPPING=1")
         self._agent.stop()
 
     def _reload(self) -> None:

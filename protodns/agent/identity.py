@@ -54,7 +54,7 @@ def check_providers(settings: Settings) -> None:
                 "'excludeDomains', and give those to another provider"
             )
         for endpoint in provider.storage_urls():
-            url = _url(endpoint, f"an endpoint of provider {provider.name}")
+            url = parse_url(endpoint, f"an endpoint of provider {provider.name}", "http")
             if names.is_reserved(url.host + ".") or _is_bootstrapped_etcd(url, clusters, settings):
                 raise InvalidInput(
                     f"provider {provider.name} keeps its records at {url.authority}, in the "
@@ -74,7 +74,9 @@ def _could_hold(settings: Settings, provider: ProviderSettings, name: str) -> bo
 
 def _is_bootstrapped_etcd(url: Url, clusters: tuple[EtcdCluster, ...], settings: Settings) -> bool:
     for etcd in clusters:
-        declared = [_url(text, f"an endpoint of etcd {etcd.name}") for text in etcd.endpoints]
+        declared = [
+            parse_url(text, f"an endpoint of etcd {etcd.name}", "http") for text in etcd.endpoints
+        ]
         if any((url.host, url.port) == (other.host, other.port) for other in declared):
             return True
         if url.port == etcd.ports[0] and _is_this_host(url.host, settings):
@@ -88,10 +90,6 @@ def _is_this_host(host: str, settings: Settings) -> bool:
         return host == "localhost"
     ours = {"0.0.0.0", "::", *settings.agent.internal_ips, *settings.agent.external_ips}
     return address in ours or is_loopback(address) or is_on_this_host(address)
-
-
-def _url(endpoint: str, where: str) -> Url:
-    return parse_url(endpoint if "://" in endpoint else f"http://{endpoint}", where)
 
 
 class Host(Struct, frozen=True):

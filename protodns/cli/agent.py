@@ -15,7 +15,7 @@ import click
 
 from protodns.agent.agent import Agent, AgentService
 from protodns.agent.drain import drain
-from protodns.agent.identity import Host, check_providers, find_host, parse_member
+from protodns.agent.identity import check_providers, find_host, parse_member
 from protodns.agent.role import Election
 from protodns.agent.state import State, state_of
 from protodns.cli.common import (
@@ -35,7 +35,7 @@ from protodns.model.errors import ProtodnsError, about
 from protodns.model.text import format_duration, parse_duration
 from protodns.model.values import parse_ip
 from protodns.registry.zones import ZoneCatalog
-from protodns.service.lifecycle import Reloader, in_background
+from protodns.service.lifecycle import Reloader, in_background, outlast_outage
 
 log = logging.getLogger(__name__)
 
@@ -140,7 +140,8 @@ def role_command(timeout: float, **host: Any) -> None:
     """
     settings, started, last = read_host_settings(**host), time.monotonic(), ""
     check_providers(settings)
-    found = _await_host(settings, started + timeout)
+    # At boot, the network or the metadata service may come later than this command.
+    found = outlast_outage(lambda: find_host(settings), "waiting", 2.0, started + timeout)
     election = Election(Context(ZoneCatalog(settings)), found, state_of(settings))
     try:
         while True:
@@ -156,18 +157,6 @@ def role_command(timeout: float, **host: Any) -> None:
             time.sleep(0.1)
     finally:
         election.stop()
-
-
-def _await_host(settings: Settings, deadline: float) -> Host:
-    """At boot, the network or the metadata service may come later than this command."""
-    while True:
-        try:
-            return find_host(settings)
-        except ProtodnsError as error:
-            if time.monotonic() >= deadline:
-                raise
-            log.info("waiting: %s", error)
-            time.sleep(2.0)
 
 
 @click.command("wait")

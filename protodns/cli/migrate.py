@@ -1,7 +1,6 @@
 """`protodns migrate`."""
 
 import json
-import sys
 from hashlib import sha256
 from typing import Any
 
@@ -12,7 +11,7 @@ from protodns.cli.dropin.external_dns import allowed_by, translate_external_dns
 from protodns.cli.dropin.flags import UNNAMED_CLUSTER, Flags, Translation, parse_arguments
 from protodns.cli.dropin.flagtable import RELEASE_VARIABLE, parse_release, stated
 from protodns.cli.dropin.manifest import MAX_MANIFEST_BYTES, Installation, read_installation
-from protodns.config.files import read_stream, read_text
+from protodns.config.files import STDIN, read_text
 from protodns.model.errors import InvalidInput
 from protodns.model.text import printable
 from protodns.service.monitor import parse_listen
@@ -68,11 +67,9 @@ def external_dns(
     if as_values and not filename:
         raise InvalidInput("-o values copies from external-dns's pod; give its manifest with -f")
     installation = Installation()
-    if filename == "-":
-        text = read_stream(sys.stdin.buffer, "standard input", MAX_MANIFEST_BYTES)
-        installation = read_installation(text, "standard input")
-    elif filename:
-        installation = read_installation(read_text(filename, MAX_MANIFEST_BYTES), filename)
+    if filename:
+        label = "standard input" if filename == STDIN else filename
+        installation = read_installation(read_text(filename, MAX_MANIFEST_BYTES), label)
     given = installation.flags | parse_arguments(_without_program(words, "external-dns"))
     flags = Flags(given)
     if release:

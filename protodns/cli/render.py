@@ -12,6 +12,7 @@ import msgspec
 
 from protodns.cli.common import config_option, find_config
 from protodns.cli.terminal import output_option, progress, warn
+from protodns.config.files import STDIN
 from protodns.config.loader import load_settings
 from protodns.config.settings import Settings
 from protodns.model.desired import ObjectRef
@@ -23,7 +24,7 @@ from protodns.model.zonespec import within_any
 from protodns.operations import stated_zones
 from protodns.planner.objects.render import Rendered, render
 from protodns.registry.matcher import Listing, ZoneMatcher
-from protodns.sources.manifests import STDIN, Manifests
+from protodns.sources.manifests import Manifests
 from protodns.sources.objects import KubeObject
 from protodns.sources.skip_reasons import mentioned_names, skip_reason
 from protodns.sources.source_index import SourceIndex

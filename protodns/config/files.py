@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -18,6 +19,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+STDIN = "-"
 MAX_DEPTH = 100
 MAX_ALIASED_NODES = 100_000  # in one document, counting what each alias expands to
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -27,7 +29,9 @@ _INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")
 
 
 def read_text(path: Path | str, limit: int) -> str:
-    """A file's text, without a byte order mark and with `\\n` line ends."""
+    """A file's text, without a byte order mark and with `\\n` line ends. `-` is standard input."""
+    if path == STDIN:
+        return read_stream(sys.stdin.buffer, "standard input", limit)
     try:
         with open(path, "rb") as stream:
             return read_stream(stream, str(path), limit)

@@ -57,7 +57,7 @@ def check_agent(settings: Settings) -> Findings:
         where = f"bootstrap.etcd[{index}]"
         for text in etcd.endpoints:
             with findings.about(f"{where}.endpoints"):
-                parse_url(text if "://" in text else f"https://{text}", "an entry")
+                parse_url(text, "an entry", "https")
         _check_files(findings, etcd, where, may_come_later=True)
     return findings
 

@@ -138,9 +138,9 @@ class Url(Struct, frozen=True):
         return f"{bracketed(self.host)}:{self.port}"
 
 
-def parse_url(text: str, where: str) -> Url:
+def parse_url(text: str, where: str, default_scheme: str = "") -> Url:
     try:
-        parts = urlsplit(text.strip())
+        parts = urlsplit(text.strip() if "://" in text else f"{default_scheme}://{text.strip()}")
         secure = parts.scheme == "https"
         path = parts.path + (f"?{parts.query}" if parts.query else "")
         if (secure or parts.scheme == "http") and parts.hostname and re.fullmatch("[!-~]*", path):

@@ -1,6 +1,7 @@
 """A daemon's dealings with whoever runs it: systemd's notifications, signals and exits."""
 
 import logging
+import math
 import os
 import signal
 import socket
@@ -27,26 +28,17 @@ class Notifier:
     def __init__(self) -> None:
         path = os.environ.get("NOTIFY_SOCKET", "")
         self._address = "\0" + path[1:] if path.startswith("@") else path
-        # How often to call `watchdog`: half of the unit's WatchdogSec, or None if it has none.
+        # How often to send WATCHDOG=1: half of the unit's WatchdogSec, or None if it has none.
         self.watchdog_interval = _watchdog_interval() if path else None
 
-    def ready(self) -> None:
-        self._send("READY=1")
-
     def reloading(self) -> None:
-        """`ready` ends the reload. By the time, systemd knows that this answers its signal."""
-        self._send(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        """READY=1 ends the reload. By the time, systemd knows that this answers its signal."""
+        self.send(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
 
     def status(self, text: str) -> None:
-        self._send(f"STATUS={printable(text)[:_MAX_STATUS]}")
+        self.send(f"STATUS={printable(text)[:_MAX_STATUS]}")
 
-    def watchdog(self) -> None:
-        self._send("WATCHDOG=1")
-
-    def stopping(self) -> None:
-        self._send("STOPPING=1")
-
-    def _send(self, message: str) -> None:
+    def send(self, message: str) -> None:
         if not self._address:
             return
         try:
@@ -124,12 +116,16 @@ def in_background(call: Callable[..., T], *arguments: object) -> Future[T]:
     return future
 
 
-def outlast_outage(call: Callable[[], T], what: str, longest_pause: float) -> T:
+def outlast_outage(
+    call: Callable[[], T], what: str, longest_pause: float, deadline: float = math.inf
+) -> T:
     clock, failures, logged = Clock(), count(1), ""
     while True:
         try:
             return call()
         except ProtodnsError as error:
+            if clock.now() >= deadline:
+                raise
             if str(error) != logged:
                 log.warning("%s: %s", what, logged := str(error))
             clock.sleep(clock.backoff(next(failures), 0.25, longest_pause))

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from protodns.config.files import load_documents, read_stream, read_text
+from protodns.config.files import STDIN, load_documents, read_text
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Problem, Reason
 from protodns.model.text import printable, quoted
@@ -20,7 +19,6 @@ from protodns.sources.objects import KubeObject
 
 MAX_MANIFEST_BYTES = 256 << 20
 MAX_LIST_DEPTH = 8
-STDIN = "-"
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 # YAML starts a new document here even inside a block scalar, so the text can be split first.
@@ -61,7 +59,7 @@ class Manifests:
             for file in self._files(path):
                 label = "standard input" if file == STDIN else printable(file)
                 try:
-                    text = _text(file, label)
+                    text = read_text(file, MAX_MANIFEST_BYTES)
                 except InvalidInput as error:
                     self.incomplete |= file == path
                     self._report(label, str(error))
@@ -148,12 +146,6 @@ class Manifests:
     def _report(self, label: str, message: str) -> None:
         message = printable(message).removeprefix(f"{label}, ").removeprefix(", ").strip()
         self.problems.append(Problem(label, Reason.INVALID_OBJECT, message))
-
-
-def _text(file: str, label: str) -> str:
-    if file == STDIN:
-        return read_stream(sys.stdin.buffer, label, MAX_MANIFEST_BYTES)
-    return read_text(file, MAX_MANIFEST_BYTES)
 
 
 def _decode_json(text: str) -> Any:

@@ -105,12 +105,12 @@ def test_systemd_hears_each_message(tmp_path, monkeypatch, abstract):
         systemd.bind("\0notify" if abstract else "notify")
         systemd.settimeout(5)
         notifier = Notifier()
-        notifier.ready()
+        notifier.send("READY=1")
         notifier.status("waiting\nREADY=1")
-        notifier.watchdog()
-        notifier.stopping()
+        notifier.send("WATCHDOG=1")
+        notifier.send("STOPPING=1")
         heard = [systemd.recv(4096) for _ in range(4)]
-    notifier.ready()  # systemd is gone, which is no error
+    notifier.send("READY=1")  # systemd is gone, which is no error
     assert heard == [b"READY=1", rb"STATUS=waiting\nREADY=1", b"WATCHDOG=1", b"STOPPING=1"]
 
 
@@ -130,7 +130,7 @@ def test_the_watchdog_interval(monkeypatch, env, interval):
     for name, value in ({"NOTIFY_SOCKET": "@nobody", "WATCHDOG_USEC": "30000000"} | env).items():
         monkeypatch.setenv(name, value)
     notifier = Notifier()
-    notifier.watchdog()
+    notifier.send("WATCHDOG=1")
     assert notifier.watchdog_interval == interval
 
 

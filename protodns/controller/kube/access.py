@@ -1,6 +1,5 @@
 """Connections to the API server, and the credentials that they carry."""
 
-import base64
 import os
 import re
 import ssl
@@ -15,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from urllib3 import HTTPHeaderDict, PoolManager, ProxyManager
 from urllib3.contrib.socks import SOCKSProxyManager
-from urllib3.util import Url, parse_url
+from urllib3.util import Url, make_headers, parse_url
 
 from protodns.config.files import read_text
 from protodns.controller.kube.kubeconfig import Cluster, Selection, User, select, warn_once
@@ -130,7 +129,7 @@ def _static_token(user: User) -> str:
 def _basic(login: str) -> str:
     """For `USER:PASSWORD`, where a URL may leave the password out."""
     pair = login if ":" in login else f"{login}:"
-    return login and f"Basic {base64.b64encode(pair.encode()).decode()}"
+    return login and make_headers(basic_auth=pair, basic_auth_encoding="utf-8")["authorization"]
 
 
 def _impersonation(user: User) -> HTTPHeaderDict:

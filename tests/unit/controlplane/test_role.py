@@ -72,7 +72,7 @@ def test_a_member_does_not_found_a_stopped_cluster_again_until_a_cleanup(tmp_pat
         return agent.amend(roster, HealthSnapshot(seen), claims)
 
     def role(roster):
-        writer = RoleWriter(settings, (NEW,), state, Clock())
+        writer = RoleWriter(settings, Host((NEW,)), state, Clock())
         amended = writer.amend(roster, HealthSnapshot(stopped), claims)
         return writer.verdict[0], amended.has_served
 

@@ -62,7 +62,7 @@ def test_an_unreadable_target_on_a_route_that_inherits_makes_its_addresses_a_gue
 
 
 def answer(world, resolved):
-    world.index.cluster.set_answer(LB, resolved)
+    world.index.cluster.hosts.set_answer(LB, resolved)
     return world.index.flush()
 
 
@@ -82,13 +82,13 @@ def test_a_load_balancers_host_name_is_resolved(objects, settings):
     (failed,) = answer(world, "it timed out")
     assert [fault.keep for fault in failed.faults] == ["lost"]
     world.remove(objects[-1])
-    assert world.index.cluster.hosts() == {}
+    assert world.index.cluster.hosts.needed() == {}
 
 
 @pytest.mark.parametrize("own", [ext(target=LB) | RESOLVE, {OWN + "resolve": "false"}])
 def test_a_target_is_never_resolved_and_an_object_can_opt_out(own):
     world = World(service("s", ext(hostname=WEB) | own, LB[:-1]), resolveLoadBalancers=True)
-    assert (world.records, world.index.cluster.hosts()) == ({"web": [LB]}, {})
+    assert (world.records, world.index.cluster.hosts.needed()) == ({"web": [LB]}, {})
 
 
 def traefik(rule, annotations=None, **spec):
