@@ -291,13 +291,14 @@ class Cluster:
     def _as_listing(self) -> Iterator[None]:
         self._flush(is_listing=False)
         yield
-        self._flush(is_listing=True)
+        if self.has_synced:  # Until then `delta` reads the objects, while the next page is fetched.
+            self._flush(is_listing=True)
 
     def _flush(self, *, is_listing: bool) -> None:
         for before, result in self.index.changes():
             source = result.source
             was_revealed = self._revealed.pop(source, None) is not None
-            if is_listing and self.has_synced and (was_revealed or _drops_a_name(before, result)):
+            if is_listing and (was_revealed or _drops_a_name(before, result)):
                 self._revealed[source] = result
             else:
                 self._events[source] = result

@@ -113,7 +113,8 @@ class Feedback:
         old, self._at_start, sightings = self._at_start, set(), self._sightings
         with self._cluster.current() as index:
             changed = old | index.reread | sightings.changed
-            first, index.reread, sightings.changed = sightings.changed, set(), set()
+            first = sightings.changed & sightings.endpoints.keys()
+            index.reread, sightings.changed = set(), set()
             gone = len(self._objects) > 2 * (len(index.publishing) + len(sightings.unread))
         waiting, self._waiting = self._waiting, set()
         if self._period != (period := int(self._clock.wall() // _RENEWAL)):
