@@ -15,7 +15,7 @@ from protodns.model.values import HIDING_TYPES, RECORD_TYPES
 from protodns.planner.diff import ZoneFacts
 from protodns.providers.errors import Conflict, Throttled
 from protodns.providers.limiter import counted, retrying
-from protodns.registry.cache import MemoryMarkers, SetsByName, ZoneCache, without_markers
+from protodns.registry.cache import SetsByName, ZoneCache
 from protodns.registry.marker import (
     CLUSTER_PREFIX,
     GROUP_PREFIX,
@@ -24,6 +24,7 @@ from protodns.registry.marker import (
     shared_entries,
 )
 from protodns.registry.matcher import ZoneMatcher
+from protodns.registry.memory import MemoryMarkers, without_markers
 from protodns.registry.state import Standing, record_name
 from protodns.registry.zones import ZoneCatalog
 from protodns.service.telemetry import ProblemBoard

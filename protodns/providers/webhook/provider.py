@@ -13,15 +13,8 @@ from protodns.model.zonespec import parse_zone_spec
 from protodns.providers.base import Provider
 from protodns.providers.errors import ProviderError, RefusedChange, Rejected, Unsupported
 from protodns.providers.webhook import WebhookSettings
-from protodns.providers.webhook.protocol import (
-    DomainFilter,
-    Failed,
-    Key,
-    Listing,
-    Webhook,
-    note_name,
-    visible_sets,
-)
+from protodns.providers.webhook.endpoints import Key, Listing, note_name, visible_sets
+from protodns.providers.webhook.protocol import DomainFilter, Failed, Webhook
 from protodns.providers.webhook.writing import NO_IDENTIFIERS, Batch, IgnoresIdentifiers
 from protodns.providers.zonerules import (
     Index,

@@ -6,8 +6,9 @@ from contextlib import suppress
 
 from protodns.model.records import RecordSet
 from protodns.providers.errors import Conflict, Denied, Rejected, Throttled, Unavailable
-from protodns.providers.webhook import protocol
-from protodns.providers.webhook.protocol import Failed, Key, Listing, Webhook, labelled
+from protodns.providers.webhook import endpoints
+from protodns.providers.webhook.endpoints import Key, Listing, labelled
+from protodns.providers.webhook.protocol import Failed, Webhook
 from protodns.providers.zonerules import Swap, is_any_marker, refusal
 
 Goal = Mapping[Key, RecordSet | None]  # None is for a set that is to go
@@ -34,8 +35,8 @@ class Batch:
 
     def __init__(self, webhook: Webhook, swaps: Sequence[Swap], before: Listing) -> None:
         self._webhook = webhook
-        self._swaps = [protocol.with_note(swap, before) for swap in swaps]
-        self._labels = {k: v for swap in self._swaps for k, v in protocol.labels_of(swap).items()}
+        self._swaps = [endpoints.with_note(swap, before) for swap in swaps]
+        self._labels = {k: v for swap in self._swaps for k, v in endpoints.labels_of(swap).items()}
         self.asked, self.before = swaps, before
         self._goal: Goal = {}
         self._request: Goal = {}
@@ -67,7 +68,7 @@ class Batch:
     def _adjusted_goal(self) -> Goal:
         goal: dict[Key, RecordSet | None] = {r.key: None for s in self._swaps for r in s.deleted}
         wanted = [
-            protocol.to_endpoint(record, self.before, self._labels[record.key])
+            endpoints.to_endpoint(record, self.before, self._labels[record.key])
             for swap in self._swaps
             for record in swap.written
         ]
@@ -107,7 +108,7 @@ class Batch:
 
     def _check_texts(self) -> None:
         for swap in self._swaps if self.state.drops_quotes else ():
-            for record in filter(protocol.needs_quotes, swap.written):
+            for record in filter(endpoints.needs_quotes, swap.written):
                 raise Rejected(refusal(record, _NEEDS_QUOTES), [swap.name])
 
     def _write_step(self, step: Goal) -> set[Key]:
@@ -129,7 +130,7 @@ class Batch:
             return set()
         self._request, pairs = step, []
         for key, new in step.items():
-            old, labels = self.state.get(key), self._labels.get(key, protocol.UNKNOWN_OWNER)
+            old, labels = self.state.get(key), self._labels.get(key, endpoints.UNKNOWN_OWNER)
             pairs.append((labelled(old, labels), labelled(new, labels)))
         try:
             self._webhook.write(pairs)
@@ -178,9 +179,9 @@ class Batch:
         if stripped := [key for key in bare if _values(goal[key]) & _values(state.get(bare[key]))]:
             self._undo(first=[bare[key] for key in stripped])
             return IgnoresIdentifiers(NO_IDENTIFIERS, self._names_of(stripped))
-        if cut := [key for key in missed if protocol.lost_final_dot(state.get(key), goal[key])]:
+        if cut := [key for key in missed if endpoints.lost_final_dot(state.get(key), goal[key])]:
             # The zone holds what was sent, and only that text deletes it.
-            state |= {key: protocol.with_values(state[key], _values(goal[key])) for key in cut}
+            state |= {key: endpoints.with_values(state[key], _values(goal[key])) for key in cut}
             self._undo(first=cut)
             return Rejected(_LOSES_DOTS, self._names_of(cut))
         # Keep the markers of the missing records, which may still appear after a delay.

@@ -1,14 +1,8 @@
-"""The provider: a compare-and-swap under a file lock. A failure leaves the file as it was."""
+"""The provider: a compare-and-swap of a zone's sets, under a lock on its file."""
 
-import errno
-import fcntl
 import io
-import os
-import stat
 import threading
-import time
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from protodns.config.files import read_stream
@@ -17,9 +11,10 @@ from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.text import printable
 from protodns.model.values import IP_TYPES
 from protodns.providers.base import Provider
-from protodns.providers.errors import Conflict, Denied, Rejected, Unavailable, Unsupported
+from protodns.providers.errors import Denied, Rejected, Unsupported
 from protodns.providers.zonefile import ZoneFileSettings
 from protodns.providers.zonefile.document import NEW_ZONE, Document, round_trips
+from protodns.providers.zonefile.files import MAX_BYTES, locked, read_file, replace_file
 from protodns.providers.zonerules import (
     Swap,
     breaks_host_rules,
@@ -30,20 +25,7 @@ from protodns.providers.zonerules import (
     refusal,
 )
 
-_MAX_BYTES = 256 * 2**20
 _MAX_INCLUDES = 1000
-_LOCK_POLL = 0.005
-_NEW_FILE_MODE = 0o644  # whatever the umask: the DNS server is usually another user
-_FIXES = {
-    errno.ENOSPC: "free some space on its disk",
-    errno.EDQUOT: "free some space or raise the disk quota",
-    errno.EFBIG: "raise this process's limit on file size",
-    errno.EROFS: "mount its directory writable, or set 'directory' to one that is",
-    errno.EACCES: "let this user read and write the file and its directory",
-    errno.EPERM: "run protodns as the file's owner, or in the file's group",
-    errno.EBUSY: "mount the directory, not the file alone",
-}
-_OTHER_FIX = "check the provider's 'directory' and the disk"
 
 
 class ZoneFileProvider(Provider):
@@ -79,7 +61,7 @@ class ZoneFileProvider(Provider):
                 raise Rejected(f"{swap.name} {fault}", [swap.name])
         file = self._files[zone.name]
         if any(swap.written or swap.deleted for swap in swaps):
-            with _locked(file.path, self._settings.timeout) as target, file.guard:
+            with locked(file.path, self._settings.timeout) as target, file.guard:
                 file.write(target, swaps)
         else:
             with file.guard:
@@ -111,7 +93,7 @@ class _ZoneFile:
         self._document: Document | None = None
 
     def load(self) -> Document:
-        if not self._document or any(_read(p) != known for p, known in self._sources.items()):
+        if not self._document or any(read_file(p) != known for p, known in self._sources.items()):
             self._document = None  # It must not outlive a parse that fails.
             self._document = self._parse()
         return self._document
@@ -149,7 +131,7 @@ class _ZoneFile:
         content = document.render().encode(errors="surrogateescape")
         if before and before.partition(b"\n")[0].rstrip(b"\0").endswith(b"\r"):
             content = content.replace(b"\n", b"\r\n")
-        _replace(target, before, content)
+        replace_file(target, before, content)
         self._document, self._sources[self.path] = document, content
 
     def _check_editable(self, document: Document, swap: Swap) -> None:
@@ -172,22 +154,22 @@ class _ZoneFile:
                 )
 
     def _parse(self) -> Document:
-        content = _read(self.path)
+        content = read_file(self.path)
         self._sources = {self.path: content}
         sizes = [len(content or b"")]
 
         def include(name: str) -> str:
             path = self.path.parent / name
-            if (included := _read(path)) is None:
+            if (included := read_file(path)) is None:
                 raise InvalidInput(
                     f"cannot find {printable(str(path))}, and a relative path starts at this "
                     "file's directory"
                 )
             self._sources.setdefault(path, included)
             sizes.append(len(included))
-            if len(sizes) > _MAX_INCLUDES or sum(sizes) > _MAX_BYTES:
+            if len(sizes) > _MAX_INCLUDES or sum(sizes) > MAX_BYTES:
                 raise InvalidInput(
-                    f"the zone is over {_MAX_INCLUDES:,} files or {_MAX_BYTES:,} bytes"
+                    f"the zone is over {_MAX_INCLUDES:,} files or {MAX_BYTES:,} bytes"
                 )
             return _decode(included, str(path))
 
@@ -203,130 +185,10 @@ class _ZoneFile:
 
 def _decode(content: bytes, source: str) -> str:
     try:
-        return read_stream(io.BytesIO(content), source, _MAX_BYTES)
+        return read_stream(io.BytesIO(content), source, MAX_BYTES)
     except InvalidInput:
         if b"\0" in content:
             raise
     # A server reads bytes, so one such as a Latin-1 letter in a comment is kept as it is.
     text = content.decode("utf-8-sig", "surrogateescape")
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _read(path: Path) -> bytes | None:
-    """The content, or None if the file is missing."""
-    try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise Denied(f"{path} is not a regular file; move it away, or set another 'directory'")
-        if status.st_size > _MAX_BYTES:
-            raise Denied(f"{path} is over the limit of {_MAX_BYTES:,} bytes; split the zone")
-        return path.read_bytes()
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise _denied("read", path, error) from None
-
-
-@contextmanager
-def _locked(path: Path, timeout: float) -> Iterator[Path]:
-    """Lock out other writers, and yield the file's real path, with symbolic links resolved."""
-    target = Path(os.path.realpath(path))
-    lock_path = target.with_name(f".{target.name}.lock")
-    deadline = time.monotonic() + timeout
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = _open_lock(lock_path)
-    except OSError as error:
-        raise _denied("write", path, error) from None
-    try:
-        while not _try_lock(descriptor, lock_path):
-            if time.monotonic() > deadline:
-                raise Unavailable(
-                    f"another writer has held {lock_path} for over {timeout:g} s; "
-                    "end that process, or raise the provider's 'timeout'"
-                )
-            time.sleep(_LOCK_POLL)
-        yield target
-    finally:
-        os.close(descriptor)
-
-
-def _replace(path: Path, expected: bytes | None, content: bytes) -> None:
-    """Swap the content in one step, under the lock. Readers see all of it or none."""
-    draft = path.with_name(f".{path.name}.new")
-    try:
-        draft.unlink(missing_ok=True)  # left by a writer that was killed
-        with open(draft, "xb") as stream:
-            _copy_access(path, stream.fileno())
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        if _read(path) != expected:  # Editors take no lock.
-            raise Conflict(f"{path} was edited during the write; it will be read again")
-        os.replace(draft, path)
-    except OSError as error:
-        raise _denied("write", path, error) from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
-    _sync_directory(path.parent)
-
-
-def _open_lock(path: Path) -> int:
-    try:
-        return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, _NEW_FILE_MODE)
-    except PermissionError:
-        # Another user owns the lock file. Read access is enough for flock, except on NFS.
-        return os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, _NEW_FILE_MODE)
-
-
-def _try_lock(descriptor: int, path: Path) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    except OSError as error:
-        raise _denied("lock", path, error) from None
-    return True
-
-
-def _copy_access(path: Path, descriptor: int) -> None:
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        os.fchmod(descriptor, _NEW_FILE_MODE)
-        return
-    try:
-        os.fchown(descriptor, status.st_uid, status.st_gid)
-    except OSError:
-        # Only root can change a file's owner. Go on only if its readers keep their access.
-        try:
-            os.fchown(descriptor, -1, status.st_gid)
-        except OSError:
-            if not status.st_mode & stat.S_IROTH:
-                raise
-    os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
-    # The server may owe its access to an ACL or an SELinux label. Only Linux has these calls.
-    with suppress(OSError, AttributeError):
-        for name in {"system.posix_acl_access", "security.selinux"} & {*os.listxattr(path)}:
-            with suppress(PermissionError):
-                os.setxattr(descriptor, name, os.getxattr(path, name))
-
-
-def _sync_directory(directory: Path) -> None:
-    try:
-        descriptor = os.open(directory, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # Some file systems cannot sync a directory.
-            raise Unavailable(
-                f"cannot flush {directory} to disk: {error.strerror}; {_OTHER_FIX}"
-            ) from None
-
-
-def _denied(verb: str, path: Path, error: OSError) -> Denied:
-    fix = _FIXES.get(error.errno or 0, _OTHER_FIX)
-    return Denied(f"cannot {verb} {path}: {error.strerror}; {fix}")
