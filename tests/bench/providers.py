@@ -14,8 +14,8 @@ from tests.contract import backends
 from tests.lab import Lab, Process, eventually
 
 _ROOM = 1_000_000
-# An Azure zone holds 10,000 sets, and each is a request. A webhook lists all for each batch.
-_MOST_NAMES = {"azure": 1_000, "webhook": 1_000}
+# An Azure zone holds 10,000 sets, and each is a request. A webhook's listing is at most 32 MiB.
+_MOST_NAMES = {"azure": 1_000, "webhook": 50_000}
 _BOOTSTRAP = {"etcd": [{"name": "main", "members": ["a", "b", "c"]}]}
 _START, _RESTART = "start on an empty zone", "restart"
 

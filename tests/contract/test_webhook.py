@@ -100,7 +100,7 @@ def test_another_protocol_is_refused(backend, webhook):
 
 @pytest.mark.parametrize("capitalised", [False, True])
 def test_no_record_is_ever_without_its_marker(client, webhook, capitalised):
-    webhook.capitalised = capitalised
+    webhook.capitalised, webhook.history = capitalised, []
     held = ()
     for new in (owned(), owned(value="10.0.0.2"), owned(NAME, "CNAME", "lb.example.net."), ()):
         client.apply(Change(NAME, held, new))

@@ -1,11 +1,14 @@
 """From objects to webhooks with the habits of real ones, through the whole engine."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from protodns.engine.pipeline import Pipeline
 from protodns.model.records import Change
 from protodns.model.values import txt_from_text
-from protodns.providers.errors import Rejected, Unavailable
+from protodns.providers.errors import Conflict, Rejected, Unavailable
+from protodns.providers.webhook import provider as provider_module
 from protodns.providers.webhook import writing
 from tests.contract.backends import ZONE
 from tests.contract.backends.webhook import WebhookBackend
@@ -201,3 +204,61 @@ def test_a_webhook_that_ignores_identifiers_keeps_no_such_set(backend, webhook, 
     held = {key: endpoint["targets"] for key, endpoint in webhook.endpoints.items()}
     assert "ignores set identifiers" in publish(backend, web("app", set_identifier="blue"))["app"]
     assert {key: endpoint["targets"] for key, endpoint in webhook.endpoints.items()} == held
+
+
+def paced(monkeypatch, webhook, *, per_listed, per_written):
+    """Time passes only at the webhook, by these seconds for each set."""
+    clock, respond = SimpleNamespace(now=0.0, sleep=lambda _: None), webhook.respond
+    clock.monotonic = lambda: clock.now
+
+    def timed(request):
+        if webhook.is_write(request):
+            clock.now += per_written * len(request.body["create"])
+        elif request.path == "/records":
+            clock.now += per_listed * len(webhook.endpoints)
+        return respond(request)
+
+    webhook.respond = timed
+    for module in (provider_module, writing):
+        monkeypatch.setattr(module, "time", clock)
+
+
+def fill(client, first, count):
+    """Yields the number of sets in each batch, which is as large as the provider allows."""
+    end = first + count
+    while first < end:
+        size = min(client.provider.capabilities.batch_limits[0], end - first)
+        records = [rrset(f"n{n}.{ZONE}", "A", "192.0.2.1") for n in range(first, first + size)]
+        client.apply(*(Change(record.name, (), (record,)) for record in records))
+        first += size
+        yield size
+
+
+@pytest.mark.parametrize(
+    ("per_listed", "per_written", "sizes"),
+    [
+        (2**-13, 2**-13, [100, 100, 100, 200, 300, 500, 700]),
+        (2**-13, 2**-7, [100] * 20),
+        (2**-3, 2**-7, [100, 100, 200, *[256] * 6, 64]),
+    ],
+    ids=["with the zone", "not if writes are slow", "not beyond a share of the timeout"],
+)
+def test_batches_grow(backend, webhook, monkeypatch, per_listed, per_written, sizes):
+    paced(monkeypatch, webhook, per_listed=per_listed, per_written=per_written)
+    assert list(fill(Client(backend), 0, 2000)) == sizes
+
+
+@pytest.mark.parametrize("fault", ["outage", "rival", "reread"])
+def test_a_grown_batch_is_checked_like_any_and_then_shrinks(backend, webhook, monkeypatch, fault):
+    paced(monkeypatch, webhook, per_listed=2**-7, per_written=2**-13)
+    client = Client(backend)
+    assert list(fill(client, 0, 400)) == [100, 100, 200]
+    if fault == "reread":
+        client.provider.read_zone(client.zone)
+    else:
+        webhook.down = fault == "outage"
+        webhook.put(f"n799.{ZONE}", "A", 60, ["192.0.2.9"])
+        with pytest.raises(Unavailable if webhook.down else Conflict):
+            next(fill(client, 400, 400))
+        assert len(webhook.endpoints) == 401
+    assert client.provider.capabilities.batch_limits[0] == 100

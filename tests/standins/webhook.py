@@ -11,6 +11,7 @@ It refuses whatever any webhook that we read mishandles, and `imitate` gives it 
 """
 
 import itertools
+from collections import defaultdict
 
 import dns.name
 import dns.rdata
@@ -77,7 +78,7 @@ class WebhookStandIn(JsonServer):
         super().__init__()
         self.domain_filter = domain_filter
         self.endpoints = {}  # by name, type and set identifier
-        self.history = []  # the names and types present after each set that was written
+        self.history = None  # if a list: the names and types present after each written set
         self.capitalised = False  # reads only the keys of external-dns before 0.17
         self.refused_names = set()  # writing one fails
         self.ignored_names = set()  # writing one succeeds and does nothing
@@ -94,6 +95,7 @@ class WebhookStandIn(JsonServer):
         self.lists_ttls = True
         self.lists_properties = True
         self.listed_types = None
+        self._keys_at = defaultdict(set)  # all that each name has ever had
         self._ids = itertools.count(1)
 
     def imitate(self, name):
@@ -108,11 +110,12 @@ class WebhookStandIn(JsonServer):
         endpoint |= {"targets": list(targets), **fields}
         with self.lock:
             self.endpoints[_key(endpoint)] = endpoint
+            self._keys_at[endpoint["dnsName"]].add(_key(endpoint))
 
     def answer(self, name, record_type):
         with self.lock:
             keys = [(name[:-1], record_type, "")]
-            if not any(key[0] == name[:-1] for key in self.endpoints):
+            if not any(key in self.endpoints for key in self._keys_at[name[:-1]]):
                 keys = [("*." + name[:-1].partition(".")[2], record_type, "")]
             targets = self.endpoints.get(keys[0], {}).get("targets", [])
             return sorted(_rdata(record_type, target).to_text() for target in targets)
@@ -202,13 +205,16 @@ class WebhookStandIn(JsonServer):
         else:
             has_dot = record_type == "CNAME" and new["targets"][0].endswith(".")
             assert not has_dot, "Designate's drops a CNAME target that has its final dot"
-            types = {other[1] for other in self.endpoints if other[0] == name} | {record_type}
+            keys = self._keys_at[name]
+            types = {other[1] for other in keys if other in self.endpoints} | {record_type}
             if "CNAME" in types and len(types) > 1:
                 if self.drops_clashes:
                     return
                 raise _Refused
+            keys.add(key)
             self.endpoints[key] = new | {"labels": {_ID_LABEL: str(next(self._ids))}}
-        self.history.append({other[:2] for other in self.endpoints})
+        if self.history is not None:
+            self.history.append({other[:2] for other in self.endpoints})
 
     def _checked(self, endpoint):
         assert endpoint.get("labels") or not self.needs_labels, "an endpoint has no labels"

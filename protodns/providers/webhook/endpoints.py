@@ -98,10 +98,11 @@ class Listing(dict[Key, RecordSet]):
     def __init__(self, endpoints: Sequence[Endpoint], names: Set[str] | None = None) -> None:
         """Each batch lists the zone several times, and parses only the sets at its own `names`."""
         self.names = names
+        wanted = names and {*names, *map(note_name, names)}
         grouped: dict[Key, list[Endpoint]] = {}
         for endpoint in endpoints:  # Some providers list one for each value.
             name = read_name(endpoint.dns_name)
-            if names is None or name in names:
+            if wanted is None or name in wanted:
                 key = name, endpoint.record_type.upper(), endpoint.set_identifier or ""
                 grouped.setdefault(key, []).append(endpoint)
         texts = [t for e in endpoints if e.record_type.upper() == "TXT" for t in e.targets or ()]

@@ -1,6 +1,7 @@
 """The provider for external-dns's webhooks, and how their zones are found."""
 
 import threading
+import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from heapq import nsmallest
@@ -33,6 +34,8 @@ _PROBES = 2
 # With no other write to compare it with, a change is blamed after failing alone this often.
 _STRIKES = 5
 _MAX_REMEMBERED = 10_000
+# A batch is at most this many times the last one, and its writes are sized well within `timeout`.
+_GROWTH, _SHARE_OF_TIMEOUT = 2, 0.25
 
 
 def listed_zones(records: Collection[RecordSet]) -> set[str]:
@@ -86,17 +89,11 @@ class WebhookProvider(Provider):
         return [Zone(self.name, ids[name], name, self._settings.view) for name in ids]
 
     def read_zone(self, zone: Zone) -> list[RecordSet]:
-        # There is one list for all zones, and a name belongs to the innermost.
-        zones = {zone.name, *self._zone_names}
-        return [
-            record
-            for record in self._as_asked(self.webhook.records())
-            if next((name for name in lineage(record.name) if name in zones), "") == zone.name
-        ]
+        self._limit_batches(0)  # So the pace of an earlier day never sizes a batch.
+        return self._in_zone(zone, self.webhook.records())
 
     def read_names(self, zone: Zone, names: Collection[str]) -> list[RecordSet]:
-        wanted = set(names)
-        return [record for record in self.read_zone(zone) if record.name in wanted]
+        return self._in_zone(zone, self.webhook.records(set(names)))
 
     def apply(self, zone: Zone, changes: Sequence[Change]) -> None:
         """After a failure, fully applied changes stay and partly applied ones are undone."""
@@ -106,8 +103,11 @@ class WebhookProvider(Provider):
                 if not self._filter.allows(record.name):
                     raise Rejected(refusal(record, _FILTERED), [swap.name])
         with self._writing:
+            self._limit_batches(0)  # Only a batch that lands lets the next one grow.
             names = {name for c in changes for name in (c.name, *c.touched_names())}
-            before = self.webhook.records(names | set(map(note_name, names)))
+            began = time.monotonic()
+            before = self.webhook.records(names)
+            allowed = min(time.monotonic() - began, self._settings.timeout * _SHARE_OF_TIMEOUT)
             index = index_sets(self._as_asked(before))
             pending = [swap for swap in swaps if not self._has_landed(swap, index)]
             check_preconditions(pending, index)
@@ -123,6 +123,8 @@ class WebhookProvider(Provider):
             self._last_write_landed |= batch.state is not before
             for swap in swaps:
                 self._strikes.pop(swap, None)
+            growth = min(_GROWTH, allowed / batch.longest_write) if batch.longest_write else 1
+            self._limit_batches(int(growth * sum(self.cost(change)[0] for change in changes)))
 
     def cost(self, change: Change) -> tuple[int, ...]:
         records = change.old + change.new
@@ -142,6 +144,24 @@ class WebhookProvider(Provider):
 
     def close(self) -> None:
         self.webhook.close()
+
+    def _limit_batches(self, sets: int) -> None:
+        """Each write needs a fresh listing of everything, so equal batches would cost its square.
+
+        A listing is as old as it took. A write that takes no longer at most doubles the time in
+        which another writer goes unseen, so batches grow to that size, and thus with the zone.
+        """
+        least, size = WebhookSettings.capabilities.batch_limits
+        self.capabilities = replace(self.capabilities, batch_limits=(max(least, sets), size))
+
+    def _in_zone(self, zone: Zone, listing: Listing) -> list[RecordSet]:
+        """There is one list for all zones, and a name belongs to the innermost."""
+        zones = {zone.name, *self._zone_names}
+        return [
+            record
+            for record in self._as_asked(listing)
+            if next((name for name in lineage(record.name) if name in zones), "") == zone.name
+        ]
 
     def _judge(self, error: Failed, batch: Batch) -> ProviderError:
         """`Rejected` blames names, or starts the search for them. `Failed` backs the zone off.

@@ -41,6 +41,7 @@ class Batch:
         self._goal: Goal = {}
         self._request: Goal = {}
         self._writes = 0
+        self.longest_write = 0.0
         # The sets as they were last listed.
         self.state = before
         # After a failure: the names that may have caused it.
@@ -132,12 +133,14 @@ class Batch:
         for key, new in step.items():
             old, labels = self.state.get(key), self._labels.get(key, endpoints.UNKNOWN_OWNER)
             pairs.append((labelled(old, labels), labelled(new, labels)))
+        began = time.monotonic()
         try:
             self._webhook.write(pairs)
         except (Rejected, Failed):
             self.state = self._webhook.records(self.before.names)  # Any part of it may have landed.
             raise
         self._writes += 1
+        self.longest_write = max(self.longest_write, time.monotonic() - began)
         for pause in _VERIFY_DELAYS:
             time.sleep(pause)
             self.state = self._webhook.records(self.before.names)
