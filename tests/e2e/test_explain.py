@@ -33,11 +33,16 @@ def test_a_large_zone_is_not_listed(lab, kube):
             assert len(aws.log) - before <= 12
             flags = "--config", lab.config({"type": "route53", "rateLimit": "none"}), *flags[2:]
             assert lab.run("controller", "--once", *flags, env=aws.env()).returncode == 0
+        # Another object joins. The name loses nothing, so the deletion guard has no say.
+        kube.apply(service("twin", "192.0.2.2", annotations={EXTERNAL: "web.example.com"}))
+        before = len(aws.log)
+        assert "[Pending]" in lab.run("explain", "web.example.com", *flags, env=aws.env()).stdout
+        assert len(aws.log) - before <= 12
 
 
-# Beyond one page of sets, Azure is asked for each type of the name and of external-dns's marker.
+# Beyond one page of sets, Azure is asked for each type of the name.
 @pytest.mark.parametrize(
-    ("kind", "size", "most"), [("cloudflare", 900, 12), ("azure", 900, 12), ("azure", 9000, 23)]
+    ("kind", "size", "most"), [("cloudflare", 900, 12), ("azure", 900, 12), ("azure", 9000, 15)]
 )
 def test_the_requests_do_not_grow_with_the_zone(lab, kube, kind, size, most):
     with backends.load(kind)(lab.path(kind)) as backend:
@@ -49,6 +54,27 @@ def test_the_requests_do_not_grow_with_the_zone(lab, kube, kind, size, most):
         backend.standin.requests.clear()
         assert "[Written]" in lab.run("explain", "web.example.com", *flags).stdout
         assert len(backend.standin.requests) <= most
+        kube.apply(balancer("new", "192.0.2.1"))
+        backend.standin.requests.clear()
+        assert "[Pending]" in lab.run("explain", "new.example.com", *flags).stdout
+        assert len(backend.standin.requests) <= 12
+
+
+def test_azure_shows_what_other_names_have_to_say(lab, kube):
+    theirs = '"heritage=external-dns,external-dns/owner=theirs"'
+    with backends.load("azure")(lab.path("azure")) as backend:
+        backend.plant(rrset("moved.example.com.", "NS", "ns.example.net."))
+        backend.plant(rrset("taken.example.com.", "A", "192.0.2.9"))
+        backend.plant(rrset("a-taken.example.com.", "TXT", theirs))
+        backend.standin.add_zone("example.org.", private=True)
+        causes = {
+            "a.moved.example.com": "NoZone",
+            "taken.example.com": "OtherOwner",
+            "a.b.example.org": "Pending",
+        }
+        kube.apply(service("web", "192.0.2.1", annotations={EXTERNAL: ",".join(causes)}))
+        operator = Operator(lab, backend.config(), kube)
+        assert {name: cause_of(operator, name)[0] for name in causes} == causes
 
 
 def test_a_name_that_may_depend_on_the_whole_zone_is_explained_without_it_if_it_can_be(lab, kube):

@@ -1,8 +1,8 @@
 """Why a name is, or is not, in DNS: what the cluster asks for, and what a dry run makes of it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Set
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -21,12 +21,13 @@ from protodns.model.desired import DesiredRecord, ObjectRef
 from protodns.model.errors import ProtodnsError
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import RecordSet, Zone
-from protodns.model.values import HIDING_TYPES
+from protodns.model.values import HIDING_TYPES, plain_values
 from protodns.operations.explain.cause import find_cause
 from protodns.operations.explain.facts import (
     Explanation,
     SourceObject,
     Target,
+    key_types,
     query_dns,
     read_entries,
 )
@@ -57,8 +58,9 @@ class _EventList(Struct):
 class _Excerpt:
     """A provider whose zones seem to hold only the names that were read, each of them once."""
 
-    def __init__(self, provider: Provider) -> None:
+    def __init__(self, provider: Provider, key_types: Callable[[str], Set[str]]) -> None:
         self.provider = provider
+        self._key_types = key_types
         self.zones = cache(provider.zones)
         # While it is closed, a name that has not been read seems to be empty.
         self.is_closed = False
@@ -73,15 +75,24 @@ class _Excerpt:
     def read_names(self, zone: Zone, names: Collection[str]) -> list[RecordSet]:
         known = self._read.setdefault(zone, {})
         if not self.is_closed and (missing := [name for name in names if name not in known]):
-            found = list(self.provider.read_names(zone, missing))
+            found = list(self.provider.read_names(zone, self._worth_reading(zone, missing)))
             known.update({name: [r for r in found if r.name == name] for name in missing})
         return [record for name in names for record in known.get(name, ())]
+
+    def _worth_reading(self, zone: Zone, names: list[str]) -> Collection[str]:
+        """Where each type takes a request, a name's others are read only if a key type is there."""
+        if (can := self.provider.capabilities).write_level != "set":
+            return names
+        keys = {(name, kind) for name in names for kind in self._key_types(name) & can.record_types}
+        found = self.provider.set_store(zone, urgent=True).fetch(keys)
+        return set(names) - {name for name, _ in keys} | {name for name, _ in found}
 
 
 def explain(name: str, settings: Settings, kubeconfig: Path | None) -> Explanation:
     """Whatever cannot be read is listed as unchecked, and the rest is still explained."""
     facts = Explanation(name, settings.owner)
-    excerpts = [_Excerpt(build_provider(entry)) for entry in settings.providers]
+    types_of = partial(key_types, facts, settings)
+    excerpts = [_Excerpt(build_provider(entry), types_of) for entry in settings.providers]
     zones = ZoneCatalog(settings, cast(list[Provider], excerpts))
     zones.refresh()
     try:
@@ -199,8 +210,9 @@ class _ClusterView:
             over = {p.source for p in plan.problems if p.reason is Reason.LIMIT_EXCEEDED}
             spaces = {f"/{item.source.namespace}/" for item in desired}
             return any(space in source for space in spaces for source in over)
-        # The deletion guard counts a zone's names where one goes, or goes to other objects.
-        return change.old != change.new and near.changes_marker(change)
+        # The deletion guard counts a zone's names where one goes, or other objects replace a set.
+        is_lost = any(plain_values(change.new).isdisjoint(old.values) for old in change.old)
+        return is_lost and near.changes_marker(change)
 
     def _add_refusal(self) -> None:
         """A dry run cannot see that a provider refuses a write, so read the controller's Events."""

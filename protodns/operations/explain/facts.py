@@ -1,17 +1,19 @@
 """What the zones and DNS say of one name. This is the JSON of `protodns explain`."""
 
+from collections.abc import Set
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct, field
 
 from protodns.config.bootstrap import ControlPlaneNames
+from protodns.config.settings import Settings
 from protodns.engine.client import Context, ZoneClient, cluster_record_names
 from protodns.model.desired import PROXIED
 from protodns.model.names import is_within
 from protodns.model.problems import Problem
 from protodns.model.records import Properties, View, Zone
 from protodns.model.routing import policy_of
-from protodns.model.values import RECORD_TYPES
+from protodns.model.values import HIDING_TYPES, RECORD_TYPES
 from protodns.operations.pending import Difference, Values, values_of
 from protodns.operations.sharing import ClaimStatus, claim_statuses, states_for
 from protodns.operations.snapshot import InZone, in_zone, misses_a_zone
@@ -19,6 +21,7 @@ from protodns.operations.status import AbsentClaim, absent_claims, owners_of, pr
 from protodns.planner.controlplane.roster import held_by
 from protodns.providers.errors import ProviderError
 from protodns.registry.cache import hangs_from
+from protodns.registry.externaldns import locations
 from protodns.registry.lookup import Answer, ask_resolver, ask_servers
 from protodns.registry.marker import PLAIN_PREFIX
 from protodns.registry.state import NameState
@@ -120,13 +123,26 @@ def _read_near(facts: Explanation, client: ZoneClient) -> None:
     """Read all that a plan of the name looks at."""
     name, zones = facts.name, client.context.zones
     client.read_states({name, hangs_from(name)}, writes_external=client.cache.layout.write)
-    targets = (target for obj in facts.objects for target in obj.targets)
-    near = {target.values[0] for target in targets if target.type == "CNAME"}
-    near.update(PLAIN_PREFIX + one for one in cluster_record_names(client, zones.matcher))
+    near = _cname_targets(facts)
+    if client.cache:  # Any cluster may add a name where nothing is.
+        near.update(PLAIN_PREFIX + one for one in cluster_record_names(client, zones.matcher))
     if name == f"*.{zones.settings.cluster}":
         names = ControlPlaneNames(zones.settings.cluster, zones.settings.bootstrap)
         near |= {names.api_external, names.api_internal}
     client.read_names([one for one in near if is_within(one, client.zone.name)])
+
+
+def key_types(facts: Explanation, settings: Settings, other: str) -> Set[str]:
+    """Those without which another name has no bearing on this one. Empty if any type may have."""
+    if other in (facts.name, hangs_from(facts.name), *_cname_targets(facts)):
+        return set()
+    if is_within(facts.name, other):
+        return HIDING_TYPES
+    return {"TXT"} if other in locations(facts.name, settings.registry.external_dns) else set()
+
+
+def _cname_targets(facts: Explanation) -> set[str]:
+    return {t.values[0] for obj in facts.objects for t in obj.targets if t.type == "CNAME"}
 
 
 def _entry(states: list[NameState], zone: Zone, owner: str, shared: list[ClaimStatus]) -> ZoneEntry:

@@ -124,7 +124,7 @@ class ZoneSets(SetStore):
         domains that fit one page, and asks for the remaining sets one by one.
         """
         apex, entries = self._zone.name, []
-        left = {key for key in keys if is_within(key[0], apex)}
+        left = {key for key in keys if is_within(key[0], apex) and key[1] in _types(self._zone)}
         above = {d for name, _ in left for d in lineage(parent(name)) if is_within(d, apex)}
         for domain in sorted({apex, *above} - self._crowded, key=len):
             below = {key for key in left if domain == apex or key[0].endswith(f".{domain}")}
