@@ -135,7 +135,6 @@ class _Reservation(threading.local):
     """The tokens that this thread has already taken for its next write."""
 
     changes: int | None = None
-    urgent = False
 
 
 class Limiter:
@@ -166,7 +165,7 @@ class Limiter:
             self._changes.take(changes, urgent=urgent)
         if self._requests:
             self._requests.take(1, urgent=urgent)
-        self._reserved.changes, self._reserved.urgent = changes, urgent
+        self._reserved.changes = changes
 
     @contextmanager
     def reading(self, *, urgent: bool = False) -> Iterator[None]:
@@ -178,9 +177,15 @@ class Limiter:
             self._slow_requests()
             raise
 
+    def read(self, request: Callable[[], T], *, urgent: bool) -> T:
+        """Make a request that is safe to repeat, and wait out any throttling."""
+        return retrying(self.reading(urgent=urgent)(request), (Throttled,), Clock())
+
     @contextmanager
     def writing(self, changes: int) -> Iterator[None]:
-        self._use_reservation(changes)
+        if self._reserved.changes != changes:  # The caller has skipped `wait_turn`.
+            self.wait_turn(changes, urgent=False)
+        self._reserved.changes = None
         try:
             yield
         except Throttled:
@@ -197,17 +202,6 @@ class Limiter:
             self._last_write_throttled = False
             raise
         self._last_write_throttled = False
-
-    def _use_reservation(self, changes: int) -> None:
-        """Correct the reservation: the batch may have changed size, or skipped `wait_turn`."""
-        paid = self._reserved.changes
-        if paid is None:
-            self.wait_turn(changes, urgent=False)
-        elif changes <= paid:
-            self._give_back(paid - changes)
-        elif self._changes:
-            self._changes.take(changes - paid, urgent=self._reserved.urgent)
-        self._reserved.changes = None
 
     def _give_back(self, changes: int) -> None:
         if self._changes:

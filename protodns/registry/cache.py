@@ -62,10 +62,6 @@ class ZoneCache:
     def at(self, name: str) -> tuple[RecordSet, ...]:
         return self._sets.get(name, ())
 
-    def load(self, records: Iterable[RecordSet]) -> set[str]:
-        """Take a whole listing, and return the names that differ. A failed one changes nothing."""
-        return self.replace(self.collect(records))
-
     def collect(self, records: Iterable[RecordSet]) -> SetsByName:
         """A listing, by name. Another thread may call this while the cache is in use."""
         listing: SetsByName = {}

@@ -132,7 +132,8 @@ class ZoneCatalog:
         self.clock = clock or Clock()
         self.stats = Stats()
         built = providers or [build_provider(entry) for entry in settings.providers]
-        self.providers = {e.name: p for e, p in zip(settings.providers, built, strict=True)}
+        self.entries = {entry.name: entry for entry in settings.providers}
+        self.providers = dict(zip(self.entries, built, strict=True))
         self._listings = dict.fromkeys(self.providers, Listing())
         # Why each provider's last listing failed. None if it worked, and absent before the first.
         self._failures: dict[str, str | None] = {}
@@ -151,8 +152,7 @@ class ZoneCatalog:
 
     def refresh_provider(self, name: str) -> None:
         """List one provider's zones. If that fails, those already known stay."""
-        provider = self.providers[name]
-        entry = next(entry for entry in self.settings.providers if entry.name == name)
+        provider, entry = self.providers[name], self.entries[name]
 
         def read_names(zone: Zone, names: Collection[str]) -> list[RecordSet]:
             return self.read(name, "read_names", lambda: list(provider.read_names(zone, names)))
@@ -206,8 +206,7 @@ class ZoneCatalog:
 
 def is_required(zones: ZoneCatalog, zone: Zone) -> bool:
     """Whether the config names a zone, or has a name in it. Objects may need others too."""
-    settings = zones.settings
-    entry = next(entry for entry in settings.providers if entry.name == zone.provider)
+    settings, entry = zones.settings, zones.entries[zone.provider]
     if any(spec.pins and spec.matches(zone) for spec in map(parse_zone_spec, entry.zones)):
         return True
     names = ControlPlaneNames(settings.cluster, settings.bootstrap)

@@ -96,7 +96,8 @@ def test_a_batch_pays_for_its_size_when_it_is_sent(limiter, clock):
     write(limiter, 200)
     assert clock.time == 0
     limiter.wait_turn(100, urgent=False)
-    assert clock.span(write, limiter, 1100) == pytest.approx(1)
+    write(limiter, 1100)
+    assert clock.time == pytest.approx(1)
 
 
 @pytest.mark.parametrize(("error", "wait"), [(Rejected("no"), 0), (Unavailable("unknown"), 8)])

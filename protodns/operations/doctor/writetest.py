@@ -19,7 +19,7 @@ from protodns.model.records import Change, RecordSet
 from protodns.model.values import txt_from_text
 from protodns.operations.doctor import Check, Verdict
 from protodns.operations.doctor.scratch import Broken, Interrupted, Scratch, Sets, swap
-from protodns.operations.doctor.zones import needed_zones, provider_settings
+from protodns.operations.doctor.zones import needed_zones
 from protodns.operations.snapshot import ZoneSnapshot
 from protodns.planner.diff import misplacement
 from protodns.providers.errors import ProviderError, RefusedChange, Unsupported
@@ -244,7 +244,7 @@ def run_write_test(
 def _scratch_domain(client: ZoneClient, zones: ZoneCatalog, label: str) -> str:
     """A new domain, in the cluster's if possible, as permissions may end there."""
     zone, cache, settings = client.zone, client.cache, zones.settings
-    filters = (*provider_settings(zone, zones).include_domains, *settings.include_domains)
+    filters = (*zones.entries[zone.provider].include_domains, *settings.include_domains)
     for parent in (settings.cluster, *filters, zone.name):
         domain = f"{label}.{parent.lstrip('.')}"
         # The first name in a domain would keep a wildcard above it from answering there.
@@ -267,7 +267,7 @@ def _test_zone(
 ) -> list[Check]:
     zone, subject = client.zone, str(client.zone)
     checks: list[Check] = []
-    with closing(build_provider(provider_settings(zone, zones))) as reader:
+    with closing(build_provider(zones.entries[zone.provider])) as reader:
         scratch = Scratch(zone, domain, client.provider, reader, stop)
         try:
             with suppress(ProviderError):  # The trials report whatever is wrong.

@@ -10,7 +10,7 @@ from secrets import token_hex
 
 from msgspec import Struct
 
-from protodns.config.providers import CloudSettings, ProviderSettings
+from protodns.config.providers import CloudSettings
 from protodns.engine.client import ZoneClient, cluster_record_names
 from protodns.model.names import is_within
 from protodns.model.problems import Reason
@@ -79,7 +79,7 @@ def _servers(client: ZoneClient, snapshot: ZoneSnapshot) -> Verdict:
 
 
 def _is_in_cloud(zone: Zone, snapshot: ZoneSnapshot) -> bool:
-    return isinstance(provider_settings(zone, snapshot.zones), CloudSettings)
+    return isinstance(snapshot.zones.entries[zone.provider], CloudSettings)
 
 
 def _referral(client: ZoneClient, snapshot: ZoneSnapshot) -> Verdict:
@@ -153,13 +153,9 @@ def needed_zones(snapshot: ZoneSnapshot) -> set[Zone]:
     }
 
 
-def provider_settings(zone: Zone, zones: ZoneCatalog) -> ProviderSettings:
-    return next(entry for entry in zones.settings.providers if entry.name == zone.provider)
-
-
 def _writing(client: ZoneClient, zones: ZoneCatalog, *, is_optional: bool) -> Verdict:
     """Try to delete a record that does not exist. A conflict proves that we may write."""
-    zone, entry = client.zone, provider_settings(client.zone, zones)
+    zone, entry = client.zone, zones.entries[client.zone.provider]
     if directory := entry.storage_directory():
         nearest = next(filter(os.path.exists, (Path(directory), *Path(directory).parents)))
         if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):

@@ -100,5 +100,5 @@ def _rendered(name: str, view: View, plan: Plan) -> Iterator[Rendered]:
 
 def _policy(settings: Settings, view: View) -> NamePlanner:
     cache = ZoneCache(Zone("", "", ".", view), ExternalDnsSettings())
-    cache.load(())
+    cache.replace({})
     return NamePlanner(settings, ZoneFacts(cache, _NoLimits(), _Unseen(cache)))

@@ -20,7 +20,6 @@ from google.cloud.dns import Client
 from google.oauth2 import service_account
 from msgspec import Struct
 
-from protodns.model.clock import Clock
 from protodns.model.names import read_name
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.text import printable
@@ -40,7 +39,7 @@ from protodns.providers.errors import (
     excerpt,
     no_answer,
 )
-from protodns.providers.limiter import URGENT_NAMES, all_pages, retrying, shared_limiter
+from protodns.providers.limiter import URGENT_NAMES, all_pages, shared_limiter
 from protodns.service.http import timed_session
 
 _SCOPES = ("https://www.googleapis.com/auth/ndev.clouddns.readwrite",)
@@ -310,13 +309,10 @@ class CloudDnsProvider(SessionProvider[CloudDnsSettings, str, _Session]):
     def _list(
         self, path: str, field: str, item: type[T], query: dict[str, str], urgent: bool
     ) -> Iterator[T]:
-        def get(start: dict[str, str]) -> dict[str, Any]:
-            session = self.session()
-            with session.limiter.reading(urgent=urgent):
-                return session.request("GET", path, query | start | _PAGE_SIZE, None)
-
         def read_page(start: dict[str, str]) -> tuple[list[T], dict[str, str]]:
-            page = retrying(partial(get, start), (Throttled,), Clock())
+            session = self.session()
+            get = partial(session.request, "GET", path, query | start | _PAGE_SIZE, None)
+            page = session.limiter.read(get, urgent=urgent)
             following = {"pageToken": str(token)} if (token := page.get("nextPageToken")) else {}
             try:
                 # An empty page may omit its list. Trust that only if it has Cloud DNS's `kind`

@@ -14,8 +14,8 @@ from protodns.model.names import is_within
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.values import MAX_VALUE
 from protodns.providers.base import RecordsAt, SessionProvider, variable
-from protodns.providers.errors import Denied, Rejected, Throttled, Unavailable, Unsupported
-from protodns.providers.limiter import URGENT_NAMES, Quota, all_pages, retrying, shared_limiter
+from protodns.providers.errors import Denied, Rejected, Unavailable, Unsupported
+from protodns.providers.limiter import URGENT_NAMES, Quota, all_pages, shared_limiter
 from protodns.providers.route53 import Route53Settings, api, wire
 from protodns.providers.route53.aliases import (
     CLOUDFRONT_ZONE,
@@ -261,11 +261,7 @@ class Route53Provider(SessionProvider[Route53Settings, object, Any]):
         return records, following
 
     def _read(self, method: str, parameters: wire.Fields, *, urgent: bool) -> Any:
-        def attempt() -> Any:
-            with self._limiter.reading(urgent=urgent):
-                return self._call(method, parameters)
-
-        return retrying(attempt, (Throttled,), Clock())
+        return self._limiter.read(partial(self._call, method, parameters), urgent=urgent)
 
     def _call(self, method: str, parameters: wire.Fields, changes: Sequence[Change] = ()) -> Any:
         try:

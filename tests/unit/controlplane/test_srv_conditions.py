@@ -28,7 +28,7 @@ def declaring(members, roster):
 def planned(store, roster):
     """What a writer that has just read the zone would send."""
     cache = ZoneCache(ZONE, SETTINGS.registry.external_dns)
-    cache.load(record for sets in store.sets.values() for record in sets.values())
+    cache.replace(cache.collect(record for sets in store.sets.values() for record in sets.values()))
     provider = build_provider(SETTINGS.providers[0])
     matcher = ZoneMatcher(SETTINGS, [Listing((ZONE,), complete=True)])
     changes = ChangeSet(SETTINGS, ZoneFacts(cache, provider), matcher, roster, is_home=False)

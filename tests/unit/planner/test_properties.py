@@ -103,7 +103,7 @@ def check_name(cache, name, foreign):
 
 def check_history(config, foreign, history):
     cache = ZoneCache(ZONE, config.registry.external_dns)
-    cache.load(foreign)
+    cache.replace(cache.collect(foreign))
     policy = NamePlanner(config, ZoneFacts(cache, PROVIDER))
     placeholder = any(PLACEHOLDERS.issuperset(record.values) for record in foreign)
     # A placeholder is taken, and with it the marker that claims it.
@@ -162,7 +162,7 @@ def test_control_plane_plans_apply_settle_mark_what_they_write_and_spare_the_for
     for rng in map(random.Random, range(seed, seed + 100)):
         foreign, barred = foreign_control_plane(rng)
         cache = ZoneCache(ZONE, config.registry.external_dns)
-        cache.load(foreign)
+        cache.replace(cache.collect(foreign))
         # Plain addresses are adopted, and a placeholder is taken with the marker that claims it.
         placeholders = {r.name for r in foreign if PLACEHOLDERS.issuperset(r.values)}
         spared = [

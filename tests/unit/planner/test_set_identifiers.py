@@ -96,7 +96,7 @@ def test_a_provider_gets_no_feature_that_it_does_not_declare(cache, identifier):
 def test_a_name_that_several_owners_claim_is_left_alone(cache):
     marker = marker_record(NAME, "example.com.", Marker("us", ("A",)), Marker("them", ("A",)))
     zone = [RecordSet(NAME, "A", 60, ("192.0.2.1",)), marker]
-    cache.load(zone)
+    cache.replace(cache.collect(zone))
     assert write(cache, "us", "", RecordSet(NAME, "A", 60, ("192.0.2.2",))) == [Reason.OTHER_OWNER]
     write(cache, "us", "")
     assert list(cache.records()) == zone
