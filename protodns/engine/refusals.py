@@ -133,6 +133,9 @@ class Refusals:
         """A denial of all writes is one problem of the zone, not one for each name."""
         return not (self.denial and self._is_covered(rejection))
 
+    def lacked_room(self, name: str) -> bool:
+        return name in self.rejections and self.rejections[name].kind is ZoneFull
+
     def is_due(self, transaction: Transaction) -> bool:
         """False while this very transaction waits out a rejection. A different one may go."""
         rejection = self.rejections.get(transaction.name)

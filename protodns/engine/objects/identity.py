@@ -6,7 +6,7 @@ within its own interval is dropped, and the next one becomes the recorded cluste
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -47,8 +47,13 @@ RELEASED_BY_NAME = _UNASKED.cause, _CONFLICT.cause
 
 
 class ClusterRecord:
-    def __init__(self, client: ZoneClient, matcher: ZoneMatcher) -> None:
-        self._client = client
+    def __init__(
+        self,
+        client: ZoneClient,
+        matcher: ZoneMatcher,
+        lacked_room: Callable[[str], bool] = lambda name: False,
+    ) -> None:
+        self._client, self._lacked_room = client, lacked_room
         self._context = client.context
         self._clock = client.context.clock
         self.standing = standing = client.cache.standing or Standing(client.context.settings.owner)
@@ -59,6 +64,7 @@ class ClusterRecord:
         self.conflict_name = record_name(standing.owner, client.zone.name, CONFLICT_PREFIX)
         # Our objects explain some of the owner's names here, or there are none.
         self.is_entitled = False
+        self._is_unproven = False
         self._polled_at = -math.inf
         self._parsed: tuple[tuple[RecordSet, ...], list[Cluster] | None] = (), []
         self._seen: list[Cluster] = []
@@ -84,7 +90,7 @@ class ClusterRecord:
     @property
     def is_unsettled(self) -> bool:
         """No cluster is recorded, and nothing shows that the owner's names are ours."""
-        return (bool(self.standing.signature) or self.has_conflict) and not self.standing.is_guest
+        return (self._is_unproven or self.has_conflict) and not self.standing.is_guest
 
     @property
     def was_read(self) -> bool:
@@ -120,7 +126,10 @@ class ClusterRecord:
         is_first = not standing.is_guest and bool(clusters or self.is_entitled)
         self.is_entitled |= is_first
         own = next(filter(listed.__contains__, identity), identity[0]) if identity else ""
-        standing.signature = "" if is_first else own
+        # While the record waits for room, a twin may get it first, and with it all unsigned names.
+        is_waiting = not clusters and any(map(self._lacked_room, self.places))
+        standing.signature = "" if is_first and not is_waiting else own
+        self._is_unproven = bool(identity) and not is_first
         gone = {cluster.identity for cluster in self._seen} | standing.inherited
         standing.inherited = frozenset(gone - listed if clusters and is_first else ())
         if before[0] and clusters and is_first:
@@ -151,7 +160,9 @@ class ClusterRecord:
             wanted += (Cluster(signer, self._interval, now) for signer in sorted(signers))
         if len(clusters) == len(wanted) == 1 and not (has_names or standing.is_guest):
             wanted = []
-        places = () if wanted == clusters else [self.name] if clusters else self.places
+        places = [] if wanted == clusters else [self.name] if clusters else self.places
+        if any(map(self._lacked_room, places)):
+            places = places[:1]  # A twin with another cluster name looks at no other.
         changes = (self._change_to(place, wanted) for place in places)
         return [Transaction((change,), is_upkeep=True) for change in changes if change]
 

@@ -80,11 +80,11 @@ class ZoneNames:
         self._context = context
         self.index = index
         self.client = client = ZoneClient(context, zone, standing=Standing(settings.owner))
-        self.cluster = ClusterRecord(client, context.zones.matcher)
         # A run that ends when idle has no events to wait for.
         gathering = 0.0 if context.options.once else settings.controller.min_event_sync_interval
         self.queue = NameQueue(clock, index.namespace_of, gathering)
         self.refusals = Refusals(clock, patience, index.namespace_of)
+        self.cluster = ClusterRecord(client, context.zones.matcher, self.refusals.lacked_room)
         around = AllZones(client.cache, index, lambda: context.zones.matcher, views)
         derived = context.options.derived_owner
         self.planner = ZonePlanner(

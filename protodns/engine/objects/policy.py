@@ -193,7 +193,8 @@ class ObjectPolicy(Policy):
         if problem := self._cluster.problem():
             return [problem]
         places, rejections = self._cluster.places, self._refusals.rejections
-        is_refused = places and all(name in rejections for name in places)
+        has_no_room = any(map(self._refusals.lacked_room, places[:1]))
+        is_refused = has_no_room or (places and all(name in rejections for name in places))
         if self._cluster.clusters or self._refusals.denial or not is_refused:
             return []
         message = (

@@ -3,7 +3,7 @@
 import pytest
 
 from protodns.engine.client import Options
-from protodns.providers.errors import Denied
+from protodns.providers.errors import Denied, ZoneFull
 from protodns.registry.state import record_name
 from tests.unit.engine.kit import OWNER, asks, contents, full, gone, many, published
 
@@ -152,12 +152,12 @@ def test_installs_with_separate_domains_do_not_meet(world):
     assert [install.reasons() for install in installs] == [[], []]
 
 
-def deny(world, monkeypatch, *domains):
+def deny(world, monkeypatch, *domains, error=Denied):
     apply = world.provider.apply
 
     def guarded(zone, changes):
         if any(c.name.startswith("_cluster-") and c.name.endswith(domains) for c in changes):
-            raise Denied("not authorized")
+            raise error("refused")
         apply(zone, changes)
 
     monkeypatch.setattr(world.provider, "apply", guarded)
@@ -177,6 +177,24 @@ def test_a_record_that_cannot_be_written_is_reported_and_stops_no_name(world, mo
     assert (len(published(world.zone)), blue.reasons()) == (3, ["Rejected"])
     blue.update(gone("n0"))
     assert len(published(world.zone)) == 2
+
+
+def test_a_full_zone_does_not_move_the_record_to_where_a_twin_may_not_look(world, monkeypatch):
+    deny(world, monkeypatch, record_name(OWNER, "example.com."), error=ZoneFull)
+    blue = world.start(*many(3), identity=BLUE).wait(20)
+    assert (records(world), blue.reasons()) == ([], ["Rejected"])
+    monkeypatch.undo()
+    blue.wait(320)
+    assert records(world) == ["_protodns." + record_name(OWNER, "example.com.")]
+
+
+def test_names_that_find_room_before_the_record_are_safe_from_a_twin(world, monkeypatch):
+    deny(world, monkeypatch, ".", error=ZoneFull)
+    blue = world.start(asks("b", "b", OLD), asks("both", "both", OLD), identity=BLUE).wait(400)
+    monkeypatch.undo()
+    green = world.start(asks("g", "g", NEW), asks("both", "both", NEW), identity=GREEN)
+    live(1500, green, blue)
+    assert [world.values(label) for label in ("both", "b", "g")] == [[OLD], [OLD], [NEW]]
 
 
 KOPS = Options(as_dns_controller=True)
