@@ -11,6 +11,7 @@ A name's marker says which objects had it. For each of those that has a fault no
 import math
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
+from itertools import filterfalse
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -38,7 +39,7 @@ from protodns.registry.marker import (
     object_hash,
     without_identity,
 )
-from protodns.registry.matcher import match_record, public_part
+from protodns.registry.matcher import match_record
 from protodns.registry.state import NameState
 from protodns.sources.catalog import KINDS, SOURCE_OF_KIND
 
@@ -327,7 +328,7 @@ class Holds:
             return None
         if self._view == "external" and not any(map(is_private, published)):
             # The mistake may hide a view, so a public name gains no private address.
-            public = (public_part(replace(i, view_stated_by="", properties=())) for i in records)
+            public = (replace(i, values=tuple(filterfalse(is_private, i.values))) for i in records)
             records = [item for item in public if item.values]
         # A zone prefers its own view. Neither this object nor a sound one may displace the other.
         is_outranked = any(item.view == self._view for item in desired)

@@ -84,7 +84,8 @@ class BrokenObject:
         """`followed` is the misnamed name whose addresses this one has had so far, if any."""
         self.names.add(name)
         faults = [*self.named.get(name, ()), *self._general.values()]
-        if len(self._misnamed) <= (name in self._misnamed):
+        # A name that the object still asks for was not renamed.
+        if name in self.named or len(self._misnamed) <= (name in self._misnamed):
             return faults
         if not self._name_of:
             return [*faults, Fault(self._rename, "", "absent")]

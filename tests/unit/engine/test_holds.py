@@ -4,8 +4,19 @@ import pytest
 
 from protodns.engine.client import Options
 from protodns.sources.annotations import CLASS_ANNOTATION
-from tests.unit.engine.kit import asks, gone, published
-from tests.unit.sources.kit import World, ext, gateway, route, service
+from tests.unit.engine.kit import asks, contents, gone, published
+from tests.unit.sources.kit import (
+    OWN,
+    World,
+    endpoint,
+    ext,
+    gateway,
+    headless,
+    pod,
+    route,
+    service,
+    slice_of,
+)
 from tests.unit.sources.test_proxies import traefik
 
 OLD, NEW = "192.0.2.1", "192.0.2.2"
@@ -227,3 +238,35 @@ def test_a_held_name_that_another_namespace_waits_for_comes_to_rest(world, value
     running.wait(300)
     assert (world.values(name), world.writes()) == ([OLD], writes)
     assert "Held" in running.reasons()
+
+
+@pytest.mark.parametrize("typo", [{OWN + "retian": "true"}, {OWN + "view": "inner"}])
+def test_a_typo_keeps_an_srv_record_that_leads_to_private_addresses(world, cluster, typo):
+    sound = ext(hostname="db.example.com") | {OWN + "srv": "true"}
+    ports = [{"name": "pg", "port": 5432, "protocol": "TCP"}]
+    cluster.put(
+        headless("db", sound, ports=ports),
+        pod("db-0", None, "10.0.0.5", host=False, hostname="db-0"),
+        slice_of("db", endpoint("db-0", "10.0.0.5", hostname="db-0"), ports=ports),
+    )
+    before = set(contents(world.zone))
+    assert ("_pg._tcp.db.example.com.", "SRV") in before
+    cluster.put(headless("db", sound | typo, ports=ports))
+    assert set(contents(world.zone)) == before
+
+
+def test_a_lost_address_stays_five_minutes_beside_an_internal_name_with_no_zone(world, cluster):
+    annotations = WEB | ext(internal_hostname="web.corp.internal")
+    cluster.put(service("web", annotations, OLD))
+    cluster.put(service("web", annotations))
+    cluster.wait(280)
+    assert world.values("web") == [OLD]
+    cluster.wait(30)
+    assert world.values("web") == []
+
+
+@pytest.mark.parametrize("annotations", BROKEN)
+def test_a_broken_object_keeps_no_public_address_that_it_has_lost(world, cluster, annotations):
+    cluster.put(service("web", WEB, OLD))
+    cluster.put(service("web", annotations, "10.0.0.1"))
+    assert world.values("web") == []
