@@ -4,7 +4,7 @@ import pytest
 
 from tests.contract import backends
 from tests.contract.protodns_contract.client import rrset
-from tests.e2e.controller_kit import EXTERNAL, balancer
+from tests.e2e.controller_kit import DNS_ENDPOINT_CRD, EXTERNAL, balancer, dns_endpoint
 from tests.e2e.operator_kit import THREE_MEMBERS, Operator, marker, owned_zone
 from tests.lab.objects import service
 from tests.standins.route53 import Route53StandIn
@@ -75,6 +75,19 @@ def test_azure_shows_what_other_names_have_to_say(lab, kube):
         kube.apply(service("web", "192.0.2.1", annotations={EXTERNAL: ",".join(causes)}))
         operator = Operator(lab, backend.config(), kube)
         assert {name: cause_of(operator, name)[0] for name in causes} == causes
+
+
+def test_azure_shows_the_record_that_keeps_a_delegation_above_from_being_made(lab, kube):
+    delegation = dns_endpoint("team", "ns.example.net")
+    delegation["spec"]["endpoints"][0]["recordType"] = "NS"
+    kube.apply(DNS_ENDPOINT_CRD)
+    kube.apply(delegation)
+    kube.apply(service("web", "192.0.2.1", annotations={EXTERNAL: "web.team.example.com"}))
+    with backends.load("azure")(lab.path("azure")) as backend:
+        backend.plant(rrset("team.example.com.", "A", "192.0.2.9"))
+        reads = {"sources": ["service", "dnsendpoint"], "recordTypes": ["A", "NS"]}
+        operator = Operator(lab, backend.config(), kube, controller=reads)
+        assert cause_of(operator, "web.team.example.com")[0] == "Pending"
 
 
 def test_a_name_that_may_depend_on_the_whole_zone_is_explained_without_it_if_it_can_be(lab, kube):

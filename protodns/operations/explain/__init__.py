@@ -91,20 +91,21 @@ class _Excerpt:
 def explain(name: str, settings: Settings, kubeconfig: Path | None) -> Explanation:
     """Whatever cannot be read is listed as unchecked, and the rest is still explained."""
     facts = Explanation(name, settings.owner)
-    types_of = partial(key_types, facts, settings)
-    excerpts = [_Excerpt(build_provider(entry), types_of) for entry in settings.providers]
-    zones = ZoneCatalog(settings, cast(list[Provider], excerpts))
-    zones.refresh()
+    providers = [build_provider(entry) for entry in settings.providers]
     try:
         view = _ClusterView(facts, settings, Client(kubeconfig))
     except ProtodnsError as error:
+        view = None
         facts.unchecked.append(f"the cluster's objects: {error}")
-        read_entries(facts, zones)
-    else:
+    if view:
         view.add_objects()
-        clients = read_entries(facts, zones)
-        if len(clients) == len(zones.matcher.zones_of(name)):
-            view.add_plan(excerpts, clients)
+    types_of = partial(key_types, facts, settings, view.delegations() if view else set())
+    excerpts = [_Excerpt(provider, types_of) for provider in providers]
+    zones = ZoneCatalog(settings, cast(list[Provider], excerpts))
+    zones.refresh()
+    clients = read_entries(facts, zones)
+    if view and len(clients) == len(zones.matcher.zones_of(name)):
+        view.add_plan(excerpts, clients)
     query_dns(facts, zones)
     facts.cause, facts.message = find_cause(facts, zones)
     return facts
@@ -150,6 +151,11 @@ class _ClusterView:
                 filtered = bool(index.rules.why_filtered(source.kind, obj))
                 found[source] = SourceObject(str(source), silence=silence, filtered=filtered)
         facts.objects = sorted(found.values(), key=lambda obj: (not obj.targets, obj.source))
+
+    def delegations(self) -> set[str]:
+        """The names at which objects ask for one. Any record there may stand in its way."""
+        wants = (item for result in self._cluster.results() for item in result.wants)
+        return {item.name for item in wants if item.type in HIDING_TYPES}
 
     def _targets(self, records: Iterable[DesiredRecord]) -> tuple[Target, ...]:
         return tuple(

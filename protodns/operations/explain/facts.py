@@ -132,9 +132,11 @@ def _read_near(facts: Explanation, client: ZoneClient) -> None:
     client.read_names([one for one in near if is_within(one, client.zone.name)])
 
 
-def key_types(facts: Explanation, settings: Settings, other: str) -> Set[str]:
+def key_types(
+    facts: Explanation, settings: Settings, delegations: Set[str], other: str
+) -> Set[str]:
     """Those without which another name has no bearing on this one. Empty if any type may have."""
-    if other in (facts.name, hangs_from(facts.name), *_cname_targets(facts)):
+    if other in (facts.name, hangs_from(facts.name), *_cname_targets(facts), *delegations):
         return set()
     if is_within(facts.name, other):
         return HIDING_TYPES
