@@ -26,8 +26,8 @@ from protodns.service.probes import ApiCheck, NetworkProber
 
 FOUNDING_TIME = 600.0
 _MEMBERS_MAY_HAVE_SERVED = (
-    "; its members may have served; if the cluster is new, start this host's agent and let it "
-    "reach every member's API port, or run 'protodns cleanup'"
+    "; its members may have served; if the cluster is new, run 'protodns cleanup', or, unless a "
+    "host was replaced, start this host's agent and let it reach every member's API port"
 )
 _REFUSED = os.strerror(errno.ECONNREFUSED)
 

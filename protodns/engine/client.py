@@ -218,10 +218,9 @@ class ZoneClient:
 
     def reread(self, batch: Iterable[Transaction], *, may_list: bool = True) -> set[str]:
         """Read all that these transactions depend on."""
-        batch, cache = list(batch), self.cache
+        batch = list(batch)
         names = {name for transaction in batch for name in transaction.depends_on()}
-        may_list &= cache.is_whole
-        if may_list and len(names) > _MIN_NAMED_READ + _NAMED_READ_SHARE * len(cache):
+        if may_list and self._is_listing_cheaper(names):
             self._newer = None  # A listing that is under way is older than this one.
             return self._replace(self._collect())
         changed = self.read_names(names)
@@ -313,6 +312,10 @@ class ZoneClient:
                 )
         return places
 
+    def _is_listing_cheaper(self, names: Collection[str]) -> bool:
+        most = _MIN_NAMED_READ + _NAMED_READ_SHARE * len(self.cache)
+        return self.cache.is_whole and len(names) > most
+
     def _replace(self, sets: SetsByName, keep: Iterable[str] = ()) -> set[str]:
         changed = self.cache.replace(sets, keep)
         self.drifted |= bool(changed)
@@ -349,13 +352,13 @@ class ZoneClient:
         ]
         is_guest = cache.standing and cache.standing.is_guest
         new = [c for c in request if not c.old and (is_guest or c.new[0].type in HIDING_TYPES)]
-        suspects += ((change.name, tuple(RECORD_TYPES)) for change in new[:_MIN_NAMED_READ])
+        suspects += ((change.name, tuple(RECORD_TYPES)) for change in new)
         missing = {(name, kind) for name, types in suspects for kind in types}
         missing -= {(name, record.type) for name, _ in suspects for record in cache.at(name)}
-        if not missing:
+        if not (unread := {name for name, _ in missing}):
             return
         self.settle()
-        found = self.fetch({name for name, _ in missing})
+        found = self.fetch(unread, by_listing=self._is_listing_cheaper(unread))
         if names := sorted({r.name for r in found if (r.name, r.type) in missing}):
             raise Conflict(f"{names[0]} is not as it was read; it will be read again", names)
 

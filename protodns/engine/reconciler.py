@@ -98,7 +98,7 @@ class ZoneReconciler(ZoneWorker):
         queue.consumer = self
         # The batch that was sent last.
         self._batch = Batch()
-        # Unanswered batches, oldest first, each with the time of its second read.
+        # What has not landed of unanswered batches, oldest first, with the time of its second read.
         self._late: deque[tuple[float, Sequence[Transaction]]] = deque()
         self._rejected_unread: list[Transaction] = []
         self._is_searchs_turn = False
@@ -282,8 +282,7 @@ class ZoneReconciler(ZoneWorker):
         """Find out what became of a write that got no answer: at once, and again later."""
         now = self.context.clock.now()
         if batch := self.unanswered:
-            self._find_unwritten(batch)
-            self._late.append((now + _LATE_WRITE, batch))
+            self._late.append((now + _LATE_WRITE, self._find_unwritten(batch)))
         while self._late and self._late[0][0] <= now:
             self._policy.reread(self._late[0][1])
             self._requeue(self._late.popleft()[1])

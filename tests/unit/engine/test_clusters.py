@@ -197,6 +197,16 @@ def test_names_that_find_room_before_the_record_are_safe_from_a_twin(world, monk
     assert [world.values(label) for label in ("both", "b", "g")] == [[OLD], [OLD], [NEW]]
 
 
+@pytest.mark.parametrize("count", [3, 12])
+def test_a_twin_looks_for_a_new_delegation_at_each_name_that_it_adds(world, count):
+    blue = world.start(asks("b", "b", OLD), identity=BLUE)
+    green = world.start(asks("g", "g", NEW), identity=GREEN)
+    blue.update(asks("z", "z", "ns.example.net.", type="NS"), wait=3)
+    green.update(*many(count), asks("z", "z", NEW), wait=3)
+    assert (world.values("z", "NS"), world.values("z")) == (["ns.example.net."], [])
+    assert len(published(world.zone)) >= count + 2
+
+
 KOPS = Options(as_dns_controller=True)
 
 

@@ -271,3 +271,13 @@ def test_each_write_is_logged_in_words(world, caplog):
         "60 A 192.0.2.1 -> 60 A 192.0.2.2 (object changed: Service/default/web)",
         "60 A 192.0.2.2 -> nothing (no longer requested: Service/default/web)",
     ]
+
+
+def test_a_cname_whose_reply_was_lost_closes_no_loop_once_it_is_replaced(world):
+    running = world.start(asks("y", "y", "192.0.2.1"))
+    world.aws.lose_replies = 1
+    running.update(asks("x", "x", full("y")))
+    assert world.values("x", "CNAME") == [full("y")]
+    running.update(asks("x", "x", "192.0.2.2"), wait=3)
+    running.update(asks("y", "y", full("x")), wait=3)
+    assert (running.reasons(), world.values("y", "CNAME")) == ([], [full("x")])
