@@ -31,6 +31,8 @@ FOUND_BEFORE = {
     678391417: "a twin gave addresses to a name that had been delegated since its listing",
     420204231: "a public name kept the old address of a broken object that now had a private one",
     850851276: "the controller forgot a drain while the roster was lost",
+    958621329: "a full zone gave two clusters with one owner id a record each",
+    958623063: "a name that a successor kept for five minutes still named the former cluster",
 }
 
 

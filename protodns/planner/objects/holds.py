@@ -92,11 +92,11 @@ class Hold(Struct, frozen=True, gc=False):
     released: "Hold | None" = None
 
     def alone(
-        self, current: NameState, owner: str, lost_at: int, *, stays: bool
+        self, current: NameState, owner: str, cluster: str, lost_at: int, *, stays: bool
     ) -> DesiredState | None:
         """With no record desired, the held values stay, or all if the name `stays` anyway.
 
-        The marker says since when. None if there is nothing to write.
+        The marker says since when, and which cluster keeps them. None if there is nothing to write.
         """
         marker, published = current.marker, plain_values(current.owned_sets((owner,)))
         shrinks = bool(self.values) and self.values < published and not stays
@@ -107,7 +107,7 @@ class Hold(Struct, frozen=True, gc=False):
             owner, sources=capped(self.hashes), incumbent=current.incumbent((owner,))
         )
         return DesiredState(
-            replace(entry, lost_at=lost_at),
+            replace(entry, cluster=cluster, lost_at=lost_at),
             keep_other_types=not shrinks,
             kept_values=self.values,
             needs_marker=True,

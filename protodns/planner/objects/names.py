@@ -206,7 +206,8 @@ class NamePlanner:
         due_in = until - self._holds.clock.wall() if self._holds and until < math.inf else math.inf
         stays = not claims and self._stays_unwanted(request)
         if not claims and (desired or left_at or hold.hashes or stays):
-            kept = hold.alone(current, self._owner, left_at or hold.lost_at, stays=stays)
+            since = left_at or hold.lost_at
+            kept = hold.alone(current, self._owner, self._signature(current), since, stays=stays)
             change = diff(current, kept, self.facts).change if kept else None
             return Plan(change, tuple(lost_to((), desired)), owned, hold=hold.why, due_in=due_in)
         problems: list[Problem] = []
@@ -292,7 +293,7 @@ class NamePlanner:
             capped(hashes, held),
             incumbent,
             retain=any(map(_RETAIN, used)),
-            cluster=standing.sign(current) if (standing := self.facts.cache.standing) else "",
+            cluster=self._signature(current),
             lost_at=hold.lost_at,
         )
         # Other clusters may serve a shared name, so a lost address is only its last resort.
@@ -314,6 +315,9 @@ class NamePlanner:
             no_new_types=no_new_types,
         )
         return state, used
+
+    def _signature(self, current: NameState) -> str:
+        return standing.sign(current) if (standing := self.facts.cache.standing) else ""
 
     def _never_deletes(self, current: NameState) -> bool:
         return self._controller.policy != "sync" or self._admission.is_api_name(current.name)
