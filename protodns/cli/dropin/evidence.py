@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -59,19 +60,14 @@ def _by_permissions(releases: Releases, client: Client, settings: Settings) -> R
     namespace = (settings.controller.namespaces or ("",))[0]
     old = may_list(client, Resource("", "v1", "endpoints", namespace))
     new = may_list(client, Resource("discovery.k8s.io", "v1", "endpointslices", namespace))
-    if old and not new:
-        return releases.narrowed("its RBAC", last=LAST_WITH_ENDPOINTS)
-    if new and not old:
-        return releases.narrowed("its RBAC", first=LAST_WITH_ENDPOINTS + 1)
-    return releases
+    return releases if old == new else releases.judged("its RBAC", LAST_WITH_ENDPOINTS, has_it=old)
 
 
 def _by_answers(releases: Releases, client: Client, flags: Flags) -> Releases:
     """The prefix whose annotations the zones follow. Leftovers under the other must not count."""
-    old = replace(
-        releases.narrowed("its records", last=LAST_WITH_ALPHA_PREFIX), prefix=ALPHA_PREFIX
-    )
-    new = replace(releases.narrowed("its records", first=LAST_WITH_ALPHA_PREFIX + 1), prefix=PREFIX)
+    judged = partial(releases.judged, "its records", LAST_WITH_ALPHA_PREFIX)
+    old = replace(judged(has_it=True), prefix=ALPHA_PREFIX)
+    new = replace(judged(has_it=False), prefix=PREFIX)
     by_old, by_new = _misfits(old, client, flags), _misfits(new, client, flags)
     if by_old == by_new:
         return releases
@@ -124,23 +120,16 @@ def _fits_as_well(one: Misfits, other: Misfits) -> bool:
 def by_markers(releases: Releases, zones: Iterable[ZoneCache], owner: str) -> Releases:
     """A newer release leaves an older one's markers behind, so its own traces count first."""
     traces = {trace for cache in zones for trace in _traces(cache, owner)}
-    for trace, bounds in (
-        ("alias marked as A", {"first": LAST_WITH_CNAME_MARKERS + 1}),
-        ("no untyped marker", {"first": LAST_WITH_UNTYPED_MARKERS + 1}),
-        ("AAAA alias", {"first": LAST_WITH_IPV4_ALIASES + 1}),
-        ("untyped marker", {"last": LAST_WITH_UNTYPED_MARKERS}),
-        ("alias marked as CNAME", {"last": LAST_WITH_CNAME_MARKERS}),
-        ("no AAAA alias", {"last": LAST_WITH_IPV4_ALIASES}),
-    ):
-        if trace in traces:
-            releases = releases.narrowed("its markers", **bounds)
+    for is_older, last_with in sorted(traces):
+        releases = releases.judged("its markers", last_with, has_it=is_older)
     if releases.last <= LAST_WITH_UNTYPED_MARKERS:
         # Nothing more tells these releases apart, and the oldest writes the least.
         return releases.narrowed("its markers", last=releases.first)
     return releases
 
 
-def _traces(cache: ZoneCache, owner: str) -> Iterable[str]:
+def _traces(cache: ZoneCache, owner: str) -> Iterable[tuple[bool, int]]:
+    """Whether a name is marked in an older way, and the last release that marked it so."""
     layout = cache.layout
     has_untyped_form = "%{record_type}" not in layout.txt_prefix + layout.txt_suffix
     for record in cache.records():
@@ -152,14 +141,14 @@ def _traces(cache: ZoneCache, owner: str) -> Iterable[str]:
             continue
         untyped = location(record.name, "", layout)
         if has_untyped_form and is_within(untyped, cache.zone.name):
-            yield "untyped marker" if untyped in marked else "no untyped marker"
+            yield untyped in marked, LAST_WITH_UNTYPED_MARKERS
         if record.alias:
             for kind in ("A", "CNAME"):
                 if location(record.name, kind, layout) in marked:
-                    yield f"alias marked as {kind}"
+                    yield kind == "CNAME", LAST_WITH_CNAME_MARKERS
             if location(record.name, "AAAA", layout) in marked:
-                yield "AAAA alias"
+                yield False, LAST_WITH_IPV4_ALIASES
             elif not is_within(record.values[0], cache.zone.name) and not any(
                 other.type == "AAAA" for other in state.records
             ):
-                yield "no AAAA alias"
+                yield True, LAST_WITH_IPV4_ALIASES

@@ -38,6 +38,11 @@ class Releases(Struct, frozen=True):
             return self
         return Releases(first, last, tuple(dict.fromkeys((*self.evidence, evidence))))
 
+    def judged(self, evidence: str, last_with: int, *, has_it: bool) -> "Releases":
+        """Narrowed by whether it has something that the releases after `last_with` lack."""
+        first, last = (OLDEST, last_with) if has_it else (last_with + 1, NEWEST)
+        return self.narrowed(evidence, first, last)
+
     def __str__(self) -> str:
         because = f"judging by {' and '.join(self.evidence)}" if self.evidence else "the newest"
         return f"0.{self.last}" if self.is_stated else f"0.{self.last}, {because}"
