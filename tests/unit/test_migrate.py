@@ -5,14 +5,15 @@ import yaml
 from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from protodns.cli.dropin.external_dns import translate_external_dns
 from protodns.cli.dropin.flags import Flags, parse_arguments
 from protodns.cli.dropin.flagtable import FLAGS, stated
-from protodns.cli.dropin.kops import parse_flags, settings_from
+from protodns.cli.dropin.kops import drop_in_settings, parse_flags
 from protodns.cli.migrate import migrate_command as command
 from protodns.config.loader import load_settings
+from protodns.config.settings import Settings
 from protodns.controller.kube.election import lease_of
 from protodns.model.errors import InvalidInput
 from tests.lab import REPOSITORY, program, run
@@ -358,7 +359,9 @@ def test_a_value_never_becomes_structure(name, value):
 def test_the_config_is_what_dns_controller_runs_with(migrate, flags):
     settings, notes = migrate("dns-controller", "--cluster=c1.example.com", "--", *flags)
     assert (settings.registry.adopt, "protodns adopt" in notes) == ("never", True)
-    its_own = settings_from(parse_flags(flags)[0])
+    fields = asdict(drop_in_settings(parse_flags(flags)[0]))
+    del fields["is_owner_derived"]
+    its_own = Settings(**fields)
     assert settings == replace(its_own, cluster="c1.example.com.", registry=settings.registry)
 
 

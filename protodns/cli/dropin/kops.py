@@ -99,13 +99,10 @@ def _read_flag(word: str, rest: Iterator[str]) -> tuple[str, str]:
 
 
 def drop_in_settings(flags: Flags) -> DnsControllerSettings:
-    """If the owner is derived, the caller must still ask the cluster for it."""
-    is_derived = not (flags.text("owner-id") or flags.text("config"))
-    return DnsControllerSettings(**asdict(settings_from(flags)), is_owner_derived=is_derived)
+    """The config file's settings, if there is one, overridden by the flags that were given.
 
-
-def settings_from(flags: Flags) -> Settings:
-    """The config file's settings, if there is one, overridden by the flags that were given."""
+    If the owner is derived, the caller must still ask the cluster for it.
+    """
     config = flags.path("config")
     base = load_settings(config) if config else Settings(cluster=NO_CLUSTER)
     if base.providers and ("dns" in flags.given or "zone" in flags.given):
@@ -124,15 +121,15 @@ def settings_from(flags: Flags) -> Settings:
             "dns-controller does not read the config's %s; 'protodns controller' does",
             ", ".join(sorted(unread)),
         )
-    return checked(
-        replace(
-            base,
-            owner_id=given.owner_id or base.owner_id,
-            providers=base.providers or given.providers,
-            registry=replace(base.registry, adopt="always"),
-            controller=replace(section, **overrides, annotation_prefixes=()),
-        )
+    settings = replace(
+        base,
+        owner_id=given.owner_id or base.owner_id,
+        providers=base.providers or given.providers,
+        registry=replace(base.registry, adopt="always"),
+        controller=replace(section, **overrides, annotation_prefixes=()),
     )
+    is_derived = not (given.owner_id or config)
+    return DnsControllerSettings(**asdict(checked(settings)), is_owner_derived=is_derived)
 
 
 def _document(flags: Flags, *, has_providers: bool) -> Document:

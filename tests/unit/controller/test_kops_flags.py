@@ -1,11 +1,11 @@
 import pytest
 
-from protodns.cli.dropin.kops import parse_flags, settings_from
+from protodns.cli.dropin.kops import drop_in_settings, parse_flags
 from protodns.model.errors import InvalidInput
 
 
 def settings(line):
-    return settings_from(parse_flags(line.split())[0])
+    return drop_in_settings(parse_flags(line.split())[0])
 
 
 def test_the_defaults_are_the_originals():
