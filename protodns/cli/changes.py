@@ -44,10 +44,9 @@ _ACTIONS = {
 }
 _REMARKS = {"adopt": " (adopted; no answer changes)", "marker": " (marker only; no answer changes)"}
 _PENDING = 2
+dry_run_options = options(settings_options, kubeconfig_option, output_option)
 _review_options = options(
-    settings_options,
-    kubeconfig_option,
-    output_option,
+    dry_run_options,
     click.option("--yes", is_flag=True, help="Write the changes. Without it they are only shown."),
 )
 
@@ -90,9 +89,7 @@ def diff_lines(difference: Difference) -> Iterator[Line]:
 
 
 @click.command("plan")
-@settings_options
-@kubeconfig_option
-@output_option
+@dry_run_options
 def plan_command(settings: Settings, kubeconfig: Path | None, output: str) -> int:
     """Show the changes that the controller would make. Writes nothing.
 

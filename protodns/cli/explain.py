@@ -5,9 +5,8 @@ from pathlib import Path
 
 import click
 
-from protodns.cli.changes import diff_lines
-from protodns.cli.common import kubeconfig_option, settings_options
-from protodns.cli.terminal import Line, output_option, print_json, progress, say, say_all
+from protodns.cli.changes import diff_lines, dry_run_options
+from protodns.cli.terminal import Line, print_json, progress, say, say_all
 from protodns.config.settings import Settings
 from protodns.model.names import parse_name
 from protodns.model.records import shown_properties
@@ -21,9 +20,7 @@ _GOOD = ("Served", "Retained")
 
 @click.command("explain")
 @click.argument("name")
-@settings_options
-@kubeconfig_option
-@output_option
+@dry_run_options
 def explain_command(name: str, settings: Settings, kubeconfig: Path | None, output: str) -> None:
     """Tell why a name is or is not there. Writes nothing.
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ def _addresses(_: object, option: click.Parameter, texts: Iterable[str]) -> tupl
         return tuple(map(parse_address, parts))
 
 
+_address_option = partial(click.option, metavar="IP", multiple=True, callback=_addresses)
 # Their values go, by keyword, to `read_host_settings`.
 host_options = options(
     config_option,
@@ -40,21 +42,13 @@ host_options = options(
         callback=check_variable,
         help="This host's member, as a or a/a,b,c. Default: $PROTODNS_MEMBER, else the config's.",
     ),
-    click.option(
+    _address_option(
         "--internal-ip",
         "internal_ips",
-        metavar="IP",
-        multiple=True,
-        callback=_addresses,
         help="An internal address of this host; repeatable. Default: the default route's.",
     ),
-    click.option(
-        "--external-ip",
-        "external_ips",
-        metavar="IP",
-        multiple=True,
-        callback=_addresses,
-        help="An external address of this host; repeatable.",
+    _address_option(
+        "--external-ip", "external_ips", help="An external address of this host; repeatable."
     ),
     click.option("--interface", metavar="NAME", help="The interface with the internal addresses."),
     click.option(

@@ -7,26 +7,29 @@ from typing import Any
 import click
 import yaml
 
-from protodns.cli.dropin.external_dns import allowed_by, translate_external_dns
+from protodns.cli.common import options
+from protodns.cli.dropin.external_dns import releases_of, translate_external_dns
 from protodns.cli.dropin.flags import UNNAMED_CLUSTER, Flags, Translation, parse_arguments
-from protodns.cli.dropin.flagtable import RELEASE_VARIABLE, parse_release, stated
-from protodns.cli.dropin.manifest import MAX_MANIFEST_BYTES, Installation, read_installation
-from protodns.config.files import STDIN, read_text
+from protodns.cli.dropin.flagtable import parse_release, stated
+from protodns.cli.dropin.manifest import Installation, read_installation
 from protodns.model.errors import InvalidInput
 from protodns.model.text import printable
 from protodns.service.monitor import parse_listen
 
-_cluster_option = click.option(
-    "--cluster", metavar="NAME", help="The cluster's DNS name, such as c1.example.com."
+_RUN_FLAGS = ("dry-run", "kubeconfig", "log-format", "log-level", "once")
+_shared_options = options(
+    click.option(
+        "--cluster", metavar="NAME", help="The cluster's DNS name, such as c1.example.com."
+    ),
+    click.option(
+        "-o",
+        "--output",
+        type=click.Choice(["config", "values"]),
+        default="config",
+        help="A config file, or values for the Helm chart.",
+    ),
+    click.argument("words", metavar="-- FLAGS...", nargs=-1, type=click.UNPROCESSED),
 )
-_output_option = click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["config", "values"]),
-    default="config",
-    help="A config file, or values for the Helm chart.",
-)
-_flags_argument = click.argument("words", metavar="-- FLAGS...", nargs=-1, type=click.UNPROCESSED)
 
 
 @click.group("migrate")
@@ -47,9 +50,7 @@ def migrate_command() -> None:
     help="The external-dns to answer as, such as 0.14. Default: the manifest's image or "
     "PROTODNS_REPLACES, else the newest that takes these flags.",
 )
-@_cluster_option
-@_output_option
-@_flags_argument
+@_shared_options
 def external_dns(
     filename: str | None,
     release: str | None,
@@ -66,20 +67,15 @@ def external_dns(
     as_values = output == "values"
     if as_values and not filename:
         raise InvalidInput("-o values copies from external-dns's pod; give its manifest with -f")
-    installation = Installation()
-    if filename:
-        label = "standard input" if filename == STDIN else filename
-        installation = read_installation(read_text(filename, MAX_MANIFEST_BYTES), label)
+    installation = read_installation(filename) if filename else Installation()
     given = installation.flags | parse_arguments(_without_program(words, "external-dns"))
     flags = Flags(given)
     if release:
         releases = parse_release(release, "--release")
     elif installation.version:
         releases = stated(*installation.version)
-    elif replaces := installation.env.get(RELEASE_VARIABLE):
-        releases = parse_release(replaces, RELEASE_VARIABLE)
     else:
-        releases = allowed_by(flags)
+        releases = releases_of(flags, installation.env)
     # A key file serves if the key's name is as secret as the key.
     is_named = None not in given.get("rfc2136-tsig-keyname", [None])
     variable = installation.tsig_variable if as_values and is_named else ""
@@ -91,11 +87,6 @@ def external_dns(
     if installation.hidden_env:
         notes.append("envFrom: its variables are not known; give any EXTERNAL_DNS_* as flags")
     document["controller"]["leaseName"] = _lease_name(document, flags)
-    options = [
-        name
-        for name in ("dry-run", "kubeconfig", "log-format", "log-level", "once")
-        if flags.text(name) not in ("", "false", "info", "text")
-    ]
     values = None
     if as_values:
         port = parse_listen(flags.text("metrics-address", ":7979"))[1]
@@ -103,9 +94,10 @@ def external_dns(
         arguments += ["--log-format=json"] * (flags.text("log-format") == "json")
         arguments += [f"--kubeconfig={path}" for path in flags.items("kubeconfig")]
         values = installation.values | {"port": port, "extraArgs": arguments}
-        options = [name for name in options if name in ("log-level", "once")]
         notes += installation.notes
-    notes += [f"--{name}: give it to 'protodns controller'" for name in options]
+    for name in ("log-level", "once") if as_values else _RUN_FLAGS:
+        if flags.text(name) not in ("", "false", "info", "text"):
+            notes.append(f"--{name}: give it to 'protodns controller'")
     if flags.text("server"):
         notes.append("--server: name that server in a kubeconfig")
     if releases.first < releases.last:
@@ -129,9 +121,7 @@ def _lease_name(document: dict[str, Any], flags: Flags) -> str:
 
 
 @migrate_command.command("dns-controller")
-@_cluster_option
-@_output_option
-@_flags_argument
+@_shared_options
 def dns_controller(cluster: str | None, output: str, words: tuple[str, ...]) -> None:
     """Translate the flags of kops' dns-controller, for 'protodns controller'."""
     from protodns.cli.dropin.kops import translate_dns_controller

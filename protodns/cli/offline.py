@@ -11,8 +11,7 @@ from protodns.agent.identity import host_option, label_of
 from protodns.cli.common import read_settings
 from protodns.cli.host_options import host_options, is_members_host, read_host_settings
 from protodns.cli.terminal import print_json, say, warn
-from protodns.config.files import read_text
-from protodns.config.loader import MAX_CONFIG_BYTES, check_templates
+from protodns.config.loader import check_templates
 from protodns.config.schema import config_schema
 from protodns.model.errors import InvalidInput
 from protodns.operations.check import check_agent, check_controller, check_shared
@@ -73,9 +72,7 @@ def generate_command(
     if not path or other:
         options = "-f FILE, and no --config" if is_kops else "--config FILE, and no -f"
         raise InvalidInput(f"for {distribution}, give {options}")
-    source = Bundle(bundle, sha256)
-    text = read_text(path, MAX_CONFIG_BYTES)
-    click.echo(generate(distribution, text, path, source), nl=False)
+    click.echo(generate(distribution, path, Bundle(bundle, sha256)), nl=False)
 
 
 @click.command("schema")

@@ -14,8 +14,8 @@ import yaml
 
 from protodns.agent.identity import check_providers
 from protodns.config.bootstrap import ControlPlaneNames
-from protodns.config.files import load_documents
-from protodns.config.loader import parse_settings
+from protodns.config.files import load_documents, read_text
+from protodns.config.loader import MAX_CONFIG_BYTES, parse_settings
 from protodns.config.settings import Settings
 from protodns.model.errors import InvalidInput, ProtodnsError
 from protodns.model.text import quoted
@@ -83,7 +83,8 @@ class _Hosts:
         return _fill(self._recipe["header"], self._values | values) + _dump(documents)
 
 
-def generate(distribution: str, text: str, path: str, bundle: Bundle) -> str:
+def generate(distribution: str, path: str, bundle: Bundle) -> str:
+    text = read_text(path, MAX_CONFIG_BYTES)
     documents = [one for one in load_documents(text, path, typed=True) if one is not None]
     try:
         if distribution == "kops":

@@ -94,8 +94,8 @@ def allowed_by(flags: Flags) -> Releases:
     return releases
 
 
-def releases_of(flags: Flags) -> Releases:
-    stated = os.environ.get(RELEASE_VARIABLE)
+def releases_of(flags: Flags, env: Mapping[str, Value] = os.environ) -> Releases:
+    stated = env.get(RELEASE_VARIABLE)
     return parse_release(stated, RELEASE_VARIABLE) if stated else allowed_by(flags)
 
 

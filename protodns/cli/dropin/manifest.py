@@ -16,11 +16,11 @@ from protodns.cli.dropin.flags import (
     parse_arguments,
     parse_environment,
 )
-from protodns.config.files import load_documents
+from protodns.config.files import STDIN, load_documents, read_text
 from protodns.model.errors import InvalidInput
 from protodns.model.text import quoted
 
-MAX_MANIFEST_BYTES = 8 << 20
+_MAX_BYTES = 8 << 20
 _OLDEST_IN_USE = (0, 5)
 _OF_THE_RELEASE = ("app.kubernetes.io/", "helm.sh/", "checksum/", "kubectl.kubernetes.io/")
 _TEXT_FIELDS = ("value", "args", "labels", "annotations", "matchLabels", "nodeSelector")
@@ -88,7 +88,8 @@ class Installation(Struct, frozen=True):
     notes: list[str] = []
 
 
-def read_installation(text: str, label: str) -> Installation:
+def read_installation(path: str) -> Installation:
+    text, label = read_text(path, _MAX_BYTES), "standard input" if path == STDIN else path
     pods = list(_pods(_with_text(list(load_documents(text, label, typed=True)))))
     try:
         msgspec.convert(pods, list[_Pod])
