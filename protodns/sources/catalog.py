@@ -14,24 +14,23 @@ from protodns.sources.kinds import custom
 from protodns.sources.rules import namespaces_read
 from protodns.sources.templated import with_templates
 
-_DECLARED: list[tuple[str, Kind]] = [
-    (source, kind)
-    for source in SOURCE_NAMES
-    for kind in import_module(f"protodns.sources.kinds.{source}").KINDS
-]
-KINDS = {kind.key: kind for _, kind in _DECLARED}
+KINDS: dict[str, Kind] = {}
 # Each kind that can publish a name, and the entry of `controller.sources` that switches it on.
-SOURCE_OF_KIND = {kind.key: source for source, kind in _DECLARED if kind.read}
+SOURCE_OF_KIND: dict[str, str] = {}
 
 
-def _store_names(kind: Kind) -> None:
-    dialect: Dialect = "external-dns" if kind.annotated_only else "spec"
-    STORED_KINDS[kind.key] = StoredKind(kind.code, kind.resource, dialect)
-    KIND_OF_CODE[kind.code] = kind.key
+def _declare(kind: Kind, source: str) -> None:
+    KINDS[kind.key] = kind
+    if kind.read:
+        SOURCE_OF_KIND[kind.key] = source
+        dialect: Dialect = "external-dns" if kind.annotated_only else "spec"
+        STORED_KINDS[kind.key] = StoredKind(kind.code, kind.resource, dialect)
+        KIND_OF_CODE[kind.code] = kind.key
 
 
-for _key in SOURCE_OF_KIND:
-    _store_names(KINDS[_key])
+for _source in SOURCE_NAMES:
+    for _kind in import_module(f"protodns.sources.kinds.{_source}").KINDS:
+        _declare(_kind, _source)
 
 
 def _declare_custom_resources(settings: Settings) -> None:
@@ -39,9 +38,8 @@ def _declare_custom_resources(settings: Settings) -> None:
 
     Other threads may be reading these tables, so whoever iterates over one copies it first.
     """
-    for kind in map(custom.kind_of, settings.controller.custom_resources):
-        KINDS[kind.key], SOURCE_OF_KIND[kind.key] = kind, "custom"
-        _store_names(kind)
+    for entry in settings.controller.custom_resources:
+        _declare(custom.kind_of(entry), "custom")
 
 
 def configured_kinds(settings: Settings) -> dict[str, Kind]:

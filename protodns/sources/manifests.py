@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ from protodns.config.files import STDIN, load_documents, read_text
 from protodns.model.errors import InvalidInput
 from protodns.model.problems import Problem, Reason
 from protodns.model.text import printable, quoted
-from protodns.sources.catalog import KINDS
 from protodns.sources.declaration import Kind
 from protodns.sources.objects import KubeObject
 
@@ -38,7 +38,7 @@ class _JsonList(msgspec.Struct, rename="camel"):
 class Manifests:
     """Reads files. What cannot be read becomes a problem, and the rest goes on."""
 
-    def __init__(self, kinds: Mapping[str, Kind] = KINDS) -> None:
+    def __init__(self, kinds: Mapping[str, Kind]) -> None:
         fixed = [kind for kind in kinds.values() if not (kind.namespace or kind.own_templates)]
         self._by_group = {(kind.group, kind.kind): kind for kind in fixed}
         self._by_name = {kind.kind: kinds.get(kind.kind, kind) for kind in fixed}
@@ -149,13 +149,11 @@ class Manifests:
 
 
 def _decode_json(text: str) -> Any:
-    try:
+    with suppress(msgspec.ValidationError):
         listed = msgspec.json.decode(text, type=_JsonList)
-    except msgspec.ValidationError:
-        return msgspec.json.decode(text)
-    if not listed.kind.endswith("List"):
-        return msgspec.json.decode(text)
-    return {"kind": listed.kind, "apiVersion": listed.api_version, "items": listed.items}
+        if listed.kind.endswith("List"):
+            return {"kind": listed.kind, "apiVersion": listed.api_version, "items": listed.items}
+    return msgspec.json.decode(text)
 
 
 def _shifted(message: str, lines: int) -> str:

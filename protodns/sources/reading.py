@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from hashlib import sha256
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -17,7 +18,7 @@ from protodns.model.desired import (
 from protodns.model.errors import InvalidInput
 from protodns.model.names import parse_name
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import Properties, View
+from protodns.model.records import Properties, View, grouped
 from protodns.model.text import printable, quoted
 from protodns.model.values import is_private, parse_ip
 from protodns.sources.annotations import (
@@ -93,10 +94,8 @@ class Reading:
         return self._without(self._left_out, result) if self._left_out else result
 
     def _without(self, left: LeftOut, result: SourceResult) -> SourceResult:
-        former: dict[str, list[DesiredRecord]] = {}
-        for item in result.wants:
-            if left.names is None or item.name in left.names:
-                former.setdefault(item.name, []).append(item)
+        excluded = (item for item in result.wants if left.names is None or item.name in left.names)
+        former = grouped(excluded, attrgetter("name"))
         held = tuple(Fault(NEWER_RULE, n, "follow", tuple(items)) for n, items in former.items())
         if left.names is None:
             self.skip_reasons = [([], Deliberate(left.why))]
@@ -116,10 +115,8 @@ class Reading:
         # What the object would ask for, but for its bad annotations.
         lenient = Reading(self._source, self._obj, self._cluster)
         lenient._annotations = self._rules.annotation_parser.lenient(self._annotations)
-        asked, others = set(desired), dict[str, list[DesiredRecord]]()
-        for item in lenient._records():
-            if item not in asked:
-                others.setdefault(item.name, []).append(item)
+        asked = set(desired)
+        others = grouped((r for r in lenient._records() if r not in asked), attrgetter("name"))
         is_guess = lenient._annotations.hides_targets()
         faults = [Fault(None, n, "follow", tuple(items), is_guess) for n, items in others.items()]
         faults += (

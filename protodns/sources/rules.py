@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import field
 from msgspec.structs import replace
@@ -15,14 +15,7 @@ from protodns.model.routing import ANNOTATIONS
 from protodns.model.text import quoted
 from protodns.model.values import IP_TYPES, parse_ip, parse_target
 from protodns.sources import annotations as keys
-from protodns.sources.annotations import (
-    HOSTNAME,
-    INTERNAL_HOSTNAME,
-    AnnotationParser,
-    Annotations,
-    parse_ttl,
-    split_list,
-)
+from protodns.sources.annotations import AnnotationParser, Annotations, parse_ttl, split_list
 from protodns.sources.hostspec import Given, Sets, Targets, invalid_value, no_address
 from protodns.sources.objects import BalancerStatus, KubeObject, Part
 
@@ -33,12 +26,12 @@ _TERM = rf"""(?x)\s*(?:!\s*(?P<absent>{_KEY})|(?P<key>{_KEY})(?:
 )?)\s*(?:,|\Z)"""
 # A `ttl` that counts as unset is kept under this key, to be reported.
 IGNORED_TTL = "ignored-ttl"
-_NAMES = frozenset({HOSTNAME, INTERNAL_HOSTNAME})
+_NAMES = frozenset({keys.HOSTNAME, keys.INTERNAL_HOSTNAME})
 _COMMON = frozenset({keys.TARGET.name, keys.TTL.name, keys.CONTROLLER.name})
 # By the name of the kind's struct: the only keys that count, or else those that do not.
 _ONLY = {"Pod": _NAMES | _COMMON, "Node": _COMMON, "DnsEndpoint": frozenset()}
-_EXCEPT = {"Service": (), "VirtualService": (INTERNAL_HOSTNAME, "gateway", "ingress")}
-_EXCEPT_ELSEWHERE = (INTERNAL_HOSTNAME, "gateway")
+_EXCEPT = {"Service": (), "VirtualService": (keys.INTERNAL_HOSTNAME, "gateway", "ingress")}
+_EXCEPT_ELSEWHERE = (keys.INTERNAL_HOSTNAME, "gateway")
 # external-dns passes over an `aws-*` key that it does not know.
 _ROUTING_KEYS = "|".join(sorted(key.replace("aws-", "aws[-/]") for key in ANNOTATIONS))
 # The keys that change an answer of one provider. The others' do not look at them.
@@ -238,8 +231,8 @@ class Rules:
         if self.dialect and annotations.given:
             annotations.given = self.dialect.rewritten(annotations.given, kind)
         if not self.settings.hostname_annotations and kind != "Pod":
-            annotations.given.pop(HOSTNAME, None)
-            annotations.given.pop(INTERNAL_HOSTNAME, None)
+            annotations.given.pop(keys.HOSTNAME, None)
+            annotations.given.pop(keys.INTERNAL_HOSTNAME, None)
         if self.settings.alias_annotation == "trueOnly":
             spellings = annotations.given.pop(keys.ALIAS.name, ())
             if asked := [(spelled, text) for spelled, text in spellings if text == "true"]:
@@ -266,8 +259,9 @@ class Rules:
         by_type: dict[str, set[str]] = {}
         if not (targets := list(targets)):
             return Targets(skip_reason="it has no address")
-        if self._forced or self._nat64:
-            targets = self._translated(targets)
+        targets = self._forced or targets
+        if self._nat64:
+            targets = self._with_ipv4(targets)
         for target in targets:
             try:
                 kind, value = parse_target(target)
@@ -296,14 +290,10 @@ class Rules:
         fix = "check the controller that assigns it"
         raise no_address(f"{owner} has no load balancer address in its status; {fix}")
 
-    def _translated(self, targets: list[str]) -> list[str]:
-        if self._forced:
-            targets = list(self._forced)
-        ips = [
-            ipaddress.ip_address(ip) for text in targets if self._nat64 and (ip := parse_ip(text))
-        ]
+    def _with_ipv4(self, targets: Sequence[str]) -> list[str]:
+        ips = [ipaddress.ip_address(ip) for text in targets if (ip := parse_ip(text))]
         mapped = [ip for ip in ips if any(ip in network for network in self._nat64)]
-        return targets + [str(ipaddress.IPv4Address(ip.packed[-4:])) for ip in mapped]
+        return [*targets, *(str(ipaddress.IPv4Address(ip.packed[-4:])) for ip in mapped)]
 
     def _counts(self, kind: str, value: str) -> bool:
         if kind not in IP_TYPES:

@@ -22,16 +22,17 @@ from protodns.sources.source_index import SourceIndex
 _deliberate = lru_cache(Deliberate)
 
 
-def mentions(obj: KubeObject, name: str) -> bool:
-    """Whether any config could make the object publish the name."""
-    return _mention(obj, name) is not None
+def mention(obj: KubeObject, name: str) -> tuple[str, str] | None:
+    """The annotation (empty for the spec) and the listed name that `name` could come from."""
+    candidates = [name, *obj.parent_names(name)]
+    return next(((key, listed) for key, listed in _listed(obj) if listed in candidates), None)
 
 
 def skip_reason(index: SourceIndex, kind: str, obj: KubeObject, name: str) -> str | None:
     """None if the object does not mention the name, publishes it, or has a problem with it."""
-    if kind not in SOURCE_OF_KIND or (mention := _mention(obj, name)) is None:
+    if kind not in SOURCE_OF_KIND or (found := mention(obj, name)) is None:
         return None
-    key, listed = mention
+    key, listed = found
     if why := index.why_filtered(kind, obj):
         return why
     source = ObjectRef(kind, obj.metadata.namespace, obj.metadata.name)
@@ -108,12 +109,6 @@ def _how_to_read(key: str) -> str:
     if key.startswith(EXTERNAL_DNS_PREFIXES):
         return "add 'external-dns' to controller.annotations"
     return "add its prefix to controller.annotationPrefixes"
-
-
-def _mention(obj: KubeObject, name: str) -> tuple[str, str] | None:
-    """The annotation (empty for the spec) and the listed name that `name` would come from."""
-    candidates = [name, *obj.parent_names(name)]
-    return next(((key, listed) for key, listed in _listed(obj) if listed in candidates), None)
 
 
 def _listed(obj: KubeObject) -> Iterator[tuple[str, str]]:

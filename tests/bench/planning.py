@@ -18,7 +18,7 @@ def count_changes(config, manifests):
     tune_interpreter()
     settings = load_settings(Path(config))
     resolver = SourceIndex(settings)
-    for kind, found in Manifests().read([manifests]):
+    for kind, found in Manifests(KINDS).read([manifests]):
         resolver.put(kind, found)
     for kind in KINDS:
         resolver.finish_listing(kind)

@@ -40,7 +40,7 @@ from protodns.registry.zones import ZoneCatalog
 from protodns.sources.annotations import AnnotationParser, canonical, split_list
 from protodns.sources.catalog import SOURCE_OF_KIND
 from protodns.sources.objects import KubeObject
-from protodns.sources.skip_reasons import mentions, skip_reason
+from protodns.sources.skip_reasons import mention, skip_reason
 
 # Hundreds of pods may ask for one name. Each gets the same Event, so a few are enough.
 _MAX_EVENT_QUERIES = 3
@@ -124,10 +124,10 @@ class _ClusterView:
 
     def _observe(self, _: object, kind: str, obj: KubeObject, deleted: bool) -> None:
         annotations = obj.metadata.annotations.items()
-        # Unlike `mentions`, the parser knows the keys that are misspelt.
+        # Unlike `mention`, the parser knows the keys that are misspelt.
         lists = (text for key, text in annotations if self._parser.has_names({key: text}))
         listed = (canonical(host) for text in lists for host in split_list(text))
-        if kind in SOURCE_OF_KIND and (mentions(obj, self._name) or self._name in listed):
+        if kind in SOURCE_OF_KIND and (mention(obj, self._name) or self._name in listed):
             self._mentioning[ObjectRef(kind, obj.metadata.namespace, obj.metadata.name)] = obj
 
     def add_objects(self) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from protodns.config.bootstrap import ControlPlaneNames
 from protodns.model.problems import Reason
 from protodns.model.values import PLACEHOLDERS
 from protodns.operations.explain.facts import Explanation
@@ -124,7 +123,7 @@ def _skipped(facts: Explanation) -> Iterator[Cause]:
 
 
 def _absent(facts: Explanation, zones: ZoneCatalog) -> Cause:
-    settings, name = zones.settings, facts.name
+    name, admission = facts.name, Admission(zones.settings)
     unasked = f"no object asks for {name}" if facts.cluster_read else f"{name} is not published"
     if asker := _for_objects(facts):
         unasked = f"{name} is not published{asker}"
@@ -135,8 +134,7 @@ def _absent(facts: Explanation, zones: ZoneCatalog) -> Cause:
     if not facts.zones:
         cause = "NoObject" if facts.cluster_read and not facts.objects else Reason.NO_ZONE
         return cause, f"{unasked}, and it lies in none of the zones; check it for typos"
-    names = ControlPlaneNames(settings.cluster, settings.bootstrap)
-    admission = Admission(settings)
+    names = admission.names
     by_object = name == names.kops_controller and name not in admission.control_plane
     if admission.is_reserved(name) and not by_object:
         needs = " that has an external address" if name == names.api_external else ""

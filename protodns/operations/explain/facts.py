@@ -1,7 +1,6 @@
 """What the zones and DNS say of one name. This is the JSON of `protodns explain`."""
 
 from collections.abc import Set
-from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct, field
 
@@ -26,6 +25,7 @@ from protodns.registry.lookup import Answer, ask_resolver, ask_servers
 from protodns.registry.marker import PLAIN_PREFIX
 from protodns.registry.state import NameState
 from protodns.registry.zones import ZoneCatalog
+from protodns.service.lifecycle import in_background
 
 _RESOLVER = "this host's resolver"
 
@@ -171,12 +171,9 @@ def query_dns(facts: Explanation, zones: ZoneCatalog) -> None:
     stored = {values.type for entry in facts.zones for values in entry.records}
     wanted = {target.type for obj in facts.objects for target in obj.targets}
     types = sorted(stored - {"NS"} or wanted - {"NS"} or {"A"})
-    with ThreadPoolExecutor(len(types) + len(facts.zones)) as pool:
-        resolved = {kind: pool.submit(ask_resolver, facts.name, kind) for kind in types}
-        served = [
-            pool.submit(ask_servers, zones.provider(entry.place), entry.place, facts.name, types)
-            for entry in facts.zones
-        ]
+    resolved = {kind: in_background(ask_resolver, facts.name, kind) for kind in types}
+    places = [entry.place for entry in facts.zones]
+    served = [in_background(ask_servers, zones.provider(z), z, facts.name, types) for z in places]
     replies: list[tuple[str, str, Answer | BaseException, list[ZoneEntry]]] = []
     for entry, found in zip(facts.zones, served, strict=True):
         if failure := found.exception() or (not found.result() and "no NS record resolves"):
