@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from protodns.config.scalars import like
 from protodns.model import routing
@@ -40,21 +41,16 @@ def _coordinates(text: str) -> str:
     return found[0]
 
 
-def _identifier(text: str) -> str:
-    """Its spaces and its letter case count, since a published set may have them."""
-    if len(text) > 128 or not text.isprintable():
-        raise InvalidInput(f"{quoted(text)} is not valid; write 1 to 128 printable characters")
+def _verbatim(most: int, fix: str, text: str) -> str:
+    if len(text) > most or not text.isprintable():
+        raise InvalidInput(f"{quoted(text)} is not valid; write {fix}")
     return text
 
 
-def _property(text: str) -> str:
-    """Only the webhook knows what it means, so it is passed on as it is."""
-    if len(text) > _MAX_PROPERTY or not text.isprintable():
-        fix = f"write one line of at most {_MAX_PROPERTY:,} characters"
-        raise InvalidInput(f"{quoted(text)} is not valid; {fix}")
-    return text
-
-
+# Its spaces and its letter case count, since a published set may have them.
+_identifier = partial(_verbatim, 128, "1 to 128 printable characters")
+# Only the webhook knows what it means, so it is passed on as it is.
+_property = partial(_verbatim, _MAX_PROPERTY, f"one line of at most {_MAX_PROPERTY:,} characters")
 _region = like(_REGION, "an AWS region, like eu-west-1", str.lower)
 _zone_id = like(
     "[A-Z0-9]{1,32}", "a hosted zone's id", lambda text: text.removeprefix("/hostedzone/")

@@ -32,7 +32,6 @@ from protodns.registry.cache import ZoneCache
 from protodns.registry.externaldns import is_typed_name, location
 from protodns.registry.ownership import is_marker_set
 
-log = logging.getLogger(__name__)
 # The published names that some settings would not leave as they are, and what they would ask there.
 Misfits = dict[str, tuple[Values, ...]]
 
