@@ -83,7 +83,7 @@ def read_flags(words: Sequence[str]) -> Flags:
 
 def allowed_by(flags: Flags) -> Releases:
     releases = Releases()
-    for name in flags.given.keys() & FLAGS.keys():
+    for name in sorted(flags.given.keys() & FLAGS.keys()):
         releases = releases.narrowed("its flags", FLAGS[name].since, FLAGS[name].until)
     if flags.text("policy"):
         return releases
