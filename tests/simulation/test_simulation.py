@@ -33,6 +33,7 @@ FOUND_BEFORE = {
     850851276: "the controller forgot a drain while the roster was lost",
     958621329: "a full zone gave two clusters with one owner id a record each",
     958623063: "a name that a successor kept for five minutes still named the former cluster",
+    958626760: "an agent wrote to another zone by its old roster, although it saw that one lost",
 }
 
 

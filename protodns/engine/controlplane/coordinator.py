@@ -108,20 +108,19 @@ class ControlPlane(Worker):
                 else:
                     self._manager.add(policy.reconciler)
 
-    def set_roster(self, roster: Roster, *, if_newer: bool = False) -> bool:
-        """Take a roster that the home zone is known to hold. Returns whether it was taken."""
+    def set_roster(self, roster: Roster, *, if_newer: bool = False) -> None:
+        """Take a roster that the home zone is known to hold."""
         with self._lock:
             if if_newer and self.roster and roster.revision <= self.roster.revision:
-                return False
+                return
             changed, self.roster = roster != self.roster, roster
         problems = self.writer.problems(roster) + self._unplaced(roster)
         self.context.board.post(self.writer, problems + _duplicate_addresses(roster))
         if changed:
             self.assign_zones()
-        return True
 
     def refresh_roster(self) -> bool:
-        """Look at the home zone's roster, if that zone answers. Returns whether it was newer."""
+        """Look at the home zone's roster, if that zone answers. Returns whether ours was stale."""
         home = self.home
         if home is None or ((policy := self.policies.get(home)) and policy.is_unreachable):
             return False
@@ -129,8 +128,10 @@ class ControlPlane(Worker):
             roster = self._peek_roster(home)
         except (ProviderError, RosterUnusable):
             return False  # The home zone's own reconciler reports it.
-        if roster.is_cut_off or not self.set_roster(roster, if_newer=True):
+        if roster.is_cut_off or roster == self.roster:
             return False
+        # An older one shows that ours was lost, and a newer config may have been lost with it.
+        self.set_roster(roster, if_newer=True)
         self._reread_home()
         return True
 

@@ -33,6 +33,8 @@ from protodns.service.health import HealthSnapshot
 
 log = logging.getLogger(__name__)
 _REMEMBERED_FOR = 3600.0
+# A new roster brings a new plan at once. This is for one that comes back as it was.
+_AFTER_STALE_ROSTER = 1.0
 _PATIENCE = Patience(
     after_failure=(0.5, 10.0),
     after_rejection=(0.5, 10.0),
@@ -178,8 +180,10 @@ class ControlPlanePolicy(Policy):
         only = names if turn.is_search else None
         batch = self._choose_batch(self._plan_all(), only)
         # No precondition in another zone can cover the roster, so look at it just before writing.
-        if batch and self._plane.home != self._zone and self._plane.refresh_roster():
-            batch = self._choose_batch(self._plan_all(), only)
+        must_look = batch and self._plane.home != self._zone and not self._context.options.dry_run
+        if must_look and self._plane.refresh_roster():
+            self._queue.add_later(self._plane.names.roster, _AFTER_STALE_ROSTER)
+            return Batch()
         if batch or turn.is_search:
             self.enqueue()
         return Batch(batch, is_urgent=True)
@@ -313,7 +317,7 @@ class ControlPlanePolicy(Policy):
         if plane.writer.keeps_etcd and plane.writer.view(amended) is None:
             plane.set_roster(amended)  # An agent without a slot stores nothing, and says why.
             return amended, None
-        if (last := plane.roster) and last.revision > stored.revision:
+        if (last := plane.roster) and (last.revision > stored.revision or not stored.fixed):
             amended = amended.recalling(last, plane.names.domain)
         inherited = current.marker is not None and current.marker.owner != settings.owner
         if amended == stored and stored.revision >= self._floor and not inherited:
