@@ -8,7 +8,6 @@ from contextlib import suppress
 from protodns.agent.identity import find_host
 from protodns.agent.state import State
 from protodns.agent.writer import AgentWriter
-from protodns.config.bootstrap import ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.engine.client import Context, Options
 from protodns.engine.controlplane.coordinator import ControlPlane
@@ -23,7 +22,6 @@ from protodns.registry.zones import ZoneCatalog
 from protodns.service.health import PROBE_PERIOD, Prober
 from protodns.service.lifecycle import Notifier, Reloader, require_same
 from protodns.service.monitor import Monitor
-from protodns.service.probes import ApiCheck, NetworkProber
 
 _ADDRESS_POLL = 10.0
 _ADDRESS_RETRY = 1.0
@@ -61,11 +59,6 @@ class Agent:
             state.freeze()
         self._manager = Manager(context, scheduler)
         self._writer = AgentWriter(settings, state, reclaim=reclaim)
-        self._own_addresses: set[str] = set()
-        if prober is None and settings.bootstrap:
-            api_name = ControlPlaneNames(settings.cluster, settings.bootstrap).api_internal
-            check = ApiCheck(settings.bootstrap.api, api_name, self._own_addresses)
-            prober = NetworkProber(check, context.clock)
         self.plane = ControlPlane(context, self._manager, self._writer, prober)
         self._watched_roster, self._watched_until = self.plane.roster, 0.0
 
@@ -149,8 +142,8 @@ class Agent:
         except ProtodnsError as error:
             return [Problem(self._writer.label, Reason.NO_ADDRESS, str(error))], _ADDRESS_RETRY
         if moved := host != self._writer.host:
-            self._own_addresses.update(host.internal)
-            self._own_addresses.intersection_update(host.internal)
+            self.plane.own_addresses.update(host.internal)
+            self.plane.own_addresses.intersection_update(host.internal)
             self._writer.host = host
         if moved or self._writer.save_error:
             with self._manager.lock:

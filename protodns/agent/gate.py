@@ -11,7 +11,6 @@ from concurrent.futures import Future, as_completed
 from functools import cache, partial
 
 from protodns.agent.identity import Host, find_host
-from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.model.clock import Clock
 from protodns.model.errors import ProtodnsError
@@ -38,9 +37,9 @@ class Gate:
         self._zones = ZoneCatalog(settings, clock=clock)
         self._matched = False
         self._read_at = clock.now()
-        names = ControlPlaneNames(settings.cluster, settings.bootstrap)
+        names = settings.names
         member = settings.agent.member
-        declared = (settings.bootstrap and settings.bootstrap.etcd) or ()
+        declared = settings.control_plane.etcd or ()
         clusters = [etcd for etcd in declared if member in etcd.members]
         self.own_names = [names.member(etcd, member) for etcd in clusters]
         self._services = {
@@ -165,8 +164,7 @@ class Propagation:
     def __init__(self, settings: Settings) -> None:
         self._zones = zones = ZoneCatalog(settings)
         zones.refresh()
-        names = ControlPlaneNames(settings.cluster, settings.bootstrap)
-        views = names.round_robins((settings.bootstrap or BootstrapSettings()).api)
+        views = settings.names.round_robins
         self._names = [(z, name) for name, view in views.items() for z in zones.match(name, view)]
 
     def lag(self) -> str:

@@ -14,8 +14,6 @@ from protodns.agent.addresses import (
 )
 from protodns.config.bootstrap import (
     AgentSettings,
-    BootstrapSettings,
-    ControlPlaneNames,
     EtcdCluster,
     Family,
     check_bootstrap,
@@ -36,12 +34,8 @@ MAX_MEMBER_FILE_BYTES = 4096
 
 def check_providers(settings: Settings) -> None:
     """Raise for a provider that could hold a control-plane name but must not."""
-    bootstrap = settings.bootstrap or BootstrapSettings()
-    names = ControlPlaneNames(settings.cluster, settings.bootstrap)
-    clusters = bootstrap.etcd or ()
-    shared = [names.api_internal, names.api_external, names.roster, *names.etcd_names(clusters)]
-    shared += names.round_robins(bootstrap.api)
-    shared += [record.name for record in bootstrap.records]
+    names, clusters = settings.names, settings.control_plane.etcd or ()
+    shared = names.declared()
     for provider in settings.providers:
         covered = next((name for name in shared if _could_hold(settings, provider, name)), None)
         if covered is None:
@@ -104,7 +98,7 @@ def with_member(settings: Settings) -> Settings:
 
     With no etcd names a host needs no member, and may be left with none.
     """
-    bootstrap = settings.bootstrap or BootstrapSettings()
+    bootstrap = settings.control_plane
     clusters = (EtcdCluster(),) if bootstrap.etcd is None else bootstrap.etcd
     declared = sorted({member for etcd in clusters for member in etcd.members})
     if not (clusters or settings.agent.member or settings.agent.member_file):
@@ -121,7 +115,7 @@ def with_member(settings: Settings) -> Settings:
         )
     bootstrap = replace(bootstrap, etcd=clusters)
     check_bootstrap(bootstrap)
-    names = ControlPlaneNames(settings.cluster).etcd_names(clusters)
+    names = settings.names.etcd_names(clusters)
     if twice := [name for name in names if names.count(name) > 1]:
         raise InvalidInput(f"bootstrap.etcd: two members would be {twice[0]}; rename one")
     return replace(settings, bootstrap=bootstrap, agent=replace(settings.agent, member=member))
@@ -150,7 +144,7 @@ def parse_member(text: str) -> tuple[str, tuple[str, ...]]:
 def find_host(settings: Settings) -> Host:
     """This host as it is now. A look-up that fails raises, and never gives fewer addresses."""
     agent = settings.agent
-    families = (settings.bootstrap or BootstrapSettings()).families
+    families = settings.control_plane.families
     internal, external = agent.internal_ips, agent.external_ips
     check_given_addresses(settings)
     if not internal and (agent.interface or agent.metadata == "none"):
@@ -178,7 +172,7 @@ def find_host(settings: Settings) -> Host:
 def check_given_addresses(settings: Settings) -> None:
     """Refuse configured addresses that can never be published, instead of retrying them."""
     agent = settings.agent
-    families = (settings.bootstrap or BootstrapSettings()).families
+    families = settings.control_plane.families
     for address in agent.internal_ips + agent.external_ips:
         if not is_publishable(address):
             raise InvalidInput(

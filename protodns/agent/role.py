@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from protodns.agent.identity import Host
 from protodns.agent.state import SavedSlot, State
 from protodns.agent.writer import FENCED, NO_MEMBER, HostWriter
-from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.engine.client import Context
 from protodns.engine.controlplane.coordinator import ControlPlane
@@ -186,9 +185,9 @@ class Election:
 
 def _check(settings: Settings) -> ApiCheck:
     """A host gets the cluster's CA and credentials only when it joins, so it may have none yet."""
-    api = (settings.bootstrap or BootstrapSettings()).api
+    api = settings.control_plane.api
     if not all(map(os.path.exists, filter(None, (api.cert_file, api.key_file, api.token_file)))):
         api = replace(api, cert_file="", key_file="", token_file="")
     if not os.path.exists(api.ca_file):
         api = replace(api, ca_file="")
-    return ApiCheck(api, ControlPlaneNames(settings.cluster, settings.bootstrap).api_internal)
+    return ApiCheck(api, settings.names.api_internal)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from protodns.agent.addresses import is_on_this_host
 from protodns.agent.identity import Host, label_of
 from protodns.agent.state import SavedSlot, State, StateUnusable
-from protodns.config.bootstrap import MAX_MEMBERS, BootstrapSettings, ControlPlaneNames
+from protodns.config.bootstrap import MAX_MEMBERS
 from protodns.config.settings import Settings
 from protodns.model.problems import Problem, Reason
 from protodns.planner.controlplane.roster import (
@@ -52,10 +52,10 @@ class HostWriter(Writer):
     keeps_etcd = True
 
     def __init__(self, settings: Settings, state: State) -> None:
-        self._bootstrap = settings.bootstrap or BootstrapSettings()
-        self._names = ControlPlaneNames(settings.cluster, settings.bootstrap)
+        self._bootstrap = settings.control_plane
+        self._names = settings.names
         self._etcd = EtcdDeclaration.of(self._bootstrap)
-        self._fixed = FixedDeclaration.of(self._bootstrap, self._names)
+        self._fixed = FixedDeclaration.of(settings)
         self._state = state
         self.is_on_this_host = is_on_this_host
 

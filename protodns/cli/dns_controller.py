@@ -48,5 +48,4 @@ def _main(flags: Flags, stray: list[str]) -> None:
         return usable(drop_in_settings(flags)) if flags.text("config") else settings
 
     log.info("dns-controller (protodns %s) runs as owner %s", __version__, settings.owner)
-    mode = Mode(derived_owner=settings.is_owner_derived, as_dns_controller=True)
-    Controller(client, settings, mode, stop_on_signals(), reloader, reread).run()
+    Controller(client, settings, Mode(), stop_on_signals(), reloader, reread).run()

@@ -9,7 +9,7 @@ from msgspec import Meta
 from protodns.config.scalars import Address, Duration, FilePath, Label, Port, RecordName, Target
 from protodns.config.section import Section, refuse_repeats
 from protodns.model.errors import InvalidInput
-from protodns.model.names import lineage, parse_name
+from protodns.model.names import is_within, lineage, parse_name
 from protodns.model.records import View
 from protodns.model.values import parse_ip
 
@@ -132,7 +132,8 @@ class AgentSettings(Section, frozen=True, kw_only=True):
 
 class ControlPlaneNames:
     def __init__(self, cluster: str, bootstrap: BootstrapSettings | None = None) -> None:
-        api = bootstrap.api if bootstrap else ApiSettings()
+        self._bootstrap = bootstrap = bootstrap or BootstrapSettings()
+        api = bootstrap.api
         self.domain = f"internal.{cluster}"
         self._usual_external = f"api.{cluster}"
         self.api_internal = api.internal_name or f"api.{self.domain}"
@@ -141,16 +142,23 @@ class ControlPlaneNames:
         self.kops_controller = f"kops-controller.{self.domain}"
         # This name has only a marker, which lists the members and their epochs.
         self.roster = f"_roster.{self.domain}"
-
-    def round_robins(self, api: ApiSettings) -> dict[str, View]:
-        """The names that list the hosts whose API servers answer, each with its view."""
-        names: dict[str, View] = {}
+        # The names that list the hosts whose API servers answer, each with its view.
+        self.round_robins: dict[str, View] = {}
         if api.publish:
-            names[self.api_internal] = "internal"
-            names.setdefault(self.api_external, "external")
+            self.round_robins[self.api_internal] = "internal"
+            self.round_robins.setdefault(self.api_external, "external")
         if api.kops_controller:
-            names[self.kops_controller] = "internal"
-        return names
+            self.round_robins[self.kops_controller] = "internal"
+        self.fixed: list[tuple[FixedRecord, View]] = [
+            (one, one.view or ("internal" if is_within(one.name, self.domain) else "external"))
+            for one in bootstrap.records
+        ]
+
+    def declared(self) -> list[str]:
+        """All that the config gives the control plane."""
+        names = [self.api_internal, self.api_external, self.roster]
+        names += self.etcd_names(self._bootstrap.etcd or ())
+        return [*names, *self.round_robins, *(record.name for record, _ in self.fixed)]
 
     def member(self, etcd: EtcdCluster, member: str) -> str:
         return parse_name(f"etcd{_suffix(etcd.name)}-{member}.{self.domain}")

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from protodns.config.bootstrap import (
     AgentSettings,
     BootstrapSettings,
+    ControlPlaneNames,
     check_api_names,
     check_bootstrap,
 )
@@ -81,10 +82,20 @@ class Settings(Section, frozen=True, kw_only=True):
     def owner(self) -> str:
         return self.owner_id or f"kops-{self.cluster.removesuffix('.')}"
 
+    @property
+    def control_plane(self) -> BootstrapSettings:
+        """The `bootstrap` section, or its defaults where there is none."""
+        return self.bootstrap or BootstrapSettings()
+
+    @property
+    def names(self) -> ControlPlaneNames:
+        return ControlPlaneNames(self.cluster, self.bootstrap)
+
 
 class DnsControllerSettings(Settings, frozen=True, kw_only=True):
     """Those of a running `dns-controller`, whose answers and permissions a command must share."""
 
+    # The owner id derives from the cluster, so it may take wanted names from other such owners.
     is_owner_derived: bool = False
 
 
@@ -92,6 +103,10 @@ class EmittingSettings(Settings, frozen=True, kw_only=True):
     """Those of `external-dns`, with the reasons of its `--events-emit`."""
 
     events_emit: tuple[str, ...] = ()
+
+
+def has_derived_owner(settings: Settings) -> bool:
+    return isinstance(settings, DnsControllerSettings) and settings.is_owner_derived
 
 
 def checked(settings: Settings) -> Settings:

@@ -44,10 +44,6 @@ class Options(Struct, frozen=True, kw_only=True):
     once: bool = False
     # Write the changes that would otherwise be held for an operator.
     release_held: bool = False
-    # The owner id derives from the cluster, so it may take wanted names from other such owners.
-    derived_owner: bool = False
-    # It stands in for dns-controller, and so gives that program's answers.
-    as_dns_controller: bool = False
     # The least seconds between two listings of a provider's zones, beyond `interval`.
     zones_cache: float = 0.0
     # The names that an operator has said to take, whoever has them.

@@ -68,11 +68,7 @@ class Pipeline:
         self._context = context = Context(self.zones, options)
         self.stats = context.stats
         self._manager = Manager(context, scheduler)
-        admission = Admission(
-            settings,
-            as_dns_controller=context.options.as_dns_controller,
-            adopting=context.options.adopting,
-        )
+        admission = Admission(settings, adopting=context.options.adopting)
         self.index = DesiredStateIndex(lambda: self.zones.matcher, context.board, admission)
         self.index.is_owned = self._is_owned
         self._matcher = self.zones.matcher

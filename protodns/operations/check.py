@@ -9,7 +9,7 @@ from msgspec import Struct, field, inspect
 
 from protodns.agent.addresses import is_on_this_host, local_addresses
 from protodns.agent.identity import check_providers
-from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames
+from protodns.config.bootstrap import BootstrapSettings
 from protodns.config.controller import unmatchable_namespaces
 from protodns.config.files import read_text
 from protodns.config.loader import scalar_name
@@ -50,7 +50,7 @@ def check_agent(settings: Settings) -> Findings:
         check_providers(settings)
     _check_cluster_zone(findings, settings)
     _check_host(findings, settings)
-    bootstrap = settings.bootstrap or BootstrapSettings()
+    bootstrap = settings.control_plane
     # kubeadm and kops write these files after the agent has started.
     _check_probe(findings, bootstrap, may_come_later=True)
     for index, etcd in enumerate(bootstrap.etcd or ()):
@@ -106,7 +106,7 @@ def _check_providers(settings: Settings) -> Findings:
 
 def _check_cluster_zone(findings: Findings, settings: Settings) -> None:
     zones = stated_zones(settings)
-    roster = ControlPlaneNames(settings.cluster).roster
+    roster = settings.names.roster
     if not within_any(roster, zones):
         findings.errors.append(
             f"providers: {roster.partition('.')[2]} lies in none of the zones "

@@ -13,7 +13,6 @@ import msgspec
 import yaml
 
 from protodns.agent.identity import check_providers
-from protodns.config.bootstrap import ControlPlaneNames
 from protodns.config.files import load_documents, read_text
 from protodns.config.loader import MAX_CONFIG_BYTES, parse_settings
 from protodns.config.settings import Settings
@@ -57,18 +56,16 @@ class _Hosts:
         self._recipe = recipe = yaml.safe_load(_read("recipes.yaml"))[distribution]
         self.config = _with_defaults(config, recipe["config"])
         settings = parse_settings(self.config, Path(_CONFIG).parent)
-        assert settings.bootstrap
-        names = ControlPlaneNames(settings.cluster, settings.bootstrap)
-        _check(settings, names, distribution)
-        port = settings.bootstrap.api.port
-        name = names.api_internal.removesuffix(".")
+        _check(settings, distribution)
+        port = settings.control_plane.api.port
+        name = settings.names.api_internal.removesuffix(".")
         self._values = {
             "distribution": distribution,
             "curl_config": f"url = {json.dumps(bundle.url, ensure_ascii=False)}",
             "sha256": bundle.sha256.lower(),
             "ca": recipe["ca"],
             "name": name,
-            "public_name": names.api_external.removesuffix("."),
+            "public_name": settings.names.api_external.removesuffix("."),
             "port": port,
             "join_port": port,
             "endpoint": f"{name}:{port}",
@@ -127,9 +124,8 @@ def _for_cluster_api(file: dict[str, str]) -> dict[str, str]:
     return file
 
 
-def _check(settings: Settings, names: ControlPlaneNames, distribution: str) -> None:
-    agent, bootstrap = settings.agent, settings.bootstrap
-    assert bootstrap
+def _check(settings: Settings, distribution: str) -> None:
+    agent, bootstrap, names = settings.agent, settings.control_plane, settings.names
     for key, is_set in {
         "agent.member": agent.member,
         "agent.memberFile": agent.member_file,

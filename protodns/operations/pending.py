@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from protodns.config.settings import DnsControllerSettings, Settings
+from protodns.config.settings import Settings
 from protodns.controller.cluster import Cluster
 from protodns.controller.once import run_pass
 from protodns.engine.client import Context, ZoneClient, visible
@@ -116,9 +116,6 @@ class DryRun:
         providers: Sequence[Provider] | None = None,
     ) -> None:
         options = Options(dry_run=True, adopting=adopting)
-        if isinstance(settings, DnsControllerSettings):
-            derived = settings.is_owner_derived
-            options = replace(options, as_dns_controller=True, derived_owner=derived)
         pipeline = Pipeline(settings, options, providers=providers)
         self._cluster, self._settings = cluster, settings
         self._report = report = run_pass(cluster, pipeline)

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct
 
-from protodns.config.bootstrap import ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.engine.client import Context, ZoneClient
 from protodns.model.errors import InvalidInput
@@ -54,13 +53,9 @@ class ZoneSnapshot(Struct, frozen=True):
         return self.zones.settings
 
     @property
-    def names(self) -> ControlPlaneNames:
-        return ControlPlaneNames(self.settings.cluster, self.settings.bootstrap)
-
-    @property
     def home(self) -> ZoneClient | None:
         """That of the roster's zone, if it was read."""
-        zone = self.zones.matcher.first_zone(self.names.roster)
+        zone = self.zones.matcher.first_zone(self.settings.names.roster)
         return next((client for client in self.clients if client.zone == zone), None)
 
     def clients_for(self, name: str, view: View) -> list[ZoneClient]:

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from protodns.agent.addresses import is_loopback
 from protodns.agent.membership import membership_problems, read_members
-from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.engine.client import ZoneClient
 from protodns.engine.controlplane.amendment import RosterUnusable, roster_in
@@ -132,7 +131,7 @@ def status_of(snapshot: ZoneSnapshot) -> Status:
     status = Status(owner, problems=list(snapshot.problems))
     status.skipped_zones = [str(zone) for zone in snapshot.denied]
     for client in snapshot.clients:
-        for name in sorted(client.cache.marked_names() - {snapshot.names.roster}):
+        for name in sorted(client.cache.marked_names() - {snapshot.settings.names.roster}):
             states = states_for(owner, client.cache, name)
             if is_group_record(states[0]):
                 continue
@@ -197,7 +196,7 @@ def problems_of(states: list[NameState], client: ZoneClient) -> Iterator[Problem
     """An unreadable marker, and a delegation or a DNAME that hides a name of ours."""
     name, cache, settings = states[0].name, client.cache, client.context.settings
     ours = [record for state in states for record in state.owned_sets({settings.owner})]
-    if ours or ControlPlaneNames(settings.cluster, settings.bootstrap).is_reserved(name):
+    if ours or settings.names.is_reserved(name):
         refusal = misplacement(cache, name, ours[0].type if ours else "A")
         zones = client.context.zones
         if refusal and not is_served_elsewhere(cache, name, zones.match(name, "internal")):
@@ -207,9 +206,9 @@ def problems_of(states: list[NameState], client: ZoneClient) -> Iterator[Problem
 
 
 def _add_control_plane(status: Status, home: ZoneCache, snapshot: ZoneSnapshot) -> None:
-    settings, names = snapshot.settings, snapshot.names
+    settings, names = snapshot.settings, snapshot.settings.names
     try:
-        roster = roster_in(home.state(names.roster), home.zone, settings)
+        roster = roster_in(home, settings)
     except RosterUnusable as error:
         status.problems.append(error.problem)
         return
@@ -220,7 +219,7 @@ def _add_control_plane(status: Status, home: ZoneCache, snapshot: ZoneSnapshot) 
         for slot in status.members
         if slot.state == "undeclared"
     ]
-    clusters = (settings.bootstrap or BootstrapSettings()).etcd or ()
+    clusters = settings.control_plane.etcd or ()
     for etcd in (one for one in clusters if one.endpoints):
         peers_name = next(iter(names.services(etcd)))
         values = [value for r in home.at(peers_name) if r.type == "SRV" for value in r.values]
@@ -254,11 +253,11 @@ def agent_port(settings: Settings) -> int:
 
 def add_live(status: Status, snapshot: ZoneSnapshot, port: int) -> bool:
     """Ask the members' hosts. Returns whether all members are in order."""
-    api, known = (snapshot.settings.bootstrap or BootstrapSettings()).api, len(status.problems)
+    api, known = snapshot.settings.control_plane.api, len(status.problems)
     held = [slot for slot in status.members if slot.addresses and slot.state != "former"]
     with ThreadPoolExecutor(_MAX_AT_ONCE) as pool:
         agents = pool.map(lambda slot: _ask_host(slot, port), held)
-        check = ApiCheck(api, snapshot.names.api_internal)
+        check = ApiCheck(api, snapshot.settings.names.api_internal)
         probes = probe_all([address for slot in held for address in slot.addresses], check)
     for slot, agent in zip(held, agents, strict=True):
         results = (probes[address] for address in slot.addresses)

@@ -8,7 +8,6 @@ from functools import partial
 from operator import attrgetter
 from typing import TypeVar
 
-from protodns.config.bootstrap import ControlPlaneNames
 from protodns.config.providers import ProviderSettings
 from protodns.config.settings import Settings
 from protodns.model.clock import Clock
@@ -209,11 +208,9 @@ def is_required(zones: ZoneCatalog, zone: Zone) -> bool:
     settings, entry = zones.settings, zones.entries[zone.provider]
     if any(spec.pins and spec.matches(zone) for spec in map(parse_zone_spec, entry.zones)):
         return True
-    names = ControlPlaneNames(settings.cluster, settings.bootstrap)
+    names = settings.names
     wanted: list[tuple[str, View]] = [(names.api_internal, "internal")]
     if settings.bootstrap:
         wanted.append((names.api_external, "external"))
-        wanted += [
-            (record.name, record.view or "external") for record in settings.bootstrap.records
-        ]
+        wanted += [(record.name, view) for record, view in names.fixed]
     return any(zone in zones.match(name, view) for name, view in wanted)

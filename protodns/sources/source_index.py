@@ -34,7 +34,7 @@ def find_candidates(store: Store, settings: Settings) -> list[Candidate]:
     node_of = {ip: name for name in sorted(nodes) for ip in nodes[name].ips("InternalIP")}
     by_pods: dict[str, list[str]] = {}
     nodeless: set[tuple[str, ...]] = set()
-    for pod in _api_pods(store, ControlPlaneNames(settings.cluster, settings.bootstrap)):
+    for pod in _api_pods(store, settings.names):
         ips = pod.ips(nodes.get(pod.spec.node_name))
         if ips and ips[0] in node_of:
             by_pods.setdefault(node_of[ips[0]], []).extend(ips)

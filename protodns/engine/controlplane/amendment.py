@@ -24,8 +24,8 @@ from protodns.planner.controlplane.roster import (
     parse_roster,
 )
 from protodns.planner.controlplane.static import srv_targets
+from protodns.registry.cache import ZoneCache
 from protodns.registry.ownership import UNREADABLE, Refusal, claimants, is_placeholder, other_owner
-from protodns.registry.state import NameState
 from protodns.service.health import HealthSnapshot
 
 log = logging.getLogger(__name__)
@@ -44,8 +44,9 @@ class RosterUnusable(ZoneUnusable):
         super().__init__(Problem(str(zone), refusal.reason, message, name))
 
 
-def roster_in(current: NameState, zone: Zone, settings: Settings) -> Roster:
-    """The roster that a name's marker holds. An empty one if there is no marker."""
+def roster_in(cache: ZoneCache, settings: Settings) -> Roster:
+    """The roster that a zone holds. An empty one if it has none."""
+    current = cache.state(settings.names.roster)
     if current.marker_set is None:
         return Roster()
     refusal = UNREADABLE
@@ -53,16 +54,15 @@ def roster_in(current: NameState, zone: Zone, settings: Settings) -> Roster:
         refusal = other_owner(current.marker.owner)
     elif current.marker:
         try:
-            return parse_roster(current.marker, ControlPlaneNames(settings.cluster).domain)
+            return parse_roster(current.marker, settings.names.domain)
         except (ValueError, InvalidInput):
             pass
-    raise RosterUnusable(zone, current.name, refusal)
+    raise RosterUnusable(cache.zone, current.name, refusal)
 
 
 class Evidence(Struct):
     """What the home zone's names say about the hosts. Call `read_hosts` first."""
 
-    _plane: Plane
     _zone: ChangeSet
     _names: ControlPlaneNames
 
@@ -70,7 +70,7 @@ class Evidence(Struct):
         """Returns the names in this zone that give the hosts' internal addresses."""
         read(self._names.etcd_names(self._clusters(roster)), False)
         read(own_names := self._member_names(roster), False)
-        api_names = [name for name, view in self._plane.round_robins.items() if view == "internal"]
+        api_names = [name for name, view in self._names.round_robins.items() if view == "internal"]
         return [name for name in own_names or api_names if self._zone.is_here(name, "internal")]
 
     def members(self, etcd: EtcdCluster) -> dict[str, str]:
@@ -82,7 +82,7 @@ class Evidence(Struct):
 
     def with_slots(self, roster: Roster) -> Roster:
         """Take epochs from the members' markers, and drains from those of the API names."""
-        in_api = [claim for name in self._plane.round_robins for claim in self._claims(name, "api")]
+        in_api = [claim for name in self._names.round_robins for claim in self._claims(name, "api")]
         drained = {(claim.member, claim.epoch) for claim in in_api if claim.state == "drained"}
         own_names = self._member_names(roster)
         internal = self._claims(self._names.api_internal, "api")
@@ -121,7 +121,7 @@ class Evidence(Struct):
         return bool(names) and all(is_placeholder(r) for state in states for r in sets_of(state))
 
     def _clusters(self, roster: Roster) -> tuple[EtcdCluster, ...]:
-        return roster.etcd.clusters if roster.etcd else self._plane.bootstrap.etcd or ()
+        return roster.etcd.clusters if roster.etcd else self._zone.settings.control_plane.etcd or ()
 
     def _member_names(self, roster: Roster) -> list[str]:
         return [name for etcd in self._clusters(roster) for name in self.members(etcd).values()]
@@ -157,7 +157,7 @@ def amended_roster(plane: Plane, home: ChangeSet, probes: HealthSnapshot, read: 
         return writer.amend(roster, probes, plane.claims)
     if roster.is_cut_off:  # The part in which that may have happened is rebuilt.
         roster = replace(roster, etcd=None) if roster.etcd else Roster(roster.revision)
-    evidence = Evidence(plane, home, names)
+    evidence = Evidence(home, names)
     host_names = evidence.read_hosts(roster, read)
     roster = evidence.with_slots(roster)
     if not roster.slots:  # At most a controller has written, and only the API names show hosts.

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Sequence
 from itertools import combinations
 
-from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames
 from protodns.engine.client import Context
 from protodns.engine.controlplane.amendment import RosterUnusable, roster_in
 from protodns.engine.controlplane.policy import ControlPlanePolicy
@@ -12,7 +11,7 @@ from protodns.engine.manager import Manager
 from protodns.engine.workers import Worker
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import View, Zone
-from protodns.planner.controlplane.roster import Claim, Roster, view_of
+from protodns.planner.controlplane.roster import Claim, Roster
 from protodns.planner.controlplane.writer import Writer
 from protodns.providers.errors import ProviderError
 from protodns.providers.limiter import counted
@@ -31,10 +30,11 @@ class ControlPlane(Worker):
         super().__init__(context, "probes")
         self.idle = True
         self.writer = writer
-        self.bootstrap = context.settings.bootstrap or BootstrapSettings()
-        self.names = ControlPlaneNames(context.settings.cluster, context.settings.bootstrap)
-        self.round_robins = self.names.round_robins(self.bootstrap.api)
-        check = ApiCheck(self.bootstrap.api, self.names.api_internal)
+        self.bootstrap = context.settings.control_plane
+        self.names = context.settings.names
+        # An agent's host, which may be asked at `localHealthUrl`.
+        self.own_addresses: set[str] = set()
+        check = ApiCheck(self.bootstrap.api, self.names.api_internal, self.own_addresses)
         self.tracker = HealthTracker(prober or NetworkProber(check, context.clock), context.clock)
         self._manager = manager
         # For the roster and the floor, which every zone's thread may raise.
@@ -72,7 +72,7 @@ class ControlPlane(Worker):
         return self._manager.is_idle() and not (amiss or self._manager.has_failed())
 
     def managed_names(self, roster: Roster | None) -> set[str]:
-        names = {*self.round_robins, self.names.api_internal, self.names.roster}
+        names = {*self.names.round_robins, self.names.api_internal, self.names.roster}
         names.update(record.name for record in self.bootstrap.records)
         if self.writer.keeps_etcd:
             declared = roster.etcd.clusters if roster and roster.etcd else self.bootstrap.etcd
@@ -163,7 +163,7 @@ class ControlPlane(Worker):
             return cache.load_names(markers, provider.read_names(home, markers))
 
         counted(context.stats, home.provider, "read_names", read)
-        return roster_in(cache.state(self.names.roster), home, context.settings)
+        return roster_in(cache, context.settings)
 
     def _reread_home(self) -> None:
         if (home := self.home) and (policy := self.policies.get(home)):
@@ -179,7 +179,7 @@ class ControlPlane(Worker):
     def _unplaced(self, roster: Roster) -> list[Problem]:
         name, writer = self.names.api_external, self.writer.view(roster)
         match = self.context.zones.matcher.match(name, "external")
-        is_wanted = self.round_robins.get(name) == "external" and writer and writer.external
+        is_wanted = self.names.round_robins.get(name) == "external" and writer and writer.external
         if match.zones or match.uncertain or not is_wanted:
             return []
         message = f"{name} lies in none of the zones; add one for it, or give no external address"
@@ -189,13 +189,13 @@ class ControlPlane(Worker):
         """The views in which a name is published, or may have been."""
         if self.roster and name in self.roster.retired:
             return ["internal", "external"]
-        fixed = [view_of(r, self.names) for r in self.bootstrap.records if r.name == name]
+        fixed = [view for record, view in self.names.fixed if record.name == name]
         if name == self.names.api_external != self.names.api_internal:
             return [*fixed, "external"]
         return [*fixed, "internal"] if self.names.is_reserved(name) else fixed
 
     def _note_zoneless(self) -> None:
-        desired = [(record.name, view_of(record, self.names)) for record in self.bootstrap.records]
+        desired = [(record.name, view) for record, view in self.names.fixed]
         matcher, problems = self.context.zones.matcher, []
         for name, view in [(self.names.api_internal, "internal"), *desired]:
             match = matcher.match(name, view)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames
+from protodns.config.bootstrap import ControlPlaneNames
 from protodns.engine.client import Context
-from protodns.model.records import View, Zone
+from protodns.model.records import Zone
 from protodns.planner.controlplane.roster import Claim, Roster
 from protodns.planner.controlplane.writer import Writer
 from protodns.service.health import HealthTracker
@@ -14,9 +14,7 @@ from protodns.service.health import HealthTracker
 class Plane(Protocol):
     context: Context
     writer: Writer
-    bootstrap: BootstrapSettings
     names: ControlPlaneNames
-    round_robins: dict[str, View]
     tracker: HealthTracker
     home: Zone | None
     roster: Roster | None

@@ -90,14 +90,13 @@ class ControlPlanePolicy(Policy):
     """Each plan covers all names, so any name in its queue stands for all."""
 
     def __init__(self, plane: Plane, zone: Zone) -> None:
-        clock, bootstrap = plane.context.clock, plane.bootstrap
+        clock, bootstrap = plane.context.clock, plane.context.settings.control_plane
         self._plane, self._context, self._zone = plane, plane.context, zone
         self._client = ZoneClient(plane.context, zone, whole=True)
         self._queue = NameQueue(clock)
         self._refusals = Refusals(clock, _PATIENCE)
-        self.api_names = tuple(
-            ApiName(name, view, bootstrap, clock) for name, view in plane.round_robins.items()
-        )
+        views = plane.names.round_robins.items()
+        self.api_names = tuple(ApiName(name, view, bootstrap, clock) for name, view in views)
         self._drift = Drift(clock, bootstrap.api.takeback_after)
         # The number of addresses in each API name that is a round robin.
         self.address_counts: dict[str, int] = {}
@@ -304,7 +303,7 @@ class ControlPlanePolicy(Policy):
         if refusal and not is_served_elsewhere(cache, name, zones):
             raise RosterUnusable(self._zone, name, refusal)
         current = cache.state(name)
-        stored = roster_in(current, self._zone, settings)
+        stored = roster_in(cache, settings)
         matcher = self._context.zones.matcher
         home = ChangeSet(settings, self._client.facts, matcher, stored, is_home=True)
         while True:
@@ -340,7 +339,7 @@ class ControlPlanePolicy(Policy):
         # A writer that runs once cannot wait, and must not call a wrong name published.
         may_take_back = (lambda _: True) if plane.writer.runs_once else self._drift.may_take_back
         if plane.writer.keeps_etcd:
-            plan_etcd(changes, plane.names)
+            plan_etcd(changes)
         for api in self.api_names:
             if api.name in fixed or not changes.is_here(api.name, api.view):
                 api.skip()
@@ -354,10 +353,10 @@ class ControlPlanePolicy(Policy):
         }
         if writer.holder:
             hosts = known_addresses(roster, writer)
-            plan_fixed(changes, plane.bootstrap, plane.names, writer.holder, hosts, may_take_back)
+            plan_fixed(changes, writer.holder, hosts, may_take_back)
         if writer.holder and roster.retired:
             names = plane.names
-            staying = {*fixed, *plane.round_robins, names.api_internal, names.api_external}
+            staying = {*fixed, *names.round_robins, names.api_internal, names.api_external}
             staying.update(names.etcd_names(roster.etcd.clusters if roster.etcd else ()))
             roles = ("fixed", "member", "srv") if plane.writer.keeps_etcd else ("fixed",)
             plan_retired(changes, staying, roles)

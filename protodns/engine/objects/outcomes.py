@@ -86,10 +86,7 @@ class ZoneNames:
         self.refusals = Refusals(clock, patience, index.namespace_of)
         self.cluster = ClusterRecord(client, context.zones.matcher, self.refusals.lacked_room)
         around = AllZones(client.cache, index, lambda: context.zones.matcher, views)
-        derived = context.options.derived_owner
-        self.planner = ZonePlanner(
-            settings, client.provider, around, index, clock, derived_owner=derived
-        )
+        self.planner = ZonePlanner(settings, client.provider, around, index, clock)
         self.owned: set[str] = set()
         self.held: dict[str, HeldChange] = {}
         self.with_problems: set[str] = set()

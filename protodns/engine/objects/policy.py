@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
+from protodns.config.settings import has_derived_owner
 from protodns.engine.client import Announcer, Listing
 from protodns.engine.controlplane.coordinator import ControlPlane
 from protodns.engine.manager import Manager
@@ -321,7 +322,7 @@ class ReservedPolicy(Policy):
             return Batch()
         self._read(set(asked) - self._known)
         self._known = self._known.union(asked)
-        is_entitled = self._of_zone.is_entitled or self._context.options.derived_owner
+        is_entitled = self._of_zone.is_entitled or has_derived_owner(self._context.settings)
         self.names.cluster.is_entitled = is_entitled
         self.names.cluster.read()
         batch = self.names.fill_batch(turn, asked, self._plan_name)

@@ -15,7 +15,7 @@ from protodns.agent.agent import Agent
 from protodns.agent.identity import Host, check_providers, find_host, host_option, label_of
 from protodns.agent.state import state_of
 from protodns.agent.writer import FENCED
-from protodns.config.bootstrap import BootstrapSettings, EtcdCluster
+from protodns.config.bootstrap import EtcdCluster
 from protodns.config.files import read_text
 from protodns.config.settings import Settings
 from protodns.engine.controlplane.amendment import RosterUnusable, roster_in
@@ -41,8 +41,8 @@ def _check_precreated(snapshot: ZoneSnapshot, host: Host | None) -> Iterator[Che
     settings = snapshot.settings
     if settings.bootstrap is None:
         return
-    names = snapshot.names
-    kept = names.round_robins(settings.bootstrap.api)
+    names = settings.names
+    kept = names.round_robins
     fixed = {record.name for record in settings.bootstrap.records}
     agent = settings.agent
     has_external = host.external if host else agent.external_ips or agent.metadata != "none"
@@ -104,8 +104,8 @@ def check_host(snapshot: ZoneSnapshot, peer_certificate: Path | None) -> Iterato
     try:
         check_providers(settings)
         host = find_host(settings)
-        api = (settings.bootstrap or BootstrapSettings()).api
-        check = ApiCheck(api, snapshot.names.api_internal, host.internal)
+        api = settings.control_plane.api
+        check = ApiCheck(api, settings.names.api_internal, host.internal)
     except ProtodnsError as error:
         yield Check("agent", subject, "failed", str(error))
         return
@@ -157,9 +157,7 @@ def _judge_slot(roster: Roster, member: str, host: Host) -> Verdict:
 
 def _roster(snapshot: ZoneSnapshot) -> Roster | None:
     """None if its zone was not read."""
-    if home := snapshot.home:
-        return roster_in(home.cache.state(snapshot.names.roster), home.zone, snapshot.settings)
-    return None
+    return roster_in(home.cache, snapshot.settings) if (home := snapshot.home) else None
 
 
 def _check_certificate_file(path: Path, addresses: tuple[str, ...]) -> list[Check]:
@@ -183,7 +181,7 @@ def _check_peers(snapshot: ZoneSnapshot) -> list[Check]:
     if not (roster and roster.etcd):
         return []
     # The config's own entries have the client certificates.
-    own = {e.name: e for e in (snapshot.settings.bootstrap or BootstrapSettings()).etcd or ()}
+    own = {e.name: e for e in snapshot.settings.control_plane.etcd or ()}
     with ThreadPoolExecutor(_MAX_AT_ONCE) as pool:
         asked = [
             (etcd, slot.member, pool.submit(_try_peer, etcd, slot.addresses[0]))
@@ -191,7 +189,8 @@ def _check_peers(snapshot: ZoneSnapshot) -> list[Check]:
             for slot in roster.slots
             if etcd.tls and slot.addresses and slot.member in (etcd.members or [slot.member])
         ]
-    return [Check("etcd", snapshot.names.member(e, m), *found.result()) for e, m, found in asked]
+    name_of = snapshot.settings.names.member
+    return [Check("etcd", name_of(e, m), *found.result()) for e, m, found in asked]
 
 
 def _try_peer(etcd: EtcdCluster, address: str) -> Verdict:

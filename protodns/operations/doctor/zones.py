@@ -210,7 +210,7 @@ def _quota(client: ZoneClient) -> Verdict | None:
 
 
 def _check_control_plane(snapshot: ZoneSnapshot) -> Iterator[Check]:
-    name = snapshot.names.api_internal
+    name = snapshot.settings.names.api_internal
     clients = snapshot.clients_for(name, "internal")
     if not clients:
         fix = "check 'cluster', the providers' 'zones', the domain filters and strictViews"

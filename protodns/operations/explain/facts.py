@@ -4,7 +4,6 @@ from collections.abc import Set
 
 from msgspec import Struct, field
 
-from protodns.config.bootstrap import ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.engine.client import Context, ZoneClient, cluster_record_names
 from protodns.model.desired import PROXIED
@@ -127,7 +126,7 @@ def _read_near(facts: Explanation, client: ZoneClient) -> None:
     if client.cache:  # Any cluster may add a name where nothing is.
         near.update(PLAIN_PREFIX + one for one in cluster_record_names(client, zones.matcher))
     if name == f"*.{zones.settings.cluster}":
-        names = ControlPlaneNames(zones.settings.cluster, zones.settings.bootstrap)
+        names = zones.settings.names
         near |= {names.api_external, names.api_internal}
     client.read_names([one for one in near if is_within(one, client.zone.name)])
 

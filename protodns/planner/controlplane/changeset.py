@@ -30,7 +30,7 @@ class ChangeSet:
         *,
         is_home: bool,
     ) -> None:
-        self.settings = settings
+        self.settings, self.names = settings, settings.names
         self.cache = facts.cache
         self.zone = facts.cache.zone
         self.roster = roster

@@ -12,7 +12,8 @@ from typing import Literal, Self, cast, get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
-from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames, EtcdCluster, FixedRecord
+from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames, EtcdCluster
+from protodns.config.settings import Settings
 from protodns.model.names import is_within, parse_label, parse_name
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import View
@@ -98,10 +99,11 @@ class FixedDeclaration(Struct, frozen=True):
     names: tuple[tuple[str, View], ...]
 
     @classmethod
-    def of(cls, bootstrap: BootstrapSettings, names: ControlPlaneNames) -> Self:
+    def of(cls, settings: Settings) -> Self:
+        bootstrap = settings.control_plane
         entries = sorted(
-            (record.name, view_of(record, names), sorted(record.targets), record.alias)
-            for record in bootstrap.records
+            (record.name, view, sorted(record.targets), record.alias)
+            for record, view in settings.names.fixed
         )
         text = " ".join(
             f"{name}/{view}/{'+'.join(targets)}/{int(alias)}/{bootstrap.ttl}"
@@ -370,10 +372,6 @@ def _parse_fixed(text: str) -> FixedDeclaration:
         letter, name = entry.split("/")
         names.append((parse_name(name), "internal" if letter == "i" else "external"))
     return FixedDeclaration(int(generation), digest, tuple(names))
-
-
-def view_of(record: FixedRecord, names: ControlPlaneNames) -> View:
-    return record.view or ("internal" if is_within(record.name, names.domain) else "external")
 
 
 def _differs(what: str, stored: int, mine: int) -> str:

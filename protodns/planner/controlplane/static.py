@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 
-from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames, EtcdCluster, FixedRecord
+from protodns.config.bootstrap import EtcdCluster, FixedRecord
 from protodns.model.desired import AliasMode
 from protodns.model.problems import Reason
 from protodns.model.records import (
@@ -21,7 +21,6 @@ from protodns.planner.controlplane.roster import (
     Holder,
     Roster,
     format_claims,
-    view_of,
 )
 from protodns.registry.ownership import Refusal, is_placeholder
 
@@ -32,10 +31,10 @@ _TARGET_MISSING = Refusal(
 )
 
 
-def plan_etcd(changes: ChangeSet, names: ControlPlaneNames) -> None:
+def plan_etcd(changes: ChangeSet) -> None:
     if declared := changes.roster.etcd:
         for etcd in declared.clusters:
-            if transaction := _plan_cluster(changes, names, etcd, declared.ttl):
+            if transaction := _plan_cluster(changes, etcd, declared.ttl):
                 changes.first.append(transaction)
 
 
@@ -43,15 +42,13 @@ def srv_targets(records: Iterable[RecordSet]) -> set[str]:
     return {value.rpartition(" ")[2] for r in records if r.type == "SRV" for value in r.values}
 
 
-def _plan_cluster(
-    changes: ChangeSet, names: ControlPlaneNames, etcd: EtcdCluster, ttl: int
-) -> Transaction | None:
+def _plan_cluster(changes: ChangeSet, etcd: EtcdCluster, ttl: int) -> Transaction | None:
     """One transaction, because etcd founds a smaller cluster if only some SRV targets resolve."""
     members: list[Change] = []
     unchanged: list[Precondition] = []
     all_resolve = True
     for member in etcd.members:
-        name = names.member(etcd, member)
+        name = changes.names.member(etcd, member)
         if not changes.is_here(name, "internal"):
             all_resolve = False
             continue
@@ -76,7 +73,7 @@ def _plan_cluster(
         else:
             unchanged.append(Precondition(name, current.marker_sets))
     services = []
-    for name, values in names.services(etcd).items():
+    for name, values in changes.names.services(etcd).items():
         if not changes.is_here(name, "internal"):
             continue
         if not all_resolve:
@@ -109,34 +106,28 @@ def fixed_names_here(changes: ChangeSet) -> set[str]:
 
 
 def plan_fixed(
-    changes: ChangeSet,
-    bootstrap: BootstrapSettings,
-    names: ControlPlaneNames,
-    holder: Holder,
-    hosts: Collection[str],
-    may_take_back: Callable[[str], bool],
+    changes: ChangeSet, holder: Holder, hosts: Collection[str], may_take_back: Callable[[str], bool]
 ) -> None:
     """They are written only by a writer whose own config is the one that the roster names.
 
     `hosts` are the known hosts' addresses.
     """
-    declared = changes.roster.fixed
-    if declared is None or declared.digest != FixedDeclaration.of(bootstrap, names).digest:
+    settings, names, declared = changes.settings, changes.names, changes.roster.fixed
+    if declared is None or declared.digest != FixedDeclaration.of(settings).digest:
         return
-    here = [r for r in bootstrap.records if changes.is_here(r.name, view_of(r, names))]
+    here = [(record, view) for record, view in names.fixed if changes.is_here(record.name, view)]
     # A zone that gets both views of a name takes its own.
-    here.sort(key=lambda record: view_of(record, names) == changes.zone.view)
+    here.sort(key=lambda entry: entry[1] == changes.zone.view)
     details = {"g": declared.digest, "h": holder[0]}
-    for name, record in {record.name: record for record in here}.items():
+    for name, record in {record.name: record for record, _ in here}.items():
         current = changes.state(name)
         lost = changes.unmarked_addresses(current).difference(record.targets)
         if lost and lost.isdisjoint(hosts) and not name.endswith(f".{names.domain}"):
             changes.leave_unmarked(name, lost)
             continue
         alias: AliasMode = "always" if record.alias else "never"
-        found = changes.publish(
-            current, _sets(record, bootstrap.ttl), "fixed", details, alias=alias
-        )
+        sets = _sets(record, settings.control_plane.ttl)
+        found = changes.publish(current, sets, "fixed", details, alias=alias)
         if found is None or found.change is None:
             continue
         # An agent leaves a name that the controller holds alone, unless it stays wrong.

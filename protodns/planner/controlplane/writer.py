@@ -6,7 +6,6 @@ from ipaddress import ip_address, ip_network
 
 from msgspec import Struct
 
-from protodns.config.bootstrap import BootstrapSettings, ControlPlaneNames
 from protodns.config.settings import Settings
 from protodns.model.desired import Candidate
 from protodns.model.problems import Problem
@@ -106,7 +105,7 @@ class Hosts(Struct, frozen=True):
     probes: HealthSnapshot
     # The name gives external addresses.
     external: bool
-    # See `ControlPlaneState`.
+    # See `ControlPlane`.
     internal_unowned: Sequence[str] | None
 
     def addresses(self, claim: Claim) -> tuple[str, ...]:
@@ -178,10 +177,9 @@ class ControllerWriter(Writer):
     label = "controller"
 
     def __init__(self, settings: Settings) -> None:
-        self._bootstrap = settings.bootstrap or BootstrapSettings()
+        self._bootstrap = settings.control_plane
         self.poll = settings.controller.interval
-        names = ControlPlaneNames(settings.cluster, settings.bootstrap)
-        self._fixed = FixedDeclaration.of(self._bootstrap, names)
+        self._fixed = FixedDeclaration.of(settings)
         self._candidates: tuple[Candidate, ...] = ()
         self.caches_full = False
 

@@ -3,8 +3,8 @@
 from collections import OrderedDict
 from collections.abc import Collection, Iterable
 
-from protodns.config.bootstrap import ControlPlaneNames, cluster_of
-from protodns.config.settings import Settings
+from protodns.config.bootstrap import cluster_of
+from protodns.config.settings import DnsControllerSettings, Settings
 from protodns.model.desired import DesiredRecord, ObjectRef, SourceResult, may_probe
 from protodns.model.names import is_within, lineage, parent
 from protodns.model.problems import Problem, Reason
@@ -30,30 +30,20 @@ def problem_of(item: DesiredRecord, reason: Reason, why: str) -> Problem:
 
 
 class Admission:
-    def __init__(
-        self, settings: Settings, *, as_dns_controller: bool = False, adopting: Collection[str] = ()
-    ) -> None:
+    def __init__(self, settings: Settings, *, adopting: Collection[str] = ()) -> None:
         # A drop-in keeps its original's answers, where our own defaults would differ.
-        self.is_drop_in = as_dns_controller or settings.controller.read_as != "protodns"
+        is_kops = isinstance(settings, DnsControllerSettings)
+        self.is_drop_in = is_kops or settings.controller.read_as != "protodns"
         self.adopting = adopting
-        self.names = ControlPlaneNames(settings.cluster, settings.bootstrap)
+        self.names = settings.names
         self._is_unnamed_kops = settings.cluster == NO_CLUSTER
         self.is_cluster_unknown = self.is_drop_in and is_within(settings.cluster, NO_CLUSTER)
         self._domains = settings.controller.namespace_domains
         self._sharing = settings.controller.sharing
         self.quotas = settings.controller.namespace_quota
-        bootstrap = settings.bootstrap
-        self._fixed = {record.name for record in bootstrap.records} if bootstrap else set()
+        self._fixed = {record.name for record, _ in self.names.fixed}
         # With a `bootstrap` section the protocol keeps these. Objects only nominate addresses.
-        self.control_plane: set[str] = set()
-        if bootstrap:
-            self.control_plane = self._fixed | {
-                self.names.api_internal,
-                self.names.api_external,
-                *self.names.round_robins(bootstrap.api),
-                self.names.roster,
-                *self.names.etcd_names(bootstrap.etcd or ()),
-            }
+        self.control_plane = set(self.names.declared() if settings.bootstrap else ())
         known = {self.names.api_internal, self.names.api_external, *self._fixed}
         self._reserved_ends = (f".{settings.cluster}", *known)
         known.add(f"_tcp.{self.names.domain}")

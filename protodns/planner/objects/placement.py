@@ -120,8 +120,6 @@ class ZonePlanner:
         around: AllZones,
         index: DesiredStateIndex,
         clock: Clock,
-        *,
-        derived_owner: bool,
     ) -> None:
         self._settings = settings
         self._owner = settings.owner
@@ -131,7 +129,7 @@ class ZonePlanner:
         self.zone = around.cache.zone
         self._index = index
         self.facts = ZoneFacts(around.cache, provider, around)
-        self._succession = Succession(settings, index.admission.adopting, is_derived=derived_owner)
+        self._succession = Succession(settings, index.admission.adopting)
         holds = Holds(settings, index, self.zone.view, clock)
         self._policy = NamePlanner(settings, self.facts, holds, index.admission, self._succession)
         # The names that we have seen obey the rules of views, which are thus not new to them.

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from protodns.config.settings import Settings
+from protodns.config.settings import Settings, has_derived_owner
 from protodns.model.desired import DesiredRecord
 from protodns.model.problems import Problem, Reason
 from protodns.planner.objects.admission import problem_of
@@ -47,15 +47,12 @@ def lost_to(winner: Sequence[DesiredRecord], losers: Sequence[DesiredRecord]) ->
 class Succession:
     """That of owners in one zone. A name is taken once, or two clusters would take it in turns."""
 
-    def __init__(
-        self, settings: Settings, adopting: Collection[str] = (), *, is_derived: bool = False
-    ) -> None:
-        """An owner id that `is_derived` from its cluster succeeds any other of that kind."""
+    def __init__(self, settings: Settings, adopting: Collection[str] = ()) -> None:
         self._owner = settings.owner
         self._listed = settings.registry.take_over_from
         self._adopting = adopting
-        self._is_derived = is_derived
-        self.has_predecessors = bool(self._listed or adopting or is_derived)
+        self._is_derived = has_derived_owner(settings)
+        self.has_predecessors = bool(self._listed or adopting or self._is_derived)
         # Names, each with a set identifier.
         self._once_owned: set[tuple[str, str]] = set()
 

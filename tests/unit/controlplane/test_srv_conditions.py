@@ -32,7 +32,7 @@ def planned(store, roster):
     provider = build_provider(SETTINGS.providers[0])
     matcher = ZoneMatcher(SETTINGS, [Listing((ZONE,), complete=True)])
     changes = ChangeSet(SETTINGS, ZoneFacts(cache, provider), matcher, roster, is_home=False)
-    plan_etcd(changes, NAMES)
+    plan_etcd(changes)
     plan_retired(changes, NAMES.etcd_names(roster.etcd.clusters), ["member"])
     return as_request(changes.first or changes.second)
 

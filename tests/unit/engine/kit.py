@@ -4,7 +4,10 @@ import math
 import random
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from protodns.config.loader import parse_settings
+from protodns.config.settings import DnsControllerSettings
 from protodns.engine.pipeline import Options, Pipeline
 from protodns.model.clock import Clock
 from protodns.model.desired import DesiredRecord, Fault, ObjectRef, SourceResult
@@ -159,9 +162,11 @@ class World:
         self.zone = aws.add_zone("example.com")  # Z1
         self._clocks = [Steps()]
 
-    def idle(self, options=None, entry=None, identity=(), **sections):
-        """An engine whose sources have not been listed yet."""
+    def idle(self, options=None, entry=None, identity=(), kops=None, **sections):
+        """An engine whose sources have not been listed yet. With `kops` it is the drop-in's."""
         config = settings(ROUTE53 | (entry or {}), **sections)
+        if kops is not None:
+            config = DnsControllerSettings(**asdict(config), **kops)
         running = Running(config, options, [self.provider], max(c.wall() for c in self._clocks))
         self._clocks.append(running.clock)
         running.pipeline.set_identity(identity)

@@ -207,28 +207,28 @@ def test_a_twin_looks_for_a_new_delegation_at_each_name_that_it_adds(world, coun
     assert len(published(world.zone)) >= count + 2
 
 
-KOPS = Options(as_dns_controller=True)
+KOPS = {"is_owner_derived": False}
 
 
 def test_a_twin_takes_no_reserved_name_where_no_cluster_is_recorded(world):
-    world.start(asks("Pod/kube-system/a", "api.internal.c1", OLD), *many(3), options=KOPS)
+    world.start(asks("Pod/kube-system/a", "api.internal.c1", OLD), *many(3), kops=KOPS)
     before = contents(world.zone)
     for objects in [asks("Pod/kube-system/b", "api.internal.c1", NEW)], []:
-        assert "Held" in world.start(*objects, identity=GREEN, options=KOPS).wait(30).reasons()
+        assert "Held" in world.start(*objects, identity=GREEN, kops=KOPS).wait(30).reasons()
         assert contents(world.zone) == before
 
 
 def test_a_twin_s_new_reserved_name_explains_no_other(world):
-    world.start(*many(8), options=KOPS)
+    world.start(*many(8), kops=KOPS)
     new = asks("Pod/kube-system/k", "kops-controller.internal.c1", NEW)
-    world.start(new, identity=GREEN, options=KOPS).wait(30)
+    world.start(new, identity=GREEN, kops=KOPS).wait(30)
     assert len(published(world.zone)) == 9
 
 
 def test_a_reserved_name_follows_new_pods_once_other_names_are_explained(world):
-    world.start(asks("Pod/kube-system/a", "api.internal.c1", OLD), *many(3), options=KOPS)
+    world.start(asks("Pod/kube-system/a", "api.internal.c1", OLD), *many(3), kops=KOPS)
     new = asks("Pod/kube-system/b", "api.internal.c1", NEW)
-    running = world.start(new, *many(3), identity=BLUE, options=KOPS).wait(2)
+    running = world.start(new, *many(3), identity=BLUE, kops=KOPS).wait(2)
     assert world.values("api.internal.c1") == [NEW]
     assert not running.reasons()
 

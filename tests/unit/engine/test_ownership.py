@@ -97,10 +97,12 @@ def test_migration_takes_only_the_names_and_types_that_are_wanted(world):
     assert (world.values("b"), world.values("web", "TXT")) == (["192.0.2.2"], ['"v=1"'])
 
 
+DERIVED = {"is_owner_derived": True}
+
+
 def test_a_derived_owner_takes_a_name_from_another_once_per_start(world):
     def start(uid, address):
-        options = Options(derived_owner=True)
-        return world.start(asks("web", "web", address), ownerId=f"k8s-uid-{uid}", options=options)
+        return world.start(asks("web", "web", address), ownerId=f"k8s-uid-{uid}", kops=DERIVED)
 
     first, second = start(1, "192.0.2.1"), start(2, "192.0.2.2")
     assert (first.wait(700).reasons(), second.wait(700).reasons()) == (["OtherOwner"], [])
@@ -109,7 +111,7 @@ def test_a_derived_owner_takes_a_name_from_another_once_per_start(world):
 
 def test_a_derived_owner_takes_nothing_from_a_named_one(world):
     world.start(WEB)
-    running = world.start(WEB, ownerId="k8s-uid-1", options=Options(derived_owner=True))
+    running = world.start(WEB, ownerId="k8s-uid-1", kops=DERIVED)
     assert running.reasons() == ["OtherOwner"]
 
 

@@ -127,16 +127,16 @@ BASTION = "bastion.c1.example.com."
 MANAGED = [NAMES.api_internal, BASTION, *NAMES.etcd_names([ETCD])]
 
 
-def plan_control_plane(config, cache, bootstrap, roster, slot):
+def plan_control_plane(config, cache, roster, slot):
     """What one agent would send, with every address alive."""
     matcher = ZoneMatcher(config, [Listing((ZONE,), complete=True)])
     changes = ChangeSet(config, ZoneFacts(cache, PROVIDER), matcher, roster, is_home=False)
     addresses = [*FOREIGN["A"], *FOREIGN["AAAA"], *(a for s in roster.slots for a in s.addresses)]
     probes = HealthSnapshot(dict.fromkeys(addresses, Observation(Health.READY, 0, 600)))
-    plan_etcd(changes, NAMES)
-    api = ApiName(NAMES.api_internal, "internal", bootstrap, Clock())
+    plan_etcd(changes)
+    api = ApiName(NAMES.api_internal, "internal", config.bootstrap, Clock())
     api.plan(changes, WriterView("agent", slot), probes, [], lambda name: True)
-    plan_fixed(changes, bootstrap, NAMES, "agent", (), lambda name: True)
+    plan_fixed(changes, "agent", (), lambda name: True)
     return as_request(changes.first + changes.second), changes.problems
 
 
@@ -182,12 +182,13 @@ def test_control_plane_plans_apply_settle_mark_what_they_write_and_spare_the_for
             bootstrap = BootstrapSettings(generation=step, etcd=(ETCD,), records=(static,))
             slot = Slot(rng.choice("ab"), step, (rng.choice([f"10.0.0.{step}", f"fd00::{step}"]),))
             roster = roster.with_etcd(EtcdDeclaration.of(bootstrap), NAMES).with_slot(slot)
-            roster = roster.with_fixed(FixedDeclaration.of(bootstrap, NAMES))
+            config = replace(config, bootstrap=bootstrap)
+            roster = roster.with_fixed(FixedDeclaration.of(config))
             roster = replace(roster, revision=step)
-            request, _ = plan_control_plane(config, cache, bootstrap, roster, slot)
+            request, _ = plan_control_plane(config, cache, roster, slot)
             for change in request:
                 apply(cache, change)
-            request, problems = plan_control_plane(config, cache, bootstrap, roster, slot)
+            request, problems = plan_control_plane(config, cache, roster, slot)
             assert request == []
             assert all(record in cache.at(record.name) for record in spared)
             published = {name for name in MANAGED if check_name(cache, name, foreign)}
