@@ -344,7 +344,7 @@ def _decide_group(
     owners = {desired.marker.owner, *desired.predecessors}
     if refusal := misplacement(facts.cache, current.name, sets[0].type):
         return refusal
-    if sets[0].type in ("CNAME", "NS", "DNAME"):
+    if sets[0].type in ("CNAME", "NS", "DNAME") or facts.cache.in_doubt:
         around = facts.surroundings or Surroundings(facts.cache)
         if refusal := check_isolation(around, sets[0], desired.marker, owners):
             return refusal

@@ -59,6 +59,11 @@ def check_isolation(
             "nothing of anyone else's at or below it"
         )
         return Refusal(reason, message, is_indirect=True)
+    cache = around.cache
+    above = (r for name in cache.ancestors(record.name) for r in cache.in_doubt.get(name, ()))
+    if not cache.at(record.name) and any(r.type in ("NS", "DNAME") for r in above):
+        message = "lies below a delegation whose write got no answer; wait until that is known"
+        return Refusal(Reason.NO_ZONE, message, is_indirect=True)
     return None
 
 

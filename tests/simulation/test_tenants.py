@@ -169,6 +169,18 @@ def test_a_cname_waits_for_an_unanswered_one_with_which_it_would_loop(world):
     assert answer(world, "y.example.com.") == {"CNAME": ("x.example.com.",)}
 
 
+@pytest.mark.parametrize("delay", [25, 1000])
+def test_no_name_is_added_below_a_delegation_that_may_still_land(world, delay):
+    ask(world, "blue", "z.example.com. A 192.0.2.100")
+    with delaying(world, delay):
+        ask(world, "red", "x.example.com. NS ns1.example.net.")
+    ask(world, "red")
+    ask(world, "green", "a.x.example.com. A 192.0.2.101")
+    assert "a.x.example.com." not in world.judge.home.sets
+    world.timeline.run_for(150)
+    assert answer(world, "a.x.example.com.") == {"A": ("192.0.2.101",)}
+
+
 def test_a_zone_names_its_cluster_while_a_name_may_still_land(world):
     (store,) = (store for store in world.stores.values() if store is not world.judge.home)
     ask(world, "red", "y.example.org. A 192.0.2.100")
