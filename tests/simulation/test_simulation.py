@@ -34,6 +34,7 @@ FOUND_BEFORE = {
     958621329: "a full zone gave two clusters with one owner id a record each",
     958623063: "a name that a successor kept for five minutes still named the former cluster",
     958626760: "an agent wrote to another zone by its old roster, although it saw that one lost",
+    674607243: "a joining host replaced a fenced founder in the public name before it served",
 }
 
 

@@ -141,13 +141,12 @@ class RoundRobin:
         for claim in [c for c in self._claims if c.state in ("wait", "out")]:
             if self._is_leaving(claim):
                 continue
-            own = self._is_own(claim)
-            in_name = [c for c in self._published() if not self._hosts.is_shut_out(c)]
-            alone = own and all(map(self._is_silent, in_name))
+            alone = self._is_own(claim) and all(map(self._is_silent, self._published()))
             if alone and claim.state == "wait":
                 self._replace(claim, replace(claim, state="in"))
                 continue
-            at_once = self._decides_first(claim) or alone or not in_name
+            is_unserved = all(map(self._hosts.is_shut_out, self._published()))
+            at_once = self._decides_first(claim) or alone or is_unserved
             seen = self._observe(claim, needed=at_once)
             if not seen.serves or not self._may_enter(claim):
                 continue
