@@ -1,6 +1,6 @@
 """The released controller, imported from this repository's history beside today's.
 
-A clone without that commit gets today's code with no `controller.sharing` in its place.
+In a clone without that commit, no seed runs it.
 """
 
 import io
@@ -46,19 +46,19 @@ class _History:
 
 
 @cache
-def package():
+def is_available():
     command = ["git", "archive", "--format=zip", RELEASED_COMMIT, "protodns"]
     try:
         archive = subprocess.check_output(command, cwd=Path(__file__).parents[2])
     except (OSError, subprocess.CalledProcessError):
         print(f"commit {RELEASED_COMMIT} is missing, so no seed runs the release", file=sys.stderr)
-        return "protodns"
+        return False
     sys.meta_path.insert(0, _History(zipfile.ZipFile(io.BytesIO(archive))))
-    return _PACKAGE
+    return True
 
 
 def module(name):
-    return import_module(f"{package()}.{name}")
+    return import_module(f"{_PACKAGE}.{name}")
 
 
 def provider(link):

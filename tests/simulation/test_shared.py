@@ -39,7 +39,7 @@ def test_without_the_question_a_live_cluster_is_evicted():
 
 
 def test_the_release_runs_beside_shared_names_and_writes_only_its_own():
-    if released.package() == "protodns":
+    if not released.is_available():
         reason = (
             f"commit {released.RELEASED_COMMIT} is not in this clone; run 'git fetch --unshallow'"
         )
