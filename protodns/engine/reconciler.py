@@ -98,8 +98,8 @@ class ZoneReconciler(ZoneWorker):
         queue.consumer = self
         # The batch that was sent last.
         self._batch = Batch()
-        # What has not landed of unanswered batches, oldest first, with the time of its second read.
-        self._late: deque[tuple[float, Sequence[Transaction]]] = deque()
+        # Unanswered batches, oldest first: when to read each again, and what of it had not landed.
+        self._late: deque[tuple[float, Sequence[Transaction], Sequence[Transaction]]] = deque()
         self._rejected_unread: list[Transaction] = []
         self._is_searchs_turn = False
 
@@ -282,11 +282,11 @@ class ZoneReconciler(ZoneWorker):
         """Find out what became of a write that got no answer: at once, and again later."""
         now = self.context.clock.now()
         if batch := self.unanswered:
-            self._late.append((now + _LATE_WRITE, self._find_unwritten(batch)))
+            self._late.append((now + _LATE_WRITE, batch, self._find_unwritten(batch)))
         while self._late and self._late[0][0] <= now:
             self._policy.reread(self._late[0][1])
             self._requeue(self._late.popleft()[1])
-        sets = (r for _, late in self._late for t in late for c in t.changes for r in c.new)
+        sets = (r for *_, rest in self._late for t in rest for c in t.changes for r in c.new)
         self.client.cache.in_doubt = grouped(sets, lambda record: record.name)
 
     def _reject(self, batch: Sequence[Transaction], error: ProviderError | None = None) -> None:
