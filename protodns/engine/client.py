@@ -137,7 +137,13 @@ class ZoneClient:
     """Used by one thread at a time. A read of names returns those that differed from the cache."""
 
     def __init__(
-        self, context: Context, zone: Zone, *, whole: bool = False, standing: Standing | None = None
+        self,
+        context: Context,
+        zone: Zone,
+        *,
+        whole: bool = False,
+        standing: Standing | None = None,
+        cause_of: Callable[[Change], Cause | None] = lambda _: None,
     ) -> None:
         """With `whole`, batches are transactions even where the provider writes set by set.
 
@@ -152,8 +158,7 @@ class ZoneClient:
         settings = context.settings
         self._memory = None if settings.registry.markers else MemoryMarkers(settings.owner)
         self.facts = ZoneFacts(self.cache, self.provider)
-        # The policy for objects replaces this, since only it knows them.
-        self.cause_of: Callable[[Change], Cause | None] = lambda _: None
+        self._cause_of = cause_of
         # Set when a listing differs from the cache. Whoever acts on that clears it.
         self.drifted = False
         # While a listing is under way: the names that have been read or written since it began.
@@ -253,7 +258,9 @@ class ZoneClient:
         if changes and log.isEnabledFor(logging.INFO):
             # One log record for a whole batch, since one for each name would slow a cold start.
             verb, place = "would write" if context.options.dry_run else "wrote", str(zone)
-            entries = [_log_entry(verb, place, change, self.cause_of(change)) for change in changes]
+            entries = [
+                _log_entry(verb, place, change, self._cause_of(change)) for change in changes
+            ]
             log.info("\n".join(message for message, _ in entries), extra={"entries": entries})
 
     def has_landed(self, transaction: Transaction) -> bool:

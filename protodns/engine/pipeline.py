@@ -3,6 +3,7 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -69,8 +70,9 @@ class Pipeline:
         self.stats = context.stats
         self._manager = Manager(context, scheduler)
         admission = Admission(settings, adopting=context.options.adopting)
-        self.index = DesiredStateIndex(lambda: self.zones.matcher, context.board, admission)
-        self.index.is_owned = self._is_owned
+        self.index = DesiredStateIndex(
+            lambda: self.zones.matcher, context.board, admission, self._is_owned
+        )
         self._matcher = self.zones.matcher
         self._guard = DeletionGuard(context.clock, self._matcher)
         self._allowance = EventAllowance(context.clock)
@@ -263,8 +265,10 @@ class Pipeline:
     def _serve(self, zone: Zone) -> ObjectPolicy:
         patience = SHARED if self._watcher else USUAL
         names = ZoneNames(self._context, zone, self.index, self._views, patience)
-        objects = ObjectPolicy(names, self._manager, self._guard, self._plane)
-        policy = SharedPolicy(objects, self._watcher) if self._watcher else objects
+        objects_with = partial(ObjectPolicy, names, self._manager, self._guard, self._plane)
+        shared = SharedPolicy(names, objects_with, self._watcher) if self._watcher else None
+        objects = shared.objects if shared else objects_with(names.planner.plan, ())
+        policy = shared or objects
         objects.workers.append(ZoneReconciler(names.client, policy, names.queue, names.refusals))
         return objects
 

@@ -79,7 +79,8 @@ class ZoneNames:
         settings, clock = context.settings, context.clock
         self._context = context
         self.index = index
-        self.client = client = ZoneClient(context, zone, standing=Standing(settings.owner))
+        standing = Standing(settings.owner)
+        self.client = client = ZoneClient(context, zone, standing=standing, cause_of=self._cause_of)
         # A run that ends when idle has no events to wait for.
         gathering = 0.0 if context.options.once else settings.controller.min_event_sync_interval
         self.queue = NameQueue(clock, index.namespace_of, gathering)
@@ -97,7 +98,6 @@ class ZoneNames:
         self.settled: dict[str, Sequence[DesiredRecord]] = {}
         # The same, for the changes that are under way.
         self._planned: dict[str, Sequence[DesiredRecord]] = {}
-        client.cause_of = self._cause_of
 
     def pending(self) -> int:
         return len(self.queue) + len(self.refusals.rejections)

@@ -34,20 +34,25 @@ _POLL = 0.02
 _MOST_REREADS = 4
 # Names that another name keeps out are planned again soon after a write, and otherwise this often.
 _RECHECK = 60.0
+PlanName = Callable[[str, ZoneMatcher, Refused], Plan]
 
 
 class ObjectPolicy(Policy):
     def __init__(
-        self, names: ZoneNames, manager: Manager, guard: DeletionGuard, plane: ControlPlane | None
+        self,
+        names: ZoneNames,
+        manager: Manager,
+        guard: DeletionGuard,
+        plane: ControlPlane | None,
+        planner: PlanName,
+        announcers: Sequence[Announcer],
     ) -> None:
         self._manager, self._guard, self._plane = manager, guard, plane
         self.names = names
         self._client, self._context = names.client, names.client.context
         self._zone, self._cluster = names.client.zone, names.cluster
         self._index, self._queue, self._refusals = names.index, names.queue, names.refusals
-        # The policy for shared names replaces these two.
-        self.planner: Callable[[str, ZoneMatcher, Refused], Plan] = names.planner.plan
-        self.announcers: Sequence[Announcer] = ()
+        self._planner, self._announcers = planner, announcers
         self._deletions = DeletionPolicy(guard, names.planner, names.cluster)
         self.reader = ZoneReader(self, guard)
         # Those that start with the zone. Whoever builds its reconciler adds that.
@@ -139,7 +144,7 @@ class ObjectPolicy(Policy):
         if not turn:
             return Batch()
         names = turn if turn.lane in (Lane.BACKLOG, Lane.RETRIES) else self._prepare(list(turn))
-        batch = self.names.fill_batch(turn, names, self._plan_name, self.announcers)
+        batch = self.names.fill_batch(turn, names, self._plan_name, self._announcers)
         is_first = batch.transactions and not (turn.is_search or self._cluster.clusters)
         # The zone says whose names these are before it has any.
         if is_first and (record := self._refusals.due_upkeep(self._cluster.upkeep(has_names=True))):
@@ -244,7 +249,7 @@ class ObjectPolicy(Policy):
         return self._deletions.apply(name, self._plan_unchecked(name))
 
     def _plan_unchecked(self, name: str) -> Plan:
-        plan = self.planner(name, self._guard.matcher, self._refusals.parts_of(name))
+        plan = self._planner(name, self._guard.matcher, self._refusals.parts_of(name))
         if plan.recheck:
             self._rechecks.add(name)
             self._queue.add_later(name, _RECHECK)

@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 
 from msgspec.structs import replace
 
-from protodns.engine.client import Context
-from protodns.engine.objects.policy import ObjectPolicy
+from protodns.engine.client import Announcer, Context
+from protodns.engine.objects.outcomes import ZoneNames
+from protodns.engine.objects.policy import ObjectPolicy, PlanName
 from protodns.engine.queue import Lane, Turn
 from protodns.engine.reconciler import Batch, Policy, Rest
 from protodns.engine.refusals import Patience
@@ -29,6 +30,7 @@ SHARED = Patience(after_failure=(0.5, 5.0), after_lost_race=(0.05, 0.2), max_rac
 _LONGEST_GAP = 1.0
 # Takes names whose probes have changed, and whether these have only passed for the first time.
 Replan = Callable[[list[str], bool], None]
+ObjectsWith = Callable[[PlanName, Sequence[Announcer]], ObjectPolicy]
 
 
 class TargetWatcher(Worker):
@@ -103,8 +105,7 @@ class TargetWatcher(Worker):
 
 
 class SharedPolicy(Policy):
-    def __init__(self, objects: ObjectPolicy, watcher: TargetWatcher) -> None:
-        self._objects, names = objects, objects.names
+    def __init__(self, names: ZoneNames, objects_with: ObjectsWith, watcher: TargetWatcher) -> None:
         self._names, self._queue = names, names.queue
         self._client, self._context = names.client, names.client.context
         settings = self._context.settings.controller.sharing
@@ -116,10 +117,9 @@ class SharedPolicy(Policy):
         observe = watcher.tracker.observation if is_real else None
         self._planner = SharedPlanner(names, self._group, self._watch, observe)
         watcher.planners[self._client.zone] = self._planner
-        objects.planner = self._planner.plan
-        objects.announcers = [self._group] if is_real else []
+        self.objects = objects_with(self._planner.plan, [self._group] if is_real else [])
         self._catch_up = CatchUp(self._client, self._group, names.queue)
-        objects.workers.append(self._catch_up)
+        self.objects.workers.append(self._catch_up)
         self._has_caught_up = False
         # The batch that was planned last, and when. After a full one, peers get a gap to write in.
         self._batch, self._planned_at, self._gap_until = Batch(), -math.inf, -math.inf
@@ -127,17 +127,17 @@ class SharedPolicy(Policy):
     def priority(self) -> Priority:
         is_polling = self._group.claimed and not self._queue.has(Lane.BACKLOG)
         is_urgent = is_polling or self._queue.has(Lane.FAILOVER)
-        return Priority.EVENT if is_urgent else self._objects.priority()
+        return Priority.EVENT if is_urgent else self.objects.priority()
 
     def read(self, *, after_failure: bool) -> None:
-        self._objects.read(after_failure=after_failure)
+        self.objects.read(after_failure=after_failure)
         group = self._group
         if not self._is_real:
             return
         if self._context.clock.now() >= group.next_poll():
             group.poll(after_failure=after_failure)
         group.observe()
-        if self._objects.has_audited and not self._has_caught_up:
+        if self.objects.has_audited and not self._has_caught_up:
             # A listing is no snapshot, so it may have missed a write that the record has had.
             self._has_caught_up = True
             if len(group.peers) > 1 or self._client.has_journal:
@@ -148,36 +148,36 @@ class SharedPolicy(Policy):
 
     def upkeep(self) -> Sequence[Transaction]:
         """A controller that cannot keep its own claims does not say that it is alive."""
-        upkeep = list(self._objects.upkeep())
+        upkeep = list(self.objects.upkeep())
         is_guest = self._names.cluster.standing.is_guest
         if self._is_real and self._context.has_objects and not is_guest:
-            change = self._group.upkeep(knows_all_claims=self._objects.has_audited)
+            change = self._group.upkeep(knows_all_claims=self.objects.has_audited)
             if change and self._context.zones.matcher.may_touch(self._client.zone, change.name):
                 upkeep.append(Transaction((change,), is_upkeep=True))
         return upkeep
 
     def open_lanes(self) -> Collection[Lane]:
-        lanes = self._objects.open_lanes()
+        lanes = self.objects.open_lanes()
         if lanes and self._context.clock.now() < self._gap_until:
             return (Lane.EVENTS,)
         return {*lanes, Lane.FAILOVER} if lanes else ()
 
     def plan(self, turn: Turn) -> Batch:
         if turn.lane is Lane.FAILOVER:
-            batch = self._objects.plan(Turn(Lane.BACKLOG, turn))
+            batch = self.objects.plan(Turn(Lane.BACKLOG, turn))
             batch = replace(batch, is_urgent=not batch.left_over, lane=Lane.FAILOVER)
         elif turn.lane is Lane.BACKLOG and self._context.clock.now() >= self._catch_up.yields_from:
             fresh = Turn(turn.lane, self._catch_up.fresh(turn))
-            batch = replace(self._objects.plan(fresh), lane=turn.lane)
+            batch = replace(self.objects.plan(fresh), lane=turn.lane)
         else:
-            batch = self._objects.plan(turn)
+            batch = self.objects.plan(turn)
         self._batch, self._planned_at = batch, self._context.clock.now()
         return batch
 
     def landed(self, transactions: Sequence[Transaction]) -> None:
         planner, now = self._planner, self._context.clock.now()
         shared = [t.name for t in transactions if t.name in planner.outcomes]
-        self._objects.landed(transactions)
+        self.objects.landed(transactions)
         if self._is_real:  # A dry run never reads stale names, so it would defer them for good.
             self._group.observe(has_written=True)
         if shared and self._batch.left_over and self._group.without_us():
@@ -186,7 +186,7 @@ class SharedPolicy(Policy):
         for name in shared:
             planner.note_written(name)
         # A new plan reports the claims as they are now.
-        lane = Lane.BACKLOG if self._objects.has_audited else Lane.EVENTS
+        lane = Lane.BACKLOG if self.objects.has_audited else Lane.EVENTS
         self._queue.add((name for name in shared if not planner.outcomes[name].is_calm), lane)
 
     def was_overtaken(self, transactions: Sequence[Transaction]) -> bool:
@@ -204,17 +204,17 @@ class SharedPolicy(Policy):
         if self._writes_group(transactions):
             self._client.settle()
         if not any(t.name in self._planner.outcomes for t in transactions):
-            return self._objects.reread(transactions)
+            return self.objects.reread(transactions)
         changed = self._read_named(transactions)
         if len(changed) > FEW_NAMES:  # Then those that we are yet to write have changed too.
             self._group.stale.update(self._group.followed.values())
         return changed
 
     def rejected(self, names: Collection[str]) -> None:
-        self._objects.rejected(names)
+        self.objects.rejected(names)
 
     def rest(self) -> Rest:
-        rest, group = self._objects.rest(), self._group
+        rest, group = self.objects.rest(), self._group
         if not self._is_real:
             return rest
         self._context.board.post((self._client, "group"), self._group_problems())
@@ -240,7 +240,7 @@ class SharedPolicy(Policy):
 
     def _read_named(self, transactions: Sequence[Transaction]) -> set[str]:
         """Never by a listing, for which all other writes would wait."""
-        changed = self._objects.reread(transactions, may_list=False)
+        changed = self.objects.reread(transactions, may_list=False)
         self._group.stale.difference_update(t.name for t in transactions)
         return changed
 
@@ -260,7 +260,7 @@ class SharedPolicy(Policy):
 
     def _replan(self, names: list[str], *, first: bool = True) -> None:
         queue, claimed = self._queue, self._group.claimed
-        if not self._objects.has_audited:
+        if not self.objects.has_audited:
             queue.add(names, Lane.EVENTS, at_once=True)
             return
         joining = {name for name in names if name not in claimed}

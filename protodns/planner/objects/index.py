@@ -107,13 +107,16 @@ class DesiredStateIndex:
     """Methods that change it return the names that need a new plan."""
 
     def __init__(
-        self, matcher: Callable[[], ZoneMatcher], board: ProblemBoard, admission: Admission
+        self,
+        matcher: Callable[[], ZoneMatcher],
+        board: ProblemBoard,
+        admission: Admission,
+        is_owned: Callable[[str], bool],
     ) -> None:
         self.admission = admission
         self._has_quota = bool(admission.quotas)
         self.quota = NamespaceQuota(admission, board)
-        # The pipeline replaces this, since only it knows the zones.
-        self.is_owned: Callable[[str], bool] = lambda name: False
+        self._is_owned = is_owned
         self.matcher = matcher
         self._board = board
         self.lock = threading.RLock()
@@ -290,7 +293,7 @@ class DesiredStateIndex:
     def _is_ignored(self, name: str) -> bool:
         """Never a name that is known to be published. A listing finds the others that are."""
         items = self.desired(name) if self._has_quota else ()
-        return bool(items) and all(map(self.quota.ignores, items)) and not self.is_owned(name)
+        return bool(items) and all(map(self.quota.ignores, items)) and not self._is_owned(name)
 
     def _judge(self, result: SourceResult, matcher: ZoneMatcher) -> tuple[DesiredRecord, ...]:
         """The records that an object may have. Its problems are posted, and its faults noted."""
