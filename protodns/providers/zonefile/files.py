@@ -28,17 +28,14 @@ _OTHER_FIX = "check the provider's 'directory' and the disk"
 
 def read_file(path: Path) -> bytes | None:
     """The content, or None if the file is missing."""
-    try:
+    with _denying("read", path), suppress(FileNotFoundError):
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise Denied(f"{path} is not a regular file; move it away, or set another 'directory'")
         if status.st_size > MAX_BYTES:
             raise Denied(f"{path} is over the limit of {MAX_BYTES:,} bytes; split the zone")
         return path.read_bytes()
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise _denied("read", path, error) from None
+    return None
 
 
 @contextmanager
@@ -47,11 +44,9 @@ def locked(path: Path, timeout: float) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
     lock_path = target.with_name(f".{target.name}.lock")
     deadline = time.monotonic() + timeout
-    try:
+    with _denying("write", path):
         target.parent.mkdir(parents=True, exist_ok=True)
         descriptor = _open_lock(lock_path)
-    except OSError as error:
-        raise _denied("write", path, error) from None
     try:
         while not _try_lock(descriptor, lock_path):
             if time.monotonic() > deadline:
@@ -69,17 +64,16 @@ def replace_file(path: Path, expected: bytes | None, content: bytes) -> None:
     """Swap the content in one step, under the lock. Readers see all of it or none."""
     draft = path.with_name(f".{path.name}.new")
     try:
-        draft.unlink(missing_ok=True)  # left by a writer that was killed
-        with open(draft, "xb") as stream:
-            _copy_access(path, stream.fileno())
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        if read_file(path) != expected:  # Editors take no lock.
-            raise Conflict(f"{path} was edited during the write; it will be read again")
-        os.replace(draft, path)
-    except OSError as error:
-        raise _denied("write", path, error) from None
+        with _denying("write", path):
+            draft.unlink(missing_ok=True)  # left by a writer that was killed
+            with open(draft, "xb") as stream:
+                _copy_access(path, stream.fileno())
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())
+            if read_file(path) != expected:  # Editors take no lock.
+                raise Conflict(f"{path} was edited during the write; it will be read again")
+            os.replace(draft, path)
     finally:
         with suppress(OSError):
             draft.unlink()
@@ -95,13 +89,10 @@ def _open_lock(path: Path) -> int:
 
 
 def _try_lock(descriptor: int, path: Path) -> bool:
-    try:
+    with _denying("lock", path), suppress(BlockingIOError):
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    except OSError as error:
-        raise _denied("lock", path, error) from None
-    return True
+        return True
+    return False
 
 
 def _copy_access(path: Path, descriptor: int) -> None:
@@ -141,6 +132,10 @@ def _sync_directory(directory: Path) -> None:
             ) from None
 
 
-def _denied(verb: str, path: Path, error: OSError) -> Denied:
-    fix = _FIXES.get(error.errno or 0, _OTHER_FIX)
-    return Denied(f"cannot {verb} {path}: {error.strerror}; {fix}")
+@contextmanager
+def _denying(verb: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        fix = _FIXES.get(error.errno or 0, _OTHER_FIX)
+        raise Denied(f"cannot {verb} {path}: {error.strerror}; {fix}") from None
