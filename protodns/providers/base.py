@@ -17,6 +17,7 @@ from protodns.model.records import Change, RecordSet, Zone
 from protodns.providers.errors import Denied, Reserved
 from protodns.providers.journal import Journal
 from protodns.providers.setwise import SetStore
+from protodns.providers.zonerules import configured_zones
 
 if TYPE_CHECKING:
     import dns.tsig
@@ -154,13 +155,24 @@ Credentials = TypeVar("Credentials")
 Session = TypeVar("Session", bound=_Closable)
 
 
+class ConfiguredProvider(Provider, Generic[Settings]):
+    """Its settings give its name, and its zones unless it can list them."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.name = settings.name or settings.type
+        self._settings = settings
+
+    def zones(self) -> list[Zone]:
+        return configured_zones(self.name, self._settings)
+
+
 class _Turn(threading.local):
     """Whether this thread's next batch is urgent."""
 
     urgent = False
 
 
-class SessionProvider(Provider, Generic[Settings, Credentials, Session]):
+class SessionProvider(ConfiguredProvider[Settings], Generic[Settings, Credentials, Session]):
     """Its session lasts as long as its credentials. They are read at each use, with no restart."""
 
     def __init__(
@@ -169,8 +181,8 @@ class SessionProvider(Provider, Generic[Settings, Credentials, Session]):
         read: Callable[[Settings], Credentials],
         open_with: Callable[[Settings, Credentials], Session],
     ) -> None:
-        self.name = settings.name or settings.type
-        self._settings, self._read_credentials, self._open_with = settings, read, open_with
+        super().__init__(settings)
+        self._read_credentials, self._open_with = read, open_with
         self._lock = threading.Lock()
         self._credentials: Credentials | None = None
         self._current: Session | None = None

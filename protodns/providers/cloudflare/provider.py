@@ -50,8 +50,6 @@ class _Usage(Struct):
 
 
 class CloudflareProvider(SessionProvider[CloudflareSettings, Credentials, Session]):
-    capabilities = CloudflareSettings.capabilities
-
     def __init__(self, settings: CloudflareSettings) -> None:
         super().__init__(settings, api.current_credentials, Session)
         self.capabilities = limits_of(paid=False, proxied=settings.proxied)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from protodns.model.names import is_within
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.values import MAX_STRING, txt_from_strings, txt_strings
-from protodns.providers.base import Provider
+from protodns.providers.base import ConfiguredProvider
 from protodns.providers.coredns import CoreDnsSettings, entries
 from protodns.providers.coredns.edits import COPIED_TYPES, TEXT_GROUP_TYPES, Edits
 from protodns.providers.coredns.entries import APEX, Layout, Span, below, is_storable
@@ -18,7 +18,6 @@ from protodns.providers.zonerules import (
     check_preconditions,
     check_servable,
     checked_swaps,
-    configured_zones,
     index_sets,
     is_external_dns_marker,
     is_marker,
@@ -84,17 +83,13 @@ def _value_fault(record: RecordSet) -> str:
     return ""
 
 
-class CoreDnsProvider(Provider):
+class CoreDnsProvider(ConfiguredProvider[CoreDnsSettings]):
     capabilities = CoreDnsSettings.capabilities
 
     def __init__(self, settings: CoreDnsSettings) -> None:
-        self.name = settings.name
-        self._zones = configured_zones(self.name, settings)
-        self._layout = Layout(settings.prefix, {zone.name for zone in self._zones})
+        super().__init__(settings)
+        self._layout = Layout(settings.prefix, {zone.name for zone in self.zones()})
         self._etcd = Etcd(settings)
-
-    def zones(self) -> list[Zone]:
-        return list(self._zones)
 
     def read_zone(self, zone: Zone) -> list[RecordSet]:
         spans = [*self._layout.spans(zone.name), below(self._layout.marker_key(zone.name))]

@@ -11,19 +11,14 @@ from msgspec.structs import replace
 
 from protodns.model.names import is_within
 from protodns.model.records import Change, RecordSet, Zone
-from protodns.providers.base import Provider
+from protodns.providers.base import ConfiguredProvider
 from protodns.providers.errors import Conflict, Denied, ProviderError, Unavailable
 from protodns.providers.rfc2136 import MAX_PAYLOAD, Rfc2136Settings
 from protodns.providers.rfc2136.connection import Connection, Server, Unsigned, parse_server
 from protodns.providers.rfc2136.keyfile import current_key
 from protodns.providers.rfc2136.reading import Lookup, Mirror, diagnose, mirror_zone
 from protodns.providers.rfc2136.writing import size, write
-from protodns.providers.zonerules import (
-    check_servable,
-    checked_swaps,
-    configured_zones,
-    split_change,
-)
+from protodns.providers.zonerules import check_servable, checked_swaps, split_change
 
 T = TypeVar("T")
 
@@ -33,12 +28,11 @@ _MANY_NAMES = 500
 _DEMOTED_FOR = 30.0
 
 
-class Rfc2136Provider(Provider):
+class Rfc2136Provider(ConfiguredProvider[Rfc2136Settings]):
     capabilities = Rfc2136Settings.capabilities
 
     def __init__(self, settings: Rfc2136Settings) -> None:
-        self.name = settings.name or settings.type
-        self._settings = settings
+        super().__init__(settings)
         addresses, port = (settings.server, *settings.servers), 853 if settings.tls else 53
         self._servers = list(dict.fromkeys(parse_server(text, port) for text in addresses if text))
         self._failed_at: dict[Server, float] = {}
@@ -46,9 +40,6 @@ class Rfc2136Provider(Provider):
         # Where the server lets updates interleave, at least ours must not.
         self._writing = nullcontext() if settings.atomic_updates else threading.Lock()
         self._mirrors: dict[Zone, Mirror] = {}
-
-    def zones(self) -> list[Zone]:
-        return configured_zones(self.name, self._settings)
 
     def read_zone(self, zone: Zone) -> list[RecordSet]:
         return self._call(zone, lambda connection: self._transfer(connection, zone))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from protodns.model.names import MAX_NAME, lineage, parent
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.zonespec import parse_zone_spec
-from protodns.providers.base import Provider
+from protodns.providers.base import ConfiguredProvider
 from protodns.providers.errors import ProviderError, RefusedChange, Rejected, Unsupported
 from protodns.providers.webhook import WebhookSettings
 from protodns.providers.webhook.endpoints import Key, Listing, note_name, visible_sets
@@ -55,14 +55,13 @@ def listed_zones(records: Collection[RecordSet]) -> set[str]:
     return apexes | {"."} if outside else apexes
 
 
-class WebhookProvider(Provider):
+class WebhookProvider(ConfiguredProvider[WebhookSettings]):
     capabilities = WebhookSettings.capabilities
 
     def __init__(self, settings: WebhookSettings) -> None:
-        self.name = settings.name
+        super().__init__(settings)
         if types := frozenset(settings.record_types):
             self.capabilities = replace(self.capabilities, record_types=types)
-        self._settings = settings
         self.webhook = Webhook(settings)
         self._filter = DomainFilter()
         self._zone_names: Collection[str] = ()

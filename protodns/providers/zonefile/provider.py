@@ -10,7 +10,7 @@ from protodns.model.errors import InvalidInput
 from protodns.model.records import Change, RecordSet, Zone
 from protodns.model.text import printable
 from protodns.model.values import IP_TYPES
-from protodns.providers.base import Provider
+from protodns.providers.base import ConfiguredProvider
 from protodns.providers.errors import Denied, Rejected, Unsupported
 from protodns.providers.zonefile import ZoneFileSettings
 from protodns.providers.zonefile.document import NEW_ZONE, Document, round_trips
@@ -21,26 +21,21 @@ from protodns.providers.zonerules import (
     check_preconditions,
     check_servable,
     checked_swaps,
-    configured_zones,
     refusal,
 )
 
 _MAX_INCLUDES = 1000
 
 
-class ZoneFileProvider(Provider):
+class ZoneFileProvider(ConfiguredProvider[ZoneFileSettings]):
     capabilities = ZoneFileSettings.capabilities
 
     def __init__(self, settings: ZoneFileSettings) -> None:
-        self.name = settings.name or settings.type
-        self._settings = settings
+        super().__init__(settings)
         self._files = {
             zone.name: _ZoneFile(Path(settings.directory, f"{zone.name}zone"), zone.name)
             for zone in self.zones()
         }
-
-    def zones(self) -> list[Zone]:
-        return configured_zones(self.name, self._settings)
 
     def read_zone(self, zone: Zone) -> list[RecordSet]:
         file = self._files[zone.name]
