@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated
 
 from msgspec import Meta
@@ -46,11 +47,9 @@ def _parse_network(text: str) -> str:
 def _parse_rate(text: str) -> float:
     if text.strip().lower() == "none":
         return 0.0
-    try:
+    with suppress(ValueError):
         if 0 < float(text) < 1e9:
             return float(text)
-    except ValueError:
-        pass
     raise InvalidInput(f"{quoted(text)} is not a rate; give requests a second, or none")
 
 

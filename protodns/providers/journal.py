@@ -81,7 +81,7 @@ def encode(zone: Zone, writes: list[Write]) -> RecordSet:
 
 
 def decode(zone: Zone, record: RecordSet) -> list[Write]:
-    try:
+    with suppress(ValueError, zlib.error, msgspec.DecodeError):
         (value,) = record.values
         version, _, packed = txt_text(value).partition(" ")
         writes = []
@@ -90,8 +90,6 @@ def decode(zone: Zone, record: RecordSet) -> list[Write]:
             writes = msgspec.json.decode(data, type=list[Write])
         if version == _IDLE and all(is_within(write.name, zone.name) for write in writes):
             return writes
-    except (ValueError, zlib.error, msgspec.DecodeError):
-        pass
     raise Denied(
         f"the TXT record {record.name} is damaged, or from a later protodns; "
         "upgrade, or delete it while no agent or controller is writing"

@@ -11,6 +11,7 @@ import re
 import socket
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -139,15 +140,13 @@ class Url(Struct, frozen=True):
 
 
 def parse_url(text: str, where: str, default_scheme: str = "") -> Url:
-    try:
+    with suppress(ValueError):
         parts = urlsplit(text.strip() if "://" in text else f"{default_scheme}://{text.strip()}")
         secure = parts.scheme == "https"
         path = parts.path + (f"?{parts.query}" if parts.query else "")
         if (secure or parts.scheme == "http") and parts.hostname and re.fullmatch("[!-~]*", path):
             host = parts.hostname.removesuffix(".").encode("idna").decode()
             return Url(secure, host, parts.port or (443 if secure else 80), path)
-    except ValueError:
-        pass
     # The text is not shown: it might hold a password.
     raise InvalidInput(f"{where} is not a URL; write it like https://HOST:PORT")
 

@@ -86,12 +86,9 @@ class Manifests:
     def _documents(self, text: str, label: str) -> Iterator[Any]:
         if re.match(r"\s*[\[{]", text):
             parts = _JSON_GAP.split(text) if "\n{" in text else [text]  # The split is slow.
-            try:
-                decoded = [_decode_json(part) for part in parts]
-            except (ValueError, RecursionError):
-                pass  # It may still be YAML, whose reader also gives the better message.
-            else:
-                yield from decoded
+            # It may still be YAML, whose reader also gives the better message.
+            with suppress(ValueError, RecursionError):
+                yield from [_decode_json(part) for part in parts]  # All or none.
                 return
         starts = [0, *(match.start() for match in _DOCUMENT_START.finditer(text))]
         lines = 0

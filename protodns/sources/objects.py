@@ -1,5 +1,6 @@
 """What all Kubernetes objects share. Decoding skips every field that no struct declares."""
 
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -142,9 +143,7 @@ def _salvage(document: Any) -> Metadata:
     metadata = document.get("metadata") if isinstance(document, dict) else None
     good = {}
     for key, value in metadata.items() if isinstance(metadata, dict) else ():
-        try:
+        with suppress(msgspec.ValidationError):
             msgspec.convert({key: value}, Metadata, strict=False)
-        except msgspec.ValidationError:
-            continue
-        good[key] = value
+            good[key] = value
     return msgspec.convert(good, Metadata, strict=False)

@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, Union
 
@@ -84,7 +85,7 @@ def _tokens(text: str, opening: re.Match[str]) -> tuple[list[Token], re.Match[st
 
 def literal(text: str) -> Any:
     """The value of a string, character or number."""
-    try:
+    with suppress(KeyError, TypeError, ValueError, OverflowError):
         if text[0] == "`":
             return text[1:-1].replace("\r", "")
         if text[0] == "'":
@@ -97,8 +98,6 @@ def literal(text: str) -> Any:
         number = int(text, 8 if re.fullmatch("[+-]?0[0-9]+", text) else 0)
         if -(2**63) <= number < 2**63:
             return number
-    except (KeyError, TypeError, ValueError, OverflowError):
-        pass
     raise InvalidInput(f"{quoted(text)} is no string or number of Go's; correct it")
 
 

@@ -234,11 +234,10 @@ def explain(error: Exception, timeout: float, changes: Sequence[Change] = ()) ->
 
 
 def _version(path: str) -> tuple[int, ...] | None:
-    try:
+    with suppress(OSError):
         status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
 
 
 def _host(error: Any) -> str:
