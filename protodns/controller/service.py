@@ -153,13 +153,12 @@ class Controller:
             stack.callback(self._pages.close)
             stack.callback(self._step_down)
             self._cluster.start()
+            self._spawn(self._write_status_and_events)
             if self._election:
                 # After losing touch with the API server our cache may be older than another
                 # leader's, and would undo that leader's writes. So it is marked stale.
                 callbacks = (lambda: self._cluster.changed.set(), self._mark_stale)
                 self._spawn(self._election.campaign, self._stop, *callbacks)
-            self._spawn(self._write_status_and_events)
-            if self._election:
                 # Even a standby builds one, so that a config that cannot work fails now.
                 self._build_pipeline(lambda: False)
             while not self._stop.is_set():

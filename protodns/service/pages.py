@@ -98,8 +98,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.command == "GET":
             self.wfile.write(body)
 
-    def do_HEAD(self) -> None:
-        self.do_GET()
+    do_HEAD = do_GET
 
     def log_message(self, format: str, *args: Any) -> None:
         """Probes come every few seconds and would drown the log."""

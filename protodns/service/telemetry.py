@@ -48,13 +48,12 @@ def beat() -> None:
 class Stats:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._values: dict[str, Series] = defaultdict(dict)
+        self._values: dict[str, Series] = defaultdict(lambda: defaultdict(int))
         self._gauges: dict[str, Callable[[], Series]] = {}
 
     def count(self, name: str, *labels: str, by: int = 1) -> None:
         with self._lock:
-            series = self._values[name]
-            series[labels] = series.get(labels, 0) + by
+            self._values[name][labels] += by
 
     def gauge(self, name: str, measure: Callable[[], Series]) -> None:
         """A gauge is measured when it is read, so it cannot outlive what it measures."""

@@ -178,12 +178,10 @@ class Election:
         # Count from before the request, since standbys may start their timers any time after.
         began = self._clock.now()
         stamp = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        if lease is None:
-            spec = _Spec(self._identity, LEASE_DURATION, stamp, stamp, 0)
-        elif lease.spec.holder_identity == self._identity:
+        if lease and lease.spec.holder_identity == self._identity:
             spec = replace(lease.spec, renew_time=stamp)
         else:
-            transitions = (lease.spec.lease_transitions or 0) + 1
+            transitions = (lease.spec.lease_transitions or 0) + 1 if lease else 0
             spec = _Spec(self._identity, LEASE_DURATION, stamp, stamp, transitions)
         metadata = lease.metadata if lease else {"name": self._name}
         self._write("update" if lease else "create", _Lease(metadata, spec), _CALL_DEADLINE)

@@ -10,7 +10,7 @@ from protodns.config.settings import Settings
 from protodns.controller.cluster import read_identity
 from protodns.controller.kube.client import Client, Resource
 from protodns.controller.kube.election import lease_of
-from protodns.controller.kube.kubeconfig import ClusterError
+from protodns.controller.kube.kubeconfig import MissingCrd
 from protodns.controller.kube.reflector import locate
 from protodns.engine.objects.identity import ClusterRecord
 from protodns.model.errors import InvalidInput, ProtodnsError
@@ -80,9 +80,7 @@ def _checks(
     for key in sorted(starting_kinds(settings)):
         try:
             places = [locate(client, kinds[key], name) for name in namespaces_of(key, settings)]
-        except ClusterError as error:
-            if error.status != 404:
-                raise
+        except MissingCrd as error:
             yield Check("rbac", key, "warning", str(error))
         else:
             needs += [_Need(resource, ("list", "watch")) for resource in places]
