@@ -308,7 +308,7 @@ def unsupported(what: str) -> SourceProblem:
     return SourceProblem(
         Reason.UNSUPPORTED_ANNOTATION,
         f"protodns does not support {what}, and publishes no record without it; "
-        "remove it or leave the name to another controller",
+        "correct or remove it, or leave the name to another controller",
     )
 
 
@@ -335,6 +335,9 @@ class AnnotationParser:
         is_one_release = quirks.one_annotation_prefix and set(read) & set(EXTERNAL_DNS_PREFIXES)
         unread = set(EXTERNAL_DNS_PREFIXES) - set(read) if is_one_release else ()
         self._unread = {prefix + key for prefix in unread for key in (HOSTNAME, INTERNAL_HOSTNAME)}
+        # external-dns itself ignores its keys under a misspelt prefix.
+        strict = () if quirks.lax_annotations else read
+        self._spellings = [*_OWN_KEYS, *(prefix + key for prefix in strict for key in self._keys)]
         self._own_key = lru_cache(maxsize=4096)(self._look_up)
 
     def relevant(self, annotations: dict[str, str]) -> dict[str, str]:
@@ -406,7 +409,10 @@ class AnnotationParser:
                     return ""
                 if prefix in EXTERNAL_DNS_PREFIXES or re.fullmatch(_PROVIDER_KEY, rest):
                     return UNSUPPORTED
-        return _UNKNOWN_OWN if key.startswith(OWN_PREFIX) else ""
+        # Ignoring a slip in the prefix of `view` or `target` would publish a wrong address.
+        is_slip = not key.startswith(self._prefixes)
+        meant = next((known for known in self._spellings if is_slip and _is_near(key, known)), "")
+        return _UNKNOWN_OWN if (meant or key).startswith(OWN_PREFIX) else meant and UNSUPPORTED
 
 
 def gives_names(key: str) -> bool:

@@ -178,6 +178,25 @@ def test_only_a_near_miss_counts_as_a_misspelt_key():
     assert (world.records, world.problems) == ({"web": ["192.0.2.1"]}, [])
 
 
+@pytest.mark.parametrize(
+    ("key", "value", "reason"),
+    [
+        ("protodns.io.view", "internal", "InvalidAnnotation"),
+        ("protodsn.io/paused", "true", "InvalidAnnotation"),
+        ("external-dns.alpha.kubernets.io/target", "192.0.2.7", "UnsupportedAnnotation"),
+    ],
+)
+def test_a_slip_in_any_prefix_publishes_nothing(key, value, reason):
+    world = World(service("s", ext(hostname=WEB) | {key: value}, "192.0.2.1"))
+    assert (world.records, [problem.reason for problem in world.problems]) == ({}, [reason])
+
+
+def test_the_drop_in_ignores_a_misspelt_prefix_as_its_original_does():
+    annotations = ext(hostname=WEB) | {"external-dns.alpha.kubernets.io/aws-weight": "1"}
+    world = World(service("s", annotations, "192.0.2.1"), readAs="external-dns")
+    assert (world.records, world.problems) == ({"web": ["192.0.2.1"]}, [])
+
+
 def test_a_bad_record_ttl_keeps_the_published_ttl_whatever_the_annotation_says():
     entry = WEB, "A", ["192.0.2.1"], {"recordTTL": -1}
     world = World(dns_endpoint(entry, annotations=ext(ttl="30")))
