@@ -111,7 +111,7 @@ class Connection:
     def signer(self) -> str:
         """The identity that the server sees, worded for error messages."""
         if not self.key:
-            return "this host, which has no tsigKeyFile"
+            return "this host (it has no tsigKeyFile)"
         return f"the key {self.key.name.to_text(omit_final_dot=True)}"
 
     def close(self) -> None:
