@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable
 from functools import reduce, wraps
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 import click
 from msgspec.structs import replace
@@ -84,8 +84,14 @@ class LogrusFormatter(_Formatter):
         return json.dumps(line | fields, default=str)
 
 
+class _Handler(logging.StreamHandler[TextIO]):
+    def emit(self, record: logging.LogRecord) -> None:
+        self.stream = sys.stderr  # A progress bar replaces it, to keep lines above itself.
+        super().emit(record)
+
+
 def configure_logging(level: str, log_format: str) -> logging.Handler:
-    handler = logging.StreamHandler(sys.stderr)
+    handler = _Handler()
     handler.setFormatter(_Formatter(log_format))
     ours = logging.getLogger("protodns")
     ours.handlers = [handler]

@@ -15,7 +15,7 @@ from protodns.cli.common import (
     read_settings,
     stop_on_signals,
 )
-from protodns.cli.terminal import counted
+from protodns.cli.terminal import counted, progress
 from protodns.config.settings import Settings
 from protodns.engine.client import Options
 from protodns.engine.objects.outcomes import Report
@@ -82,7 +82,8 @@ def one_pass(client: "Client", settings: Settings, options: Options) -> Report:
 
     # Treat SIGTERM like Ctrl-C: release the Lease, and exit with a status other than 0.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    report = run_once(client, settings, options)
+    with progress("Reconciling"):
+        report = run_once(client, settings, options)
     for problem in report.problems:
         click.echo(printable(f"{problem.reason} {problem}"))
     click.echo(_summary(report, options.dry_run))

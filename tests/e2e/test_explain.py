@@ -183,9 +183,24 @@ def cause_of(operator, name):
             "OtherOwner",
             "Service/default/taken: taken.example.com. belongs to the owner 'the-other-cluster'",
         ),
+        (
+            "web.example.com",
+            service("web", "192.0.2.1", annotations={EXTERNAL: "web.example.com b.example.com"}),
+            "InvalidName",
+            "Service/default/web: ",
+        ),
         ("WEB.example.com", balancer("web", "192.0.2.1"), "Pending", "for Service/default/web"),
     ],
-    ids=["no object", "label", "namespace", "no address", "no zone", "other owner", "pending"],
+    ids=[
+        "no object",
+        "label",
+        "namespace",
+        "no address",
+        "no zone",
+        "other owner",
+        "bad list",
+        "pending",
+    ],
 )
 def test_why_a_name_is_missing(lab, bind, kube, name, asker, cause, words):
     if asker:
@@ -212,6 +227,19 @@ def test_a_served_name_and_another_namespace_that_wants_it(lab, bind, kube):
     kube.apply(balancer("shop", "192.0.2.2", namespace="team"))
     cause, message = cause_of(operator, "shop.example.com")
     assert (cause, message.startswith("Service/team/shop: ")) == ("OtherNamespace", True)
+
+
+def test_a_served_name_shows_its_unreadable_ttl(lab, bind, kube):
+    operator = Operator(lab, bind.provider(), kube, controller={"annotations": ["external-dns"]})
+    prefix = "external-dns.alpha.kubernetes.io/"
+    annotations = {prefix + "hostname": "slow.example.com", prefix + "ttl": "5 minutes"}
+    kube.apply(service("slow", "192.0.2.1", annotations=annotations))
+
+    shown = operator.on_terminal("controller", "--once")
+    found = operator.json("explain", "slow.example.com")
+
+    assert ("Reconciling" in shown, "wrote slow.example.com." in shown) == (True, True)
+    assert (found["cause"], [p["reason"] for p in found["problems"]]) == ("Served", ["InvalidTTL"])
 
 
 @pytest.mark.parametrize("owner", [None, "former"])

@@ -1,5 +1,6 @@
 """Why a name is, or is not, in DNS: what the cluster asks for, and what a dry run makes of it."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Set
 from contextlib import suppress
 from functools import cache, partial
@@ -37,7 +38,7 @@ from protodns.planner.objects.claims import Claims
 from protodns.providers.base import Provider
 from protodns.providers.factory import build_provider
 from protodns.registry.zones import ZoneCatalog
-from protodns.sources.annotations import AnnotationParser, canonical, split_list
+from protodns.sources.annotations import AnnotationParser, canonical
 from protodns.sources.catalog import SOURCE_OF_KIND
 from protodns.sources.objects import KubeObject
 from protodns.sources.skip_reasons import mention, skip_reason
@@ -124,9 +125,9 @@ class _ClusterView:
 
     def _observe(self, _: object, kind: str, obj: KubeObject, deleted: bool) -> None:
         annotations = obj.metadata.annotations.items()
-        # Unlike `mention`, the parser knows the keys that are misspelt.
+        # Unlike `mention`, the parser knows misspelt keys, and a list may be malformed.
         lists = (text for key, text in annotations if self._parser.has_names({key: text}))
-        listed = (canonical(host) for text in lists for host in split_list(text))
+        listed = (canonical(host) for text in lists for host in re.findall(r"[\w.*-]+", text))
         if kind in SOURCE_OF_KIND and (mention(obj, self._name) or self._name in listed):
             self._mentioning[ObjectRef(kind, obj.metadata.namespace, obj.metadata.name)] = obj
 
@@ -189,7 +190,10 @@ class _ClusterView:
         facts.held = [change for change in plan.held if change.name == name]
         silent = {obj.source for obj in facts.objects if not obj.targets}
         problems = {p for p in plan.problems if p.name == name}
-        problems.update(p for p in plan.problems if p.source in silent and not p.name)
+        asking = set(map(str, self._asking))
+        for problem in (p for p in plan.problems if not p.name):
+            if problem.source in (asking if problem.reason is Reason.INVALID_TTL else silent):
+                problems.add(problem)
         # Far over a quota, a name is not even planned.
         problems.update(filter(None, map(dry_run.index.quota.refusal, dry_run.desired(name))))
         reasons = {problem.reason for problem in problems}
