@@ -23,7 +23,7 @@ from protodns.operations import stated_zones
 from protodns.providers.factory import build_provider
 from protodns.service.http import MAX_PEM_BYTES, parse_url, tls_context
 from protodns.service.monitor import parse_listen
-from protodns.service.probes import MAX_TOKEN_BYTES
+from protodns.service.probes import bearer
 
 
 class Findings(Struct):
@@ -144,8 +144,7 @@ def _check_probe(findings: Findings, bootstrap: BootstrapSettings, *, may_come_l
             parse_url(api.local_health_url, "it")
     if _check_files(findings, api, "bootstrap.api", may_come_later=may_come_later):
         with findings.about("bootstrap.api.tokenFile"):
-            if api.token_file and len(read_text(api.token_file, MAX_TOKEN_BYTES).split()) != 1:
-                raise InvalidInput(f"{api.token_file} is not a token; put it alone on one line")
+            bearer(api)
 
 
 def _check_files(findings: Findings, section: Section, where: str, *, may_come_later: bool) -> bool:

@@ -231,7 +231,7 @@ class ApiCheck:
         with connect(url.host, url.port, deadline) as connection:
             tls, headers = _unverified() if url.secure else None, {}
             if url.secure and api.ca_file:
-                tls, headers = tls_context(api.ca_file, api.cert_file, api.key_file), _bearer(api)
+                tls, headers = tls_context(api.ca_file, api.cert_file, api.key_file), bearer(api)
             name = self._server_name
             status, _ = exchange(
                 "GET", url, deadline, headers=headers, tls=tls, named=name, connection=connection
@@ -240,7 +240,7 @@ class ApiCheck:
         return ProbeResult(health, f"{url.path or '/'} answered {status}")
 
 
-def _bearer(api: ApiSettings) -> dict[str, str]:
+def bearer(api: ApiSettings) -> dict[str, str]:
     if not api.token_file:
         return {}
     token = read_text(api.token_file, MAX_TOKEN_BYTES).strip()
