@@ -73,10 +73,7 @@ class Agent:
         """Publish and read back. Returns whether all of this host's names are in every zone."""
         self._writer.runs_once = True
         self._start_publishing()
-        try:
-            self._manager.wait_until_idle()
-        finally:
-            self.stop()
+        self._manager.stop_when_idle()
         return self.is_published()
 
     def stop(self) -> None:

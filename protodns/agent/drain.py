@@ -67,10 +67,7 @@ def _run(context: Context, writer: DrainWriter) -> ControlPlane:
     manager = Manager(context)
     plane = ControlPlane(context, manager, writer, None)
     manager.start(plane.assign_zones)
-    try:
-        manager.wait_until_idle()
-    finally:
-        manager.stop()
+    manager.stop_when_idle()
     # Of the names that cannot be written, only another owner's fail the drain. An API name
     # that points at a load balancer holds no member's address anyway.
     problems = context.board.problems()

@@ -174,9 +174,7 @@ class Propagation:
 
     def _lag_in(self, zone: Zone, name: str) -> str:
         zones, provider = self._zones, self._zones.provider(zone)
-        records = zones.read(
-            zone.provider, "read_names", lambda: list(provider.read_names(zone, [name]))
-        )
+        records = zones.read_names(zone, [name])
         stored = plain_values(r for r in records if r.type in IP_TYPES and not r.alias)
         if not stored:
             return ""

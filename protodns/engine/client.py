@@ -258,9 +258,7 @@ class ZoneClient:
         if changes and log.isEnabledFor(logging.INFO):
             # One log record for a whole batch, since one for each name would slow a cold start.
             verb, place = "would write" if context.options.dry_run else "wrote", str(zone)
-            entries = [
-                _log_entry(verb, place, change, self._cause_of(change)) for change in changes
-            ]
+            entries = [_log_entry(verb, place, c, self._cause_of(c)) for c in changes]
             log.info("\n".join(message for message, _ in entries), extra={"entries": entries})
 
     def has_landed(self, transaction: Transaction) -> bool:

@@ -207,9 +207,12 @@ class Manager:
         before = self._context.generation
         return all(worker.idle for worker in self._active()) and before is self._context.generation
 
-    def wait_until_idle(self) -> None:
-        while not self.is_idle():
-            self._context.clock.sleep(_POLL)
+    def stop_when_idle(self) -> None:
+        try:
+            while not self.is_idle():
+                self._context.clock.sleep(_POLL)
+        finally:
+            self.stop()
 
     def has_failed(self) -> bool:
         return any(worker.failed for worker in self._active())

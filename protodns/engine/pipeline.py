@@ -177,10 +177,7 @@ class Pipeline:
         if self._unavailable is None:
             self.set_sources({})
         self.start()
-        try:
-            self._manager.wait_until_idle()
-        finally:
-            self.stop()
+        self._manager.stop_when_idle()
         unread = any(kind not in self._optional for kind in self._unavailable or ())
         failed = self._manager.has_failed() or unread
         found = (names for zone in self._served for names in self._names(zone))

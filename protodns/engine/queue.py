@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 
 from protodns.engine.workers import Worker
 from protodns.model.clock import Clock
+from protodns.model.records import grouped
 
 T = TypeVar("T", bound=Hashable)
 
@@ -161,10 +162,9 @@ class NameQueue:
         at_once: bool = False,
     ) -> None:
         """`first` ones go ahead of their namespace's others. `at_once` ends the gathering."""
-        by_namespace: dict[str, list[str]] = {}
-        for name in names:
-            space = self._namespace_of(name) if namespace is None else namespace
-            by_namespace.setdefault(space, []).append(name)
+        by_namespace = grouped(
+            names, self._namespace_of if namespace is None else lambda _: namespace
+        )
         if not by_namespace:
             return
         with self._lock:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from protodns.engine.workers import Backoff
 from protodns.model.clock import Clock
-from protodns.model.records import NOTHING_REFUSED, Change, Refused, Transaction
+from protodns.model.records import NOTHING_REFUSED, Change, Refused, Transaction, grouped
 from protodns.model.routing import MAX_SIBLINGS
 from protodns.providers.errors import Denied, ProviderError, ZoneFull
 
@@ -41,9 +41,7 @@ class Search:
 
     def split(self, names: Sequence[str]) -> bool:
         """Queue both halves of a refused part. False if it is one name, or not worth it."""
-        groups: dict[str, list[str]] = {}
-        for name in names:
-            groups.setdefault(self._namespace_of(name), []).append(name)
+        groups = grouped(names, self._namespace_of)
         key = None if len(groups) > 1 else next(iter(groups))
         self.refusals[key] += 1
         is_hopeless = self.refusals[key] > _MAX_REFUSALS and not 1 < len(groups) <= _FEW_NAMESPACES

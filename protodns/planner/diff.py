@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from protodns.model.desired import AliasMode, ObjectRef
 from protodns.model.names import is_within
 from protodns.model.problems import Reason
-from protodns.model.records import Change, RecordSet, Zone, same_sets
+from protodns.model.records import Change, RecordSet, Zone, grouped, same_sets
 from protodns.model.values import IP_TYPES, group_of
 from protodns.planner.isolation import Surroundings, check_isolation
 from protodns.providers.base import ProviderLimits
@@ -374,10 +374,7 @@ def _decide_group(
 
 
 def _grouped(records: Iterable[RecordSet]) -> dict[str, list[RecordSet]]:
-    groups: dict[str, list[RecordSet]] = {}
-    for record in records:
-        groups.setdefault(group_of(record.type), []).append(record)
-    return groups
+    return grouped(records, lambda record: group_of(record.type))
 
 
 def _with_other_family(sets: list[RecordSet], others: list[RecordSet]) -> list[RecordSet]:

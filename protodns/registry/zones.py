@@ -152,13 +152,9 @@ class ZoneCatalog:
     def refresh_provider(self, name: str) -> None:
         """List one provider's zones. If that fails, those already known stay."""
         provider, entry = self.providers[name], self.entries[name]
-
-        def read_names(zone: Zone, names: Collection[str]) -> list[RecordSet]:
-            return self.read(name, "read_names", lambda: list(provider.read_names(zone, names)))
-
         try:
             offered, before = self.read(name, "zones", provider.zones), self._listings[name]
-            listing = select_zones(entry, self.settings.cluster, offered, before, read_names)
+            listing = select_zones(entry, self.settings.cluster, offered, before, self.read_names)
         except ProviderError as error:
             self._failures[name] = str(error)
             return
@@ -197,6 +193,10 @@ class ZoneCatalog:
         """Make a call that changes nothing, and so is safe to repeat."""
         attempt = partial(counted, self.stats, provider, call_name, call)
         return retrying(attempt, (Throttled, Unavailable), self.clock)
+
+    def read_names(self, zone: Zone, names: Collection[str]) -> list[RecordSet]:
+        read = self.provider(zone).read_names
+        return self.read(zone.provider, "read_names", lambda: list(read(zone, names)))
 
     def close(self) -> None:
         for provider in self.providers.values():

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from protodns.config.settings import Settings, has_derived_owner
 from protodns.model.desired import DesiredRecord
 from protodns.model.problems import Problem, Reason
+from protodns.model.records import grouped
 from protodns.planner.objects.admission import problem_of
 from protodns.planner.objects.merge import seniority
 from protodns.registry.externaldns import SEVERAL
@@ -28,9 +29,7 @@ def by_precedence(
     object is next. With `incumbent_waits`, the incumbent keeps the name even if it asks for nothing
     now, because one of its objects is broken.
     """
-    spaces: dict[str, list[DesiredRecord]] = {}
-    for item in desired:
-        spaces.setdefault(item.source.namespace, []).append(item)
+    spaces = grouped(desired, lambda item: item.source.namespace)
     first = [spaces.pop(space) for space in list(spaces) if namespace_hash(space) == incumbent]
     others = [] if incumbent and incumbent_waits else list(spaces.values())
     if len(others) > 1:
