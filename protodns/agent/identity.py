@@ -12,12 +12,7 @@ from protodns.agent.addresses import (
     is_publishable,
     local_addresses,
 )
-from protodns.config.bootstrap import (
-    AgentSettings,
-    EtcdCluster,
-    Family,
-    check_bootstrap,
-)
+from protodns.config.bootstrap import AgentSettings, EtcdCluster, Family, check_bootstrap
 from protodns.config.files import read_text
 from protodns.config.providers import ProviderSettings
 from protodns.config.settings import Settings

@@ -12,13 +12,7 @@ from protodns.model.desired import ObjectRef
 from protodns.model.problems import Reason
 from protodns.model.text import printable
 from protodns.sources.annotations import RESOLVE, TARGET, TARGET_REF, VIEW, Annotations
-from protodns.sources.hostspec import (
-    Reference,
-    SourceProblem,
-    Specs,
-    Targets,
-    broken_reference,
-)
+from protodns.sources.hostspec import Reference, SourceProblem, Specs, Targets, broken_reference
 from protodns.sources.objects import KubeObject, Metadata, Templated, Undecodable, convert
 from protodns.sources.rules import Rules, namespaces_read
 from protodns.sources.store import Dependencies, HostAnswers, Store

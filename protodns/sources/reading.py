@@ -21,22 +21,8 @@ from protodns.model.problems import Problem, Reason
 from protodns.model.records import Properties, View, grouped
 from protodns.model.text import printable, quoted
 from protodns.model.values import is_private, parse_ip
-from protodns.sources.annotations import (
-    ALIAS,
-    CLOUDFLARE_PROXIED,
-    CONTROLLER,
-    PAUSED,
-    RECORD_TYPE,
-    RESOLVE,
-    RETAIN,
-    SHARED,
-    TARGET,
-    TARGET_REF,
-    TTL,
-    VIEW,
-    Annotations,
-    canonical,
-)
+from protodns.sources import annotations as keys
+from protodns.sources.annotations import Annotations, canonical
 from protodns.sources.declaration import Cluster
 from protodns.sources.hostspec import (
     Deliberate,
@@ -81,10 +67,10 @@ class Reading:
         desired = self._records()
         result = SourceResult(self._source, desired)
         # In an emergency, a value that cannot be read must not undo a hand edit.
-        pauses = self._annotations.given.get(PAUSED.name)
+        pauses = self._annotations.given.get(keys.PAUSED.name)
         if pauses and any(text.strip().lower() != "false" for _, text in pauses):
             # It asks for nothing, and its faults hold the names that it has.
-            message = f"its names are left as they are in the zone; remove {PAUSED.name} to resume"
+            message = f"its names are left as they are in the zone; remove {pauses[0][0]} to resume"
             names = sorted({"", *(item.name for item in desired)})
             faults = tuple(Fault(Reason.PAUSED, name, "unknown") for name in names)
             result = SourceResult(self._source, (), (self._report(Reason.PAUSED, message),), faults)
@@ -167,7 +153,7 @@ class Reading:
 
     def _read(self, specs: Specs, *, external_dns: bool) -> None:
         try:
-            other = self._annotations.get(CONTROLLER) if external_dns else None
+            other = self._annotations.get(keys.CONTROLLER) if external_dns else None
             if other and other != "dns-controller":
                 why = f"its controller annotation leaves it to {quoted(other)}"
                 specs = iter([Deliberate(why)])
@@ -190,7 +176,7 @@ class Reading:
         annotations = own if spec.given is None else replace(own, given=spec.given)
         try:
             default = "external" if external_dns and self._rules.quirks.no_views else spec.view
-            stated = annotations.get(VIEW) or default
+            stated = annotations.get(keys.VIEW) or default
             view: View = "internal" if stated == "internal" else "external"
             if external_dns:
                 self._taken[view].update(names)
@@ -205,7 +191,7 @@ class Reading:
                 self.skip_reasons.append((names, found.skip_reason))
                 return
             template = self._template(spec, annotations, view, found)
-            asked = annotations.get(RECORD_TYPE)
+            asked = annotations.get(keys.RECORD_TYPE)
             if asked == "ptr" if asked else self._rules.settings.create_ptr:
                 self._desired.add_pointers(template, names, found)
             self._publish(spec, names, found, template)
@@ -229,15 +215,15 @@ class Reading:
         return list(dict.fromkeys(names)) if len(names) > 1 else names
 
     def _targets(self, spec: HostSpec, annotations: Annotations, external_dns: bool) -> Targets:
-        if spec.takes_reference and (reference := annotations.get(TARGET_REF)):
+        if spec.takes_reference and (reference := annotations.get(keys.TARGET_REF)):
             kind, namespace, name = reference
             return self._cluster.follow(kind, namespace or self._source.namespace, name)
-        if external_dns and spec.takes_target and (targets := annotations.get(TARGET)):
+        if external_dns and spec.takes_target and (targets := annotations.get(keys.TARGET)):
             return self._rules.found(targets)
         return spec.targets()
 
     def _resolved(self, found: Targets, annotations: Annotations) -> Targets:
-        if (resolves := annotations.get(RESOLVE)) is None:
+        if (resolves := annotations.get(keys.RESOLVE)) is None:
             for_all = self._rules.settings.resolve_load_balancers
             resolves = found.resolves or (for_all and self._source.kind == "Service")
         if not (resolves and found.balancer):
@@ -249,7 +235,7 @@ class Reading:
         self, spec: HostSpec, annotations: Annotations, view: View, found: Targets
     ) -> DesiredRecord:
         """A desired record with all but its name, type and values."""
-        settings, is_stated = self._rules.settings, bool(annotations.get(VIEW))
+        settings, is_stated = self._rules.settings, bool(annotations.get(keys.VIEW))
         if isinstance(found.view, SourceProblem) and not (is_stated or annotations.is_lenient):
             found.view.throw()
         inherits = found.view in ("internal", "external") and not is_stated and view == "external"
@@ -259,17 +245,17 @@ class Reading:
         properties: Properties = ()
         if spec.dialect != "kops":
             try:
-                ttl = annotations.get(TTL) or 0
+                ttl = annotations.get(keys.TTL) or 0
             except SourceProblem as problem:
                 ttl = 0
                 self._report_problem(problem)
-            keep_ttl = not ttl and (settings.keep_ttl or TTL.name in annotations.given)
-            alias = annotations.get(ALIAS) or "elb"
+            keep_ttl = not ttl and (settings.keep_ttl or keys.TTL.name in annotations.given)
+            alias = annotations.get(keys.ALIAS) or "elb"
             identifier, properties = routing_of(annotations, self._rules)
             # A proxy on the internet would expose an internal name, or could not reach it.
-            if (proxied := annotations.get(CLOUDFLARE_PROXIED)) and view == "external":
-                properties += ((CLOUDFLARE_PROXIED.name, proxied),)
-        retain, is_shared = bool(annotations.get(RETAIN)), annotations.get(SHARED)
+            if (proxied := annotations.get(keys.CLOUDFLARE_PROXIED)) and view == "external":
+                properties += ((keys.CLOUDFLARE_PROXIED.name, proxied),)
+        retain, is_shared = bool(annotations.get(keys.RETAIN)), annotations.get(keys.SHARED)
         return DesiredRecord(
             self._source,
             name="",

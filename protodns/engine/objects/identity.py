@@ -19,13 +19,7 @@ from protodns.planner.objects.holds import HoldReason
 from protodns.planner.objects.names import Plan
 from protodns.registry.marker import CONFLICT_PREFIX, PLAIN_PREFIX, Marker
 from protodns.registry.matcher import ZoneMatcher
-from protodns.registry.state import (
-    Cluster,
-    Standing,
-    format_clusters,
-    parse_clusters,
-    record_name,
-)
+from protodns.registry.state import Cluster, Standing, format_clusters, parse_clusters, record_name
 
 log = logging.getLogger(__name__)
 

@@ -12,13 +12,7 @@ from msgspec.structs import replace
 
 from protodns.model.desired import DesiredRecord
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import (
-    Change,
-    Properties,
-    RecordSet,
-    same_sets,
-    shown_properties,
-)
+from protodns.model.records import Change, Properties, RecordSet, same_sets, shown_properties
 from protodns.model.routing import MAX_SIBLINGS, POLICY_OF, policy_of
 from protodns.model.text import quoted
 from protodns.model.values import group_of
