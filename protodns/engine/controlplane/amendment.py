@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,8 +21,8 @@ from protodns.planner.controlplane.roster import (
     Claim,
     Roster,
     Slot,
-    parse_claims,
     parse_roster,
+    readable_claims,
 )
 from protodns.planner.controlplane.static import srv_targets
 from protodns.registry.cache import ZoneCache
@@ -53,10 +54,8 @@ def roster_in(cache: ZoneCache, settings: Settings) -> Roster:
     if current.marker and current.marker.owner not in claimants(settings):
         refusal = other_owner(current.marker.owner)
     elif current.marker:
-        try:
+        with suppress(ValueError, InvalidInput):
             return parse_roster(current.marker, settings.names.domain)
-        except (ValueError, InvalidInput):
-            pass
     raise RosterUnusable(cache.zone, current.name, refusal)
 
 
@@ -131,11 +130,8 @@ class Evidence(Struct):
         return bool(self._zone.marker(current, "member") and sets_of(current))
 
     def _claims(self, name: str, role: str) -> list[Claim]:
-        marker = self._zone.marker(self._zone.state(name), role)
-        try:
-            return [c for c in parse_claims(marker) if c.member != UNOWNED] if marker else []
-        except ValueError:
-            return []
+        marker = self._zone.marker(self._zone.state(name))
+        return [claim for claim in readable_claims(marker, role) if claim.member != UNOWNED]
 
 
 def without_hosts(deleted: Roster) -> Roster:

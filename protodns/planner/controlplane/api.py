@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 from protodns.config.bootstrap import BootstrapSettings
 from protodns.model.clock import Clock
@@ -18,6 +17,7 @@ from protodns.planner.controlplane.roster import (
     held_by,
     parse_claims,
     published,
+    readable_claims,
     unowned,
 )
 from protodns.planner.controlplane.roundrobin import RoundRobin
@@ -161,9 +161,7 @@ class ApiName:
 
 def stored_claims(current: NameState) -> tuple[Claim, ...]:
     """An API name's claims as its zone has them, with one for each address that has none."""
-    marker, claims = current.marker, []
-    with suppress(ValueError):  # Planning the name reports it.
-        claims = parse_claims(marker) if marker and marker.role == "api" else []
+    claims = readable_claims(current.marker, "api")
     unclaimed = addresses_of(current) - PLACEHOLDERS - published(claims)
     return (*claims, *(unowned(address, "agent") for address in sorted(unclaimed)))
 

@@ -300,14 +300,19 @@ def parse_claims(marker: Marker) -> list[Claim]:
     return claims
 
 
+def readable_claims(marker: Marker | None, role: str) -> list[Claim]:
+    """Empty for another role, and for a damaged marker, which planning its name reports."""
+    try:
+        return parse_claims(marker) if marker and marker.role == role else []
+    except ValueError:
+        return []
+
+
 def held_by(marker: Marker) -> Holder:
     """Who keeps a name: the controller once it holds every claim that gives an answer."""
     if not marker.role:
         return "controller"
-    try:
-        holders = {claim.holder for claim in parse_claims(marker) if claim.state == "in"}
-    except ValueError:
-        return "agent"
+    holders = {c.holder for c in readable_claims(marker, marker.role) if c.state == "in"}
     return "controller" if marker.detail("h") == "c" or holders == {"controller"} else "agent"
 
 
