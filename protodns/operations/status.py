@@ -21,7 +21,7 @@ from protodns.model.records import Properties, View, Zone
 from protodns.model.values import parse_ip
 from protodns.operations.sharing import ClaimStatus, claim_statuses, is_group_record, states_for
 from protodns.operations.snapshot import InZone, ZoneSnapshot, in_zone, unreadable_marker
-from protodns.planner.controlplane.roster import UNOWNED, Holder, Roster, held_by, parse_claims
+from protodns.planner.controlplane.roster import UNOWNED, Holder, Roster, held_by, readable_claims
 from protodns.planner.diff import is_served_elsewhere, misplacement
 from protodns.planner.shared import parse_claims as parse_shared_claims
 from protodns.registry.cache import ZoneCache
@@ -158,12 +158,7 @@ def owners_of(states: list[NameState]) -> set[str]:
 
 
 def absent_claims(current: NameState, zone: Zone) -> list[AbsentClaim]:
-    if not current.marker or current.marker.role != "api":
-        return []
-    try:
-        claims = [claim for claim in parse_claims(current.marker) if claim.state != "in"]
-    except ValueError:
-        return []  # The agents and the controller report damaged claims.
+    claims = [claim for claim in readable_claims(current.marker, "api") if claim.state != "in"]
     where = current.name, zone.name, zone.view
     return [
         AbsentClaim(*where, "" if c.member == UNOWNED else c.member, c.values, c.state)
