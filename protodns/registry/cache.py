@@ -197,8 +197,9 @@ class ZoneCache:
     def _entries(self, name: str) -> tuple[RecordSet | None, tuple[Marker, ...]]:
         marker_set = self._txt(PLAIN_PREFIX + name)
         if self._has_hashed and (hashed := self._txt(hashed_location(name, self.zone.name))):
-            # With a marker in both places, neither can be trusted.
-            return hashed, () if marker_set else parse_entries(hashed)
+            # With a marker in both places neither can be trusted, unless NS records hide the one.
+            is_contested = marker_set and not self._first("NS", [name])
+            return hashed, () if is_contested else parse_entries(hashed)
         return marker_set, parse_entries(marker_set) if marker_set else ()
 
     def _external_markers(

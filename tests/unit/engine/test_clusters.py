@@ -207,6 +207,22 @@ def test_a_twin_looks_for_a_new_delegation_at_each_name_that_it_adds(world, coun
     assert len(published(world.zone)) >= count + 2
 
 
+def test_a_delegation_follows_its_object_although_another_owner_wrote_beside_it(world):
+    blue = world.start(asks("b", "b", OLD))
+    other = world.start(asks("o", "o", NEW), ownerId="other")
+    blue.update(asks("z", "z", "ns1.example.net.", type="NS"), wait=3)
+    other.update(asks("z", "z", NEW), wait=3)
+    assert (world.values("z", "NS"), world.values("z")) == (["ns1.example.net."], [NEW])
+
+    blue = world.start(asks("b", "b", OLD), asks("z", "z", "ns2.example.net.", type="NS"))
+    assert world.values("z", "NS") == ["ns2.example.net."]
+    blue.update(gone("z"), wait=3)
+    assert (world.values("z", "NS"), world.values("z")) == ([], [NEW])
+
+    world.start(asks("o", "o", NEW), asks("z", "z", OLD), ownerId="other")
+    assert world.values("z") == [OLD]
+
+
 KOPS = {"is_owner_derived": False}
 
 
