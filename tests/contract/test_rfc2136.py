@@ -338,19 +338,6 @@ def test_a_dead_or_silent_server_ends_each_call(bind, silent):
                 call()
 
 
-def test_a_silent_server_is_waited_for_once_and_not_for_each_read(bind):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = f"127.0.0.1:{listener.getsockname()[1]}"
-        provider, zone = connect(bind.provider(server=server))
-        for _ in range(5):
-            with pytest.raises(Unavailable, match="in time"):
-                provider.read_zone(zone)
-        listener.setblocking(False)
-        listener.accept()[0].close()
-        with pytest.raises(BlockingIOError):
-            listener.accept()
-
-
 def test_calls_go_on_to_the_next_server(bind, silent):
     dead, name = f"127.0.0.1:{free_port()}", "failover.example.com."
     provider, zone = connect(bind.provider(server=dead, servers=[f"localhost:{bind.port}"]))

@@ -86,7 +86,7 @@ def test_plain_names_cost_only_queries(lab):
     with closing(Relay(bind)) as relay:
         provider, zone = connect(bind.provider(server=relay.server))
         assert len(provider.read_names(zone, [WWW, f"_owner.{WWW}", "absent.example.com."])) == 2
-        assert relay.asked() == ["SOA", "SOA", "ANY", "ANY", "ANY", "ANY", "CNAME"]
+        assert relay.asked() == ["SOA", "ANY", "ANY", "ANY", "ANY", "CNAME"]
 
 
 def test_a_server_with_minimal_any_is_asked_type_by_type(lab):
@@ -117,7 +117,7 @@ def test_rereads_fetch_only_the_differences(lab):
         assert plain(provider.read_zone(zone)) == plain(fresh.read_zone(zone))
         many = [f"h{index}.example.com." for index in range(1000)]
         assert len(provider.read_names(zone, many)) == 999
-        assert relay.asked() == ["SOA", "AXFR", "IXFR", "IXFR", "IXFR"]
+        assert relay.asked() == ["AXFR", "IXFR", "IXFR", "IXFR"]
 
 
 def test_a_lost_race_costs_no_copy_of_the_zone(lab):

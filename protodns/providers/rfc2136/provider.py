@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, nullcontext
 from typing import TypeVar
 
 import dns.tsig
@@ -17,7 +17,6 @@ from protodns.providers.rfc2136 import MAX_PAYLOAD, Rfc2136Settings
 from protodns.providers.rfc2136.connection import Connection, Server, Unsigned, parse_server
 from protodns.providers.rfc2136.keyfile import current_key
 from protodns.providers.rfc2136.reading import Lookup, Mirror, diagnose, mirror_zone
-from protodns.providers.rfc2136.wire import Request
 from protodns.providers.rfc2136.writing import size, write
 from protodns.providers.zonerules import check_servable, checked_swaps, split_change
 
@@ -27,8 +26,6 @@ T = TypeVar("T")
 _MANY_NAMES = 500
 # For so many seconds a server that has failed is tried last.
 _DEMOTED_FOR = 30.0
-# The part of `timeout` in which a server must answer its first question.
-_GREETING = 0.25
 
 
 class Rfc2136Provider(ConfiguredProvider[Rfc2136Settings]):
@@ -39,9 +36,6 @@ class Rfc2136Provider(ConfiguredProvider[Rfc2136Settings]):
         addresses, port = (settings.server, *settings.servers), 853 if settings.tls else 53
         self._servers = list(dict.fromkeys(parse_server(text, port) for text in addresses if text))
         self._failed_at: dict[Server, float] = {}
-        self._answering: set[Server] = set()
-        # For a server that left its first question unanswered: until when that holds, and why.
-        self._silent: dict[Server, tuple[float, str]] = {}
         self.capabilities = replace(self.capabilities, compare_and_swap=settings.atomic_updates)
         # Where the server lets updates interleave, at least ours must not.
         self._writing = nullcontext() if settings.atomic_updates else threading.Lock()
@@ -102,23 +96,6 @@ class Rfc2136Provider(ConfiguredProvider[Rfc2136Settings]):
         mirror = self._mirrors[zone] = mirror_zone(connection, zone, known)
         return list(mirror.sets.values())
 
-    def _greet(self, server: Server, zone: Zone, deadline: float) -> None:
-        """A transfer may be slow to begin, so only a query shows soon that a server is silent."""
-        now, patience = time.monotonic(), self._settings.timeout * _GREETING
-        until, cause = self._silent.get(server, (now, ""))
-        if now < until:
-            raise Unavailable(cause)  # Or each retry, and each zone, would wait again.
-        deadline = min(deadline, now + patience)
-        try:
-            connection = Connection(server, self.query_key(), deadline, self._settings)
-            with closing(connection), suppress(Denied):
-                connection.ask(Request(zone.name, "SOA"))
-        except Unavailable as error:
-            if time.monotonic() >= deadline:
-                self._silent[server] = deadline + patience, str(error)
-            raise
-        self._answering.add(server)
-
     def _call(self, zone: Zone, work: Callable[[Connection], T], *, writing: bool = False) -> T:
         """Try the servers in turn, but never resend a write whose outcome is unknown."""
         key = self.query_key()
@@ -131,8 +108,6 @@ class Rfc2136Provider(ConfiguredProvider[Rfc2136Settings]):
             share = now + (deadline - now) / (len(servers) - index)
             is_sent = False
             try:
-                if not (writing or server in self._answering):
-                    self._greet(server, zone, share)
                 with closing(Connection(server, key, share, self._settings)) as connection:
                     is_sent = True
                     if writing:
@@ -144,7 +119,6 @@ class Rfc2136Provider(ConfiguredProvider[Rfc2136Settings]):
                 failures.append(error)
             except Unavailable as error:
                 self._failed_at[server] = time.monotonic()
-                self._answering.discard(server)
                 if is_sent and writing:
                     raise
                 failures.append(error)
