@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from protodns.config.settings import ExternalDnsSettings
 from protodns.model.names import NameTree, is_within, lineage, parent
 from protodns.model.records import Change, RecordSet, Zone, same_sets
-from protodns.model.values import ADDRESS_TYPES
+from protodns.model.values import ADDRESS_TYPES, HIDING_TYPES
 from protodns.registry import externaldns
 from protodns.registry.externaldns import ExternalMarker
 from protodns.registry.marker import (
@@ -197,8 +197,8 @@ class ZoneCache:
     def _entries(self, name: str) -> tuple[RecordSet | None, tuple[Marker, ...]]:
         marker_set = self._txt(PLAIN_PREFIX + name)
         if self._has_hashed and (hashed := self._txt(hashed_location(name, self.zone.name))):
-            # With a marker in both places neither can be trusted, unless NS records hide the one.
-            is_contested = marker_set and not self._first("NS", [name])
+            # With a marker in both places neither can be trusted, unless the plain one is hidden.
+            is_contested = marker_set and HIDING_TYPES.isdisjoint(r.type for r in self.at(name))
             return hashed, () if is_contested else parse_entries(hashed)
         return marker_set, parse_entries(marker_set) if marker_set else ()
 
