@@ -3,6 +3,7 @@
 All text passes through `printable` and none is read as markup, so it cannot drive the terminal.
 """
 
+import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -58,8 +59,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 @contextmanager
 def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """A bar on standard error while the block runs. Yields the function that advances it."""
-    if not sys.stderr.isatty():
+    """A bar on standard error, unless JSON logs go there. Yields the function that advances it."""
+    formatters = (handler.formatter for handler in logging.getLogger("protodns").handlers)
+    if not sys.stderr.isatty() or any(getattr(one, "is_json", False) for one in formatters):
         yield lambda _: None
         return
     from rich.console import Console

@@ -236,6 +236,7 @@ def test_a_served_name_shows_its_unreadable_ttl(lab, bind, kube):
     kube.apply(service("slow", "192.0.2.1", annotations=annotations))
 
     shown = operator.on_terminal("controller", "--once")
+    assert "Reconciling" not in operator.on_terminal("controller", "--once", "--log-format", "json")
     found = operator.json("explain", "slow.example.com")
 
     assert ("Reconciling" in shown, "wrote slow.example.com." in shown) == (True, True)
