@@ -255,11 +255,11 @@ class Annotations(Struct):
             yield HostSpec(hosts, targets, dialect, view)
 
     def bequest(self, owner: str) -> Given:
-        """Those that pass from the Gateway `owner` to its routes."""
+        """Those that pass from the Gateway `owner` to its routes. An unknown one may be `view`."""
         return {
             key: [(f"{spelled} of {owner}", text) for spelled, text in spellings]
             for key, spellings in self.given.items()
-            if key in _INHERITED or key.startswith(WEBHOOK)
+            if key in _INHERITED or key == _UNKNOWN_OWN or key.startswith(WEBHOOK)
         }
 
     def inheriting(self, bequest: Given) -> Given:
@@ -270,13 +270,15 @@ class Annotations(Struct):
 
     def only(self, keys: Collection[str]) -> Given:
         """Those of protodns, and these of external-dns."""
-        given = self.given.items()
-        return {key: found for key, found in given if key in keys or OWN_PREFIX in found[0][0]}
+        given, kept = self.given.items(), {*keys, _UNKNOWN_OWN}
+        return {key: found for key, found in given if key in kept or OWN_PREFIX in found[0][0]}
 
     def hides_targets(self) -> bool:
         """Whether an annotation that decides the targets cannot be read."""
         bad = (asked[0] for asked, value in self.parsed.items() if isinstance(value, SourceProblem))
-        return _UNREAD in self.given or not _FOR_TARGETS.isdisjoint(bad)
+        unknown = (*self.given.get(UNSUPPORTED, ()), *self.given.get(_UNKNOWN_OWN, ()))
+        is_mistyped = any(_resembles_target_key(key) for key, _ in unknown)
+        return is_mistyped or _UNREAD in self.given or not _FOR_TARGETS.isdisjoint(bad)
 
     def check(self, *, external_dns: bool) -> None:
         """Refuse unknown and unsupported annotations: ignoring one could publish a wrong record."""
@@ -335,8 +337,8 @@ class AnnotationParser:
         is_one_release = quirks.one_annotation_prefix and set(read) & set(EXTERNAL_DNS_PREFIXES)
         unread = set(EXTERNAL_DNS_PREFIXES) - set(read) if is_one_release else ()
         self._unread = {prefix + key for prefix in unread for key in (HOSTNAME, INTERNAL_HOSTNAME)}
-        # external-dns itself ignores its keys under a misspelt prefix.
-        strict = () if quirks.lax_annotations else read
+        # external-dns itself ignores a slip, and one near a custom prefix may be another install's.
+        strict = () if quirks.lax_annotations else standard
         self._spellings = [*_OWN_KEYS, *(prefix + key for prefix in strict for key in self._keys)]
         self._own_key = lru_cache(maxsize=4096)(self._look_up)
 
@@ -419,6 +421,11 @@ def gives_names(key: str) -> bool:
     """Whether it does so under some config."""
     is_hostname = key.endswith((f"/{HOSTNAME}", f"/{INTERNAL_HOSTNAME}"))
     return key in KOPS_KEYS or (is_hostname and not key.startswith(OWN_PREFIX))
+
+
+def _resembles_target_key(key: str) -> bool:
+    names = [name.removeprefix(OWN_PREFIX) for name in _FOR_TARGETS]
+    return bool(get_close_matches(re.split("[./]", key.lower())[-1], names, 1, 0.8))
 
 
 def _is_near(text: str, meant: str) -> bool:

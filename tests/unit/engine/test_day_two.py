@@ -120,3 +120,25 @@ def test_a_misspelt_name_key_is_reported_and_its_published_name_follows(world, k
     assert world.values("web") == ["192.0.2.2"]
     running.update(*objects.put(kit.service("a", {}, "192.0.2.2")))
     assert (world.values("web"), running.reasons()) == ([], [])
+
+
+@pytest.mark.parametrize("typo", ["external-dns.alpha.kubernets.io/target", kit.EXT + "trget"])
+@pytest.mark.parametrize("balancer", [(), ("10.0.0.5",), ("192.0.2.1",)])
+def test_a_mistyped_target_key_neither_moves_nor_deletes_its_name(world, typo, balancer):
+    read, name = {"annotations": ["external-dns"]}, kit.ext(hostname="web.example.com")
+    objects = kit.World(**read)
+    objects.put(kit.service("a", name | kit.ext(target="198.51.100.1"), *balancer))
+    running = world.start(*objects.index.results(), controller=read)
+    running.update(*objects.put(kit.service("a", name | {typo: "198.51.100.1"}, *balancer)))
+    assert running.wait(400).told("UnsupportedAnnotation")
+    assert world.values("web") == ["198.51.100.1"]
+
+
+def test_a_gateway_s_unknown_key_deletes_no_name_of_its_routes(world):
+    objects = kit.World()
+    objects.put(kit.gateway("g", "192.0.2.1"), kit.route(["web.example.com"], {"name": "g"}))
+    read = {"sources": ["gateway"]}
+    running = world.start(*objects.index.results(), controller=read)
+    mistyped = kit.gateway("g", "192.0.2.2", annotations={kit.OWN + "veiw": "internal"})
+    assert running.update(*objects.put(mistyped)).wait(1300).told("InvalidAnnotation")
+    assert world.values("web") == ["192.0.2.2"]

@@ -191,6 +191,21 @@ def test_a_slip_in_any_prefix_publishes_nothing(key, value, reason):
     assert (world.records, [problem.reason for problem in world.problems]) == ({}, [reason])
 
 
+@pytest.mark.parametrize("key", ["protodsn.io/view", "protodns.io/veiw"])
+def test_a_mistyped_view_publishes_nothing_from_a_gateway_or_under_compatibility(key):
+    typo = {key: "internal"}
+    routed = World(gateway("g", "192.0.2.1", annotations=typo), route([WEB], {"name": "g"}))
+    mate = service("s", {"zalando.org/dnsname": WEB} | typo, "192.0.2.1")
+    for world in (routed, World(mate, compatibility="mate")):
+        assert (world.records, world.reasons) == ({}, [("InvalidAnnotation", "web")])
+
+
+def test_a_key_near_a_custom_prefix_is_another_install_s():
+    both = {"dns-us.example.io/hostname": WEB, "dns-uk.example.io/ttl": "5"}
+    world = World(service("s", both, "192.0.2.1"), annotationPrefixes=["dns-us.example.io/"])
+    assert (world.records, world.problems) == ({"web": ["192.0.2.1"]}, [])
+
+
 def test_the_drop_in_ignores_a_misspelt_prefix_as_its_original_does():
     annotations = ext(hostname=WEB) | {"external-dns.alpha.kubernets.io/aws-weight": "1"}
     world = World(service("s", annotations, "192.0.2.1"), readAs="external-dns")
