@@ -1,9 +1,10 @@
 """The current state of one name in one zone, and which cluster of its owner's it belongs to."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from protodns.model.records import RecordSet
 from protodns.model.values import RECORD_TYPES
@@ -109,6 +110,8 @@ class Cluster(Struct, frozen=True):
     interval: int
     # When another cluster asked whether it lives, by that one's clock. It answers by removing this.
     asked_at: int = 0
+    # How many delegations it has created.
+    delegations: int = 0
 
 
 def record_name(owner: str, domain: str, prefix: str = CLUSTER_PREFIX) -> str:
@@ -117,7 +120,7 @@ def record_name(owner: str, domain: str, prefix: str = CLUSTER_PREFIX) -> str:
 
 
 def format_clusters(owner: str, clusters: Sequence[Cluster]) -> Marker:
-    entries = (f"{c.identity}/{c.interval}/{c.asked_at}".removesuffix("/0") for c in clusters)
+    entries = (re.sub("(/0)+$", "", "/".join(map(str, astuple(one)))) for one in clusters)
     return Marker(owner, role=CLUSTER_ROLE, details=(("m", ",".join(entries)),))
 
 

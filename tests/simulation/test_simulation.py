@@ -35,6 +35,8 @@ FOUND_BEFORE = {
     958623063: "a name that a successor kept for five minutes still named the former cluster",
     958626760: "an agent wrote to another zone by its old roster, although it saw that one lost",
     674607243: "a joining host replaced a fenced founder in the public name before it served",
+    958629829: "a twin's new name landed just after a delegation of that name",
+    112481937: "the same, from a cluster that had not yet heard of its twin",
 }
 
 

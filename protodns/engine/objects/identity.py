@@ -7,6 +7,7 @@ within its own interval is dropped, and the next one becomes the recorded cluste
 import logging
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from protodns.engine.client import ZoneClient, cluster_record_names
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, RecordSet, Transaction
 from protodns.model.text import quoted
+from protodns.model.values import HIDING_TYPES
 from protodns.planner.diff import DesiredState, diff
 from protodns.planner.objects.holds import HoldReason
 from protodns.planner.objects.names import Plan
@@ -143,8 +145,9 @@ class ClusterRecord:
         if not clusters and not (self.is_entitled and (has_names or signers)):
             return []
         now = math.ceil(self._clock.wall())
+        answer = partial(replace, interval=self._interval, asked_at=0)
         wanted = [
-            Cluster(c.identity, self._interval) if c.identity in identity else self._asked(c, now)
+            answer(c) if c.identity in identity else self._asked(c, now)
             for c in clusters
             if c.identity in identity or not self._is_silent(c)
         ]
@@ -159,6 +162,18 @@ class ClusterRecord:
             places = places[:1]  # A twin with another cluster name looks at no other.
         changes = (self._change_to(place, wanted) for place in places)
         return [Transaction((change,), is_upkeep=True) for change in changes if change]
+
+    def largest_notice(self) -> Change:
+        return self._counting(1) or Change(self.name, (), ())
+
+    def announce(self, batch: list[Transaction]) -> list[Transaction]:
+        """A delegation's marker has another place than a twin's for the same name, so both would
+        land. Hence a new delegation changes this record, and a twin's new names compare it."""
+        new = [transaction for transaction in batch if not transaction.changes[0].old]
+        count = sum(r.type in HIDING_TYPES for t in new for r in t.changes[0].new)
+        if not (new and (count or self.standing.is_guest) and (notice := self._counting(count))):
+            return batch
+        return [replace(t, notices=(*t.notices, notice)) if t is new[0] else t for t in batch]
 
     def releases(self) -> dict[str, Plan]:
         """What an operator may release: the end of the wait for an answer, and an old mark."""
@@ -232,6 +247,16 @@ class ClusterRecord:
 
     def _watched_for(self, cluster: Cluster) -> float:
         return self._polled_at - self._watched.get(cluster, math.inf)
+
+    def _counting(self, new_delegations: int) -> Change | None:
+        """None unless the record lists us, as we may not be allowed to write it otherwise."""
+        clusters = self.clusters or []
+        if not (own := next((c for c in clusters if c.identity in self._context.identity), None)):
+            return None
+        counted = replace(own, delegations=own.delegations + new_delegations)
+        change = self._change_to(self.name, [counted if c is own else c for c in clusters])
+        stored = self._client.cache.state(self.name).marker_sets
+        return change or Change(self.name, stored, stored)
 
     def _change_to(self, name: str, clusters: Sequence[Cluster]) -> Change | None:
         owner = self.standing.owner

@@ -117,6 +117,7 @@ class ZoneNames:
         zone = self.client.zone
         self._context.stats.count("plans_total", zone.provider, zone.id)
         changes = filter(None, (self.record(name, plan(name)) for name in names))
+        announcers = (self.cluster, *announcers)
         transactions, too_many = self.client.fill_batch(changes, announcers, paced=True)
         left_over = turn.taken[turn.taken.index(too_many.name) :] if too_many else ()
         return Batch(transactions, turn.lane is Lane.EVENTS and not too_many, left_over)

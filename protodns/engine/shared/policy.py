@@ -236,7 +236,7 @@ class SharedPolicy(Policy):
         return [Problem(str(self._client.zone), Reason.REJECTED, message, self._group.name)]
 
     def _writes_group(self, transactions: Sequence[Transaction]) -> bool:
-        return any(t.notices or t.name == self._group.name for t in transactions)
+        return any(c.name == self._group.name for t in transactions for c in t.expectations())
 
     def _read_named(self, transactions: Sequence[Transaction]) -> set[str]:
         """Never by a listing, for which all other writes would wait."""

@@ -207,6 +207,27 @@ def test_a_twin_looks_for_a_new_delegation_at_each_name_that_it_adds(world, coun
     assert len(published(world.zone)) >= count + 2
 
 
+@pytest.mark.parametrize("heard_of_it", [False, True])
+def test_a_delegation_that_lands_just_before_a_twins_write_keeps_that_out(
+    world, monkeypatch, heard_of_it
+):
+    blue = world.start(asks("b", "b", OLD), identity=BLUE)
+    green = world.start(asks("g", "g", NEW), identity=GREEN)
+    live(300 * heard_of_it, blue, green)
+    apply = world.provider.apply
+
+    def overtaken(*request):
+        monkeypatch.undo()
+        blue.update(asks("z", "z", "ns.example.net.", type="NS"), wait=3)
+        apply(*request)
+
+    monkeypatch.setattr(world.provider, "apply", overtaken)
+    green.update(asks("y", "y", NEW), asks("z", "z", NEW), wait=3)
+    live(700, blue, green)
+    assert (world.values("z", "NS"), world.values("z")) == (["ns.example.net."], [])
+    assert world.values("y") == [NEW]
+
+
 def test_a_delegation_follows_its_object_although_another_owner_wrote_beside_it(world):
     blue = world.start(asks("b", "b", OLD))
     other = world.start(asks("o", "o", NEW), ownerId="other")
