@@ -1,6 +1,6 @@
 """What a zone holds, and how it is changed: by changes, which land together as transactions."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Literal, TypeVar
 
 from msgspec import Struct
@@ -112,18 +112,16 @@ def address_sets(name: str, ttl: int, addresses: Iterable[str]) -> tuple[RecordS
     return tuple(RecordSet(name, kind, ttl, tuple(by_type[kind])) for kind in sorted(by_type))
 
 
-class Precondition(Struct, frozen=True, gc=False):
-    """Record sets of a managed name that must still be in the zone. They are not changed."""
-
-    name: str
-    records: tuple[RecordSet, ...]
+def precondition(name: str, records: tuple[RecordSet, ...]) -> Change:
+    """Record sets of a managed name that must still be in the zone, and are not changed."""
+    return Change(name, records, records)
 
 
 class Transaction(Struct, frozen=True, gc=False):
     """It is written whole or not at all. Several may share one request to the provider."""
 
     changes: tuple[Change, ...]
-    preconditions: tuple[Precondition, ...] = ()
+    preconditions: tuple[Change, ...] = ()
     # Changes that tell other writers of the whole batch. They are not reported or retried alone.
     notices: tuple[Change, ...] = ()
     # It keeps a record of the protocol, which is no queued name, and is planned anew at each step.
@@ -139,10 +137,8 @@ class Transaction(Struct, frozen=True, gc=False):
         """How many more record sets the zone holds afterwards."""
         return sum(len(change.new) - len(change.old) for change in self.changes)
 
-    def expectations(self) -> Iterator[Change]:
-        """Its changes and its preconditions, as compare-and-swaps."""
-        yield from self.changes + self.notices
-        yield from (Change(p.name, p.records, p.records) for p in self.preconditions)
+    def expectations(self) -> tuple[Change, ...]:
+        return self.changes + self.notices + self.preconditions
 
     def depends_on(self) -> set[str]:
         """The names at which another writer's change would make it fail."""
@@ -150,16 +146,14 @@ class Transaction(Struct, frozen=True, gc=False):
 
 
 def as_request(batch: Sequence[Transaction]) -> list[Change]:
-    """A batch as `Provider.apply` takes it: a precondition swaps its sets for themselves."""
+    """A batch as `Provider.apply` takes it."""
     changes = [
         change for transaction in batch for change in transaction.changes + transaction.notices
     ]
     # A provider takes each set once. One that a change replaces is compared anyway.
     conditions = dict.fromkeys(p for transaction in batch for p in transaction.preconditions)
     compared = {record for change in changes for record in change.old} if conditions else set()
-    return changes + [
-        Change(p.name, p.records, p.records) for p in conditions if compared.isdisjoint(p.records)
-    ]
+    return changes + [one for one in conditions if compared.isdisjoint(one.old)]
 
 
 class Refused(Struct, frozen=True):

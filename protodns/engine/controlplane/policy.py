@@ -14,7 +14,7 @@ from protodns.engine.reconciler import Batch, Policy, Rest, ZoneReconciler
 from protodns.engine.refusals import Patience, Refusals, Rejection
 from protodns.model.clock import Clock
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import Precondition, Transaction, Zone
+from protodns.model.records import Transaction, Zone, precondition
 from protodns.model.values import IP_TYPES
 from protodns.planner.controlplane.api import ApiName, stored_claims
 from protodns.planner.controlplane.changeset import ChangeSet
@@ -234,7 +234,7 @@ class ControlPlanePolicy(Policy):
         current = self._client.cache.state(self._plane.names.roster)
         if self._plane.home != self._zone or not current.marker_set:
             return transaction
-        roster = Precondition(current.name, current.marker_sets)
+        roster = precondition(current.name, current.marker_sets)
         return replace(transaction, preconditions=(*transaction.preconditions, roster))
 
     def _next_read(self) -> float:

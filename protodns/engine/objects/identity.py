@@ -7,13 +7,12 @@ within its own interval is dropped, and the next one becomes the recorded cluste
 import logging
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from msgspec.structs import replace
 
 from protodns.engine.client import ZoneClient, cluster_record_names
 from protodns.model.problems import Problem, Reason
-from protodns.model.records import Change, RecordSet, Transaction
+from protodns.model.records import Change, RecordSet, Transaction, precondition
 from protodns.model.text import quoted
 from protodns.model.values import HIDING_TYPES
 from protodns.planner.diff import DesiredState, diff
@@ -145,12 +144,8 @@ class ClusterRecord:
         if not clusters and not (self.is_entitled and (has_names or signers)):
             return []
         now = math.ceil(self._clock.wall())
-        answer = partial(replace, interval=self._interval, asked_at=0)
-        wanted = [
-            answer(c) if c.identity in identity else self._asked(c, now)
-            for c in clusters
-            if c.identity in identity or not self._is_silent(c)
-        ]
+        staying = (c for c in clusters if c.identity in identity or not self._is_silent(c))
+        wanted = [self._renewed(cluster, now) for cluster in staying]
         if listed.isdisjoint(identity):
             wanted.append(Cluster(identity[0], self._interval))
         if not standing.is_guest:
@@ -227,8 +222,10 @@ class ClusterRecord:
             message = f"another cluster shares the id {owner}, so one only adds names; {own_id}"
         return Problem(str(self._client.zone), Reason.SHARED_OWNER_ID, message)
 
-    def _asked(self, cluster: Cluster, now: int) -> Cluster:
-        """One that has answered may die later, so it is asked again after a while."""
+    def _renewed(self, cluster: Cluster, now: int) -> Cluster:
+        """Ours answers. Another may die after its answer, so it is asked again after a while."""
+        if cluster.identity in self._context.identity:
+            return replace(cluster, interval=self._interval, asked_at=0)
         is_listed = any(c.identity in self._context.identity for c in self._seen)
         is_new = self._context.options.once or not is_listed
         if not cluster.asked_at and (is_new or self._watched_for(cluster) >= cluster.interval / 3):
@@ -255,8 +252,7 @@ class ClusterRecord:
             return None
         counted = replace(own, delegations=own.delegations + new_delegations)
         change = self._change_to(self.name, [counted if c is own else c for c in clusters])
-        stored = self._client.cache.state(self.name).marker_sets
-        return change or Change(self.name, stored, stored)
+        return change or precondition(self.name, self._client.cache.state(self.name).marker_sets)
 
     def _change_to(self, name: str, clusters: Sequence[Cluster]) -> Change | None:
         owner = self.standing.owner

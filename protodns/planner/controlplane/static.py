@@ -7,10 +7,10 @@ from protodns.model.desired import AliasMode
 from protodns.model.problems import Reason
 from protodns.model.records import (
     Change,
-    Precondition,
     RecordSet,
     Transaction,
     address_sets,
+    precondition,
     same_sets,
 )
 from protodns.model.values import PLACEHOLDER_V4, PLACEHOLDER_V6, parse_ip
@@ -45,7 +45,7 @@ def srv_targets(records: Iterable[RecordSet]) -> set[str]:
 def _plan_cluster(changes: ChangeSet, etcd: EtcdCluster, ttl: int) -> Transaction | None:
     """One transaction, because etcd founds a smaller cluster if only some SRV targets resolve."""
     members: list[Change] = []
-    unchanged: list[Precondition] = []
+    unchanged: list[Change] = []
     all_resolve = True
     for member in etcd.members:
         name = changes.names.member(etcd, member)
@@ -63,7 +63,7 @@ def _plan_cluster(changes: ChangeSet, etcd: EtcdCluster, ttl: int) -> Transactio
         else:
             # The member's host has no agent yet, as during a migration. Its address stays.
             if changes.marker(current):
-                unchanged.append(Precondition(name, current.marker_sets))
+                unchanged.append(precondition(name, current.marker_sets))
             continue
         found = changes.publish(current, desired, "member", {"c": claims})
         if found is None:
@@ -71,7 +71,7 @@ def _plan_cluster(changes: ChangeSet, etcd: EtcdCluster, ttl: int) -> Transactio
         elif found.change:
             members.append(found.change)
         else:
-            unchanged.append(Precondition(name, current.marker_sets))
+            unchanged.append(precondition(name, current.marker_sets))
     services = []
     for name, values in changes.names.services(etcd).items():
         if not changes.is_here(name, "internal"):
@@ -156,7 +156,7 @@ def plan_retired(changes: ChangeSet, declared: Collection[str], roles: Collectio
     if members:
         # Since they were read, another writer may have pointed an SRV set at these members again.
         sets = (record for name in sorted(declared) for record in changes.cache.at(name))
-        services = [Precondition(r.name, (r,)) for r in sets if r.type == "SRV" and not r.routed]
+        services = [precondition(r.name, (r,)) for r in sets if r.type == "SRV" and not r.routed]
         changes.second.append(Transaction(tuple(members), tuple(services)))
 
 
