@@ -276,9 +276,13 @@ class Annotations(Struct):
     def hides_targets(self) -> bool:
         """Whether an annotation that decides the targets cannot be read."""
         bad = (asked[0] for asked, value in self.parsed.items() if isinstance(value, SourceProblem))
+        return any(self.mistyped_target_keys() or _FOR_TARGETS & {*bad}) or _UNREAD in self.given
+
+    def mistyped_target_keys(self) -> list[str]:
         unknown = (*self.given.get(UNSUPPORTED, ()), *self.given.get(_UNKNOWN_OWN, ()))
-        is_mistyped = any(_resembles_target_key(key) for key, _ in unknown)
-        return is_mistyped or _UNREAD in self.given or not _FOR_TARGETS.isdisjoint(bad)
+        names = [name.removeprefix(OWN_PREFIX) for name in _FOR_TARGETS]
+        words = {key: re.split("[./]", key.lower())[-1] for key, _ in unknown}
+        return [key for key, word in words.items() if get_close_matches(word, names, 1, 0.8)]
 
     def check(self, *, external_dns: bool) -> None:
         """Refuse unknown and unsupported annotations: ignoring one could publish a wrong record."""
@@ -421,11 +425,6 @@ def gives_names(key: str) -> bool:
     """Whether it does so under some config."""
     is_hostname = key.endswith((f"/{HOSTNAME}", f"/{INTERNAL_HOSTNAME}"))
     return key in KOPS_KEYS or (is_hostname and not key.startswith(OWN_PREFIX))
-
-
-def _resembles_target_key(key: str) -> bool:
-    names = [name.removeprefix(OWN_PREFIX) for name in _FOR_TARGETS]
-    return bool(get_close_matches(re.split("[./]", key.lower())[-1], names, 1, 0.8))
 
 
 def _is_near(text: str, meant: str) -> bool:

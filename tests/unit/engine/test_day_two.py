@@ -134,6 +134,30 @@ def test_a_mistyped_target_key_neither_moves_nor_deletes_its_name(world, typo, b
     assert world.values("web") == ["198.51.100.1"]
 
 
+@pytest.mark.parametrize("typo", ["external-dns.alpha.kubernets.io/target", kit.EXT + "trget"])
+@pytest.mark.parametrize("kind", ["Gateway", "Service"])
+def test_a_mistyped_target_key_moves_no_name_that_refers_to_its_object(world, typo, kind):
+    def referred(key):
+        annotations = {key: "198.51.100.1"}
+        if kind == "Gateway":
+            return kit.gateway("g", "192.0.2.1", annotations=annotations)
+        return kit.service("g", annotations, "192.0.2.1")
+
+    read, reference = {"annotations": ["external-dns"]}, {kit.OWN + "target-ref": "Service/g"}
+    objects = kit.World(**read)
+    if kind == "Gateway":
+        objects.put(kit.route(["web.example.com"], {"name": "g"}))
+    else:
+        objects.put(kit.service("a", kit.ext(hostname="web.example.com") | reference))
+    objects.put(referred(kit.EXT + "target"))
+    running = world.start(
+        *objects.index.results(), controller=read | {"sources": ["gateway", "service"]}
+    )
+    [problem] = running.update(*objects.put(referred(typo))).wait(700).told("BrokenReference")
+    assert typo in problem.message
+    assert world.values("web") == ["198.51.100.1"]
+
+
 def test_a_gateway_s_unknown_key_deletes_no_name_of_its_routes(world):
     objects = kit.World()
     objects.put(kit.gateway("g", "192.0.2.1"), kit.route(["web.example.com"], {"name": "g"}))
