@@ -36,6 +36,8 @@ _NAMED_READ_SHARE = 0.01
 # Half a second of Route 53's quota. Smaller batches would use up its quota of requests instead.
 _LEAST_PACED_BATCH = 50
 _MOST_LOGGED_OBJECTS = 10
+# A write that got no answer, ours or a predecessor's, can still land this many seconds later.
+LATE_WRITE = 60.0
 
 
 class Options(Struct, frozen=True, kw_only=True):

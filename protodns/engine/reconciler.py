@@ -9,9 +9,9 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from typing import Protocol, final
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from protodns.engine.client import ZoneClient
+from protodns.engine.client import LATE_WRITE, ZoneClient
 from protodns.engine.queue import Lane, NameQueue, Turn
 from protodns.engine.refusals import Refusals
 from protodns.engine.workers import Priority, ZoneWorker
@@ -26,8 +26,6 @@ from protodns.providers.errors import (
     ZoneFull,
 )
 
-# A write that got no answer can still land after the next read, so it is read again this late.
-_LATE_WRITE = 60.0
 # More rejected transactions than this at once did not just lose a race, and are not read again.
 _MAX_REREADS = 16
 
@@ -246,7 +244,7 @@ class ZoneReconciler(ZoneWorker):
         at_fault = blamed or batch
         self._reject(at_fault, error)
         if not isinstance(error, Conflict) and not refusals.denial:
-            self._rejected_unread += at_fault
+            self._rejected_unread += (structs.replace(t, notices=()) for t in at_fault)
         return at_fault
 
     def _handle_partial_write(self, batch: Sequence[Transaction], error: ProviderError) -> None:
@@ -282,7 +280,7 @@ class ZoneReconciler(ZoneWorker):
         """Find out what became of a write that got no answer: at once, and again later."""
         now = self.context.clock.now()
         if batch := self.unanswered:
-            self._late.append((now + _LATE_WRITE, batch, self._find_unwritten(batch)))
+            self._late.append((now + LATE_WRITE, batch, self._find_unwritten(batch)))
         while self._late and self._late[0][0] <= now:
             self._policy.reread(self._late[0][1])
             self._requeue(self._late.popleft()[1])

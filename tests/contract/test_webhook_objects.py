@@ -15,6 +15,7 @@ from tests.contract.backends.webhook import WebhookBackend
 from tests.contract.protodns_contract.cases import HOSTILE_TEXTS
 from tests.contract.protodns_contract.client import Client, rrset
 from tests.standins.webhook import HABITS
+from tests.unit.engine.kit import Running, asks
 from tests.unit.sources.kit import EVERYTHING, World, dns_endpoint, ext, service
 
 
@@ -262,3 +263,22 @@ def test_a_grown_batch_is_checked_like_any_and_then_shrinks(backend, webhook, mo
             next(fill(client, 400, 400))
         assert len(webhook.endpoints) == 401
     assert client.provider.capabilities.batch_limits[0] == 100
+
+
+def test_a_refused_delegation_is_retried_with_pauses(backend, webhook, monkeypatch):
+    provider = backend.provider()
+    cluster = Running(backend.settings(), None, [provider])
+    cluster.pipeline.set_identity(["blue0000"])
+    cluster.sources().update(asks("b", "b", "192.0.2.1"))
+    webhook.refused_names.add("z.example.com.")
+    apply, attempts = provider.apply, []
+
+    def slowly(*request):
+        attempts.append(request)
+        cluster.clock.sleep(1)
+        apply(*request)
+
+    monkeypatch.setattr(provider, "apply", slowly)
+    cluster.update(asks("z", "z", "ns.example.net.", type="NS"), wait=60)
+    assert cluster.reasons() == ["Rejected"]
+    assert 2 <= len(attempts) <= 10

@@ -37,6 +37,7 @@ FOUND_BEFORE = {
     674607243: "a joining host replaced a fenced founder in the public name before it served",
     958629829: "a twin's new name landed just after a delegation of that name",
     112481937: "the same, from a cluster that had not yet heard of its twin",
+    53067817: "a successor removed the cluster's record just before a late write brought a name",
 }
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from protodns.engine.client import ZoneClient, cluster_record_names
+from protodns.engine.client import LATE_WRITE, ZoneClient, cluster_record_names
 from protodns.model.problems import Problem, Reason
 from protodns.model.records import Change, RecordSet, Transaction, precondition
 from protodns.model.text import quoted
@@ -49,8 +49,7 @@ class ClusterRecord:
         lacked_room: Callable[[str], bool] = lambda name: False,
     ) -> None:
         self._client, self._lacked_room = client, lacked_room
-        self._context = client.context
-        self._clock = client.context.clock
+        self._context, self._clock = client.context, client.context.clock
         self.standing = standing = client.cache.standing or Standing(client.context.settings.owner)
         self._interval = max(math.ceil(self._context.settings.controller.interval), _LEAST_INTERVAL)
         # None where the domain filters leave no room for it.
@@ -151,7 +150,8 @@ class ClusterRecord:
         if not standing.is_guest:
             wanted += (Cluster(signer, self._interval, now) for signer in sorted(signers))
         if len(clusters) == len(wanted) == 1 and not (has_names or standing.is_guest):
-            wanted = []
+            is_calm = self._clock.now() - self._watched.get(clusters[0], math.inf) >= LATE_WRITE
+            wanted = [] if is_calm or self._context.options.once else wanted
         places = [] if wanted == clusters else [self.name] if clusters else self.places
         if any(map(self._lacked_room, places)):
             places = places[:1]  # A twin with another cluster name looks at no other.
@@ -168,7 +168,7 @@ class ClusterRecord:
         count = sum(r.type in HIDING_TYPES for t in new for r in t.changes[0].new)
         if not (new and (count or self.standing.is_guest) and (notice := self._counting(count))):
             return batch
-        return [replace(t, notices=(*t.notices, notice)) if t is new[0] else t for t in batch]
+        return [replace(t, notices=(*t.notices, notice)) if t is new[-1] else t for t in batch]
 
     def releases(self) -> dict[str, Plan]:
         """What an operator may release: the end of the wait for an answer, and an old mark."""
@@ -246,9 +246,10 @@ class ClusterRecord:
         return self._polled_at - self._watched.get(cluster, math.inf)
 
     def _counting(self, new_delegations: int) -> Change | None:
-        """None unless the record lists us, as we may not be allowed to write it otherwise."""
-        clusters = self.clusters or []
-        if not (own := next((c for c in clusters if c.identity in self._context.identity), None)):
+        """None unless we have answered in the record, as we may not be allowed to write it."""
+        clusters = [] if self._context.options.dry_run else self.clusters or []
+        own = next((c for c in clusters if c.identity in self._context.identity), None)
+        if own is None or own.asked_at:
             return None
         counted = replace(own, delegations=own.delegations + new_delegations)
         change = self._change_to(self.name, [counted if c is own else c for c in clusters])

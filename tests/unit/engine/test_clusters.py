@@ -2,10 +2,11 @@
 
 import pytest
 
-from protodns.engine.client import Options
-from protodns.providers.errors import Denied, ZoneFull
+from protodns.engine.pipeline import Options, Pipeline
+from protodns.providers.errors import Denied, Unavailable, ZoneFull
+from protodns.providers.factory import build_provider
 from protodns.registry.state import record_name
-from tests.unit.engine.kit import OWNER, asks, contents, full, gone, many, published
+from tests.unit.engine.kit import OWNER, asks, contents, full, gone, many, published, settings
 
 BLUE, GREEN = ("blue0000",), ("green000",)
 OLD, NEW = "192.0.2.1", "192.0.2.2"
@@ -125,7 +126,26 @@ def test_the_record_comes_and_goes_with_the_names(world, start):
     assert records(world) == []
     blue.update(*many(1))
     assert len(records(world)) == 1
-    blue.update(gone("n0"), wait=5)
+    blue.wait(60).update(gone("n0"), wait=5)
+    assert contents(world.zone) == {}
+
+
+def test_a_name_that_a_predecessor_s_write_brings_late_is_deleted(world, monkeypatch):
+    apply, delayed = world.provider.apply, []
+
+    def delaying(zone, changes):
+        if changes[0].name.startswith("_cluster-"):
+            return apply(zone, changes)
+        delayed.append((zone, changes))
+        raise Unavailable("no answer")
+
+    monkeypatch.setattr(world.provider, "apply", delaying)
+    world.start(*many(1), identity=BLUE)
+    monkeypatch.undo()
+    world.start(identity=BLUE).wait(10)
+    apply(*delayed[0])
+    assert published(world.zone) == {full("n0")}
+    world.start(identity=BLUE).wait(700)
     assert contents(world.zone) == {}
 
 
@@ -177,6 +197,29 @@ def test_a_record_that_cannot_be_written_is_reported_and_stops_no_name(world, mo
     assert (len(published(world.zone)), blue.reasons()) == (3, ["Rejected"])
     blue.update(gone("n0"))
     assert len(published(world.zone)) == 2
+
+
+def test_a_twin_that_may_not_write_the_record_still_adds_names(world, monkeypatch):
+    blue = world.start(asks("b", "b", OLD), identity=BLUE)
+    world.provider = build_provider(settings().providers[0])
+    deny(world, monkeypatch, ".")
+    green = world.start(asks("g", "g", NEW), identity=GREEN)
+    live(650, blue, green)
+    assert "green000" in str(contents(world.zone)[records(world)[0], "TXT"].values)
+    green.update(asks("h", "h", NEW), wait=10)
+    assert world.values("h") == [NEW]
+
+
+def test_a_twin_s_pending_delegation_does_not_spoil_a_release(world):
+    world.start(*many(3), identity=BLUE)
+    world.start(*many(3, NEW), identity=GREEN).wait(20)
+    preview = Pipeline(settings(), Options(dry_run=True), providers=[world.provider])
+    preview.set_identity(GREEN)
+    preview.update([*many(3, NEW), asks("z", "z", "ns.example.net.", type="NS")])
+    preview.set_sources({})
+    [takeover] = preview.run_once().held
+    world.provider.apply(takeover.zone, [takeover.change])
+    assert "m=green000/" in str(contents(world.zone)[records(world)[0], "TXT"].values)
 
 
 def test_a_full_zone_does_not_move_the_record_to_where_a_twin_may_not_look(world, monkeypatch):
