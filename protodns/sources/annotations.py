@@ -216,6 +216,8 @@ class Annotations(Struct):
 
     def get_referred(self, key: Key[T], owner: str) -> T | None:
         """As `get`, on the object `owner` that a reference has led to."""
+        if key.decides_targets and key.name not in self.given and (typo := self._typo({key.name})):
+            raise broken_reference(f"it refers to {owner}: {quoted(typo)} is unknown; correct it")
         try:
             return self.get(key)
         except SourceProblem as problem:
@@ -276,13 +278,13 @@ class Annotations(Struct):
     def hides_targets(self) -> bool:
         """Whether an annotation that decides the targets cannot be read."""
         bad = (asked[0] for asked, value in self.parsed.items() if isinstance(value, SourceProblem))
-        return any(self.mistyped_target_keys() or _FOR_TARGETS & {*bad}) or _UNREAD in self.given
+        return bool(self._typo(_FOR_TARGETS) or _FOR_TARGETS & {*bad}) or _UNREAD in self.given
 
-    def mistyped_target_keys(self) -> list[str]:
+    def _typo(self, keys: Collection[str]) -> str:
         unknown = (*self.given.get(UNSUPPORTED, ()), *self.given.get(_UNKNOWN_OWN, ()))
-        names = [name.removeprefix(OWN_PREFIX) for name in _FOR_TARGETS]
-        words = {key: re.split("[./]", key.lower())[-1] for key, _ in unknown}
-        return [key for key, word in words.items() if get_close_matches(word, names, 1, 0.8)]
+        names = [name.removeprefix(OWN_PREFIX) for name in keys]
+        words = ((key, re.split("[./]", key.lower())[-1]) for key, _ in unknown)
+        return next((key for key, word in words if get_close_matches(word, names, 1, 0.8)), "")
 
     def check(self, *, external_dns: bool) -> None:
         """Refuse unknown and unsupported annotations: ignoring one could publish a wrong record."""

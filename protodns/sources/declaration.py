@@ -10,7 +10,7 @@ from msgspec.structs import force_setattr, replace
 from protodns.config.controller import ControllerSettings
 from protodns.model.desired import ObjectRef
 from protodns.model.problems import Reason
-from protodns.model.text import printable, quoted
+from protodns.model.text import printable
 from protodns.sources.annotations import RESOLVE, TARGET, TARGET_REF, VIEW, Annotations
 from protodns.sources.hostspec import Reference, SourceProblem, Specs, Targets, broken_reference
 from protodns.sources.objects import KubeObject, Metadata, Templated, Undecodable, convert
@@ -218,8 +218,6 @@ def _follow(cluster: Cluster, kind: str, namespace: str, name: str) -> Targets:
             raise broken_reference(f"its references run in a circle ({circle}); break it")
         trail.append(owner)
         annotations = cluster.rules.annotations(obj)
-        if keys := annotations.mistyped_target_keys():
-            raise broken_reference(f"{quoted(keys[0])} of {owner} is unknown; correct it")
         if kind in _GATEWAYS and not view:
             try:
                 view = annotations.get_referred(VIEW, owner) or ""

@@ -158,6 +158,15 @@ def test_a_mistyped_target_key_moves_no_name_that_refers_to_its_object(world, ty
     assert world.values("web") == ["198.51.100.1"]
 
 
+def test_a_typo_of_a_key_that_a_gateway_does_not_read_holds_no_name(world):
+    read, typo = {"annotations": ["external-dns"]}, {kit.EXT + "acess": "public"}
+    objects = kit.World(**read)
+    objects.put(kit.gateway("g", "192.0.2.1"), kit.route(["web.example.com"], {"name": "g"}))
+    running = world.start(*objects.index.results(), controller=read | {"sources": ["gateway"]})
+    running.update(*objects.put(kit.gateway("g", "192.0.2.2", annotations=typo)))
+    assert world.values("web") == ["192.0.2.2"]
+
+
 def test_a_gateway_s_unknown_key_deletes_no_name_of_its_routes(world):
     objects = kit.World()
     objects.put(kit.gateway("g", "192.0.2.1"), kit.route(["web.example.com"], {"name": "g"}))
