@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from typing import Protocol, final
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from protodns.engine.client import LATE_WRITE, ZoneClient
 from protodns.engine.queue import Lane, NameQueue, Turn
@@ -244,7 +244,7 @@ class ZoneReconciler(ZoneWorker):
         at_fault = blamed or batch
         self._reject(at_fault, error)
         if not isinstance(error, Conflict) and not refusals.denial:
-            self._rejected_unread += (structs.replace(t, notices=()) for t in at_fault)
+            self._rejected_unread += at_fault
         return at_fault
 
     def _handle_partial_write(self, batch: Sequence[Transaction], error: ProviderError) -> None:

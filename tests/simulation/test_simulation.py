@@ -38,6 +38,7 @@ FOUND_BEFORE = {
     958629829: "a twin's new name landed just after a delegation of that name",
     112481937: "the same, from a cluster that had not yet heard of its twin",
     53067817: "a successor removed the cluster's record just before a late write brought a name",
+    399104311: "a cluster that took over asked again one that it had seen dropped",
 }
 
 

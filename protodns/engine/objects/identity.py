@@ -59,9 +59,12 @@ class ClusterRecord:
         # Our objects explain some of the owner's names here, or there are none.
         self.is_entitled = False
         self._is_unproven = False
-        self._polled_at = -math.inf
+        self._has_conditions = client.provider.capabilities.write_level != "none"
+        self._polled_at, self.was_read = -math.inf, False
         self._parsed: tuple[tuple[RecordSet, ...], list[Cluster] | None] = (), []
         self._seen: list[Cluster] = []
+        # Those that were dropped before our eyes. They need not be asked again if we take over.
+        self._gone: set[str] = set()
         # Since when, by our own clock, we have seen each cluster's entry as it is.
         self._watched: dict[Cluster, float] = {}
 
@@ -86,10 +89,6 @@ class ClusterRecord:
         """No cluster is recorded, and nothing shows that the owner's names are ours."""
         return (self._is_unproven or self.has_conflict) and not self.standing.is_guest
 
-    @property
-    def was_read(self) -> bool:
-        return self._polled_at > -math.inf
-
     def next_poll(self) -> float:
         if not (self.places and self._context.identity):
             return math.inf
@@ -102,7 +101,7 @@ class ClusterRecord:
         # We were cut off or stopped, as the others may have been, so their silence says nothing.
         if after_failure or now > self.next_poll() + _CONTESTED_POLL:
             self._watched = {}
-        self._polled_at = now
+        self._polled_at, self.was_read = now, True
 
     def read(self, *, after_failure: bool = False) -> None:
         self._client.read_names([PLAIN_PREFIX + name for name in self.places])
@@ -124,8 +123,8 @@ class ClusterRecord:
         is_waiting = not clusters and any(map(self._lacked_room, self.places))
         standing.signature = "" if is_first and not is_waiting else own
         self._is_unproven = bool(identity) and not is_first
-        gone = {cluster.identity for cluster in self._seen} | standing.inherited
-        standing.inherited = frozenset(gone - listed if clusters and is_first else ())
+        self._gone = self._gone.union(c.identity for c in self._seen) - listed if listed else set()
+        standing.inherited = frozenset(self._gone if is_first else ())
         if before[0] and clusters and is_first:
             log.info("this is now the recorded cluster of its owner id in %s", self._client.zone)
         self._seen, now = clusters or [], self._clock.now()
@@ -150,7 +149,7 @@ class ClusterRecord:
         if not standing.is_guest:
             wanted += (Cluster(signer, self._interval, now) for signer in sorted(signers))
         if len(clusters) == len(wanted) == 1 and not (has_names or standing.is_guest):
-            is_calm = self._clock.now() - self._watched.get(clusters[0], math.inf) >= LATE_WRITE
+            is_calm = self._watched_for(clusters[0]) >= LATE_WRITE + self._interval
             wanted = [] if is_calm or self._context.options.once else wanted
         places = [] if wanted == clusters else [self.name] if clusters else self.places
         if any(map(self._lacked_room, places)):
@@ -165,10 +164,11 @@ class ClusterRecord:
         """A delegation's marker has another place than a twin's for the same name, so both would
         land. Hence a new delegation changes this record, and a twin's new names compare it."""
         new = [transaction for transaction in batch if not transaction.changes[0].old]
-        count = sum(r.type in HIDING_TYPES for t in new for r in t.changes[0].new)
-        if not (new and (count or self.standing.is_guest) and (notice := self._counting(count))):
+        cuts = [t for t in new if any(record.type in HIDING_TYPES for record in t.changes[0].new)]
+        bearers = new if self.standing.is_guest and not cuts else cuts
+        if not (bearers and (notice := self._counting(len(cuts)))):
             return batch
-        return [replace(t, notices=(*t.notices, notice)) if t is new[-1] else t for t in batch]
+        return [replace(t, notices=(*t.notices, notice)) if t is bearers[-1] else t for t in batch]
 
     def releases(self) -> dict[str, Plan]:
         """What an operator may release: the end of the wait for an answer, and an old mark."""
@@ -247,9 +247,9 @@ class ClusterRecord:
 
     def _counting(self, new_delegations: int) -> Change | None:
         """None unless we have answered in the record, as we may not be allowed to write it."""
-        clusters = [] if self._context.options.dry_run else self.clusters or []
+        clusters = self.clusters or []
         own = next((c for c in clusters if c.identity in self._context.identity), None)
-        if own is None or own.asked_at:
+        if not own or own.asked_at or not self._has_conditions or self._context.options.dry_run:
             return None
         counted = replace(own, delegations=own.delegations + new_delegations)
         change = self._change_to(self.name, [counted if c is own else c for c in clusters])

@@ -126,11 +126,12 @@ def test_the_record_comes_and_goes_with_the_names(world, start):
     assert records(world) == []
     blue.update(*many(1))
     assert len(records(world)) == 1
-    blue.wait(60).update(gone("n0"), wait=5)
+    blue.wait(900).update(gone("n0"), wait=5)
     assert contents(world.zone) == {}
 
 
-def test_a_name_that_a_predecessor_s_write_brings_late_is_deleted(world, monkeypatch):
+@pytest.mark.parametrize("restart", [0, 250])
+def test_a_name_that_a_predecessor_s_write_brings_late_is_deleted(world, monkeypatch, restart):
     apply, delayed = world.provider.apply, []
 
     def delaying(zone, changes):
@@ -142,10 +143,11 @@ def test_a_name_that_a_predecessor_s_write_brings_late_is_deleted(world, monkeyp
     monkeypatch.setattr(world.provider, "apply", delaying)
     world.start(*many(1), identity=BLUE)
     monkeypatch.undo()
-    world.start(identity=BLUE).wait(10)
+    successor = world.start(identity=BLUE).wait(10)
     apply(*delayed[0])
     assert published(world.zone) == {full("n0")}
-    world.start(identity=BLUE).wait(700)
+    successor.wait(restart)
+    world.start(identity=BLUE).wait(900)
     assert contents(world.zone) == {}
 
 
