@@ -1,6 +1,13 @@
 """`protodns plan` and `protodns release`."""
 
-from tests.e2e.controller_kit import EXTERNAL, Monitored, balancer, expect, reading
+from tests.e2e.controller_kit import (
+    EXTERNAL,
+    Monitored,
+    balancer,
+    expect,
+    reading,
+    without_cluster_record,
+)
 from tests.e2e.operator_kit import THREE_MEMBERS, Operator, marker, owned_zone
 from tests.lab import eventually, free_port
 from tests.lab.objects import service
@@ -78,7 +85,8 @@ def test_held_changes_are_released_beside_the_controller_that_holds_them(lab, ku
         ("_protodns.old0.example.com.", "TXT"),
     }
     operator.run("release", "--yes")
-    eventually(bind.records, {})  # The controller's own record goes with its last name.
+    eventually(lambda: without_cluster_record(bind), set())
+    eventually(bind.records, {}, timeout=100)  # That record waits a minute for late writes.
     eventually(lambda: controller.metric("held_names"), 0)
     kube.apply(balancer("old3", "192.0.2.50"))
     expect(bind, "old3", ["192.0.2.50"])
