@@ -89,7 +89,8 @@ class NetworkProber:
             for unwatched in self._seen.keys() - keys.union(map(_endpoint, keys)):
                 del self._seen[unwatched]
             self._crowded &= keys
-            chosen = self._choose(set(addresses))
+            # A tenant's stream of new targets must leave enough for the next round of all.
+            chosen = self._choose(set(addresses), MOST_AT_ONCE // 2 * (len(addresses) < len(keys)))
         found, results = probe_all(chosen, self._check), {}
         with self._lock:
             self._note(found, now)
@@ -118,7 +119,7 @@ class NetworkProber:
         for endpoint, result in endpoints.items():
             seen[endpoint] = seen[endpoint].followed_by(result, now)
 
-    def _choose(self, keys: set[str]) -> list[str]:
+    def _choose(self, keys: set[str], reserve: int) -> list[str]:
         now, seen = self._clock.now(), self._seen
         earned = (now - self._refilled_at) * PROBES_PER_SECOND
         self._tokens, self._refilled_at = min(MOST_AT_ONCE, self._tokens + earned), now
@@ -139,7 +140,7 @@ class NetworkProber:
 
         queues = [in_order(own & keys) for own in self._namespaces or [keys] if own & keys]
         queues.sort(key=lambda queue: seen[queue[0]].until)
-        most = min(int(self._tokens), FEW if crowded else MOST_AT_ONCE)
+        most = min(max(0, int(self._tokens) - reserve), FEW if crowded else MOST_AT_ONCE)
         chosen = list(dict.fromkeys(_in_turns(queue[:most] for queue in queues)))[:most]
         self._tokens -= len(chosen)
         return chosen

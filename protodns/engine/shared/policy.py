@@ -22,8 +22,6 @@ from protodns.service.health import EVICT_AFTER, PROBE_PERIOD, UNSEEN, Health, H
 from protodns.service.probes import NetworkProber, TargetCheck
 from protodns.service.telemetry import Series
 
-# For targets that the rate of probes has left out.
-_RETRY = 0.25
 # A question must be answered soon after an outage, and each lost race is a peer's success.
 SHARED = Patience(after_failure=(0.5, 5.0), after_lost_race=(0.05, 0.2), max_races=40)
 # The longest pause between two full batches of shared names, in which peers get to write.
@@ -69,7 +67,8 @@ class TargetWatcher(Worker):
             self.tracker.watch(self, keys)
             self.tracker.probe_watched()
         else:
-            self.tracker.probe([key for key in keys if self._verdict(key) is None])
+            # Those that the rate has left out wait for a round, in which namespaces take turns.
+            self.tracker.probe([k for k in keys - self._verdicts.keys() if not self._verdict(k)])
         before, self._verdicts = self._verdicts, {key: self._verdict(key) for key in keys}
         changed = {key for key in keys if self._verdicts[key] != before.get(key)}
         passed = {k for k in changed if not before.get(k) and self.tracker.observation(k).serves}
@@ -86,8 +85,7 @@ class TargetWatcher(Worker):
         if self._watched != watched:
             self.idle = False
             return 0.0
-        pause = self._next_round - clock.now() if keys else math.inf
-        return min(pause, _RETRY) if None in verdicts else pause
+        return self._next_round - clock.now() if keys else math.inf
 
     def _count_claims(self) -> Series:
         counts = Counter(

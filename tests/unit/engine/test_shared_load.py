@@ -173,6 +173,36 @@ def test_a_tenants_targets_do_not_delay_the_probes_of_another_namespace(memory, 
     assert (seen.dead, round(seen.span), told.count("www")) == (True, 4, 3)
 
 
+@pytest.mark.parametrize("adds_targets", [False, True])
+def test_a_tenant_whose_names_keep_changing_leaves_probes_for_the_others(
+    memory, fleet, monkeypatch, adds_targets
+):
+    key, rounds = probes.probe_key(TCP, EAST, ""), []
+
+    def probe_all(keys, examine):
+        rounds.append(keys)
+        return dict.fromkeys(keys, ProbeResult(Health.READY))
+
+    def replan(names, has_only_passed):
+        """The test plans the names itself."""
+
+    def offer(n):
+        keys = [probes.probe_key(TCP, f"10.{n // 200}.{n % 200}.{host}", "") for host in range(32)]
+        watcher.watch(replan, f"n{n}", keys, "tenant")
+
+    monkeypatch.setattr(probes, "probe_all", probe_all)
+    watcher = TargetWatcher(Context(ZoneCatalog(settings(), [memory], fleet.clock)), None)
+    fleet.clock.add(watcher)
+    watcher.watch(replan, "www", [key], "shop")
+    for n in range(50):
+        offer(n)
+    for tick in range(410):
+        offer(50 + tick if adds_targets else 49)
+        fleet.wait(0.015)
+    assert sum(key in keys for keys in rounds) == 4
+    assert adds_targets or len(rounds) == 4
+
+
 def test_our_weighted_name_becomes_shared_with_no_gap(world):
     def weighted(identifier, address):
         properties = (("aws-weight", "1"),)
