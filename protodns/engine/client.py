@@ -175,12 +175,14 @@ class ZoneClient:
             )
 
     def list_zone(self) -> Listing:
-        """Unlike the other methods, this may run in another thread, and changes no cache."""
+        """Unlike the other methods, this may run in another thread, and replaces no cached set."""
         self._newer = newer = set[str]()
-        return Listing(self._collect(), newer)
+        self.cache.untaken = sets = self._collect()
+        return Listing(sets, newer)
 
     def take(self, listing: Listing) -> None:
         """Put a listing in the cache, unless a later one has begun."""
+        self.cache.untaken = {}
         if listing.newer is self._newer:
             self._newer = None
             self._replace(listing.sets, listing.newer)

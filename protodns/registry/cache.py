@@ -48,6 +48,8 @@ class ZoneCache:
         self._hanging: dict[str, set[str]] = {}
         # By name: the sets of writes that got no answer, and may still land. Replaced whole.
         self.in_doubt: dict[str, list[RecordSet]] = {}
+        # A listing that waits for this zone's thread, which a slow request can keep busy.
+        self.untaken: SetsByName = {}
         # Whether the zone has been listed.
         self.is_whole = False
         # Rises with every read, and with every write that could affect the plans of other names.

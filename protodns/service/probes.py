@@ -70,9 +70,7 @@ class NetworkProber:
 
     def __init__(self, check: Examine, clock: Clock, namespaces: Collection[set[str]] = ()) -> None:
         """`namespaces` is a live view of the keys of each."""
-        self._check = check
-        self._clock = clock
-        self._namespaces = namespaces
+        self._check, self._clock, self._namespaces = check, clock, namespaces
         # Not held while probes are out, so that no zone's thread waits for another's.
         self._lock = threading.Lock()
         self._tokens, self._refilled_at = float(MOST_AT_ONCE), clock.now()

@@ -39,6 +39,7 @@ FOUND_BEFORE = {
     112481937: "the same, from a cluster that had not yet heard of its twin",
     53067817: "a successor removed the cluster's record just before a late write brought a name",
     399104311: "a cluster that took over asked again one that it had seen dropped",
+    306823805: "a loop closed through a zone whose listing waited behind a throttled read",
 }
 
 

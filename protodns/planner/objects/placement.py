@@ -63,9 +63,7 @@ class AllZones(Surroundings):
         views: "dict[Zone, AllZones]",
     ) -> None:
         super().__init__(cache)
-        self._index = index
-        self._matcher = matcher
-        self._views = views
+        self._index, self._matcher, self._views = index, matcher, views
         # The CNAMEs that are planned and may not be in the cache yet. Without these, two that are
         # planned at once could close a loop between them.
         self.planned: dict[str, RecordSet] = {}
@@ -104,10 +102,11 @@ class AllZones(Surroundings):
         return [z for z in self._matcher().match(name, view).zones if view in (z.view, "internal")]
 
     def _known(self, name: str) -> list[RecordSet]:
-        records = [*self.cache.at(name), *self.cache.in_doubt.get(name, ())]
+        cache = self.cache
+        records = [*cache.untaken.get(name, ()), *cache.at(name), *cache.in_doubt.get(name, ())]
         if name in self.planned:
             records.append(self.planned[name])
-        if not self.cache.is_whole:  # Until the zone is listed, assume that it is as desired.
+        if not cache.is_whole:  # Until the zone is listed, assume that it is as desired.
             records += (RecordSet(name, i.type, i.ttl, i.values) for i in self._index.desired(name))
         return records
 
