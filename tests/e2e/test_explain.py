@@ -12,6 +12,9 @@ from tests.standins.route53 import Route53StandIn
 ZONE = ["taken A 192.0.2.99", f"_protodns.taken TXT {marker('the-other-cluster')}"]
 FILTERS = {"labelFilter": "dns!=off", "namespaces": ["default", "team"]}
 
+# Whether a cloud's name also counts as served depends on whether this module's BIND has started.
+WRITTEN = "] it is written for Service/default/web"
+
 
 @pytest.fixture(scope="module")
 def bind(module_lab):
@@ -27,7 +30,7 @@ def test_a_large_zone_is_not_listed(lab, kube):
         kube.apply(balancer("web", "192.0.2.1"))
         config = lab.config({"type": "route53"}, bootstrap=THREE_MEMBERS)
         flags = "--config", config, "--kubeconfig", kube.kubeconfig()
-        for cause in ("[Pending]", "[Written]"):
+        for cause in ("[Pending]", WRITTEN):
             before = len(aws.log)
             assert cause in lab.run("explain", "web.example.com", *flags, env=aws.env()).stdout
             assert len(aws.log) - before <= 12
@@ -52,7 +55,7 @@ def test_the_requests_do_not_grow_with_the_zone(lab, kube, kind, size, most):
         for number in range(size):
             backend.plant(rrset(f"n{number}.example.com.", "A", "192.0.2.9"))
         backend.standin.requests.clear()
-        assert "[Written]" in lab.run("explain", "web.example.com", *flags).stdout
+        assert WRITTEN in lab.run("explain", "web.example.com", *flags).stdout
         assert len(backend.standin.requests) <= most
         kube.apply(balancer("new", "192.0.2.1"))
         backend.standin.requests.clear()
