@@ -40,6 +40,7 @@ FOUND_BEFORE = {
     53067817: "a successor removed the cluster's record just before a late write brought a name",
     399104311: "a cluster that took over asked again one that it had seen dropped",
     306823805: "a loop closed through a zone whose listing waited behind a throttled read",
+    257525871: "a dead twin was asked only after the takeover, so its address stayed too long",
 }
 
 

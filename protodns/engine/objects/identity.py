@@ -138,7 +138,7 @@ class ClusterRecord:
         if not (may_write and identity and self.places) or clusters is None:
             return []
         listed = {cluster.identity for cluster in clusters}
-        signers = set(standing.signed.values()).difference(listed, identity, standing.inherited)
+        signers = set(standing.signed.values()).difference(listed, identity, self._gone)
         if not clusters and not (self.is_entitled and (has_names or signers)):
             return []
         now = math.ceil(self._clock.wall())
@@ -146,8 +146,8 @@ class ClusterRecord:
         wanted = [self._renewed(cluster, now) for cluster in staying]
         if listed.isdisjoint(identity):
             wanted.append(Cluster(identity[0], self._interval))
-        if not standing.is_guest:
-            wanted += (Cluster(signer, self._interval, now) for signer in sorted(signers))
+        # A guest asks them too, so that a takeover need not wait a second time.
+        wanted += (Cluster(signer, self._interval, now) for signer in sorted(signers))
         if len(clusters) == len(wanted) == 1 and not (has_names or standing.is_guest):
             is_calm = self._watched_for(clusters[0]) >= LATE_WRITE + self._interval
             wanted = [] if is_calm or self._context.options.once else wanted
