@@ -60,7 +60,7 @@ class ClusterRecord:
         self.is_entitled = False
         self._is_unproven = False
         self._has_conditions = client.provider.capabilities.write_level != "none"
-        self._polled_at, self.was_read = -math.inf, False
+        self.polled_at = -math.inf
         self._parsed: tuple[tuple[RecordSet, ...], list[Cluster] | None] = (), []
         self._seen: list[Cluster] = []
         # Those that were dropped before our eyes. They need not be asked again if we take over.
@@ -94,14 +94,14 @@ class ClusterRecord:
             return math.inf
         period = self._interval / 3
         is_contested = len(self._seen) > 1 or self.standing.is_guest
-        return self._polled_at + (min(period, _CONTESTED_POLL) if is_contested else period)
+        return self.polled_at + (min(period, _CONTESTED_POLL) if is_contested else period)
 
     def note_read(self, *, after_failure: bool = False) -> None:
         now = self._clock.now()
         # We were cut off or stopped, as the others may have been, so their silence says nothing.
         if after_failure or now > self.next_poll() + _CONTESTED_POLL:
             self._watched = {}
-        self._polled_at, self.was_read = now, True
+        self.polled_at = now
 
     def read(self, *, after_failure: bool = False) -> None:
         self._client.read_names([PLAIN_PREFIX + name for name in self.places])
@@ -165,7 +165,7 @@ class ClusterRecord:
         land. Hence a new delegation changes this record, and a twin's new names compare it."""
         new = [transaction for transaction in batch if not transaction.changes[0].old]
         cuts = [t for t in new if any(record.type in HIDING_TYPES for record in t.changes[0].new)]
-        bearers = new if self.standing.is_guest and not cuts else cuts
+        bearers = cuts or (new if self.standing.is_guest else [])
         if not (bearers and (notice := self._counting(len(cuts)))):
             return batch
         return [replace(t, notices=(*t.notices, notice)) if t is bearers[-1] else t for t in batch]
@@ -243,7 +243,7 @@ class ClusterRecord:
         return bool(cluster.asked_at) and (watched >= cluster.interval or (is_old and is_watched))
 
     def _watched_for(self, cluster: Cluster) -> float:
-        return self._polled_at - self._watched.get(cluster, math.inf)
+        return self.polled_at - self._watched.get(cluster, math.inf)
 
     def _counting(self, new_delegations: int) -> Change | None:
         """None unless we have answered in the record, as we may not be allowed to write it."""

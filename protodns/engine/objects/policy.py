@@ -217,7 +217,7 @@ class ObjectPolicy(Policy):
     def _prepare(self, names: list[str]) -> list[str]:
         """Read what these names' plans need, and return those that need not wait for a listing."""
         client, held = self._client, self.names.held
-        if not self._cluster.was_read:
+        if self._cluster.polled_at == -math.inf:
             self._cluster.read()
         if not client.cache.is_whole:
             waiting = set(filter(self._needs_listing, names))
